@@ -1,0 +1,46 @@
+"""Backends: how to work on one block, for each array library."""
+
+import functools
+import sys
+
+import numpy as np
+
+from .._types import Array
+from .block import Block
+from .numpy import NumpyBackend
+from .portable import Backend
+
+__all__ = ["NUMPY", "Backend", "Block", "backend_of", "is_instance"]
+
+NUMPY = NumpyBackend()
+
+
+def is_instance(value: object, module: str, *names: str) -> bool:
+    """Test for a type of another library without importing it: if it is not loaded, it made no value."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and any(isinstance(value, getattr(loaded, name, ())) for name in names)
+
+
+def backend_of(array: Array) -> Backend:
+    """Choose the backend from an array's own type."""
+    if isinstance(array, np.ndarray):
+        return NUMPY
+    if is_instance(array, "cupy", "ndarray"):
+        return _cupy()
+    if is_instance(array, "scipy.sparse", "sparray", "spmatrix"):
+        return _sparse()
+    return Backend(array.__array_namespace__())
+
+
+@functools.cache
+def _cupy() -> Backend:
+    from .cupy import CupyBackend
+
+    return CupyBackend()
+
+
+@functools.cache
+def _sparse() -> Backend:
+    from .sparse import SparseBackend
+
+    return SparseBackend()

@@ -1,0 +1,64 @@
+"""The backend for a SciPy CSR array as X. Tiles are made dense only where that is needed."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._types import Array, Floats, Ints
+from .block import Block
+from .numpy import NumpyBackend
+from .portable import Backend, Survey
+
+_DENSE = 0.05  # above this share of stored values, BLAS on dense tiles beats the sparse product
+
+
+class SparseBackend(NumpyBackend):
+    def dense(self, array: Array) -> Array:
+        return array.toarray() if sparse.issparse(array) else array
+
+    def floats(self, array: Array) -> Array:
+        return self.dense(array.astype(np.float64, copy=False))
+
+    def pieces(self, block: Block) -> Any:
+        per_row = block.X.nnz // max(block.n, 1) + block.k + 1
+        return block.split(max(self.piece_values // per_row, 1))
+
+    def scaled(self, piece: Block, exponent: Ints) -> Block:
+        X = piece.X.astype(np.float64)
+        X.data = np.ldexp(X.data, exponent[X.indices])
+        origin = None if piece.origin is None else np.ldexp(piece.origin, exponent)
+        y = np.ldexp(self.floats(piece.y), exponent[piece.p :])
+        return Block(X, y, piece.w, piece.labels, origin, piece.resolution, None, piece.offset, piece.kept)
+
+    def survey(self, block: Block) -> Survey:
+        X = block.X.tocsc()
+        return Survey(
+            np.r_[X.min(axis=0).toarray().ravel(), block.y.min(axis=0)].astype(np.float64),
+            np.r_[X.max(axis=0).toarray().ravel(), block.y.max(axis=0)].astype(np.float64),
+        )
+
+    any_nonzero = Backend.any_nonzero
+
+    def gram(self, block: Block, shift: Floats) -> Floats:
+        # A shifted column is dense, but the shift is a median: it is zero where most values are.
+        moved = np.flatnonzero(shift[: block.p])
+        if block.X.nnz + len(moved) * block.n > _DENSE * block.n * block.p:
+            return Backend.gram(self, block, shift)
+        total = np.zeros((1 + block.p + block.k,) * 2)
+        offset = sparse.csr_array(shift[None, : block.p])
+        for piece in self.pieces(block):
+            ones = sparse.csr_array(np.ones((piece.n, 1)))
+            y = sparse.csr_array(piece.y - shift[block.p :])
+            Z = sparse.hstack([ones, piece.X.astype(np.float64) - ones @ offset, y], format="csr")
+            if piece.w is not None:
+                Z.data *= np.repeat(np.sqrt(piece.w, dtype=np.float64), np.diff(Z.indptr))
+            total += (Z.T @ Z).toarray()
+        return total
+
+    def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
+        # A column with zeros in it is not far from zero, so only full columns need their shift.
+        X, b = block.X.astype(np.float64), coef[1:]
+        full = np.bincount(X.indices, minlength=block.p) >= block.n
+        X.data -= np.where(full, shift, 0.0)[X.indices]
+        return X @ b + (coef[0] - shift[~full] @ b[~full])

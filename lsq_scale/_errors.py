@@ -1,0 +1,44 @@
+"""The warnings, and the error for an optional dependency that is not installed."""
+
+import importlib
+import sys
+import warnings
+from types import FrameType, ModuleType
+
+
+class RankWarning(UserWarning):
+    """Some columns depend on others, so their coefficients are not identified."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An iterative method or a search stopped before it reached the best answer."""
+
+
+class AccuracyWarning(UserWarning):
+    """The result may have fewer than 11 correct digits."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Issue a warning that points at the caller's line, however deep in the package it arises."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "lsq_scale":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}, which could not be imported ({error}). "
+            f'Install it with: pip install "lsq_scale[{extra}]"'
+        ) from error
+
+
+def listing(names: list[str], most: int = 12) -> str:
+    """Quote names for a message, and count those that do not fit."""
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -1,0 +1,1 @@
+"""Sources: where the blocks come from, and how a function is run over all of them."""
