@@ -3,6 +3,7 @@
 import importlib
 import sys
 import warnings
+from collections.abc import Sequence
 from types import FrameType, ModuleType
 
 
@@ -38,7 +39,7 @@ def require(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def listing(names: list[str], most: int = 12) -> str:
+def listing(names: Sequence[str], most: int = 12) -> str:
     """Quote names for a message, and count those that do not fit."""
     shown = ", ".join(repr(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._backends import Block
 from .._types import Array
@@ -26,6 +26,8 @@ class Schema:
     """Whether the user gave ``names``, or they are x0, x1, …"""
     vector: bool = True
     """Whether y is one-dimensional, so that results have no axis for the target."""
+    encoding: Mapping[str, Any] | None = None
+    """For a formula: all that is needed to compute the same columns from another table, as JSON values."""
 
 
 def _silent(done: float, total: float | None) -> None:

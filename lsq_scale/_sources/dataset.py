@@ -94,11 +94,15 @@ class Dataset:
         screen = Screen(self.source.schema, self.drop)
         task = _Task(work, merge, first_try, screen, self.steps, self.device, self.ledger.clean)
         with self._run(label, offsets) as run:
-            tally = self.source.reduce(task, partial(_merge_tallies, merge), run)
+            tally: _Tally[T] | None = self.source.reduce(task, partial(_merge_tallies, merge), run)
         self.ledger.passes += 1
         if tally is None or tally.value is None:
             raise ValueError(_why_empty(tally))
-        self.ledger.n_dropped, self.ledger.device, self.ledger.clean = tally.dropped, tally.device, tally.clean
+        self.ledger.n_dropped, self.ledger.device, self.ledger.clean = (
+            tally.dropped,
+            tally.device,
+            tally.clean,
+        )
         return tally.value
 
     def map(self, work: Callable[[Block], Array], width: int, label: str) -> Array:
@@ -163,7 +167,9 @@ class _Task(Generic[T]):
         if not self.steps:
             if self.clean:
                 return _Tally(self.work(block), 0, True, backend.device)
-            if self.first_try is not None and (block.labels is None or not missing_labels(block.labels).any()):
+            if self.first_try is not None and (
+                block.labels is None or not missing_labels(block.labels).any()
+            ):
                 least = self.screen.check_weights(block)
                 if least >= 0 and (value := self.first_try(block)) is not None:
                     return _Tally(value, 0, least > 0, backend.device)

@@ -38,13 +38,17 @@ class Screen:
             w = backend.to_host(backend.floats(piece.w))
             unknown, observed = np.isnan(w), w != 0
             if not unknown.all():
-                self.check_weights(backend.select(piece, np.flatnonzero(~unknown)) if unknown.any() else piece)
+                self.check_weights(
+                    backend.select(piece, np.flatnonzero(~unknown)) if unknown.any() else piece
+                )
         if missing.any():
             self._check_values(piece, np.flatnonzero(missing), observed)
         if piece.w is not None:
             missing = missing | self._allowed(unknown, "weights")
         if piece.labels is not None:
-            missing = missing | self._allowed(missing_labels(piece.labels) & observed, "The fold or cluster label")
+            missing = missing | self._allowed(
+                missing_labels(piece.labels) & observed, "The fold or cluster label"
+            )
         keep = observed & ~missing
         kept = piece if keep.all() else backend.select(piece, np.flatnonzero(keep))
         return kept, int(np.count_nonzero(observed & missing))
@@ -54,15 +58,16 @@ class Screen:
         for start in range(0, len(rows), step):
             some = rows[start : start + step]
             values = backend_of(piece.X).sample(piece, some)
-            for column in np.flatnonzero(np.isinf(values).any(axis=0)):
+            for column in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
                 raise ValueError(f"{self._describe(column)} holds infinity. Remove or replace those rows.")
-            for column in np.flatnonzero(np.isnan(values[observed[some]]).any(axis=0)):
+            for column in np.flatnonzero(np.isnan(values[observed[some]]).any(axis=0)).tolist():
                 self._allowed(np.ones(1, dtype=bool), self._describe(column))
 
     def _allowed(self, missing: Bools, what: str) -> Bools:
         if not self.drop and missing.any():
             raise ValueError(
-                f'{what} has a missing value (NaN, null or masked). Pass missing="drop" to leave out such rows.'
+                f"{what} has a missing value (NaN, null or masked). "
+                'Pass missing="drop" to leave out such rows.'
             )
         return missing
 

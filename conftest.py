@@ -1,0 +1,17 @@
+"""Command-line options of the test suite. pytest reads them from the root alone."""
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail the GPU tests where they would skip")
+    parser.addoption("--emulate-gpu", action="store_true", help="run the GPU tests on a CPU emulation")
+
+
+def pytest_configure(config):
+    if config.getoption("--emulate-gpu"):
+        if config.getoption("--require-gpu"):
+            raise pytest.UsageError("--require-gpu asks for a real GPU, so it excludes --emulate-gpu")
+        from tests.gpu.fake_cupy import install
+
+        install()

@@ -1,0 +1,1 @@
+"""The public functions and result types: each opens the data, calls a solver and wraps its result."""

@@ -1,0 +1,107 @@
+"""The keywords that every fitting function shares, and checks of simple arguments."""
+
+import functools
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, ParamSpec, TypedDict, TypeVar
+
+import numpy as np
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Method = Literal["auto", "gram", "tsqr"]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Options(TypedDict, total=False):
+    weights: Any
+    intercept: bool
+    missing: Literal["raise", "drop"] | None
+    device: Device
+    threads: int | None
+    read_options: Mapping[str, Any] | None
+    progress: bool | None
+
+
+DEFAULTS: Options = {
+    "weights": None,
+    "intercept": True,
+    "missing": None,
+    "device": "auto",
+    "threads": None,
+    "read_options": None,
+    "progress": None,
+}
+
+_SHARED_DOC = """Other Parameters
+----------------
+weights : array or str, optional
+    A weight of zero or more for each row; with a formula, a column name. A row of weight zero is no
+    observation.
+intercept : bool, default True
+    Fit a constant term. It is never penalised.
+missing : {"raise", "drop"}, optional
+    What to do with a row that holds NaN or null. By default arrays raise and formulas drop.
+device : {"auto", "cpu", "cuda"}, default "auto"
+    Where to compute. "auto" computes where the data is.
+threads : int, optional
+    CPU threads; by default all that the process may use.
+read_options : dict, optional
+    How to read CSV files: ``sep``, ``decimal``, ``thousands``, ``encoding``.
+progress : bool, optional
+    Show a bar on standard error; by default only on a terminal or in a notebook, after two seconds.
+
+"""
+
+
+def fitting(function: Callable[P, R]) -> Callable[P, R]:
+    """Spell out ``**options`` in a function's signature and docstring, and refuse any other keyword."""
+    signature = inspect.signature(function)
+    own = [item for item in signature.parameters.values() if item.kind is not item.VAR_KEYWORD]
+    shared = [
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=DEFAULTS.get(key)) for key in DEFAULTS
+    ]
+    known = {item.name for item in own + shared}
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+        for key in kwargs:
+            if key not in known:
+                raise TypeError(f"{function.__name__}() got an unexpected keyword argument {key!r}")
+        for item in own:
+            if item.kind is item.POSITIONAL_ONLY and item.name in kwargs:
+                raise TypeError(f"{function.__name__}() takes {item.name} by position only.")
+        return function(*args, **kwargs)
+
+    checked.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    checked.__doc__ = inspect.cleandoc(function.__doc__ or "").replace(
+        "Examples\n--", _SHARED_DOC + "Examples\n--"
+    )
+    return checked
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_number(name: str, value: object, least: float = 0.0, most: float = math.inf) -> float:
+    """Return a finite number within the bounds, as a float."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not (least <= float(value) <= most and math.isfinite(value)):
+        bounds = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value!r}.")
+    return int(value)

@@ -1,0 +1,237 @@
+"""The result of every fitting function."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+
+from .._double import norms
+from .._inference.covariance import Covariance, classical
+from .._solvers.estimate import Estimate
+from .._sources.base import Schema
+from .._sources.dataset import Dataset
+from .._types import Array, Floats
+from . import prediction, printing
+from .arguments import check_number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """A fitted linear model. It is immutable and holds no rows of data.
+
+    Its arrays are NumPy float64 on every backend. With a two-dimensional y, each result has a last axis
+    for the k targets. Standard errors and what follows from them are NaN for a coefficient that the data
+    do not determine, and for penalised or iterative fits, to which classical inference does not apply.
+
+    Attributes
+    ----------
+    n_dropped : int
+        Rows left out for a missing value.
+    device : str
+        Where the data was reduced: "cpu" or "cuda".
+    passes : int
+        Reads of the data.
+    alpha : float or None
+        The strength of the penalty.
+    """
+
+    _estimate: Estimate
+    _covariance: Covariance | None
+    _schema: Schema
+    n_dropped: int
+    device: str
+    passes: int
+    alpha: float | None = None
+
+    @staticmethod
+    def _of(estimate: Estimate, data: Dataset, **extras: Any) -> Fit:
+        """Wrap an estimate, after the last pass over its data."""
+        ledger = data.ledger
+        return Fit(
+            estimate, classical(estimate), data.schema, ledger.n_dropped, ledger.device, data.passes, **extras
+        )
+
+    def _shaped(self, values: Floats) -> Any:
+        """Return a read-only copy, without the axis of the targets if y had none."""
+        values = np.array(values[..., 0] if self._schema.vector else values, dtype=np.float64)
+        values.flags.writeable = False
+        return values[()]
+
+    # The intercept and the coefficients together, with shape (1 + p, k).
+
+    def _parameters(self) -> Floats:
+        line = self._estimate.line
+        return np.vstack([line.intercept().hi, line.slopes])
+
+    def _root(self) -> Floats:
+        """Return L, of shape (k, 1 + p, q), with LLᵀ the covariance of the parameters."""
+        estimate, covariance = self._estimate, self._covariance
+        rows, k = estimate.line.coef.hi.shape
+        if covariance is None or estimate.identified is None:
+            return np.full((k, rows, 1), np.nan)
+        root = np.concatenate([covariance.root, np.zeros((len(covariance.root), rows, 1))], axis=2)
+        root[:, 0] -= estimate.line.shift[: rows - 1] @ root[:, 1:]
+        root[:, ~estimate.identified] = np.nan
+        if not estimate.intercept:
+            root[:, 0] = np.nan
+        return np.asarray(root * covariance.scale[:, None, None])
+
+    def _stderr(self) -> Floats:
+        return norms(self._root(), 2).T
+
+    def _tvalues(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._parameters() / self._stderr()
+
+    def _df(self) -> float:
+        return np.nan if self._covariance is None else self._covariance.df
+
+    def _pvalues(self) -> Floats:
+        return np.asarray(2 * scipy.special.stdtr(self._df(), -np.abs(self._tvalues())))
+
+    def _critical(self, level: float) -> float:
+        if check_number("level", level, 0.0, 1.0) in (0.0, 1.0):
+            raise ValueError(f"level must lie strictly between 0 and 1, not {level!r}.")
+        return float(-scipy.special.stdtrit(self._df(), (1 - level) / 2))
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients, of shape (p,) or (p, k). The intercept is not among them."""
+        return np.asarray(self._shaped(self._parameters()[1:]))
+
+    @property
+    def intercept(self) -> Any:
+        """The constant term; 0 if none was fitted."""
+        return self._shaped(self._parameters()[0])
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the coefficients: those of the columns or terms, or x0, x1, …"""
+        return list(self._schema.names)
+
+    @property
+    def stderr(self) -> Floats:
+        """The standard errors of `coef`."""
+        return np.asarray(self._shaped(self._stderr()[1:]))
+
+    @property
+    def tvalues(self) -> Floats:
+        """`coef` over `stderr`."""
+        return np.asarray(self._shaped(self._tvalues()[1:]))
+
+    @property
+    def pvalues(self) -> Floats:
+        """Two-sided p-values of `tvalues`, from the t distribution."""
+        return np.asarray(self._shaped(self._pvalues()[1:]))
+
+    @property
+    def intercept_stderr(self) -> Any:
+        """The standard error of `intercept`."""
+        return self._shaped(self._stderr()[0])
+
+    @property
+    def intercept_pvalue(self) -> Any:
+        """The two-sided p-value of `intercept`."""
+        return self._shaped(self._pvalues()[0])
+
+    @property
+    def covariance(self) -> Floats:
+        """The covariance of `coef`, of shape (p, p) or (p, p, k)."""
+        root = self._root()[:, 1:]
+        with np.errstate(over="ignore"):
+            return np.asarray(self._shaped(np.moveaxis(root @ root.mT, 0, -1)))
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """Return the lower and upper confidence limits of `coef`, of shape (p, 2) or (p, 2, k)."""
+        reach = self._critical(level) * self._stderr()[1:]
+        coef = self._parameters()[1:]
+        return np.asarray(self._shaped(np.stack([coef - reach, coef + reach], axis=1)))
+
+    @property
+    def n_rows(self) -> int:
+        """The observations: rows of positive weight with no missing value."""
+        return self._estimate.moments.n
+
+    @property
+    def df_resid(self) -> float:
+        """`n_rows` less the fitted parameters, or less their effective number under a penalty."""
+        return self.n_rows - self._estimate.model_df
+
+    @property
+    def rank(self) -> int | None:
+        """The rank of X, centred if there is an intercept. None for a method that never factors X."""
+        return self._estimate.rank
+
+    @property
+    def condition_number(self) -> float | None:
+        """κ of the centred, unit-scaled columns that are not constant; infinite if they are dependent."""
+        return self._estimate.condition
+
+    @property
+    def method(self) -> str:
+        """The algorithm that ran."""
+        return self._estimate.method
+
+    @property
+    def rss(self) -> Any:
+        """The residual sum of squares, Σw·r²."""
+        with np.errstate(over="ignore"):
+            return self._shaped(self._estimate.residual_norm**2)
+
+    @property
+    def mse(self) -> Any:
+        """`rss` over the sum of the weights."""
+        with np.errstate(over="ignore"):
+            return self._shaped((self._estimate.residual_norm / np.sqrt(self._estimate.moments.weight)) ** 2)
+
+    def _unexplained(self) -> Floats:
+        residual, total = self._estimate.residual_norm, self._estimate.total_norm
+        return np.divide(residual, total, out=np.full_like(total, np.nan), where=total > 0) ** 2
+
+    @property
+    def r2(self) -> Any:
+        """R²; uncentred without an intercept, and NaN if y does not vary."""
+        return self._shaped(1 - self._unexplained())
+
+    @property
+    def adj_r2(self) -> Any:
+        """R² adjusted for the degrees of freedom."""
+        ratio = (self.n_rows - self._estimate.intercept) / self.df_resid if self.df_resid > 0 else np.nan
+        return self._shaped(1 - self._unexplained() * ratio)
+
+    def _deviance(self) -> Floats:
+        """Return -2 times the Gaussian log-likelihood, with the weights as inverse variances."""
+        n, estimate = self.n_rows, self._estimate
+        with np.errstate(divide="ignore"):
+            log_variance = 2 * np.log(estimate.residual_norm) - np.log(n)
+        return np.asarray(n * (np.log(2 * np.pi) + log_variance + 1) - estimate.moments.log_weights)
+
+    @property
+    def aic(self) -> Any:
+        """Akaike's information criterion, counted as statsmodels does."""
+        return self._shaped(self._deviance() + 2 * self._estimate.model_df)
+
+    @property
+    def bic(self) -> Any:
+        """The Bayesian information criterion, counted as statsmodels does."""
+        return self._shaped(self._deviance() + np.log(self.n_rows) * self._estimate.model_df)
+
+    def predict(self, X: Any, /) -> Array:
+        """Return the fitted values for new rows; NaN for a row with a missing value.
+
+        Named columns are matched by name. The result is CuPy for CuPy, lazy for Dask, and NumPy otherwise.
+        """
+        return prediction.predict(self, X)
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the intercept and the coefficients with their inference, as a pandas frame."""
+        return printing.frame(self, level)
+
+    def __repr__(self) -> str:
+        return printing.text(self)

@@ -1,0 +1,115 @@
+"""From a call's arguments to a dataset: the one place that tells the kinds of input apart."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from .._backends import is_instance
+from .._errors import listing
+from .._sources.arrays import ArraySource
+from .._sources.base import Schema, Source
+from .._sources.dataset import Dataset
+from .._sources.placement import check_device
+from .._sources.progress import Progress
+from .._sources.stream import StreamSource
+from .._sources.threads import available_threads
+from .arguments import DEFAULTS, Options, check_count, check_flag
+
+
+def open_data(X: Any, y: Any, options: Options, labels: Any = None) -> Dataset:
+    """Open the data of a fit: ``(X, y)``, ``(formula, table)``, or an iterator of blocks alone.
+
+    ``labels`` gives each row a fold or cluster: an array or, with a formula, a column name.
+    """
+    given = _checked(options)
+    weights, intercept = given["weights"], given["intercept"]
+    if isinstance(X, str):
+        raise NotImplementedError
+    if given["read_options"] is not None:
+        raise ValueError("read_options applies to files only, which need a formula as the first argument.")
+    for name, value in (("y", y), ("weights", weights), ("A fold or cluster label", labels)):
+        if isinstance(value, str | os.PathLike):
+            raise TypeError(
+                f"{name} is the text {str(value)!r}. Column names and paths need a formula in place of X."
+            )
+    source: Source
+    if y is not None:
+        source = _arrays(X, y, weights, labels)
+    elif not _is_stream(X):
+        raise TypeError("y is missing. Pass X and y, a formula and a table, or an iterator of (X, y) blocks.")
+    elif weights is not None or labels is not None:
+        raise TypeError("An iterator takes no separate weights or labels. Yield (X, y, weights) blocks.")
+    else:
+        source = StreamSource(X)
+    if not source.schema.names and not intercept:
+        raise ValueError("X has no columns and there is no intercept, so there is nothing to fit.")
+    return _dataset(source, given, intercept, drop=given["missing"] == "drop")
+
+
+def open_matrix(X: Any, options: Options) -> Dataset:
+    """Open X alone, or an iterator of its blocks."""
+    source = StreamSource(X, targets=False) if isinstance(X, Iterator) else _arrays(X, None, None, None)
+    given = _checked(options)
+    return _dataset(source, given, intercept=False, drop=given["missing"] == "drop")
+
+
+def open_features(X: Any, schema: Schema, options: Options) -> Dataset:
+    """Open new rows for a model that was fitted on columns with the given schema."""
+    if schema.encoding is not None:
+        raise NotImplementedError
+    names = list(schema.names)
+    if schema.named and (columns := _column_names(X)) is not None and list(map(str, columns)) != names:
+        by_name = {str(column): column for column in columns}
+        if absent := [name for name in names if name not in by_name]:
+            raise ValueError(f"X lacks the columns {listing(absent)}, on which the model was fitted.")
+        chosen = [by_name[name] for name in names]
+        X = X.select(chosen) if is_instance(X, "pyarrow", "Table", "RecordBatch") else X[chosen]
+    data = open_matrix(X, options)
+    if len(data.schema.names) != len(names):
+        raise ValueError(
+            f"X has {len(data.schema.names)} columns, but the model was fitted on {len(names)}. "
+            "A one-dimensional X is one column: pass a single row as [[a, b, …]]."
+        )
+    return data
+
+
+def _column_names(table: Any) -> Any:
+    if is_instance(table, "pyarrow", "Table", "RecordBatch"):
+        return table.column_names
+    return getattr(table, "columns", None)
+
+
+def _is_stream(X: Any) -> bool:
+    if isinstance(X, list | tuple):  # of blocks, not of rows
+        return bool(X) and isinstance(X[0], tuple | list) and bool(X[0]) and hasattr(X[0][0], "__len__")
+    return hasattr(X, "__iter__") and not hasattr(X, "shape")
+
+
+def _arrays(X: Any, y: Any, weights: Any, labels: Any) -> Source:
+    if any(
+        hasattr(part, "__dask_graph__") and not hasattr(part, "coords") for part in (X, y, weights, labels)
+    ):
+        from .._sources.dask import DaskSource
+
+        return DaskSource(X, y, weights, labels)
+    return ArraySource(X, y, weights, labels)
+
+
+def _checked(options: Options) -> Options:
+    given: Options = {**DEFAULTS, **options}
+    given["intercept"] = check_flag("intercept", given["intercept"])
+    if given["missing"] not in (None, "raise", "drop"):
+        raise ValueError(f'missing must be "raise" or "drop", not {given["missing"]!r}.')
+    if given["threads"] is not None:
+        given["threads"] = check_count("threads", given["threads"])
+    if given["progress"] is not None:
+        given["progress"] = check_flag("progress", given["progress"])
+    check_device(given["device"])
+    return given
+
+
+def _dataset(source: Source, given: Options, intercept: bool, drop: bool) -> Dataset:
+    threads = given["threads"] or available_threads()
+    return Dataset(
+        source, intercept, drop, given["device"], threads, Progress(given["progress"]), source.schema
+    )

@@ -1,0 +1,53 @@
+"""Ridge regression."""
+
+from typing import Any, Unpack
+
+from .._solvers.direct import solve_data
+from .._solvers.ridge import ridge_penalty
+from .arguments import Method, Options, check_flag, check_number, fitting
+from .fit import Fit
+from .inputs import open_data
+
+
+@fitting
+def ridge(
+    X: Any,
+    y: Any = None,
+    /,
+    alpha: float = 1.0,
+    *,
+    standardize: bool = False,
+    method: Method = "auto",
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit ridge regression: minimise Σw·(y - intercept - x·b)² + α‖b‖², as scikit-learn does.
+
+    It costs the same reads and memory as `ols`, and is as accurate.
+
+    Parameters
+    ----------
+    X, y
+        As in `ols`.
+    alpha : float, default 1.0
+        The strength of the penalty. With 0 this is `ols`.
+    standardize : bool, default False
+        Penalise each coefficient as if its column had been scaled to standard deviation 1.
+        The coefficients are still in the units of X.
+    method : {"auto", "gram", "tsqr"}, default "auto"
+        As in `ols`.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> lsq.ridge([1, 2, 3], [2, 4, 6], alpha=2.0).coef
+    array([1.])
+    """
+    alpha = check_number("alpha", alpha)
+    penalty = ridge_penalty(alpha, check_flag("standardize", standardize))
+    data = open_data(X, y, options)
+    with data.working():
+        return Fit._of(solve_data(data, method, "auto", penalty), data, alpha=alpha)

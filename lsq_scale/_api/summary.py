@@ -1,0 +1,154 @@
+"""The mergeable summary of a dataset."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._errors import listing
+from .._inference.covariance import classical
+from .._solvers.direct import solve_factor, summarise
+from .._solvers.estimate import Estimate
+from .._solvers.ridge import ridge_penalty
+from .._sources.base import Schema
+from .._summary.factor import Factor
+from .._types import Floats
+from .arguments import Method, Options, check_flag, check_number, fitting
+from .fit import Fit
+from .inputs import open_data
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """All that the direct methods need of some rows: counts, means and a triangular factor.
+
+    It takes p² memory however many rows it covers. ``a + b`` covers the rows of both, and ``sum`` works too.
+    A fit from a summary cannot read the data again, so it warns where `ols` would refine.
+
+    Attributes
+    ----------
+    n_dropped : int
+        Rows left out for a missing value.
+    device : str
+        Where the data was reduced.
+    passes : int
+        Reads of the data.
+    """
+
+    _factor: Factor
+    _schema: Schema
+    _intercept: bool
+    n_dropped: int
+    device: str
+    passes: int
+
+    @property
+    def n_rows(self) -> int:
+        """The observations: rows of positive weight with no missing value."""
+        return self._factor.moments.n
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns of X."""
+        return list(self._schema.names)
+
+    @property
+    def weight_sum(self) -> float:
+        """The sum of the weights."""
+        return float(self._factor.moments.weight)
+
+    @property
+    def mean(self) -> Floats:
+        """The weighted means of the columns of X, then of y."""
+        return np.array(self._factor.moments.mean.hi)
+
+    @property
+    def method(self) -> str:
+        """The reduction that ran: "gram" if it did for any part, else "tsqr"."""
+        return self._factor.method
+
+    def __add__(self, other: Summary) -> Summary:
+        if not isinstance(other, Summary):
+            return NotImplemented
+        _check_mergeable(self, other)
+        return replace(
+            self,
+            _factor=self._factor + other._factor,
+            n_dropped=self.n_dropped + other.n_dropped,
+            device=max(self.device, other.device),
+            passes=max(self.passes, other.passes),
+        )
+
+    def __radd__(self, other: int) -> Summary:
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<Summary of {self.n_rows:,} rows and {len(self.names):,} columns, by {self.method}>"
+
+    def _fit(self, estimate: Estimate, **extras: Any) -> Fit:
+        return Fit(
+            estimate, classical(estimate), self._schema, self.n_dropped, self.device, self.passes, **extras
+        )
+
+    def ols(self) -> Fit:
+        """Fit least squares, as `lsq_scale.ols` does."""
+        return self._fit(solve_factor(self._factor, self._intercept, self._schema.names))
+
+    def ridge(self, alpha: float = 1.0, *, standardize: bool = False) -> Fit:
+        """Fit ridge regression, as `lsq_scale.ridge` does."""
+        alpha = check_number("alpha", alpha)
+        penalty = ridge_penalty(alpha, check_flag("standardize", standardize))
+        return self._fit(
+            solve_factor(self._factor, self._intercept, self._schema.names, penalty), alpha=alpha
+        )
+
+
+def _check_mergeable(a: Summary, b: Summary) -> None:
+    for ours, theirs in ((a._schema.names, b._schema.names), (a._schema.targets, b._schema.targets)):
+        if ours != theirs:
+            remedy = "" if a._schema.encoding is None else " Give each category its levels: C(c, levels=[…])."
+            raise ValueError(
+                f"These summaries have different columns: {listing(ours)} and {listing(theirs)}.{remedy}"
+            )
+    if a._intercept != b._intercept:
+        raise ValueError("One of these summaries is for a model with an intercept, and the other without.")
+    if a._schema.encoding != b._schema.encoding:
+        raise ValueError(
+            "These summaries come from different formulas, or from categories with different levels. "
+            "Use one formula, and give each category its levels: C(c, levels=[…])."
+        )
+
+
+@fitting
+def summarize(X: Any, y: Any = None, /, *, method: Method = "auto", **options: Unpack[Options]) -> Summary:
+    """Reduce data to a `Summary`, which merges with others and gives any number of fits.
+
+    It takes one read, or two where XᵀX turns out to leave fewer than 11 digits.
+
+    Parameters
+    ----------
+    X, y
+        As in `ols`.
+    method : {"auto", "gram", "tsqr"}, default "auto"
+        As in `ols`.
+
+    Returns
+    -------
+    Summary
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> monday = lsq.summarize([1, 2, 3], [2.0, 4.5, 5.5])
+    >>> tuesday = lsq.summarize([4, 5, 6], [8.5, 9.5, 12.0])
+    >>> (monday + tuesday).ols().coef.round(4)
+    array([1.9429])
+    """
+    data = open_data(X, y, options)
+    with data.working():
+        factor = summarise(data, method)
+    return Summary(
+        factor, data.schema, data.intercept, data.ledger.n_dropped, data.ledger.device, data.passes
+    )

@@ -1,0 +1,212 @@
+"""The direct methods: choosing between XᵀX and QR, refining, and saying what cannot be promised."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from .._double import norms
+from .._errors import AccuracyWarning, RankWarning, listing, warn
+from .._sources.dataset import Dataset
+from .._summary.factor import Factor
+from .._summary.passes import reduce_to_factor
+from .._types import EPS, Floats
+from .accuracy import GOAL, RSS_GOAL, Accuracy
+from .estimate import Estimate
+from .refine import Solution, refine, unrefined
+from .system import System
+
+SMALL = 100_000
+"""Data with at most so many values is always refined to the last digit."""
+
+_GRAM_CONDITION = 2_000.0  # past this, standard errors from a Gram matrix have under 9 digits
+_GRAM_LIMIT = 1e-6  # the contraction past which a Gram matrix is refused even when asked for
+
+Penalty = Callable[[Factor], Floats | None]
+"""Gives the diagonal of Λ, or None for plain least squares."""
+
+
+def no_penalty(factor: Factor) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A factor's solution, and what it is worth."""
+
+    system: System
+    accuracy: Accuracy
+    solution: Solution
+
+    @staticmethod
+    def of(factor: Factor, intercept: bool, penalty: Penalty = no_penalty) -> "Attempt":
+        system = System.of(factor, intercept, penalty(factor))
+        accuracy = Accuracy(system)
+        return Attempt(system, accuracy, unrefined(system, accuracy))
+
+    @property
+    def usable(self) -> bool:
+        """Whether the factor can decide the rank, and make refinement converge."""
+        scaled, rank = self.system.scaled, self.system.rank
+        if scaled.factor.method == "tsqr":
+            return True
+        constant = scaled.gram_noise[rank.constant] <= 16 * EPS * scaled.raw[rank.constant]
+        return (
+            not len(rank.dependent) and bool(constant.all()) and self.accuracy.gram_contraction <= _GRAM_LIMIT
+        )
+
+    @property
+    def sound(self) -> bool:
+        """Whether the factor is good enough for standard errors too."""
+        system = self.system
+        return self.usable and (
+            system.scaled.factor.method == "tsqr" or system.rank.condition <= _GRAM_CONDITION
+        )
+
+    @property
+    def final(self) -> bool:
+        """Whether the solution and its rss have their digits without another read."""
+        first = self.solution
+        return self.sound and first.error <= GOAL and self.accuracy.of_rss(first.coef, first.rss) <= RSS_GOAL
+
+
+def check_method(method: str) -> None:
+    if method not in ("auto", "gram", "tsqr"):
+        raise ValueError(f'method must be "auto", "gram" or "tsqr", not {method!r}.')
+
+
+def first_method(data: Dataset, method: str) -> str:
+    """Return the reduction to begin with. XᵀX is skipped where it must fail, or QR could not follow it."""
+    check_method(method)
+    if method != "auto":
+        return method
+    rows = data.source.n_rows
+    return "gram" if data.source.rereadable and (rows is None or rows > len(data.schema.names)) else "tsqr"
+
+
+def summarise(data: Dataset, method: str) -> Factor:
+    """Return a factor that can be solved to 11 digits without the data, if any can."""
+    factor = reduce_to_factor(data, first_method(data, method))
+    if factor.method == "gram":
+        attempt = Attempt.of(factor, data.intercept)
+        if method == "gram" and not attempt.usable:
+            raise _gram_refused(attempt)
+        if method == "auto" and not attempt.final:
+            return reduce_to_factor(data, "tsqr")
+    return factor
+
+
+def solve_data(data: Dataset, method: str, refinement: bool | str, penalty: Penalty = no_penalty) -> Estimate:
+    """Fit with as few reads as the promised digits allow."""
+    if not (isinstance(refinement, bool | np.bool_) or refinement == "auto"):
+        raise ValueError(f'refine must be "auto", True or False, not {refinement!r}.')
+    if refinement and refinement != "auto":
+        data.require_rereadable("refine=True")
+    attempt = Attempt.of(reduce_to_factor(data, first_method(data, method)), data.intercept, penalty)
+    if method == "auto" and attempt.system.scaled.factor.method == "gram":
+        if not (attempt.sound if refinement else attempt.final):
+            attempt = Attempt.of(reduce_to_factor(data, "tsqr"), data.intercept, penalty)
+    elif not attempt.usable:
+        raise _gram_refused(attempt)
+    return finish(attempt, data.schema.names, data if data.source.rereadable else None, refinement)
+
+
+def solve_factor(
+    factor: Factor, intercept: bool, names: tuple[str, ...], penalty: Penalty = no_penalty
+) -> Estimate:
+    """Fit from a factor alone."""
+    attempt = Attempt.of(factor, intercept, penalty)
+    if not attempt.usable:
+        raise _gram_refused(attempt)
+    return finish(attempt, names, None, False)
+
+
+def finish(
+    attempt: Attempt, names: tuple[str, ...], data: Dataset | None, refinement: bool | str
+) -> Estimate:
+    """Refine a usable attempt if there is need and there is data, and issue its warnings."""
+    system, accuracy, solution = attempt.system, attempt.accuracy, attempt.solution
+    scaled = system.scaled
+    rss_error = accuracy.of_rss(solution.coef, solution.rss)
+    if data is not None and refinement:
+        fully = refinement != "auto" or scaled.factor.moments.n * scaled.R.shape[1] <= SMALL
+        if fully or solution.error > GOAL or rss_error > RSS_GOAL:
+            solution, rss_error = refine(data, system, accuracy, fully), 0.0
+    _warn_of_rank(system, names)
+    _warn_of_narrow_types(system, names)
+    _warn_of_digits(attempt, solution.error, rss_error, refined=solution is not attempt.solution)
+
+    rank = len(system.rank.independent)
+    if system.penalty is not None:
+        shrunk = float(np.sum((system.penalty[:, None] * system.root) ** 2))  # the trace of the hat matrix
+        return scaled.estimate(solution.coef, solution.rss, max(rank - shrunk, 0.0), scaled.rank())
+    estimate = scaled.estimate(solution.coef, solution.rss, rank, system.rank)
+    return replace(estimate, root=system.line_root(), identified=system.identified())
+
+
+def _gram_refused(attempt: Attempt) -> ValueError:
+    return ValueError(
+        "XᵀX cannot solve this problem: its columns are dependent, or nearly so (condition number "
+        f'{attempt.system.rank.condition:.1e}). Read the data with method="tsqr".'
+    )
+
+
+def _warn_of_rank(system: System, names: tuple[str, ...]) -> None:
+    rank, findings = system.rank, []
+    if len(rank.constant):
+        kind = "constant" if system.scaled.intercept else "all zero"
+        findings.append(f"These columns are {kind}, and get 0: {listing([names[j] for j in rank.constant])}.")
+    if len(rank.dependent):
+        tied = np.setdiff1d(np.flatnonzero(~rank.identified(len(names))), rank.constant)
+        findings.append(
+            f"These columns depend on each other: {listing([names[j] for j in tied])}. They get the solution "
+            f"of minimum norm; leave out {len(rank.dependent):,} of them to identify the rest."
+        )
+    if findings:
+        lead = f"X has rank {len(rank.independent):,} for {len(names):,} columns."
+        warn(" ".join([lead, *findings, "Their standard errors are NaN."]), RankWarning)
+
+
+def _warn_of_narrow_types(system: System, names: tuple[str, ...]) -> None:
+    """Warn of a direction that the input's own rounding could have made."""
+    scaled, used = system.scaled, system.rank.independent
+    resolution = scaled.factor.moments.resolution[used]
+    if not (resolution > EPS).any():
+        return
+    rounding = 4 * np.where(resolution > EPS, resolution, 0.0) * scaled.raw[used]
+    exposure = rounding[:, None] * system.root[used]
+    if np.linalg.norm(exposure) > 1 and scipy.linalg.svdvals(exposure)[0] > 1:
+        share = norms(exposure, 1)
+        culprits = [names[j] for j in used[share > share.max() / 4]]
+        warn(
+            f"What sets {listing(culprits)} apart from the other columns, or from a constant, is no larger "
+            f"than the rounding of the input's type (eps {resolution.max():.0e}). The fit is right for the "
+            "values as given; store the data as float64 if they were rounded.",
+            AccuracyWarning,
+        )
+
+
+def _warn_of_digits(attempt: Attempt, error: float, rss_error: float, refined: bool) -> None:
+    condition = attempt.system.rank.condition
+    if error > GOAL:
+        remedy = (
+            "Refinement could not mend it: leave out a column that nearly depends on others."
+            if refined
+            else 'Refinement mends it: fit data that can be read again, with refine="auto".'
+        )
+        warn(
+            f"The coefficients may have only {_digits(error)} correct digits "
+            f"(condition number {condition:.1e}). {remedy}",
+            AccuracyWarning,
+        )
+    elif rss_error > RSS_GOAL or (not attempt.sound and attempt.system.penalty is None):
+        digits = _digits(max(rss_error, attempt.accuracy.gram_contraction))
+        warn(
+            f'rss or the standard errors from XᵀX may have only {digits} correct digits. Use method="tsqr".',
+            AccuracyWarning,
+        )
+
+
+def _digits(error: float) -> int:
+    return int(max(-np.log10(error), 0.0))

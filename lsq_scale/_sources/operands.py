@@ -1,0 +1,256 @@
+"""Reading ranges of rows from every kind of array and frame, never the whole at once."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._backends import backend_of, is_instance
+from .._errors import require
+from .._types import Array
+from .values import Values, as_values, check_type, is_long_integer, join, refuse_type
+
+_DLPACK_CUDA = (2, 13)  # device memory and managed memory
+
+
+@dataclass(frozen=True)
+class Operand:
+    """X, y or the weights, as the user gave them."""
+
+    shape: tuple[int, ...]
+    read: Callable[[int, int], Values]
+    names: tuple[str, ...] | None = None
+    grain: int = 1
+    """The rows that are stored together, and are best read together."""
+    density: float = 1.0
+    """The share of the values that is stored."""
+    in_place: bool = False
+    """Whether reading gives views, so that any number of rows can be read at once."""
+
+    @property
+    def width(self) -> int:
+        return 1 if len(self.shape) == 1 else self.shape[1]
+
+
+def operand(what: str, data: Any) -> Operand:
+    """Wrap an array, a list, a frame or a column. ``what`` names it in messages."""
+    if is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "DataFrame"):
+        return _frame(what, data)
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return _table(what, [str(name) for name in data.column_names], data.columns, len(data))
+    if is_column(data):
+        name = getattr(data, "name", None)
+        return replace(_column(what, data), names=None if name in (None, "") else (str(name),))
+    if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
+        return _sparse(what, data)
+    if isinstance(data, list | tuple | range):
+        return _nested(what, data)
+    if not hasattr(data, "shape") or not hasattr(data, "__getitem__"):
+        if (
+            hasattr(data, "__array__")
+            or hasattr(data, "__dlpack__")
+            or hasattr(data, "__cuda_array_interface__")
+        ):
+            return operand(what, native(data))
+        raise TypeError(f"{what} must be an array, a list or a data frame, not {type(data).__name__}.")
+    _check_shape(what, tuple(data.shape))
+    if is_instance(data, "torch", "Tensor") or is_instance(data, "jax", "Array"):
+        return _tensor(what, data)
+    return _array(what, data)
+
+
+def side_by_side(parts: list[Operand]) -> Operand:
+    """Join operands with the same rows into one, which copies only what is read."""
+    shape = (parts[0].shape[0], sum(part.width for part in parts))
+    return Operand(shape, lambda start, stop: join([part.read(start, stop) for part in parts]))
+
+
+def is_column(data: Any) -> bool:
+    return (
+        is_instance(data, "pandas", "Series", "Index")
+        or is_instance(data, "pandas.api.extensions", "ExtensionArray")
+        or is_instance(data, "polars", "Series")
+        or is_instance(data, "pyarrow", "Array", "ChunkedArray")
+    )
+
+
+def native(data: Any) -> Array:
+    """Return an array that a backend knows, sharing memory where the type allows."""
+    if isinstance(data, np.ndarray) or is_instance(data, "cupy", "ndarray"):
+        return data
+    tensor = is_instance(data, "torch", "Tensor")
+    if tensor:
+        data = data.detach()  # torch does not export a tensor that requires a gradient
+    if hasattr(data, "__dlpack_device__") and not hasattr(data, "null_count"):
+        if int(data.__dlpack_device__()[0]) in _DLPACK_CUDA:
+            return require("cupy", "cuda13").from_dlpack(data)
+        if hasattr(data, "__array_namespace__") and not is_instance(data, "jax", "Array"):
+            return data
+        return np.from_dlpack(data.cpu() if tensor else data)
+    if hasattr(data, "__cuda_array_interface__"):
+        return require("cupy", "cuda13").asarray(data)
+    return np.asanyarray(data)
+
+
+def _check_shape(what: str, shape: tuple[int, ...]) -> None:
+    if len(shape) not in (1, 2):
+        raise ValueError(f"{what} must have one or two dimensions, but its shape is {shape}.")
+
+
+def _array(what: str, data: Any) -> Operand:
+    """Arrays in memory, memory maps, and arrays that are read when sliced, such as Zarr's and HDF5's."""
+
+    def read(start: int, stop: int) -> Values:
+        return as_values(what, native(data[start:stop, ...]))
+
+    view = native(data[0:0, ...])
+    check_type(what, view)
+    chunks = getattr(data, "chunks", None)
+    grain = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
+    return Operand(
+        tuple(data.shape), read, grain=grain, in_place=type(view) is type(data) and not is_long_integer(view)
+    )
+
+
+def _tensor(what: str, data: Any) -> Operand:
+    torch = is_instance(data, "torch", "Tensor")
+    if torch and str(data.layout) != "torch.strided":
+        raise TypeError(f"{what} is a sparse torch tensor. Pass a dense one, or a SciPy sparse matrix.")
+    if not any(name in str(data.dtype) for name in ("bfloat16", "float8")):
+        return _array(what, native(data))
+    # NumPy has no such type, so each slice is widened by its own library.
+    eps = float(importlib.import_module("torch" if torch else "jax.numpy").finfo(data.dtype).eps)
+
+    def read(start: int, stop: int) -> Values:
+        rows = data[start:stop]
+        values = as_values(what, native(rows.float() if torch else rows.astype("float32")))
+        return replace(values, resolution=np.full_like(values.resolution, eps))
+
+    return Operand(tuple(data.shape), read)
+
+
+def _nested(what: str, data: Any) -> Operand:
+    shape = (len(data), *(np.shape(data[0]) if len(data) else ()))
+    _check_shape(what, shape)
+
+    def read(start: int, stop: int) -> Values:
+        rows = data[start:stop]
+        try:
+            masked = any(isinstance(row, np.ndarray) and np.ma.is_masked(row) for row in rows)
+            array = (np.ma.array(rows) if masked else np.array(rows)).reshape(len(rows), *shape[1:])
+        except ValueError:
+            raise ValueError(
+                f"The rows of {what} differ in length. Each must be as long as the first."
+            ) from None
+        return as_values(what, array)
+
+    return Operand(shape, read)
+
+
+def _frame(what: str, frame: Any) -> Operand:
+    names = [str(name) for name in frame.columns]
+    if is_instance(frame, "polars", "DataFrame"):
+        return _table(what, names, frame.get_columns(), len(frame))
+    first = frame.dtypes.iloc[0] if names else None
+    if isinstance(first, np.dtype) and first.kind == "f" and (frame.dtypes == first).all():
+        head = frame.iloc[:1].to_numpy()
+        if np.may_share_memory(head, frame.iloc[:1, 0].to_numpy()):  # one array already
+            return replace(_array(what, frame.to_numpy()), names=tuple(names))
+    return _table(what, names, [column for _, column in frame.items()], len(frame))
+
+
+def _table(what: str, names: list[str], columns: list[Any], n: int) -> Operand:
+    if not names:
+        return _array(what, np.empty((n, 0)))
+    parts = [
+        _column(f"Column {name!r} of {what}", column) for name, column in zip(names, columns, strict=True)
+    ]
+    return replace(side_by_side(parts), names=tuple(names))
+
+
+def _column(what: str, column: Any) -> Operand:
+    if is_instance(column, "polars", "Series"):
+        if not (column.dtype.is_numeric() or str(column.dtype) == "Boolean"):
+            raise refuse_type(what, column.dtype)
+        return Operand((len(column),), lambda start, stop: arrow_values(what, column[start:stop].to_arrow()))
+    if is_instance(column, "pyarrow", "Array", "ChunkedArray"):
+        arrow_values(what, column[:0])
+        return Operand((len(column),), lambda start, stop: arrow_values(what, column[start:stop]))
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype):
+        return _array(what, column.to_numpy())
+    array = getattr(column, "array", column)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _column(what, array.__arrow_array__())
+    if dtype.kind not in "biuf":
+        raise refuse_type(what, dtype, dtype.kind)
+
+    def read(start: int, stop: int) -> Values:
+        rows = array[start:stop]
+        plain = rows.to_numpy(dtype=np.dtype(dtype.type), na_value=0)
+        return as_values(what, np.ma.array(plain, mask=np.asarray(rows.isna())))
+
+    return Operand((len(column),), read)
+
+
+def arrow_values(what: str, column: Any) -> Values:
+    """Convert an Arrow column of numbers; a null is a missing value."""
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_decimal(kind):
+        column = column.cast(pa.string()).cast(pa.float64())  # the direct cast does not round to nearest
+    elif pa.types.is_null(kind):
+        column = column.cast(pa.float64())
+    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+        raise refuse_type(what, kind)
+    if not column.null_count or pa.types.is_floating(column.type):
+        return as_values(what, column.to_numpy(zero_copy_only=False))
+    filled = column.fill_null(False if pa.types.is_boolean(kind) else 0).to_numpy(zero_copy_only=False)
+    return as_values(what, np.ma.array(filled, mask=column.is_null().to_numpy(zero_copy_only=False)))
+
+
+def _sparse(what: str, matrix: Any) -> Operand:
+    from scipy import sparse
+
+    _check_shape(what, matrix.shape)
+    check_type(what, matrix)
+    shape = matrix.shape
+    matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
+    by_column = matrix.format == "csc" and matrix.has_sorted_indices
+    matrix = matrix if by_column else matrix.tocsr()
+    resolution = np.full(matrix.shape[1], backend_of(matrix).resolution(matrix))
+
+    def read(start: int, stop: int) -> Values:
+        rows = sparse.csr_array(_csc_rows(matrix, start, stop) if by_column else matrix[start:stop])
+        if not rows.has_canonical_format:
+            rows = rows.astype(np.float64)  # a copy, which the next line may change
+            rows.sum_duplicates()
+        return Values(rows, resolution) if what == "X" else as_values(what, rows.toarray())
+
+    return Operand(shape, read, density=matrix.nnz / max(matrix.shape[0] * matrix.shape[1], 1))
+
+
+def _csc_rows(matrix: Any, start: int, stop: int) -> Any:
+    """Cut rows from a CSC matrix by bisection in every column; SciPy would scan all of it each time."""
+    from scipy import sparse
+
+    def first_at(row: int) -> Any:
+        low, high = matrix.indptr[:-1].astype(np.int64), matrix.indptr[1:].astype(np.int64)
+        while (open_ := np.flatnonzero(low < high)).size:
+            middle = (low[open_] + high[open_]) // 2
+            before = matrix.indices[middle] < row
+            low[open_[before]], high[open_[~before]] = middle[before] + 1, middle[~before]
+        return low
+
+    begin = first_at(start)
+    counts = first_at(stop) - begin
+    indptr = np.r_[0, np.cumsum(counts)]
+    at = np.arange(indptr[-1]) + np.repeat(begin - indptr[:-1], counts)
+    return sparse.csc_array(
+        (matrix.data[at], matrix.indices[at] - start, indptr), (stop - start, len(counts))
+    )

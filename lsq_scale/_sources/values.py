@@ -1,0 +1,104 @@
+"""Turning a slice of the user's data into numbers that a backend can take, without losing any."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._backends import backend_of
+from .._types import EPS, Array, Floats
+
+_KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
+
+
+@dataclass(frozen=True)
+class Values:
+    """Some columns: the true values are ``origin + array``."""
+
+    array: Array
+    """Shape (n, c). A missing value is NaN."""
+    resolution: Floats
+    """The eps of each column's own type, or 0 for integers."""
+    origin: Floats | None = None
+
+
+def refuse_type(what: str, dtype: object, kind: str = "") -> TypeError:
+    holds = _KINDS.get(kind, "Python objects" if str(dtype) == "object" else "values that are not numbers")
+    remedy = "Convert it to real numbers, or use a formula, which takes text and dates as they are."
+    if kind == "c":
+        remedy = "Pass the real and imaginary parts as separate columns."
+    return TypeError(f"{what} holds {holds} (type {dtype}). {remedy}")
+
+
+def check_type(what: str, array: Array) -> None:
+    dtype = array.dtype
+    if isinstance(dtype, np.dtype):
+        if dtype.kind not in "biuf":
+            raise refuse_type(what, dtype, dtype.kind)
+    elif backend_of(array).xp.isdtype(dtype, "complex floating"):
+        raise refuse_type(what, dtype, "c")
+
+
+def is_long_integer(array: Array) -> bool:
+    """Tell whether an array's type has integers that float64 cannot hold."""
+    if isinstance(array.dtype, np.dtype):
+        return array.dtype.kind in "iu" and array.dtype.itemsize == 8
+    xp = backend_of(array).xp
+    return bool(array.dtype in (xp.int64, xp.uint64))
+
+
+def as_values(what: str, array: Array) -> Values:
+    """Check a one- or two-dimensional array, and copy it only if it is masked or float64 would round it."""
+    mask = None
+    if isinstance(array, np.ndarray):
+        if type(array) is not np.ndarray and np.ma.is_masked(array):
+            mask = np.ma.getmaskarray(array).reshape(len(array), -1)
+        array = np.asarray(array)
+    check_type(what, array)
+    array = array[:, None] if array.ndim == 1 else array
+    backend, origin = backend_of(array), None
+    resolution = backend.resolution(array)
+    if 0 < resolution < EPS:
+        array, resolution = backend.floats(array), EPS
+    elif is_long_integer(array) and 0 not in array.shape:
+        array, origin = _shift_integers(array, mask)
+    if mask is not None:
+        array = np.where(mask, np.nan, array.astype(np.float64, copy=False))
+    return Values(array, np.full(array.shape[1], resolution), origin)
+
+
+def _shift_integers(array: Array, mask: Any) -> tuple[Array, Floats | None]:
+    backend = backend_of(array)
+    xp = backend.xp
+    if int(xp.min(array)) >= -(2**53) and int(xp.max(array)) <= 2**53:
+        return array, None
+    # Without its last 11 bits an integer is a float, and so is the difference of two that are close.
+    tail = array & 2047
+    head = backend.floats(array - tail)
+    if mask is None:
+        head_sample = backend.to_host(head[:: max(array.shape[0] // 31, 1), :])
+        origin = np.sort(head_sample, axis=0)[len(head_sample) // 2]
+    else:
+        origin = head[mask.argmin(axis=0), np.arange(array.shape[1])]
+    origin = np.where(np.abs(origin) > 2.0**52, origin, 0.0)
+    return (head - backend.from_host(origin, head)) + backend.floats(tail), origin
+
+
+def join(parts: list[Values]) -> Values:
+    """Put columns side by side."""
+    if len(parts) == 1:
+        return parts[0]
+    first = parts[0].array
+    if isinstance(first, np.ndarray):
+        array = np.empty((len(first), sum(part.array.shape[1] for part in parts)), order="F")
+        np.concatenate([part.array for part in parts], axis=1, out=array)
+    else:
+        backend = backend_of(first)
+        array = backend.xp.concat([backend.floats(part.array) for part in parts], axis=1)
+    return Values(array, np.concatenate([part.resolution for part in parts]), joint_origin(parts))
+
+
+def joint_origin(parts: list[Values]) -> Floats | None:
+    if all(part.origin is None for part in parts):
+        return None
+    return np.concatenate([np.zeros(len(v.resolution)) if v.origin is None else v.origin for v in parts])

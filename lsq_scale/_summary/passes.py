@@ -1,0 +1,24 @@
+"""The passes that reduce a whole dataset to its factor."""
+
+from .._sources.dataset import Dataset
+from .factor import Factor
+from .gram import gram_factor, gram_of, merge_grams, screened_gram_of
+from .tsqr import qr_factor_of, screened_qr_factor_of
+
+MOST_COLUMNS = 20_000
+
+
+def check_width(p: int) -> None:
+    if p > MOST_COLUMNS:
+        raise ValueError(
+            f"X has {p:,} columns, and direct methods take at most {MOST_COLUMNS:,}, since they hold "
+            "a p × p matrix. Use gradient_descent, which does not."
+        )
+
+
+def reduce_to_factor(data: Dataset, method: str) -> Factor:
+    """Read the data once, by "gram" or "tsqr"."""
+    check_width(len(data.schema.names))
+    if method == "gram":
+        return gram_factor(data.reduce(screened_gram_of, merge_grams, "XᵀX", first_try=gram_of))
+    return data.reduce(screened_qr_factor_of, Factor.__add__, "QR", first_try=qr_factor_of)

@@ -1,0 +1,89 @@
+"""The backends over which the suite is parametrised, and the reference data."""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+@functools.cache
+def _why_no_gpu():
+    try:
+        import cupy
+    except ImportError:
+        return "CuPy is not installed"
+    return None if cupy.cuda.is_available() else "no GPU was found"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
+        if item.config.getoption("--require-gpu"):
+            pytest.fail(f"--require-gpu was given, but {reason}", pytrace=False)
+        pytest.skip(reason)
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Puts NumPy arrays on one backend, and gets results back."""
+
+    name: str
+
+    @property
+    def lazy(self):
+        return self.name.startswith("dask")
+
+    @property
+    def device(self):
+        return "cuda" if self.name.endswith("cupy") else "cpu"
+
+    def put(self, array, rows=None):
+        """``rows`` is Dask's chunking of the rows; by default there are three or four chunks."""
+        if array is None:
+            return None
+        array = np.asarray(array)
+        if self.name == "strict":
+            import array_api_strict as xp
+
+            if array.dtype == np.float16:
+                pytest.skip("the array API has no float16")
+            return xp.asarray(array, device=xp.Device("device1"))
+        if self.device == "cuda":
+            import cupy
+
+            array = cupy.asarray(array)
+        if self.lazy:
+            import dask.array as da
+
+            chunks = (rows or max(len(array) // 3, 1), *array.shape[1:])
+            return da.from_array(array, chunks=chunks, asarray=False, name=False)
+        return array
+
+    def get(self, array):
+        if hasattr(array, "compute"):
+            array = array.compute()
+        return array.get() if hasattr(array, "get") else np.from_dlpack(array, device="cpu")
+
+
+@pytest.fixture(
+    params=[
+        "numpy",
+        "strict",
+        "dask",
+        pytest.param("cupy", marks=pytest.mark.gpu),
+        pytest.param("dask-cupy", marks=pytest.mark.gpu),
+    ]
+)
+def backend(request):
+    """Every backend. "strict" is the portable one, on a device that refuses hidden transfers."""
+    return Arrays(request.param)
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("LSQ_SCALE_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("LSQ_SCALE_REFERENCE_DATA is not set")
+    return Path(folder)
