@@ -13,9 +13,11 @@ from .._inference.covariance import Covariance, classical
 from .._solvers.estimate import Estimate
 from .._sources.base import Schema
 from .._sources.dataset import Dataset
+from .._summary.basis import Basis
 from .._types import Array, Floats
 from . import prediction, printing
 from .arguments import check_number
+from .scores import CrossValidation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +41,12 @@ class Fit:
         Reads of the data.
     alpha : float or None
         The strength of the penalty.
+    l1_ratio : float or None
+        For the lasso: the share of the penalty that is on ‖b‖₁.
+    converged : bool or None
+        For an iterative method: whether it met its stopping rule.
+    cv : CrossValidation or None
+        For a cross-validated fit: the `candidates`, their coefficient `path`, and each fold's `mse`.
     """
 
     _estimate: Estimate
@@ -48,6 +56,11 @@ class Fit:
     device: str
     passes: int
     alpha: float | None = None
+    l1_ratio: float | None = None
+    converged: bool | None = None
+    cv: CrossValidation | None = None
+    _basis: Basis | None = None
+    """For a polynomial: `_schema` describes x, and `_estimate` the columns of ``_basis.expand(block)``."""
 
     @staticmethod
     def _of(estimate: Estimate, data: Dataset, **extras: Any) -> Fit:
@@ -67,6 +80,8 @@ class Fit:
 
     def _parameters(self) -> Floats:
         line = self._estimate.line
+        if self._basis is not None:
+            return self._basis.parameters(line)
         return np.vstack([line.intercept().hi, line.slopes])
 
     def _root(self) -> Floats:
@@ -77,6 +92,9 @@ class Fit:
             return np.full((k, rows, 1), np.nan)
         root = np.concatenate([covariance.root, np.zeros((len(covariance.root), rows, 1))], axis=2)
         root[:, 0] -= estimate.line.shift[: rows - 1] @ root[:, 1:]
+        if self._basis is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                root = self._basis.to_powers() @ root
         root[:, ~estimate.identified] = np.nan
         if not estimate.intercept:
             root[:, 0] = np.nan
@@ -113,7 +131,24 @@ class Fit:
     @property
     def names(self) -> list[str]:
         """The names of the coefficients: those of the columns or terms, or x0, x1, …"""
-        return list(self._schema.names)
+        names = self._schema.names
+        return list(names if self._basis is None else self._basis.names(names[0]))
+
+    @property
+    def degree(self) -> int | None:
+        """For a polynomial: its degree."""
+        return None if self._basis is None else self._basis.degree
+
+    @property
+    def polynomial(self) -> Any:
+        """For a polynomial: a `numpy.polynomial.Polynomial`, or a list with one for each target.
+
+        Its domain is near the range of x, so that it evaluates stably; ``convert()`` gives plain powers.
+        """
+        if self._basis is None:
+            return None
+        each = self._basis.polynomials(self._estimate.line)
+        return each[0] if self._schema.vector else each
 
     @property
     def stderr(self) -> Floats:

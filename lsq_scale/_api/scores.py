@@ -1,0 +1,30 @@
+"""What a cross-validation found."""
+
+from dataclasses import dataclass
+
+from .._types import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """The candidates of a cross-validated fit, and how each did.
+
+    With a two-dimensional y, `path` and `mse` have a last axis for the targets.
+
+    Attributes
+    ----------
+    candidates : array of shape (c,)
+        The alphas or the degrees; for `ols_cv`, the one alpha 0.
+    path : array of shape (c, p)
+        The coefficients of each candidate, fitted on all rows, in the units of X.
+    mse : array of shape (c, folds)
+        The weighted mean squared error of each candidate on each held-out fold.
+    """
+
+    candidates: Floats | Ints
+    path: Floats
+    mse: Floats
+
+    def __post_init__(self) -> None:
+        for array in (self.candidates, self.path, self.mse):
+            array.flags.writeable = False
