@@ -3,6 +3,7 @@
 from ._api.fit import Fit
 from ._api.ols import ols
 from ._api.ridge import ridge
+from ._api.storage.container import load
 from ._api.summary import Summary, summarize
 from ._errors import AccuracyWarning, ConvergenceWarning, RankWarning
 
@@ -14,6 +15,7 @@ __all__ = [
     "Fit",
     "RankWarning",
     "Summary",
+    "load",
     "ols",
     "ridge",
     "summarize",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -267,6 +268,12 @@ class Fit:
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Return the intercept and the coefficients with their inference, as a pandas frame."""
         return printing.frame(self, level)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit to a file for `lsq_scale.load`. If that fails, an existing file stays as it was."""
+        from .storage.container import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         return printing.text(self)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any, Unpack
 
 import numpy as np
@@ -86,6 +87,12 @@ class Summary:
 
     def __repr__(self) -> str:
         return f"<Summary of {self.n_rows:,} rows and {len(self.names):,} columns, by {self.method}>"
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the summary to a file for `lsq_scale.load`. If that fails, an existing file is kept."""
+        from .storage.container import save
+
+        save(self, path)
 
     def _fit(self, estimate: Estimate, **extras: Any) -> Fit:
         return Fit(
