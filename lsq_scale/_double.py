@@ -75,18 +75,19 @@ class Double:
         return Double(np.ldexp(self.hi, exponent), np.ldexp(self.lo, exponent))
 
     def sum(self) -> Double:
-        """Add up a host array along its first axis, in pairs."""
-        rest, total = self, Double.of(np.zeros(self.hi.shape[1:]))
-        while n := len(rest.hi):
-            if n % 2:
-                total = total + rest[-1]
-            rest = rest[: n // 2] + rest[n // 2 : n - n % 2]
-        return total
-
-    @staticmethod
-    def stack(parts: list[Double]) -> Double:
-        """Join host arrays along a new first axis."""
-        return Double(np.stack([part.hi for part in parts]), np.stack([part.lo for part in parts]))
+        """Add up a host array along its first axis."""
+        terms = np.concatenate([self.hi, self.lo])
+        # Rounded to a grid that leaves room for every carry, the terms add up exactly (Rump's extraction).
+        room = (len(terms) + 1).bit_length()
+        exponent = exponent_of(np.abs(self.hi).max(axis=0, initial=0.0))
+        terms, grid, sums = np.ldexp(terms, -exponent), 2.0**room, []
+        for _ in range(2 if room < 11 else 3):
+            top = (terms + grid) - grid
+            terms -= top
+            sums.append(top.sum(axis=0))
+            grid *= 2.0 ** (room - 52)
+        total = two_sum(sums[0], sums[1])
+        return two_sum(total.hi, total.lo + sum(sums[2:], terms.sum(axis=0))).ldexp(exponent)
 
 
 def exponent_of(values: Floats) -> Ints:
@@ -96,6 +97,12 @@ def exponent_of(values: Floats) -> Ints:
 
 def norms(matrix: Floats, axis: int) -> Floats:
     """Return Euclidean norms along an axis, also where the squares leave the range of float64."""
-    size = np.abs(matrix).max(axis=axis, keepdims=True, initial=0.0)
-    scaled = matrix / np.where(size > 0, size, 1.0)
-    return np.asarray(size.squeeze(axis) * np.sqrt((scaled * scaled).sum(axis=axis)))
+    if matrix.size <= 256:
+        return np.asarray(np.hypot.reduce(matrix, axis=axis, initial=0.0))
+    rows = np.moveaxis(matrix, axis, -1)
+    plain = np.sqrt(np.einsum("...i,...i->...", rows, rows))
+    if plain.min() > 1e-140 and plain.max() < np.inf:
+        return np.asarray(plain)
+    size = np.abs(rows).max(axis=-1)
+    rows = rows / np.where(size > 0, size, 1.0)[..., None]
+    return np.asarray(size * np.sqrt(np.einsum("...i,...i->...", rows, rows)))

@@ -77,4 +77,5 @@ class Accuracy:
         per_effect = np.r_[np.hypot(self.mean_root, np.linalg.norm(self.centre)), np.ones(scaled.p)][:, None]
         stderr = self.spread * residual / np.sqrt(max(scaled.factor.moments.n - scaled.p - 1, 1))
         effect = np.where(values > 8 * np.maximum(stderr, errors), residual / 16, self.size[scaled.p :])
-        return float(np.max(errors / np.maximum(np.maximum(values, per_effect * effect), 1e-300)))
+        reference = np.maximum(np.maximum(values, stderr), per_effect * effect)
+        return float((errors / np.maximum(reference, 1e-300)).max())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -37,13 +38,19 @@ class Attempt:
 
     system: System
     accuracy: Accuracy
-    solution: Solution
 
     @staticmethod
     def of(factor: Factor, intercept: bool, penalty: Penalty = no_penalty) -> "Attempt":
         system = System.of(factor, intercept, penalty(factor))
-        accuracy = Accuracy(system)
-        return Attempt(system, accuracy, unrefined(system, accuracy))
+        return Attempt(system, Accuracy(system))
+
+    @cached_property
+    def solution(self) -> Solution:
+        return unrefined(self.system, self.accuracy)
+
+    @cached_property
+    def rss_error(self) -> float:
+        return self.accuracy.of_rss(self.system.coef, self.system.rss)
 
     @property
     def usable(self) -> bool:
@@ -67,8 +74,7 @@ class Attempt:
     @property
     def final(self) -> bool:
         """Whether the solution and its rss have their digits without another read."""
-        first = self.solution
-        return self.sound and first.error <= GOAL and self.accuracy.of_rss(first.coef, first.rss) <= RSS_GOAL
+        return self.sound and self.solution.error <= GOAL and self.rss_error <= RSS_GOAL
 
 
 def check_method(method: str) -> None:
@@ -126,16 +132,20 @@ def finish(
     attempt: Attempt, names: tuple[str, ...], data: Dataset | None, refinement: bool | str
 ) -> Estimate:
     """Refine a usable attempt if there is need and there is data, and issue its warnings."""
-    system, accuracy, solution = attempt.system, attempt.accuracy, attempt.solution
-    scaled = system.scaled
-    rss_error = accuracy.of_rss(solution.coef, solution.rss)
-    if data is not None and refinement:
-        fully = refinement != "auto" or scaled.factor.moments.n * scaled.R.shape[1] <= SMALL
-        if fully or solution.error > GOAL or rss_error > RSS_GOAL:
-            solution, rss_error = refine(data, system, accuracy, fully), 0.0
+    system, scaled = attempt.system, attempt.system.scaled
+    fully = refinement != "auto" or scaled.factor.moments.n * scaled.R.shape[1] <= SMALL
+    if (
+        data is not None
+        and refinement
+        and (fully or attempt.solution.error > GOAL or attempt.rss_error > RSS_GOAL)
+    ):
+        solution = refine(data, system, attempt.accuracy, fully)
+        _warn_of_digits(attempt, solution.error, 0.0, refined=True)
+    else:
+        solution = attempt.solution
+        _warn_of_digits(attempt, solution.error, attempt.rss_error, refined=False)
     _warn_of_rank(system, names)
     _warn_of_narrow_types(system, names)
-    _warn_of_digits(attempt, solution.error, rss_error, refined=solution is not attempt.solution)
 
     rank = len(system.rank.independent)
     if system.penalty is not None:

@@ -30,34 +30,31 @@ def unrefined(system: System, accuracy: Accuracy) -> Solution:
 def refine(data: Dataset, system: System, accuracy: Accuracy, fully: bool) -> Solution:
     """Read the data until 11 digits are safe or, ``fully``, all of them; or until no step helps."""
     scaled, coef, rss = system.scaled, system.coef, system.rss
-    previous = np.inf
+
+    def done(errors: Floats, floor: Floats | float) -> bool:
+        if fully:
+            return bool((errors <= np.maximum(EPS / 16 * accuracy.values(coef), floor)).all())
+        return accuracy.relative(errors + floor, coef, rss) <= GOAL / 4
+
+    previous, slices = np.inf, 0 if fully else -1
     for _ in range(_MOST_STEPS):
-        enough = (
-            s for s in (0, 1) if accuracy.relative(accuracy.of_pass(coef, rss, s), coef, rss) < GOAL / 4
-        )
-        slices = 2 if fully else next(enough, 2)
+        # The cheapest pass that is precise enough, and a dearer one each time that was not the end.
+        slices = next((s for s in range(slices + 1, 2) if done(accuracy.of_pass(coef, rss, s), 0.0)), 2)
         found = residual_pass(data, scaled.exponent, scaled.mean.hi, coef, slices)
         step, moved, gain = _correction(system, coef, found.products)
         coef, rss = coef + step, np.maximum(found.rss - gain, 0.0)
 
         floor = accuracy.of_pass(coef, rss, slices)
         left = accuracy.spread * moved * min(accuracy.contraction, 1.0)
-        error = accuracy.relative(left + floor, coef, rss)
         # rss is a difference, which has its own digits only once the step is small beside the residual.
-        rss_settled = np.all(
-            gain * accuracy.contraction <= (EPS if fully else GOAL) * np.maximum(rss, UNIT[slices] ** 2)
-        )
-        if fully:
-            settled = bool(np.all(left <= np.maximum(EPS / 16 * accuracy.values(coef), floor)))
-        else:
-            settled = error <= GOAL / 4
-        if settled and (rss_settled or not slices):
+        rss_error = gain * accuracy.contraction / np.maximum(rss, UNIT[slices] ** 2)
+        if done(left, floor) and (not slices or rss_error.max() <= (EPS if fully else GOAL)):
             break
         if moved.max() > previous / 2:
-            error = max(error, accuracy.relative(np.abs(step.hi), coef, rss))
+            left = np.maximum(left, np.abs(step.hi))
             break
-        previous = moved.max()
-    return Solution(coef, rss, error)
+        previous = moved.max() if slices == 2 else np.inf
+    return Solution(coef, rss, accuracy.relative(left + floor, coef, rss))
 
 
 def _correction(system: System, coef: Double, products: Double) -> tuple[Double, Floats, Floats]:
