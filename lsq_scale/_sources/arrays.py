@@ -142,14 +142,22 @@ def _moved(array: Array, backend: Backend, like: Array) -> Array:
 
 def _check_rows(what: str, given: Any, rows: int, X: Any, expected: int) -> None:
     if rows != expected:
-        raise ValueError(f"X has {expected:,} rows, but {what} has {rows:,}. They must match row for row.")
+        raise row_mismatch(what, rows, expected)
     if all(is_instance(data, "pandas", "DataFrame", "Series") for data in (X, given)):
         ours, theirs = X.index, given.index
         if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
-            raise ValueError(
-                f"X and {what} have the same index in a different order, so it is unclear which rows belong "
-                "together. Sort both by the index, or pass .to_numpy() to match them by position."
-            )
+            raise index_mismatch(what)
+
+
+def row_mismatch(what: str, rows: int, expected: int) -> ValueError:
+    return ValueError(f"X has {expected:,} rows, but {what} has {rows:,}. They must match row for row.")
+
+
+def index_mismatch(what: str) -> ValueError:
+    return ValueError(
+        f"X and {what} have the same index in a different order, so it is unclear which rows belong "
+        "together. Sort both by the index, or pass .values to match them by position."
+    )
 
 
 def _schema(X: Operand, y: Operand | None) -> Schema:

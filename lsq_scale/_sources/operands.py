@@ -57,7 +57,7 @@ def operand(what: str, data: Any) -> Operand:
         ):
             return operand(what, native(data))
         raise TypeError(f"{what} must be an array, a list or a data frame, not {type(data).__name__}.")
-    _check_shape(what, tuple(data.shape))
+    check_shape(what, tuple(data.shape))
     if is_instance(data, "torch", "Tensor") or is_instance(data, "jax", "Array"):
         return _tensor(what, data)
     return _array(what, data)
@@ -96,7 +96,7 @@ def native(data: Any) -> Array:
     return np.asanyarray(data)
 
 
-def _check_shape(what: str, shape: tuple[int, ...]) -> None:
+def check_shape(what: str, shape: tuple[int, ...]) -> None:
     if len(shape) not in (1, 2):
         raise ValueError(f"{what} must have one or two dimensions, but its shape is {shape}.")
 
@@ -135,7 +135,7 @@ def _tensor(what: str, data: Any) -> Operand:
 
 def _nested(what: str, data: Any) -> Operand:
     shape = (len(data), *(np.shape(data[0]) if len(data) else ()))
-    _check_shape(what, shape)
+    check_shape(what, shape)
 
     def read(start: int, stop: int) -> Values:
         rows = data[start:stop]
@@ -217,7 +217,7 @@ def arrow_values(what: str, column: Any) -> Values:
 def _sparse(what: str, matrix: Any) -> Operand:
     from scipy import sparse
 
-    _check_shape(what, matrix.shape)
+    check_shape(what, matrix.shape)
     check_type(what, matrix)
     shape = matrix.shape
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix

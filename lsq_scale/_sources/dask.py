@@ -1,0 +1,262 @@
+"""The source for Dask arrays and frames: a tree reduction that reads each chunk once, where it lies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from operator import add
+from typing import Any, Generic, TypeVar
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task
+
+from .._backends import Block, backend_of, is_instance
+from .._errors import listing
+from .._types import Array
+from . import dask_chunks as chunks
+from .arrays import ArraySource, index_mismatch, row_mismatch
+from .base import Run, Schema, Source, merge_all
+from .dask_run import active_client, call, on_top, reduce_graph, unique_name
+from .operands import operand, side_by_side
+
+T = TypeVar("T")
+
+_ARGUMENTS = ("X", "y", "weights", "the labels")
+
+
+class DaskSource(Source):
+    """X with its y, weights and labels, of which at least one is in Dask. Rows are matched by position.
+
+    Bands of unknown length are paired off on trust, and each task reports the lengths that it found.
+    Where they differ, that pass has served to count the rows, and the next one cuts them to match.
+    """
+
+    def __init__(self, X: Any, y: Any = None, weights: Any = None, labels: Any = None) -> None:
+        given = zip(_ARGUMENTS, (X, y, weights, labels), strict=True)
+        self._graph, arguments = chunks.chunked({what: data for what, data in given if data is not None})
+        empties = {each.what: each.empty for each in arguments}
+        self.schema = ArraySource(*map(empties.get, _ARGUMENTS)).schema
+        self._like = getattr(X, "_meta", None)
+        self._counted = False
+        self._adopt(arguments)
+
+    def _adopt(self, arguments: list[chunks.Chunked]) -> None:
+        self._arguments = arguments
+        totals = {each.what: sum(each.lengths) for each in arguments if each.lengths is not None}
+        self.n_rows = totals.get("X", next(iter(totals.values()), None))
+        for what, total in totals.items():
+            if "X" in totals and total != totals["X"]:
+                raise row_mismatch(what, total, totals["X"])
+
+    def count_rows(self, run: Run) -> int:
+        if self.n_rows is None:
+            self._count(run)
+        return self.n_rows or 0
+
+    def _count(self, run: Run) -> None:
+        """Find the lengths that are unknown, in one read of the arguments concerned."""
+        unknown = [each for each in self._arguments if each.lengths is None]
+        if not unknown:
+            return
+        # In order of position, so that bands with a common parent are counted while it is in memory.
+        calls = sorted(
+            (
+                (i / len(each.bands), each.what, band)
+                for each in unknown
+                for i, band in enumerate(chunks.whole_bands(each))
+            ),
+            key=lambda item: item[0],
+        )
+        found = reduce_graph(self._graph, _named_length, [item[1:] for item in calls], add, run) or ()
+        self.scans += 1
+        self._adopt(
+            [
+                replace(each, lengths=tuple(n for what, n in found if what == each.what))
+                if each.lengths is None
+                else each
+                for each in self._arguments
+            ]
+        )
+
+    def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
+        if run.offsets or not chunks.can_pair(self._arguments):
+            self._count(run)
+        plan = chunks.plan(self._arguments)
+        leaf = partial(_reduce_band, self._reader(run), work, merge)
+        graph = on_top(self._graph, HighLevelGraph.from_collections(unique_name("lsq-rows"), plan.tasks))
+        outcome = reduce_graph(graph, leaf, self._calls(plan), partial(_Outcome.merge, merge), run)
+        assert outcome is not None  # a Dask collection has at least one chunk
+        if plan.paired and not self._believes(outcome, run.offsets):
+            self.scans += 1
+            return self.reduce(work, merge, run)
+        for each, differs, balance in zip(self._arguments, *outcome.indexes, strict=True):
+            if differs and balance == 0:
+                raise index_mismatch(each.what)
+        return outcome.value
+
+    def _believes(self, outcome: _Outcome[T], offsets: bool) -> bool:
+        """Record the real lengths of paired bands, and tell whether the pass that found them stands."""
+        before, after = self._arguments, chunks.with_lengths(self._arguments, outcome.lengths)
+        for old, new in zip(before, after, strict=True):
+            if self._counted and old.lengths != new.lengths:
+                pairs = zip(new.lengths or (), old.lengths or (), strict=True)
+                raise chunks.changed_length(old.what, *next(pair for pair in pairs if pair[0] != pair[1]))
+        self._counted = True
+        self._adopt(after)
+        return chunks.can_pair(after) and (not offsets or before[0].lengths == after[0].lengths)
+
+    def map(self, work: Callable[[Block], Array], width: int, run: Run) -> Array:
+        if run.offsets or not chunks.can_pair(self._arguments):
+            self._count(run)
+        plan, name = chunks.plan(self._arguments), unique_name("lsq-map")
+        # The result may be computed on any scheduler, so each task keeps to one thread.
+        leaf = partial(_map_band, self._reader(replace(run, threads=1)), work, width)
+        tasks = {
+            (name, i, 0): Task((name, i, 0), call, True, leaf, *each)
+            for i, each in enumerate(self._calls(plan))
+        }
+        graph = on_top(self._graph, HighLevelGraph.from_collections(name, {**plan.tasks, **tasks}))
+        like = self._like if is_instance(self._like, "cupy", "ndarray") else np.empty(0)
+        rows = plan.lengths or (np.nan,) * len(tasks)
+        return da.Array(graph, name, (rows, (width,)), meta=np.empty_like(like, np.float64, shape=(0, 0)))
+
+    def _calls(self, plan: chunks.Plan) -> list[tuple[int, Any]]:
+        offsets = accumulate(plan.lengths or [0] * len(plan.pieces), initial=0)
+        return list(zip(offsets, plan.pieces, strict=False))
+
+    def _reader(self, run: Run) -> _Reader:
+        # Threads that Dask has no chunk for work within the chunks. A worker's threads are its own affair.
+        bands = next(len(each.bands) for each in self._arguments if each.bands)
+        threads = 1 if active_client() else max(run.threads // bands, 1)
+        whats = tuple(each.what for each in self._arguments)
+        return _Reader(whats, self.schema, Run(threads, run.offsets, run.block_values))
+
+
+def _named_length(what: str, band: list[Any]) -> tuple[tuple[str, int]]:
+    return ((what, chunks.band_length(what, band)),)
+
+
+Pieces = Sequence[Sequence[list[Any]]]
+"""The rows of one task: by argument, then from top to bottom, then from left to right."""
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Turns the real chunks of a task into sources, without copying them."""
+
+    whats: tuple[str, ...]
+    schema: Schema
+    run: Run
+
+    def bounds(self, pieces: Pieces) -> list[list[int]]:
+        return [
+            [0, *accumulate(chunks.band_length(what, band) for band in bands)]
+            for what, bands in zip(self.whats, pieces, strict=True)
+        ]
+
+    def segments(self, pieces: Pieces) -> Iterator[tuple[int, list[list[Any]]]]:
+        """Yield the start and the chunks of each run of rows in which no argument passes to another band."""
+        bounds, at = self.bounds(pieces), [0] * len(pieces)
+        pieces = [[list(map(chunks.readable, band)) for band in bands] for bands in pieces]
+        for start, stop in pairwise(sorted(set().union(*bounds))):
+            rows = []
+            for i, (bands, edges) in enumerate(zip(pieces, bounds, strict=True)):
+                while edges[at[i] + 1] <= start:
+                    at[i] += 1
+                top = edges[at[i]]
+                rows.append([chunks.cut(chunk, start - top, stop - top) for chunk in bands[at[i]]])
+            yield start, rows
+
+    def source(self, rows: list[list[Any]]) -> ArraySource:
+        given = {what: _joined(what, band) for what, band in zip(self.whats, rows, strict=True)}
+        source = ArraySource(*map(given.get, _ARGUMENTS))
+        found, declared = source.schema, self.schema
+        for what, real, expected, named in (
+            ("X", found.names, declared.names, found.named and declared.named),
+            ("y", found.targets, declared.targets, is_instance(given.get("y"), "pandas", "DataFrame")),
+        ):
+            if len(real) != len(expected) or (named and real != expected):
+                raise ValueError(
+                    f"A chunk of {what} has the columns {listing(real)}, but {what} declares {listing(expected)}. "
+                    "Correct the chunks or the meta that were given to Dask."
+                )
+        return source
+
+
+def _joined(what: str, band: list[Any]) -> Any:
+    if len(band) == 1:
+        return band[0]
+    if any(is_instance(chunk, "scipy.sparse", "sparray", "spmatrix") for chunk in band):
+        from scipy import sparse
+
+        return sparse.hstack([sparse.csr_array(chunk) for chunk in band], format="csr")
+    return side_by_side([operand(what, chunk) for chunk in band])
+
+
+@dataclass(frozen=True)
+class _Outcome(Generic[T]):
+    """The result of some tasks, and the evidence that their rows were matched rightly."""
+
+    value: T | None
+    lengths: tuple[tuple[int, ...], ...]
+    """The rows that were found, by task and then by argument."""
+    indexes: Any
+    """By argument: in how many places its pandas index is not that of X, and the difference of their
+    sums of hashes. If the first is not zero and the second is, it has the labels of X in another order."""
+
+    @staticmethod
+    def merge(merge: Callable[[T, T], T], a: _Outcome[T], b: _Outcome[T]) -> _Outcome[T]:
+        return _Outcome(merge_all((a.value, b.value), merge), a.lengths + b.lengths, a.indexes + b.indexes)
+
+
+def _reduce_band(
+    reader: _Reader,
+    work: Callable[[Block], T | None],
+    merge: Callable[[T, T], T],
+    offset: int,
+    pieces: Pieces,
+) -> _Outcome[T]:
+    lengths = tuple(edges[-1] for edges in reader.bounds(pieces))
+    indexes = np.zeros((2, len(pieces)), dtype=np.uint64)
+
+    def results() -> Iterator[T | None]:
+        for start, rows in reader.segments(pieces):
+            indexes[...] += _compare_indexes([band[0] for band in rows])
+            yield reader.source(rows).reduce(partial(_at, offset + start, work), merge, reader.run)
+
+    return _Outcome(merge_all(results(), merge) if len(set(lengths)) == 1 else None, (lengths,), indexes)
+
+
+def _compare_indexes(rows: list[Any]) -> Any:
+    found = np.zeros((2, len(rows)), dtype=np.uint64)
+    for i, other in enumerate(rows[1:], 1):
+        frames = all(is_instance(each, "pandas", "DataFrame", "Series") for each in (rows[0], other))
+        if frames and not rows[0].index.equals(other.index):
+            from pandas.util import hash_pandas_object
+
+            ours, theirs = (hash_pandas_object(each.index).to_numpy() for each in (rows[0], other))
+            found[:, i] = 1, (ours - theirs).sum()
+    return found
+
+
+def _map_band(
+    reader: _Reader, work: Callable[[Block], Array], width: int, offset: int, pieces: Pieces
+) -> Array:
+    parts = [
+        reader.source(rows).map(partial(_at, offset + start, work), width, reader.run)
+        for start, rows in reader.segments(pieces)
+    ]
+    if not parts:
+        like = pieces[0][0][0]
+        return np.empty_like(
+            like if is_instance(like, "cupy", "ndarray") else 0, np.float64, shape=(0, width)
+        )
+    return parts[0] if len(parts) == 1 else backend_of(parts[0]).xp.concat(parts)
+
+
+def _at(offset: int, work: Callable[[Block], T], block: Block) -> T:
+    return work(replace(block, offset=block.offset + offset))

@@ -1,0 +1,181 @@
+"""Ordered tree reductions on Dask's current scheduler, with progress and a prompt stop.
+
+Importing this module does not import Dask.
+"""
+
+from __future__ import annotations
+
+import sys
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+from .._backends import is_instance
+from .base import Run, merge_all
+from .threads import serial_blas
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+_FAN_IN = 4  # results that wait for one merge; each may be a p × p matrix
+_MARKS = 100  # leaves whose completion is reported
+
+
+def active_client() -> Any:
+    """Return the `distributed.Client` that Dask would compute on, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    client = getattr(_scheduler(), "__self__", None)
+    return client if is_instance(client, "distributed", "Client") else None
+
+
+def reduce_parts(
+    work: Callable[[S], T | None], parts: Sequence[S], merge: Callable[[T, T], T], run: Run
+) -> T | None:
+    """Apply ``work`` to each part in a task of its own, and merge the results as `Source.reduce` does.
+
+    The functions and the parts are pickled, so a part should name its data and not hold it.
+    """
+    return reduce_graph({}, work, [(part,) for part in parts], merge, run)
+
+
+def reduce_partitions(
+    work: Callable[[int, Any], T | None], frame: Any, merge: Callable[[T, T], T], run: Run
+) -> T | None:
+    """Like `reduce_parts`, with ``work(index, partition)`` for each partition of a Dask frame.
+
+    Dask may join small partitions, but does so in the same way each time for the same frame.
+    """
+    from dask.task_spec import TaskRef
+
+    graph, (keys,) = frame_graph([frame])
+    return reduce_graph(graph, work, [(i, TaskRef(key)) for i, key in enumerate(keys)], merge, run)
+
+
+def frame_graph(frames: Sequence[Any]) -> tuple[dict[Any, Any], list[list[Any]]]:
+    """Return one graph for some Dask frames, and the keys of the partitions of each.
+
+    Optimised one by one, columns of one table would be read separately, and cut into different partitions.
+    """
+    from dask.base import collections_to_expr
+
+    plan: Any = collections_to_expr(frames).optimize()
+    return plan.__dask_graph__(), plan.__dask_keys__()
+
+
+def unique_name(stem: str) -> str:
+    """Name a layer of tasks. A token of its contents would cost a read of any array in it."""
+    return f"{stem}-{uuid.uuid4().hex}"
+
+
+def reduce_graph(
+    inputs: Mapping[Any, Any],
+    work: Callable[..., T | None],
+    arguments: Sequence[Sequence[Any]],
+    merge: Callable[[T, T], T],
+    run: Run,
+) -> T | None:
+    """Merge ``work(*each)`` for each of ``arguments``, which may refer to the tasks in ``inputs``.
+
+    The tree depends on the number of leaves alone, so every scheduler gives the same bits.
+    """
+    import dask.array
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.task_spec import Task, TaskRef
+
+    if not arguments:
+        return None
+    client = active_client()
+    # With one local thread the caller has settled BLAS, and may want its threads for large matrices.
+    serial = client is not None or run.threads > 1
+    tasks: dict[Any, Task] = {}
+
+    def add(stem: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
+        name = unique_name(stem)
+        keys = [(name, i) for i in range(len(calls))]
+        tasks.update((key, Task(key, function, *call)) for key, call in zip(keys, calls, strict=True))
+        return keys
+
+    level = add("lsq-block", call, [(serial, work, *each) for each in arguments])
+    marks = add("lsq-progress", _mark, [(TaskRef(key),) for key in level[:: -(-len(level) // _MARKS)]])
+    while len(level) > 1:
+        groups = [map(TaskRef, level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        level = add("lsq-merge", call, [(serial, _merged, merge, *group) for group in groups])
+    layer = HighLevelGraph.from_collections(level[0][0], tasks)
+    outputs = [*marks, level[0]]
+    graph = dask.array.optimize(on_top(inputs, layer), outputs)
+    result: T | None = _locally(graph, outputs, run) if client is None else _on(client, graph, outputs, run)
+    return result
+
+
+def on_top(inputs: Mapping[Any, Any], ours: Any) -> Any:
+    """Return a high-level graph in which our layers depend on those of ``inputs``."""
+    from dask.highlevelgraph import HighLevelGraph
+
+    below: Any = inputs
+    if not isinstance(inputs, HighLevelGraph):
+        below = HighLevelGraph.from_collections(unique_name("lsq-input"), inputs)
+    needs = {name: set(below.layers) for name in ours.layers}
+    return HighLevelGraph({**below.layers, **ours.layers}, {**below.dependencies, **needs})
+
+
+def call(serial: bool, function: Callable[..., T], *arguments: Any) -> T:
+    """Run a task. Dask does not limit BLAS, whose threads would compete with its own and change the bits."""
+    with serial_blas() if serial else nullcontext():
+        return function(*arguments)
+
+
+def _merged(merge: Callable[[T, T], T], *values: T | None) -> T | None:
+    return merge_all(values, merge)
+
+
+def _mark(_: object) -> None:
+    """Stand for a finished leaf. Waiting on the leaf itself would keep its result in memory."""
+
+
+def _scheduler() -> Any:
+    """Return the scheduler that the user has chosen, or None."""
+    import dask
+    from dask.base import get_scheduler
+
+    # Asking Dask would import distributed, which takes longer than many fits.
+    return get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
+
+
+def _locally(graph: Any, outputs: list[Any], run: Run) -> Any:
+    from dask import threaded
+    from dask.callbacks import Callback
+
+    waiting = set(outputs)
+
+    def finished(key: Any, *_: Any) -> None:
+        if key in waiting:
+            waiting.remove(key)
+            run.report(len(outputs) - len(waiting), len(outputs))
+
+    get = _scheduler() or threaded.get
+    # The number of workers is the third argument of a scheduler that wraps the user's own executor.
+    size = {} if hasattr(get, "args") else {"num_workers": run.threads}
+    return get(graph, outputs, callbacks=[*Callback.active, (None, None, None, finished, None)], **size)[-1]
+
+
+def _on(client: Any, graph: Any, outputs: list[Any], run: Run) -> Any:
+    from distributed import as_completed, get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        pass
+    else:  # A task that waits must give up its thread, as the blocking call does.
+        return client.get(graph, outputs[-1])
+    futures = client.get(graph, outputs, sync=False)
+    try:
+        for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
+            if future.status in ("error", "cancelled"):
+                future.result()
+            run.report(done, len(futures))
+        return futures[-1].result()
+    finally:
+        # A traceback can keep the futures alive for long, and with them the work.
+        client.cancel(futures)
