@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,13 +11,14 @@ import numpy as np
 import scipy
 
 from .._double import norms
-from .._inference.covariance import Covariance, classical
+from .._inference.covariance import NEGLIGIBLE, Covariance, classical
+from .._inference.results import Diagnostics, HypothesisTest
 from .._solvers.estimate import Estimate
 from .._sources.base import Schema
 from .._sources.dataset import Dataset
 from .._summary.basis import Basis
-from .._types import Array, Floats
-from . import prediction, printing
+from .._types import Array, Bools, Floats
+from . import hypotheses, prediction, printing
 from .arguments import check_number
 from .scores import CrossValidation
 
@@ -48,6 +50,8 @@ class Fit:
         For an iterative method: whether it met its stopping rule.
     cv : CrossValidation or None
         For a cross-validated fit: the `candidates`, their coefficient `path`, and each fold's `mse`.
+    diagnostics : Diagnostics or None
+        With ``diagnostics=True``: the checks of the model's assumptions.
     """
 
     _estimate: Estimate
@@ -60,6 +64,7 @@ class Fit:
     l1_ratio: float | None = None
     converged: bool | None = None
     cv: CrossValidation | None = None
+    diagnostics: Diagnostics | None = None
     _basis: Basis | None = None
     """For a polynomial: `_schema` describes x, and `_estimate` the columns of ``_basis.expand(block)``."""
 
@@ -85,6 +90,24 @@ class Fit:
             return self._basis.parameters(line)
         return np.vstack([line.intercept().hi, line.slopes])
 
+    def _to_parameters(self, root: Floats) -> Floats:
+        """Convert the rows of one or more matrices from the coefficients of the line to the parameters."""
+        line, root = self._estimate.line, root.copy()
+        root[..., 0, :] -= line.shift[: line.p] @ root[..., 1:, :]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return root if self._basis is None else self._basis.to_powers() @ root
+
+    def _known(self) -> Bools:
+        """Tell which parameters have a standard error."""
+        estimate, covariance = self._estimate, self._covariance
+        if covariance is None or estimate.identified is None or estimate.root is None:
+            return np.zeros(1 + estimate.line.p, dtype=bool)
+        known = estimate.identified & np.r_[estimate.intercept, np.ones(estimate.line.p, dtype=bool)]
+        if covariance.blind is not None:
+            blind, whole = (norms(self._to_parameters(m), 1) for m in (covariance.blind, estimate.root))
+            known &= blind <= NEGLIGIBLE * whole
+        return np.asarray(known)
+
     def _root(self) -> Floats:
         """Return L, of shape (k, 1 + p, q), with LLᵀ the covariance of the parameters."""
         estimate, covariance = self._estimate, self._covariance
@@ -92,13 +115,8 @@ class Fit:
         if covariance is None or estimate.identified is None:
             return np.full((k, rows, 1), np.nan)
         root = np.concatenate([covariance.root, np.zeros((len(covariance.root), rows, 1))], axis=2)
-        root[:, 0] -= estimate.line.shift[: rows - 1] @ root[:, 1:]
-        if self._basis is not None:
-            with np.errstate(over="ignore", invalid="ignore"):
-                root = self._basis.to_powers() @ root
-        root[:, ~estimate.identified] = np.nan
-        if not estimate.intercept:
-            root[:, 0] = np.nan
+        root = self._to_parameters(root)
+        root[:, ~self._known()] = np.nan
         return np.asarray(root * covariance.scale[:, None, None])
 
     def _stderr(self) -> Floats:
@@ -188,6 +206,51 @@ class Fit:
         reach = self._critical(level) * self._stderr()[1:]
         coef = self._parameters()[1:]
         return np.asarray(self._shaped(np.stack([coef - reach, coef + reach], axis=1)))
+
+    @property
+    def cov_type(self) -> str | None:
+        """The covariance behind the inference: "classical", "HC0" to "HC3", "cluster" or "cluster-HC0"."""
+        return None if self._covariance is None else self._covariance.kind
+
+    @property
+    def n_clusters(self) -> int | None:
+        """With ``cluster``: the number of labels among the observations."""
+        return None if self._covariance is None else self._covariance.n_clusters
+
+    @property
+    def fvalue(self) -> Any:
+        """The F statistic of the hypothesis that all of `coef` is zero, under the fit's covariance.
+
+        It is NaN where that covariance is singular, as with no more clusters than coefficients.
+        """
+        return self._shaped(hypotheses.model_test(self)[0])
+
+    @property
+    def f_pvalue(self) -> Any:
+        """The p-value of `fvalue`."""
+        return self._shaped(hypotheses.model_test(self)[1])
+
+    def wald_test(self, terms: str | Iterable[str]) -> HypothesisTest:
+        """Test that some coefficients are all zero: an F test under the fit's covariance, with no read.
+
+        Parameters
+        ----------
+        terms : str or list of str
+            Names of coefficients, "Intercept", or terms of the formula, such as "C(carrier)".
+
+        Returns
+        -------
+        HypothesisTest
+            Its `statistic` is NaN if the covariance of these coefficients is singular.
+
+        Examples
+        --------
+        >>> import lsq_scale as lsq
+        >>> test = lsq.ols([1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0]).wald_test("x0")
+        >>> round(test.statistic, 3), round(test.pvalue, 3)
+        (5.333, 0.104)
+        """
+        return hypotheses.wald_test(self, terms)
 
     @property
     def n_rows(self) -> int:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Unpack
 from .._solvers.direct import solve_data
 from .arguments import Method, Options, fitting
 from .fit import Fit
-from .inputs import open_data
+from .inference import Cov, Inference
 
 
 @fitting
@@ -16,12 +16,16 @@ def ols(
     *,
     method: Method = "auto",
     refine: bool | Literal["auto"] = "auto",
+    cov: Cov = "classical",
+    cluster: Any = None,
+    diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
     """Fit ordinary or weighted least squares: minimise Σw·(y - intercept - x·b)².
 
     A well-conditioned problem takes one read of the data and memory for a few p × p matrices. Further
-    reads are made only where fewer than 11 digits would be right without them.
+    reads are made only where fewer than 11 digits would be right without them. Robust or clustered errors and
+    diagnostics share one more read; clusters take memory for p numbers each.
 
     Parameters
     ----------
@@ -34,6 +38,16 @@ def ols(
     refine : bool or "auto", default "auto"
         Correct the solution with residuals in double-double arithmetic. True goes on to the last digit.
         "auto" does so on small data, and otherwise refines only as far as 11 digits need.
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3"}, default "classical"
+        The covariance behind all standard errors, tests and intervals. The HC kinds allow each row its own
+        error variance: "HC1" suits large data, and "HC3" few rows or rows of high leverage.
+    cluster : array or str, optional
+        A label of any type for each row; with a formula, a column name. Errors may then be correlated within
+        a cluster. For G clusters the covariance is corrected by G/(G - 1)·(n - 1)/`df_resid`, unless ``cov``
+        is "HC0", and t and F have G - 1 degrees of freedom. A missing label makes its row a missing one.
+    diagnostics : bool, default False
+        Check for collinearity, curvature, unequal variance, autocorrelation and non-normal errors. The
+        findings are printed with the fit, and the figures are in its ``diagnostics``.
 
     Returns
     -------
@@ -46,7 +60,10 @@ def ols(
     >>> fit = lsq.ols([50, 60, 70, 80, 90, 100], [150, 180, 210, 240, 265, 290])
     >>> print(fit.coef[0] == 197 / 70, fit.intercept == 80 / 7)
     True True
+    >>> lsq.ols([1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0], cov="HC1").stderr.round(4)
+    array([0.2633])
     """
-    data = open_data(X, y, options)
+    inference = Inference.of(cov, cluster, diagnostics)
+    data = inference.open(X, y, options)
     with data.working():
-        return Fit._of(solve_data(data, method, refine), data)
+        return inference.add_to(Fit._of(solve_data(data, method, refine), data), data)

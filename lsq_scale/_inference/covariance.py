@@ -7,6 +7,9 @@ import numpy as np
 from .._solvers.estimate import Estimate
 from .._types import Floats
 
+NEGLIGIBLE = 1e-6
+"""A share of a standard error that counts as none at all."""
+
 
 @dataclass(frozen=True)
 class Covariance:
@@ -14,16 +17,26 @@ class Covariance:
 
     kind: str
     root: Floats
-    """Shape (k, 1 + p, q); or (1, 1 + p, q), where the targets share it."""
+    """Shape (k, 1 + p, q); or (1, 1 + p, q), where the targets share it. It is `Estimate.root` times a
+    matrix that is close to orthogonal if the classical assumptions hold."""
     scale: Floats
     df: float
     """The degrees of freedom of t and F."""
+    n_clusters: int | None = None
+    blind: Floats | None = None
+    """Shape (1 + p, m): the directions of `Estimate.root` that rest on one row of leverage 1. Its residual
+    is zero whatever its error, so under HC2 and HC3 what moves with them has an unknown variance."""
+
+
+def noise_scale(estimate: Estimate) -> Floats:
+    """Return s = √(rss / (n - rank)), or NaN without degrees of freedom."""
+    df = estimate.moments.n - estimate.model_df
+    return estimate.residual_norm / np.sqrt(df) if df > 0 else np.full_like(estimate.residual_norm, np.nan)
 
 
 def classical(estimate: Estimate) -> Covariance | None:
-    """Return s²·(XᵀWX)⁻¹ with s² = rss / (n - rank); None for an estimate to which that does not apply."""
+    """Return s²·(XᵀWX)⁻¹; None for an estimate to which that does not apply."""
     if estimate.root is None:
         return None
     df = estimate.moments.n - estimate.model_df
-    scale = estimate.residual_norm / np.sqrt(df) if df > 0 else np.full_like(estimate.residual_norm, np.nan)
-    return Covariance("classical", estimate.root[None], scale, df)
+    return Covariance("classical", estimate.root[None], noise_scale(estimate), df)

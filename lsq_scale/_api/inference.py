@@ -1,0 +1,72 @@
+"""The ``cov``, ``cluster`` and ``diagnostics`` arguments, which every unpenalised fit shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from .._inference.examine import examine
+from .._inference.sandwich import KINDS
+from .._sources.dataset import Dataset
+from .arguments import Options, check_flag
+from .fit import Fit
+from .inputs import open_data
+
+Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What to add to a fit. Check the arguments with `of`, `open` the data, solve, then `add_to` the fit."""
+
+    kind: str
+    cluster: Any
+    diagnostics: bool
+
+    @staticmethod
+    def of(cov: str, cluster: Any, diagnostics: bool) -> Inference:
+        if not isinstance(cov, str) or cov not in ("classical", *KINDS):
+            raise ValueError(
+                f'cov must be "classical", "HC0", "HC1", "HC2" or "HC3", not {cov!r}. '
+                "For clustered standard errors, pass the labels as cluster=."
+            )
+        if cluster is not None:
+            if cov in ("HC2", "HC3"):
+                raise ValueError(
+                    f'cov="{cov}" does not go with cluster. Leave cov out for the usual small-sample '
+                    'correction, or pass cov="HC0" for none.'
+                )
+            if not isinstance(cluster, str) and not hasattr(cluster, "__getitem__"):
+                raise TypeError(f"cluster must be a label for each row, or a column name, not {cluster!r}.")
+            cov = "cluster-HC0" if cov == "HC0" else "cluster"
+        return Inference(cov, cluster, check_flag("diagnostics", diagnostics))
+
+    @property
+    def _purpose(self) -> str | None:
+        """The argument that asks for a further read, if one does."""
+        if self.kind != "classical":
+            return f'cov="{self.kind}"' if self.cluster is None else "cluster"
+        return "diagnostics=True" if self.diagnostics else None
+
+    def open(self, X: Any, y: Any, options: Options) -> Dataset:
+        """Open the data, with the clusters as its labels. An iterator is refused with its blocks intact."""
+        if self._purpose and isinstance(X, Iterator):
+            raise ValueError(
+                f"{self._purpose} needs the residuals, from a second read of the data, which an iterator "
+                "cannot give. Pass arrays, a memory map, a Dask collection or files instead."
+            )
+        data = open_data(X, y, options, self.cluster)
+        if self._purpose:
+            data.require_rereadable(self._purpose)
+        return data
+
+    def add_to(self, fit: Fit, data: Dataset) -> Fit:
+        """Make the further pass, if any. ``data`` gives the columns of the estimate: a polynomial's basis."""
+        if self._purpose is None:
+            return fit
+        to_powers = None if fit._basis is None else fit._basis.to_powers()
+        before = data.passes
+        covariance, diagnostics = examine(data, fit._estimate, self.kind, self.diagnostics, to_powers)
+        passes = fit.passes + data.passes - before
+        return replace(fit, _covariance=covariance, diagnostics=diagnostics, passes=passes)

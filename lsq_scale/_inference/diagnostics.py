@@ -1,0 +1,170 @@
+"""Checks of the assumptions, from sums that one pass collects.
+
+Breusch-Pagan and RESET are regressions of one computed column on X and others. So those columns take the
+place of y, and the factor of the whole gives both regressions, and the column norms that VIF needs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from .._backends import Block, backend_of
+from .._double import norms
+from .._solvers.estimate import Estimate
+from .._types import EPS, Array, Floats
+from .frame import Frame
+from .products import Products
+from .results import Diagnostics, HypothesisTest, per_target
+
+_SQUARE, _CUBE, _RESIDUAL, _SPREAD = range(4)  # the computed columns, each for all targets
+
+
+@dataclass(frozen=True)
+class Sums:
+    weighted: Products
+    """Of X and the computed columns."""
+    unweighted: Products | None
+    """The same, where there are weights."""
+    powers: Floats
+    """Shape (4, k): the sums of the first four powers of e, about a point near its mean."""
+    steps: Floats
+    """The sum of the squared differences of successive e."""
+    first: Floats
+    last: Floats
+
+    def __add__(self, other: Sums) -> Sums:
+        return Sums(
+            self.weighted + other.weighted,
+            self.unweighted and other.unweighted and self.unweighted + other.unweighted,
+            self.powers + other.powers,
+            self.steps + other.steps + (other.first - self.last) ** 2,
+            self.first,
+            other.last,
+        )
+
+
+@dataclass(frozen=True)
+class Checks:
+    frame: Frame
+    intercept: bool
+    slopes: Floats
+    """Scaled so that the fitted values are at most about 1."""
+    mean_fitted: Floats
+    mean_residual: Floats
+
+    @staticmethod
+    def of(frame: Frame, estimate: Estimate) -> Checks:
+        line, p = estimate.line, estimate.line.p
+        spread = estimate.total_norm / np.sqrt(estimate.moments.weight)
+        slopes = line.slopes / np.where(spread > 0, spread, 1.0)
+        mean = (estimate.moments.mean - line.shift).hi
+        residual = (mean[p:] - line.coef.hi[0] - mean[:p] @ line.slopes) / frame.unit
+        return Checks(frame, estimate.intercept, slopes, mean[:p] @ slopes, residual)
+
+    def reduce(self, piece: Block, w: Array, r: Array, squared: bool) -> Sums:
+        backend = backend_of(piece.X)
+        xp, frame = backend.xp, self.frame
+        slopes = backend.from_host(self.slopes, r)
+        fitted = xp.concat([frame.centred(tile) @ slopes for tile in backend.tiles(piece)])
+        # Beside X these span the same as the square and the cube of ŷ, however far that is from zero.
+        f = fitted - backend.from_host(self.mean_fitted, r)
+        square, e = f * (f if self.intercept else fitted), xp.sqrt(w) * r
+        columns, shift = xp.concat([square, square * f, r, e * e], axis=1), frame.shift(piece)
+        plain = Products.of(Block(piece.X, columns), shift, squared)
+        weighted = None if piece.w is None else Products.of(Block(piece.X, columns, w[:, 0]), shift, squared)
+
+        d = e - backend.from_host(self.mean_residual, r)
+        d2, step = d * d, e[1:, :] - e[:-1, :]
+        totals = [xp.sum(part, axis=0) for part in (d, d2, d2 * d, d2 * d2, step * step)]
+        found = np.array(backend.to_host(xp.stack([*totals, e[0, :], e[-1, :]])))
+        return Sums(weighted or plain, weighted and plain, found[:4], *found[4:])
+
+    def diagnostics(
+        self, sums: Sums, estimate: Estimate, vector: bool, to_powers: Floats | None
+    ) -> Diagnostics:
+        """``to_powers`` takes the coefficients to those that the user sees, where they differ."""
+        n, k = estimate.moments.n, len(self.frame.unit)
+        values = np.full((15, k), np.nan)
+        for t in np.flatnonzero(~is_exact(estimate)):
+            values[:, t] = (
+                sums.steps[t] / n,
+                *self._breusch_pagan(sums.unweighted or sums.weighted, t, n),
+                *self._reset(sums.weighted, t, n),
+                *_jarque_bera(sums.powers[:, t], n),
+            )
+        each = [per_target(row, vector) for row in values]
+        spread, shape, normality = (HypothesisTest(*each[at : at + 4]) for at in (1, 5, 9))
+        vif = self._vif(sums.weighted, estimate, to_powers)
+        return Diagnostics(vif, each[0], spread, normality, shape, each[13], each[14])
+
+    def _regress(self, products: Products, base: Floats, given: int, added: list[int], t: int) -> Floats:
+        """Regress the last of some columns on the others: those of [1, X]·base, then the ``added`` ones.
+
+        Return the sum of squares that is explained beyond the first ``given`` columns, the sum that remains,
+        and the number of independent columns that did the explaining.
+        """
+        k = len(self.frame.unit)
+        U = products.triangle(scipy.linalg.block_diag(base, np.eye(4 * k)[:, np.multiply(added, k) + t]))
+        size = norms(U, 0)
+        rest = (U / np.where(size > 0, size, 1.0))[given:, given:]
+        noise = 1024 * EPS * self.frame.condition
+        directions, lengths, _ = np.linalg.svd(rest[:, :-1], full_matrices=False)
+        directions, target = directions[:, lengths > noise], rest[:, -1]
+        if not directions.size or np.linalg.norm(target) <= noise:
+            return np.array([np.nan, np.nan, 0.0])
+        explained = directions.T @ target
+        left = target - directions @ explained
+        return np.r_[size[-1] ** 2 * np.array([explained @ explained, left @ left]), len(explained)]
+
+    def _breusch_pagan(self, products: Products, t: int, n: int) -> tuple[float, ...]:
+        G = self.frame.root
+        base = np.column_stack([np.eye(len(G), 1), G[:, int(self.intercept) :]])
+        explained, left, df = self._regress(products, base, 1, [_SPREAD], t)
+        statistic = n * explained / (explained + left)
+        return statistic, scipy.special.chdtrc(df, statistic), df, np.sqrt(explained / n)  # e² has mean 1
+
+    def _reset(self, products: Products, t: int, n: int) -> tuple[float, ...]:
+        G = self.frame.root
+        explained, left, df = self._regress(products, G, G.shape[1], [_SQUARE, _CUBE, _RESIDUAL], t)
+        df_resid = n - G.shape[1] - df
+        with np.errstate(divide="ignore"):
+            statistic = explained / left * df_resid / df if df_resid > 0 else np.nan
+        return statistic, scipy.special.fdtrc(df, df_resid, statistic), df, explained / (explained + left)
+
+    def _vif(self, products: Products, estimate: Estimate, to_powers: Floats | None) -> Floats:
+        """Return ‖x‖² times the diagonal of (XᵀWX)⁻¹, both about the mean if there is an intercept."""
+        G, M = self.frame.root[1:], products.matrix
+        x = slice(1, 1 + len(G))
+        with np.errstate(all="ignore"):
+            if products.squared:
+                M = M[x, x] - self.intercept * np.outer(M[0, x], M[0, x] / M[0, 0])
+                R = np.sqrt(M.diagonal())[None] if to_powers is None else scipy.linalg.cholesky(M)
+            else:
+                R = M[int(self.intercept) :, x]
+            if to_powers is not None:
+                C = to_powers[1:, 1:]
+                R, G = scipy.linalg.blas.dtrsm(1.0, C, R, side=1), C @ G
+            vif = (norms(R, 0) * norms(G, 1)) ** 2
+        return vif if estimate.identified is None else np.where(estimate.identified[1:], vif, np.inf)
+
+
+def is_exact(estimate: Estimate) -> Array:
+    """Tell, for each target, whether the residuals are no more than the rounding of y."""
+    no_freedom = estimate.moments.n <= estimate.model_df
+    return no_freedom | (estimate.residual_norm <= 64 * EPS * estimate.total_norm)
+
+
+def _jarque_bera(powers: Floats, n: int) -> tuple[float, ...]:
+    """Return the test, then the skewness and the kurtosis."""
+    m1, m2, m3, m4 = powers / n
+    variance = m2 - m1**2
+    if variance <= (64 * EPS) ** 2:
+        return (np.nan,) * 6
+    skewness = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
+    kurtosis = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2
+    effect = np.hypot(skewness, (kurtosis - 3) / 2)
+    statistic = n / 6 * effect**2
+    return statistic, np.exp(-statistic / 2), 2.0, effect, skewness, kurtosis

@@ -1,0 +1,129 @@
+"""Diagnostics in plain words.
+
+With millions of rows every test rejects, and with a dozen none does. So a finding is a concern only where the
+effect is both beyond chance and large enough to matter.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import scipy
+
+from .._errors import listing
+from .._types import Bools, Floats
+from .results import Diagnostics, Finding
+
+_LEVEL = 0.01
+_LARGE_VIF = 10.0
+_LARGE_SPREAD = 0.1  # a classical standard error is then off by up to about 7%
+_LARGE_AUTOCORRELATION = 0.1  # and here by up to 10%
+_LARGE_NON_NORMALITY = 0.5  # a skewness of 0.5, or a kurtosis of 4
+_LARGE_CURVATURE = 0.01
+_MANY_ROWS = 30  # for each parameter, past which the coefficients are close to normal in any case
+
+
+def p_text(pvalue: float) -> str:
+    return "<1e-300" if pvalue < 1e-300 else f"{pvalue:.3g}" if pvalue >= 1e-4 else f"{pvalue:.1e}"
+
+
+def findings(
+    found: Diagnostics, names: Sequence[str] | None, exact: Bools, n: int, cov_type: str
+) -> tuple[Finding, ...]:
+    """``names`` is None for a polynomial, whose powers are collinear by design."""
+    each = [_collinearity(found.vif, names)] if names else []
+    for t, is_exact in enumerate(exact):
+        if is_exact:
+            each.append(
+                Finding(t, "Residuals", "none", "The fit is exact: there is nothing to check.", False)
+            )
+        else:
+            each.extend(_of_target(found, t, n, cov_type))
+    return tuple(each)
+
+
+def _collinearity(vif: Floats, names: Sequence[str]) -> Finding:
+    order = np.argsort(-vif, kind="stable")
+    top, large = vif[order[0]], [names[j] for j in order if vif[j] >= _LARGE_VIF]
+    meaning = "No column is close to a combination of the others."
+    if large:
+        harm = (
+            "leaves them undetermined" if top == np.inf else f"widens their errors up to {top**0.5:.3g} times"
+        )
+        meaning = (
+            f"Other columns nearly repeat {listing(large, 5)}, which {harm}. Predictions do not suffer. "
+            "To read these coefficients one by one, leave out or combine columns, or use ridge."
+        )
+    return Finding(
+        None, "Collinearity", f"largest VIF {top:.3g}, for {names[order[0]]!r}", meaning, bool(large)
+    )
+
+
+def _of_target(found: Diagnostics, t: int, n: int, cov_type: str) -> Iterator[Finding]:
+    def at(value: Floats) -> float:
+        return float(np.atleast_1d(value)[t])
+
+    def judge(check: str, figures: str, pvalue: float, size: float, fine: str, trouble: str) -> Finding:
+        """``size`` is the effect over the least that matters."""
+        if np.isnan(pvalue):
+            return Finding(
+                t, check, "not tested", "The model has too few distinct rows for this test.", False
+            )
+        if pvalue < _LEVEL:
+            meaning = trouble if size >= 1 else "Detectable with so many rows, but too small to matter."
+        else:
+            meaning = "This could be chance: the rows are too few to tell." if size >= 1 else fine
+        p = p_text(pvalue)
+        figures += f", p {p}" if p[0] == "<" else f", p = {p}"
+        return Finding(t, check, figures, meaning, bool(pvalue < _LEVEL and size >= 1))
+
+    effect = at(found.reset.effect)
+    yield judge(
+        "Linearity",
+        f"a curve would remove {effect:.2%} of the squared error; RESET F = {at(found.reset.statistic):.4g}",
+        at(found.reset.pvalue),
+        effect / _LARGE_CURVATURE,
+        "No sign of a curve that the model misses.",
+        "The model misses a curve. Try powers, logarithms or interactions of the columns, or transform y.",
+    )
+
+    test, effect = found.breusch_pagan, at(found.breusch_pagan.effect)
+    remedy = f"The {cov_type} standard errors allow for that; prediction intervals do not."
+    if cov_type == "classical":
+        remedy = 'Classical standard errors are unreliable: use cov="HC1" ("HC3" with few rows), or weights.'
+    yield judge(
+        "Equal variance",
+        f"the variance moves by {effect:.0%} with the columns; Breusch-Pagan = {at(test.statistic):.4g}",
+        at(test.pvalue),
+        effect / _LARGE_SPREAD,
+        "No sign that the spread of the errors depends on the columns.",
+        f"The errors are larger for some rows than for others. {remedy}",
+    )
+
+    autocorrelation = 1 - at(found.durbin_watson) / 2
+    remedy = "If rows are ordered by time or group, pass the period or group as cluster=, or model it."
+    if cov_type.startswith("cluster"):
+        remedy = "The standard errors allow for that as far as such rows share a cluster."
+    yield judge(
+        "Independence",
+        f"successive errors correlate by {autocorrelation:.3f}; Durbin-Watson = {at(found.durbin_watson):.4g}",
+        2 * scipy.special.ndtr(-abs(autocorrelation) * np.sqrt(n)),
+        abs(autocorrelation) / _LARGE_AUTOCORRELATION,
+        "No sign that an error depends on the one before it.",
+        f"Neighbouring rows have {'similar' if autocorrelation > 0 else 'opposite'} errors. {remedy}",
+    )
+
+    test, skewness, kurtosis = found.jarque_bera, at(found.skewness), at(found.kurtosis)
+    shapes = ["skewed"] if abs(skewness) >= _LARGE_NON_NORMALITY / 2 else []
+    if abs(kurtosis - 3) >= _LARGE_NON_NORMALITY:
+        shapes.append("heavy-tailed" if kurtosis > 3 else "light-tailed")
+    harmed = "Prediction intervals and p-values are rough"
+    if n >= _MANY_ROWS * (len(found.vif) + 1):
+        harmed = "With so many rows the coefficients' tests hold, but prediction intervals are rough"
+    yield judge(
+        "Normality",
+        f"skewness {skewness:.2f}, kurtosis {kurtosis:.2f}; Jarque-Bera = {at(test.statistic):.4g}",
+        at(test.pvalue),
+        at(test.effect) / _LARGE_NON_NORMALITY,
+        "The errors look normal.",
+        f"The errors are {' and '.join(shapes)}. {harmed}. Look for outliers in plot.qq, or transform y.",
+    )

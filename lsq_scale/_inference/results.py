@@ -1,0 +1,103 @@
+"""What tests and diagnostics return."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from .._types import Floats
+
+
+def per_target(values: Any, vector: bool) -> Any:
+    """Return a float if y was one-dimensional, and else an array with a value for each target."""
+    return float(values[0]) if vector else np.array(values, dtype=np.float64)
+
+
+def _freeze(result: Any) -> None:
+    for field in fields(result):
+        if isinstance(value := getattr(result, field.name), np.ndarray):
+            value.flags.writeable = False
+
+
+@dataclass(frozen=True, eq=False)
+class HypothesisTest:
+    """The outcome of a test. With a two-dimensional y, each value is an array over the targets.
+
+    Attributes
+    ----------
+    statistic, pvalue : float
+        NaN where the test cannot be made.
+    df : float
+        The degrees of freedom of χ², or those of the numerator of F.
+    effect : float or None
+        For a diagnostic: how large the departure is, on a scale that does not grow with the rows.
+    """
+
+    statistic: Any
+    pvalue: Any
+    df: Any
+    effect: Any = None
+
+    def __post_init__(self) -> None:
+        _freeze(self)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One diagnostic in plain words.
+
+    Attributes
+    ----------
+    target : int or None
+        The index of the target; None for a finding about X alone.
+    check, figures, meaning : str
+        What was checked, what was measured, and what that means and what to try.
+    concern : bool
+        Whether the effect is both beyond chance and large enough to act on.
+    """
+
+    target: int | None
+    check: str
+    figures: str
+    meaning: str
+    concern: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """Checks of a fit's assumptions, on all rows. They use the weighted residuals e = √w·r.
+
+    With a two-dimensional y, all but `vif` have a value for each target. Checks of the residuals are NaN
+    for a fit that is exact.
+
+    Attributes
+    ----------
+    vif : array of shape (p,)
+        Variance inflation factors: uncentred without an intercept, and infinite for dependent columns.
+    durbin_watson : float
+        Of the rows in their order, without those that were dropped. It is about 2·(1 - autocorrelation).
+    breusch_pagan : HypothesisTest
+        Koenker's form: n·R² of e² on the columns. `effect` is the standard deviation of the variance
+        that the columns predict, over its mean.
+    jarque_bera : HypothesisTest
+        Of normality. `effect` is √(skewness² + (kurtosis - 3)²/4).
+    reset : HypothesisTest
+        Ramsey's F test of adding the square and the cube of the fitted values. `effect` is the share of
+        the residual sum of squares that they remove.
+    skewness, kurtosis : float
+        Of e. They are 0 and 3 for a normal distribution.
+    findings : tuple of Finding
+        The same in plain words, as the fit prints it.
+    """
+
+    vif: Floats
+    durbin_watson: Any
+    breusch_pagan: HypothesisTest
+    jarque_bera: HypothesisTest
+    reset: HypothesisTest
+    skewness: Any
+    kurtosis: Any
+    findings: tuple[Finding, ...] = ()
+
+    def __post_init__(self) -> None:
+        _freeze(self)
