@@ -48,6 +48,8 @@ class Fit:
         For the lasso: the share of the penalty that is on ‖b‖₁.
     converged : bool or None
         For an iterative method: whether it met its stopping rule.
+    history : array or None
+        For gradient descent: the loss after each epoch, (Σw·r² + α‖b‖²) / Σw.
     cv : CrossValidation or None
         For a cross-validated fit: the `candidates`, their coefficient `path`, and each fold's `mse`.
     diagnostics : Diagnostics or None
@@ -63,7 +65,10 @@ class Fit:
     alpha: float | None = None
     l1_ratio: float | None = None
     converged: bool | None = None
+    history: Floats | None = None
     cv: CrossValidation | None = None
+    _effective_rows: float | None = None
+    """Under forgetting: what stands for `n_rows` in the degrees of freedom."""
     diagnostics: Diagnostics | None = None
     _basis: Basis | None = None
     """For a polynomial: `_schema` describes x, and `_estimate` the columns of ``_basis.expand(block)``."""
@@ -260,7 +265,7 @@ class Fit:
     @property
     def df_resid(self) -> float:
         """`n_rows` less the fitted parameters, or less their effective number under a penalty."""
-        return self.n_rows - self._estimate.model_df
+        return (self._effective_rows or self.n_rows) - self._estimate.model_df
 
     @property
     def rank(self) -> int | None:
@@ -301,7 +306,8 @@ class Fit:
     @property
     def adj_r2(self) -> Any:
         """R² adjusted for the degrees of freedom."""
-        ratio = (self.n_rows - self._estimate.intercept) / self.df_resid if self.df_resid > 0 else np.nan
+        rows = self._effective_rows or self.n_rows
+        ratio = (rows - self._estimate.intercept) / self.df_resid if self.df_resid > 0 else np.nan
         return self._shaped(1 - self._unexplained() * ratio)
 
     def _deviance(self) -> Floats:
