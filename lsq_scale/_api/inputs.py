@@ -85,10 +85,14 @@ def _is_stream(X: Any) -> bool:
     return hasattr(X, "__iter__") and not hasattr(X, "shape")
 
 
+def _is_lazy(data: Any) -> bool:
+    if is_instance(data, "xarray", "DataArray"):
+        return data.chunks is not None
+    return hasattr(data, "__dask_graph__")
+
+
 def _arrays(X: Any, y: Any, weights: Any, labels: Any) -> Source:
-    if any(
-        hasattr(part, "__dask_graph__") and not hasattr(part, "coords") for part in (X, y, weights, labels)
-    ):
+    if any(map(_is_lazy, (X, y, weights, labels))):
         from .._sources.dask import DaskSource
 
         return DaskSource(X, y, weights, labels)

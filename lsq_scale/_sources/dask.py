@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
-from operator import add
+from operator import add, itemgetter
 from typing import Any, Generic, TypeVar
 
 import dask.array as da
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task
+from dask.task_spec import DataNode, Task, TaskRef
 
 from .._backends import Block, backend_of, is_instance
 from .._errors import listing
@@ -40,7 +39,7 @@ class DaskSource(Source):
         self._graph, arguments = chunks.chunked({what: data for what, data in given if data is not None})
         empties = {each.what: each.empty for each in arguments}
         self.schema = ArraySource(*map(empties.get, _ARGUMENTS)).schema
-        self._like = getattr(X, "_meta", None)
+        self._like = getattr(X, "_meta", X)
         self._counted = False
         self._adopt(arguments)
 
@@ -63,66 +62,62 @@ class DaskSource(Source):
         if not unknown:
             return
         # In order of position, so that bands with a common parent are counted while it is in memory.
-        calls = sorted(
-            (
-                (i / len(each.bands), each.what, band)
-                for each in unknown
-                for i, band in enumerate(chunks.whole_bands(each))
-            ),
-            key=lambda item: item[0],
-        )
-        found = reduce_graph(self._graph, _named_length, [item[1:] for item in calls], add, run) or ()
+        bands = [
+            (i / len(each.bands), each.what, band)
+            for each in unknown
+            for i, band in enumerate(chunks.whole_bands(each))
+        ]
+        calls = [(what, band) for _, what, band in sorted(bands, key=itemgetter(0))]
+        found = reduce_graph(self._graph, _named_length, calls, add, run) or ()
         self.scans += 1
-        self._adopt(
-            [
-                replace(each, lengths=tuple(n for what, n in found if what == each.what))
-                if each.lengths is None
-                else each
-                for each in self._arguments
-            ]
-        )
+        lengths = {each.what: tuple(n for what, n in found if what == each.what) for each in unknown}
+        self._adopt([replace(each, lengths=lengths.get(each.what, each.lengths)) for each in self._arguments])
 
-    def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
+    def _plan(self, run: Run) -> chunks.Plan:
         if run.offsets or not chunks.can_pair(self._arguments):
             self._count(run)
-        plan = chunks.plan(self._arguments)
+        return chunks.plan(self._arguments)
+
+    def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
+        plan = self._plan(run)
+        graph = on_top(self._graph, unique_name("lsq-rows"), plan.tasks)
         leaf = partial(_reduce_band, self._reader(run), work, merge)
-        graph = on_top(self._graph, HighLevelGraph.from_collections(unique_name("lsq-rows"), plan.tasks))
-        outcome = reduce_graph(graph, leaf, self._calls(plan), partial(_Outcome.merge, merge), run)
+        outcome: _Outcome[T] | None = reduce_graph(
+            graph, leaf, self._calls(plan), partial(_Outcome.merge, merge), run
+        )
         assert outcome is not None  # a Dask collection has at least one chunk
-        if plan.paired and not self._believes(outcome, run.offsets):
-            self.scans += 1
-            return self.reduce(work, merge, run)
+        if plan.paired:
+            self._learn(outcome.lengths, firm=self._counted or run.offsets)
+            if not chunks.can_pair(self._arguments):
+                self.scans += 1
+                return self.reduce(work, merge, run)
         for each, differs, balance in zip(self._arguments, *outcome.indexes, strict=True):
             if differs and balance == 0:
                 raise index_mismatch(each.what)
         return outcome.value
 
-    def _believes(self, outcome: _Outcome[T], offsets: bool) -> bool:
-        """Record the real lengths of paired bands, and tell whether the pass that found them stands."""
-        before, after = self._arguments, chunks.with_lengths(self._arguments, outcome.lengths)
-        for old, new in zip(before, after, strict=True):
-            if self._counted and old.lengths != new.lengths:
-                pairs = zip(new.lengths or (), old.lengths or (), strict=True)
-                raise chunks.changed_length(old.what, *next(pair for pair in pairs if pair[0] != pair[1]))
+    def _learn(self, found: Sequence[Sequence[int]], firm: bool) -> None:
+        """Record the real lengths of paired bands. If the old ones are ``firm``, they must agree."""
+        lengths = list(zip(self._arguments, zip(*found, strict=True), strict=True))
+        for each, real in lengths if firm else ():
+            for expected, rows in zip(each.lengths or (), real, strict=True):
+                chunks.check_length(each.what, rows, expected)
         self._counted = True
-        self._adopt(after)
-        return chunks.can_pair(after) and (not offsets or before[0].lengths == after[0].lengths)
+        self._adopt([replace(each, lengths=real) for each, real in lengths])
 
     def map(self, work: Callable[[Block], Array], width: int, run: Run) -> Array:
-        if run.offsets or not chunks.can_pair(self._arguments):
-            self._count(run)
-        plan, name = chunks.plan(self._arguments), unique_name("lsq-map")
+        plan, name = self._plan(run), unique_name("lsq-map")
         # The result may be computed on any scheduler, so each task keeps to one thread.
         leaf = partial(_map_band, self._reader(replace(run, threads=1)), work, width)
-        tasks = {
-            (name, i, 0): Task((name, i, 0), call, True, leaf, *each)
-            for i, each in enumerate(self._calls(plan))
-        }
-        graph = on_top(self._graph, HighLevelGraph.from_collections(name, {**plan.tasks, **tasks}))
-        like = self._like if is_instance(self._like, "cupy", "ndarray") else np.empty(0)
-        rows = plan.lengths or (np.nan,) * len(tasks)
-        return da.Array(graph, name, (rows, (width,)), meta=np.empty_like(like, np.float64, shape=(0, 0)))
+        # The work may hold large factors: as a key of its own, it is sent to each worker once.
+        key = unique_name("lsq-work")
+        tasks: dict[Any, Any] = {**plan.tasks, key: DataNode(key, leaf)}
+        for i, arguments in enumerate(self._calls(plan)):
+            tasks[name, i, 0] = Task((name, i, 0), call, True, TaskRef(key), *arguments)
+        rows = plan.lengths or (np.nan,) * len(plan.pieces)
+        return da.Array(
+            on_top(self._graph, name, tasks), name, (rows, (width,)), meta=_no_rows(self._like, 0)
+        )
 
     def _calls(self, plan: chunks.Plan) -> list[tuple[int, Any]]:
         offsets = accumulate(plan.lengths or [0] * len(plan.pieces), initial=0)
@@ -134,6 +129,11 @@ class DaskSource(Source):
         threads = 1 if active_client() else max(run.threads // bands, 1)
         whats = tuple(each.what for each in self._arguments)
         return _Reader(whats, self.schema, Run(threads, run.offsets, run.block_values))
+
+
+def _no_rows(like: Any, width: int) -> Array:
+    """Return an empty float64 matrix of the kind that work on such a chunk gives."""
+    return (backend_of(like).xp if is_instance(like, "cupy", "ndarray") else np).empty((0, width))
 
 
 def _named_length(what: str, band: list[Any]) -> tuple[tuple[str, int]]:
@@ -181,8 +181,8 @@ class _Reader:
         ):
             if len(real) != len(expected) or (named and real != expected):
                 raise ValueError(
-                    f"A chunk of {what} has the columns {listing(real)}, but {what} declares {listing(expected)}. "
-                    "Correct the chunks or the meta that were given to Dask."
+                    f"A chunk of {what} has the columns {listing(real)}, but {what} declares "
+                    f"{listing(expected)}. Correct the chunks or the meta that were given to Dask."
                 )
         return source
 
@@ -246,15 +246,15 @@ def _compare_indexes(rows: list[Any]) -> Any:
 def _map_band(
     reader: _Reader, work: Callable[[Block], Array], width: int, offset: int, pieces: Pieces
 ) -> Array:
+    bounds = reader.bounds(pieces)
+    for what, edges in zip(reader.whats, bounds, strict=True):
+        chunks.check_length(what, edges[-1], bounds[0][-1])
     parts = [
         reader.source(rows).map(partial(_at, offset + start, work), width, reader.run)
         for start, rows in reader.segments(pieces)
     ]
     if not parts:
-        like = pieces[0][0][0]
-        return np.empty_like(
-            like if is_instance(like, "cupy", "ndarray") else 0, np.float64, shape=(0, width)
-        )
+        return _no_rows(pieces[0][0][0] if pieces[0] else None, width)
     return parts[0] if len(parts) == 1 else backend_of(parts[0]).xp.concat(parts)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.base import is_dask_collection
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
@@ -35,8 +36,13 @@ class Chunked:
 
 def chunked(arguments: Mapping[str, Any]) -> tuple[HighLevelGraph, list[Chunked]]:
     """Return one graph for all the arguments, in which what they share is computed once, and their bands."""
+    arguments = {
+        what: data.data if is_instance(data, "xarray", "DataArray") else data
+        for what, data in arguments.items()
+    }
     frames = {what: data for what, data in arguments.items() if _is_frame(data)}
-    graphs, found = [], {}
+    graphs: list[Any] = []
+    found = {}
     if frames:
         graph, partitions = frame_graph(list(frames.values()))
         graphs.append(HighLevelGraph.from_collections(unique_name("lsq-frames"), graph))
@@ -57,23 +63,21 @@ def _is_frame(data: Any) -> bool:
 
 def _array(what: str, array: Any) -> Chunked:
     check_shape(what, array.shape)
-    if array.ndim == 2 and np.isnan(array.shape[1]):
-        raise ValueError(
-            f"The number of columns of {what} is unknown. Call .compute_chunk_sizes() on it first."
-        )
+    columns = array.shape[1:]
+    if np.isnan(columns).any():
+        columns = array.blocks[0].compute_chunk_sizes().shape[1:]
     keys = array.__dask_keys__()
     bands = keys if array.ndim == 2 else [[key] for key in keys]
     lengths = None if np.isnan(array.shape[0]) else tuple(map(int, array.chunks[0]))
     # The declared type is left out: only the real chunks are believed.
-    return Chunked(what, bands, lengths, np.empty((0, *array.shape[1:])))
+    return Chunked(what, bands, lengths, np.empty((0, *columns)))
 
 
 def _in_memory(what: str, data: Any) -> Chunked:
-    if hasattr(data, "__dask_graph__") and not is_instance(data, "xarray", "DataArray"):
+    if is_dask_collection(data):
         raise TypeError(f"{what} must be a Dask array, frame or series, not {type(data).__name__}.")
     rows = np.shape(data)[0] if what == "the labels" else operand(what, data).shape[0]
-    if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
-        data = data.tocsr()
+    data = readable(data)
     empty = np.empty((0, *np.shape(data[:1])[1:])) if isinstance(data, list | tuple) else cut(data, 0, 0)
     return Chunked(what, [], (rows,), empty, data)
 
@@ -152,8 +156,9 @@ def _recut(each: Chunked, bounds: list[int], tasks: dict[Any, Any]) -> list[list
         while True:
             low, high = max(start, bounds[at]) - start, min(stop, bounds[at + 1]) - start
             call = (_checked_rows, each.what, band, stop - start, low, high)
-            # A part is cut where its band is, so that only the part moves.
-            parts[at].append(Task(None, *call) if high - low == stop - start else stored(Task, *call))
+            # A part of a chunk is cut where the chunk is, so that only the part moves.
+            apart = each.bands and high - low < stop - start
+            parts[at].append(stored(Task, *call) if apart else Task(None, *call))
             at += 1
             if stop <= bounds[at]:
                 break
@@ -161,16 +166,17 @@ def _recut(each: Chunked, bounds: list[int], tasks: dict[Any, Any]) -> list[list
 
 
 def _checked_rows(what: str, band: list[Any], expected: int, start: int, stop: int) -> list[Any]:
-    if (found := band_length(what, band)) != expected:
-        raise changed_length(what, found, expected)
+    check_length(what, band_length(what, band), expected)
     return [cut(readable(chunk), start, stop) for chunk in band]
 
 
-def changed_length(what: str, found: int, expected: int) -> ValueError:
-    return ValueError(
-        f"A chunk of {what} has {found:,} rows where {expected:,} were expected, so the rows cannot be matched. "
-        "Call .compute_chunk_sizes() if its declared chunks are wrong, or .persist() if it changes between reads."
-    )
+def check_length(what: str, found: int, expected: int) -> None:
+    if found != expected:
+        raise ValueError(
+            f"A chunk of {what} has {found:,} rows where {expected:,} were expected, so the rows cannot be "
+            "matched. Call .compute_chunk_sizes() if its declared chunks are wrong, or .persist() if it "
+            "changes between reads."
+        )
 
 
 def band_length(what: str, band: list[Any]) -> int:
@@ -184,9 +190,3 @@ def readable(chunk: Any) -> Any:
     if is_instance(chunk, "sparse", "SparseArray"):
         return chunk.asformat("coo").to_scipy_sparse().tocsr() if chunk.ndim == 2 else chunk.todense()
     return chunk.tocsr() if is_instance(chunk, "scipy.sparse", "sparray", "spmatrix") else chunk
-
-
-def with_lengths(arguments: Sequence[Chunked], found: Sequence[Sequence[int]]) -> list[Chunked]:
-    """Record the lengths that paired tasks have found, which are by task and then by argument."""
-    columns = zip(*found, strict=True)
-    return [replace(each, lengths=lengths) for each, lengths in zip(arguments, columns, strict=True)]

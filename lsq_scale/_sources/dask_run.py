@@ -9,6 +9,7 @@ import sys
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, TypeVar
 
 from .._backends import is_instance
@@ -81,7 +82,6 @@ def reduce_graph(
     The tree depends on the number of leaves alone, so every scheduler gives the same bits.
     """
     import dask.array
-    from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import Task, TaskRef
 
     if not arguments:
@@ -102,22 +102,20 @@ def reduce_graph(
     while len(level) > 1:
         groups = [map(TaskRef, level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
         level = add("lsq-merge", call, [(serial, _merged, merge, *group) for group in groups])
-    layer = HighLevelGraph.from_collections(level[0][0], tasks)
     outputs = [*marks, level[0]]
-    graph = dask.array.optimize(on_top(inputs, layer), outputs)
+    graph = dask.array.optimize(on_top(inputs, level[0][0], tasks), outputs)
     result: T | None = _locally(graph, outputs, run) if client is None else _on(client, graph, outputs, run)
     return result
 
 
-def on_top(inputs: Mapping[Any, Any], ours: Any) -> Any:
-    """Return a high-level graph in which our layers depend on those of ``inputs``."""
+def on_top(inputs: Mapping[Any, Any], name: str, tasks: dict[Any, Any]) -> Any:
+    """Return a high-level graph with a layer of ``tasks`` that may depend on any in ``inputs``."""
     from dask.highlevelgraph import HighLevelGraph
 
     below: Any = inputs
     if not isinstance(inputs, HighLevelGraph):
         below = HighLevelGraph.from_collections(unique_name("lsq-input"), inputs)
-    needs = {name: set(below.layers) for name in ours.layers}
-    return HighLevelGraph({**below.layers, **ours.layers}, {**below.dependencies, **needs})
+    return HighLevelGraph({**below.layers, name: tasks}, {**below.dependencies, name: set(below.layers)})
 
 
 def call(serial: bool, function: Callable[..., T], *arguments: Any) -> T:
@@ -144,7 +142,7 @@ def _scheduler() -> Any:
 
 
 def _locally(graph: Any, outputs: list[Any], run: Run) -> Any:
-    from dask import threaded
+    from dask import config, threaded
     from dask.callbacks import Callback
 
     waiting = set(outputs)
@@ -155,8 +153,8 @@ def _locally(graph: Any, outputs: list[Any], run: Run) -> Any:
             run.report(len(outputs) - len(waiting), len(outputs))
 
     get = _scheduler() or threaded.get
-    # The number of workers is the third argument of a scheduler that wraps the user's own executor.
-    size = {} if hasattr(get, "args") else {"num_workers": run.threads}
+    threads = min(run.threads, config.get("num_workers", None) or run.threads)
+    size = {} if isinstance(get, partial) else {"num_workers": threads}  # the user's executor has its own
     return get(graph, outputs, callbacks=[*Callback.active, (None, None, None, finished, None)], **size)[-1]
 
 
@@ -172,10 +170,14 @@ def _on(client: Any, graph: Any, outputs: list[Any], run: Run) -> Any:
     futures = client.get(graph, outputs, sync=False)
     try:
         for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
-            if future.status in ("error", "cancelled"):
-                future.result()
+            if future is futures[-1] or future.status in ("error", "cancelled"):
+                break
+            future.release()  # or its leaf would be computed again if its worker died
             run.report(done, len(futures))
-        return futures[-1].result()
+        result = future.result()
+        run.report(len(futures), len(futures))
+        return result
     finally:
-        # A traceback can keep the futures alive for long, and with them the work.
-        client.cancel(futures)
+        # This cancels what is left. A traceback could keep the futures alive, and with them the work.
+        for future in futures:
+            future.release()
