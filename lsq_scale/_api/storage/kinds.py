@@ -23,9 +23,11 @@ class Archive:
 
     arrays: MutableMapping[str, NDArray[Any]] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
+    vector: bool = True
+    """Whether y had one dimension, so that results have no axis for the targets."""
 
     def agrees(self, size: str, found: int) -> bool:
-        """Compare with a size such as "2", "q" or "1+p". A lone name takes its value where it is first met."""
+        """Compare with a size such as "q" or "1+p". A lone name takes its value where it is first met."""
         if size.isalpha():
             return self.sizes.setdefault(size, found) == found
         return found == sum(int(term) if term.isdigit() else self.sizes[term] for term in size.split("+"))
@@ -56,6 +58,14 @@ class Flag(Kind):
     def read(self, raw: Any, where: str, archive: Archive) -> Any:
         expect(isinstance(raw, bool), where, "true or false", raw)
         return raw
+
+
+class Vector(Flag):
+    """The flag that sets `Archive.vector` for all that follows."""
+
+    def read(self, raw: Any, where: str, archive: Archive) -> Any:
+        archive.vector = super().read(raw, where, archive)
+        return archive.vector
 
 
 @dataclass(frozen=True)
@@ -99,41 +109,56 @@ class Text(Kind):
         return raw
 
 
-@dataclass(frozen=True)
-class Names(Kind):
-    size: str
-
-    def write(self, value: Any, where: str, archive: Archive) -> list[str]:
-        return list(value)
-
-    def read(self, raw: Any, where: str, archive: Archive) -> tuple[str, ...]:
-        names = isinstance(raw, list) and all(isinstance(name, str) for name in raw)
-        expect(names and archive.agrees(self.size, len(raw)), where, f"a list of {self.size} names", raw)
-        return tuple(raw)
-
-
 class Array(Kind):
-    """A member of the archive. The header holds its name."""
+    """A member of the archive; the header holds its name. A last size "k?" is k, or absent for a vector."""
 
-    def __init__(self, *shape: str, dtype: str = "<f8", finite: bool = False) -> None:
-        self.shape, self.dtype, self.finite = shape, np.dtype(dtype), finite
+    def __init__(self, *shape: str, types: tuple[str, ...] = ("float64",), finite: bool = False) -> None:
+        self.shape, self.types, self.finite = shape, types, finite
 
     def write(self, value: Any, where: str, archive: Archive) -> str:
-        archive.arrays[f"{where}.npy"] = np.asarray(value).astype(self.dtype, casting="equiv", copy=False)
+        archive.arrays[f"{where}.npy"] = value
         return f"{where}.npy"
 
     def read(self, raw: Any, where: str, archive: Archive) -> NDArray[Any]:
         expect(raw == f"{where}.npy" and raw in archive.arrays, where, "an array in the archive", raw)
         array = archive.arrays.pop(raw)
-        expect(array.dtype == self.dtype, f"the type of {where}", self.dtype.name, str(array.dtype))
-        fits = array.ndim == len(self.shape) and all(map(archive.agrees, self.shape, array.shape))
+        expect(array.dtype.name in self.types, f"the type of {where}", self.types[0], array.dtype.name)
+        shape = [size.rstrip("?") for size in self.shape if not (size == "k?" and archive.vector)]
+        fits = array.ndim == len(shape) and all(map(archive.agrees, shape, array.shape))
         known = ", ".join(f"{name} = {size}" for name, size in archive.sizes.items())
-        expect(fits, f"the shape of {where}", f"({', '.join(self.shape)}) with {known}", array.shape)
+        expect(fits, f"the shape of {where}", f"({', '.join(shape)}) with {known}", array.shape)
         if self.finite and not np.isfinite(array).all():
             raise Damaged(f"{where} holds a value that is not finite")
-        array = array.astype(self.dtype.newbyteorder("="), copy=False).view()
+        array = array.astype(array.dtype.name, copy=False).view()  # in this machine's byte order
         array.flags.writeable = False
         return array
+
+
+class PerTarget(Kind):
+    """A number for a vector, and else an array with one for each target."""
+
+    def write(self, value: Any, where: str, archive: Archive) -> Any:
+        return (Array("k") if np.ndim(value) else Number()).write(value, where, archive)
+
+    def read(self, raw: Any, where: str, archive: Archive) -> Any:
+        return (Number() if archive.vector else Array("k")).read(raw, where, archive)
+
+
+@dataclass(frozen=True)
+class Each(Kind):
+    """A tuple, as a JSON list."""
+
+    kind: Kind
+    length: str | None = None
+
+    def write(self, value: Any, where: str, archive: Archive) -> list[Any]:
+        return [self.kind.write(item, f"{where}/{i}", archive) for i, item in enumerate(value)]
+
+    def read(self, raw: Any, where: str, archive: Archive) -> tuple[Any, ...]:
+        expect(isinstance(raw, list), where, "a list", raw)
+        if self.length is not None:
+            expect(archive.agrees(self.length, len(raw)), where, f"of length {self.length}", raw)
+        return tuple(self.kind.read(item, f"{where}/{i}", archive) for i, item in enumerate(raw))
 
 
 @dataclass(frozen=True)
@@ -156,7 +181,7 @@ class Record(Kind):
     holds: type
     keys: Mapping[str, tuple[str, Kind]]
     """For each key in the file, the field that it fills and its kind. They are read in this order."""
-    rules: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
+    rules: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
     """What must hold between the fields: in words, and as a test."""
 
     def write(self, value: Any, where: str, archive: Archive) -> dict[str, Any]:

@@ -8,20 +8,24 @@ import math
 
 from ..._double import Double
 from ..._inference.covariance import Covariance
+from ..._inference.results import Diagnostics, Finding, HypothesisTest
 from ..._solvers.estimate import Estimate
 from ..._sources.base import Schema
+from ..._summary.basis import Basis
 from ..._summary.factor import Factor
 from ..._summary.line import Line
 from ..._summary.moments import Moments
 from ..fit import Fit
+from ..scores import CrossValidation
 from ..summary import Summary
-from .kinds import Array, Count, Flag, Maybe, Names, Number, Record, Text
+from .kinds import Array, Count, Each, Flag, Kind, Maybe, Number, PerTarget, Record, Text, Vector
 
 FORMAT = "lsq_scale"
 VERSION = 1
 
+_FINITE = Number("a finite number", math.isfinite)
 _AMOUNT = Number("a finite number from 0", lambda value: 0 <= value < math.inf)
-_DEVICE = Text(("cpu", "cuda"))
+_POSITIVE = Number("a finite number above 0", lambda value: 0 < value < math.inf)
 
 
 def _double(*shape: str, finite: bool = False) -> Record:
@@ -29,46 +33,55 @@ def _double(*shape: str, finite: bool = False) -> Record:
     return Record(Double, {"high": ("hi", array), "low": ("lo", array)})
 
 
-_COLUMNS = Record(
-    Schema,
-    {
-        "names": ("names", Names("p")),
-        "targets": ("targets", Names("k")),
-        "named": ("named", Flag()),
-        "vector": ("vector", Flag()),
-    },
-    {"a target, and no more for a vector": lambda s: len(s.targets) == 1 if s.vector else bool(s.targets)},
-)
+def _common(width: str) -> dict[str, tuple[str, Kind]]:
+    """Return the keys that a fit and a summary share. ``width`` is the size that the names must have."""
+    columns = Record(
+        Schema,
+        {
+            "names": ("names", Each(Text(), width)),
+            "targets": ("targets", Each(Text(), "k")),
+            "named": ("named", Flag()),
+            "vector": ("vector", Vector()),
+        },
+        {"a target, and no more for a vector": lambda s: len(s.targets) == 1 if s.vector else s.targets},
+    )
+    return {
+        "columns": ("_schema", columns),
+        "n_dropped": ("n_dropped", Count()),
+        "device": ("device", Text(("cpu", "cuda"))),
+        "passes": ("passes", Count()),
+    }
+
 
 _MOMENTS = Record(
     Moments,
     {
         "n_rows": ("n", Count(1)),
-        "weight_sum": ("weight", Number("a positive number", lambda value: 0 < value < math.inf)),
+        "weight_sum": ("weight", _POSITIVE),
         "log_weight_sum": ("log_weights", Number()),
-        "mean": ("mean", _double("p+k", finite=True)),
         "resolution": ("resolution", Array("p", finite=True)),
+        "mean": ("mean", _double("p+k", finite=True)),
     },
 )
+
+_LINE = Record(Line, {"shift": ("shift", Array("p+k")), "coef": ("coef", _double("1+p", "k"))})
 
 _ESTIMATE = Record(
     Estimate,
     {
         "method": ("method", Text()),
         "intercept": ("intercept", Flag()),
-        "line": (
-            "line",
-            Record(Line, {"shift": ("shift", Array("p+k")), "coef": ("coef", _double("1+p", "k"))}),
-        ),
         "moments": ("moments", _MOMENTS),
+        "line": ("line", _LINE),
         "residual_norm": ("residual_norm", Array("k")),
         "total_norm": ("total_norm", Array("k")),
         "model_df": ("model_df", _AMOUNT),
         "rank": ("rank", Maybe(Count())),
         "condition_number": ("condition", Maybe(Number())),
         "inverse_root": ("root", Maybe(Array("1+p", "r"))),
-        "identified": ("identified", Maybe(Array("1+p", dtype="?"))),
+        "identified": ("identified", Maybe(Array("1+p", types=("bool",)))),
     },
+    {"inverse_root and identified, or neither": lambda e: (e.root is None) == (e.identified is None)},
 )
 
 _COVARIANCE = Record(
@@ -78,8 +91,89 @@ _COVARIANCE = Record(
         "root": ("root", Array("t", "1+p", "q")),
         "scale": ("scale", Array("k")),
         "df": ("df", Number()),
+        "n_clusters": ("n_clusters", Maybe(Count(1))),
+        "blind": ("blind", Maybe(Array("1+p", "m"))),
     },
     {"one root, or one for each target": lambda c: len(c.root) in (1, len(c.scale))},
+)
+
+_POLYNOMIAL = Record(
+    Basis,
+    {
+        "degree": ("degree", Count()),
+        "centre": ("centre", Each(_FINITE, "2")),
+        "scale": ("scale", _POSITIVE),
+        "intercept": ("intercept", Flag()),
+    },
+)
+
+_CV = Record(
+    CrossValidation,
+    {
+        "candidates": ("candidates", Array("c", types=("float64", "int64"))),
+        "path": ("path", Array("c", "w", "k?")),
+        "mse": ("mse", Array("c", "f")),
+    },
+    {"a candidate and a fold": lambda cv: cv.mse.size},
+)
+
+_TEST = Record(
+    HypothesisTest,
+    {
+        "statistic": ("statistic", PerTarget()),
+        "pvalue": ("pvalue", PerTarget()),
+        "df": ("df", PerTarget()),
+        "effect": ("effect", PerTarget()),
+    },
+)
+
+_FINDING = Record(
+    Finding,
+    {
+        "target": ("target", Maybe(Count())),
+        "check": ("check", Text()),
+        "figures": ("figures", Text()),
+        "meaning": ("meaning", Text()),
+        "concern": ("concern", Flag()),
+    },
+)
+
+_DIAGNOSTICS = Record(
+    Diagnostics,
+    {
+        "vif": ("vif", Array("p")),
+        "durbin_watson": ("durbin_watson", PerTarget()),
+        "breusch_pagan": ("breusch_pagan", _TEST),
+        "jarque_bera": ("jarque_bera", _TEST),
+        "reset": ("reset", _TEST),
+        "skewness": ("skewness", PerTarget()),
+        "kurtosis": ("kurtosis", PerTarget()),
+        "findings": ("findings", Each(_FINDING)),
+    },
+)
+
+
+def _has_its_names(fit: Fit) -> bool:
+    names, p = len(fit._schema.names), fit._estimate.line.p
+    return names == p if fit._basis is None else (names, fit._basis.degree) == (1, p)
+
+
+_FIT = Record(
+    Fit,
+    {
+        **_common("x"),
+        "estimate": ("_estimate", _ESTIMATE),
+        "covariance": ("_covariance", Maybe(_COVARIANCE)),
+        "polynomial": ("_basis", Maybe(_POLYNOMIAL)),
+        "alpha": ("alpha", Maybe(_AMOUNT)),
+        "l1_ratio": ("l1_ratio", Maybe(_AMOUNT)),
+        "converged": ("converged", Maybe(Flag())),
+        "history": ("history", Maybe(Array("e", "k?"))),
+        "effective_rows": ("_effective_rows", Maybe(_POSITIVE)),
+        "cv": ("cv", Maybe(_CV)),
+        "diagnostics": ("diagnostics", Maybe(_DIAGNOSTICS)),
+    },
+    {"a name for each coefficient, or a polynomial of that degree in one column": _has_its_names},
 )
 
 _FACTOR = Record(
@@ -93,22 +187,8 @@ _FACTOR = Record(
     {"a triangle with no more rows than columns": lambda f: len(f.R) <= f.R.shape[1]},
 )
 
-_RUN = {
-    "columns": ("_schema", _COLUMNS),
-    "n_dropped": ("n_dropped", Count()),
-    "device": ("device", _DEVICE),
-    "passes": ("passes", Count()),
-}
+_SUMMARY = Record(
+    Summary, {**_common("p"), "intercept": ("_intercept", Flag()), "factor": ("_factor", _FACTOR)}
+)
 
-CONTENTS = {
-    "fit": Record(
-        Fit,
-        {
-            **_RUN,
-            "estimate": ("_estimate", _ESTIMATE),
-            "covariance": ("_covariance", Maybe(_COVARIANCE)),
-            "alpha": ("alpha", Maybe(_AMOUNT)),
-        },
-    ),
-    "summary": Record(Summary, {**_RUN, "intercept": ("_intercept", Flag()), "factor": ("_factor", _FACTOR)}),
-}
+CONTENTS = {"fit": _FIT, "summary": _SUMMARY}
