@@ -99,6 +99,12 @@ def check_number(name: str, value: object, least: float = 0.0, most: float = mat
     return float(value)
 
 
+def check_level(level: object) -> float:
+    if (value := check_number("level", level, -math.inf)) <= 0 or value >= 1:
+        raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, not {level!r}.")
+    return value
+
+
 def check_count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")

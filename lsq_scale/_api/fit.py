@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import scipy
@@ -18,8 +18,8 @@ from .._sources.base import Schema
 from .._sources.dataset import Dataset
 from .._summary.basis import Basis
 from .._types import Array, Bools, Floats
-from . import hypotheses, prediction, printing
-from .arguments import check_number
+from . import hypotheses, prediction, printing, typeset
+from .arguments import check_level
 from .scores import CrossValidation
 
 if TYPE_CHECKING:
@@ -81,6 +81,12 @@ class Fit:
             estimate, classical(estimate), data.schema, ledger.n_dropped, ledger.device, data.passes, **extras
         )
 
+    @property
+    def _weighted(self) -> bool:
+        """Whether the user gave weights other than 0 and 1."""
+        moments = self._estimate.moments
+        return self._effective_rows is None and (moments.weight != moments.n or moments.log_weights != 0)
+
     def _shaped(self, values: Floats) -> Any:
         """Return a read-only copy, without the axis of the targets if y had none."""
         values = np.array(values[..., 0] if self._schema.vector else values, dtype=np.float64)
@@ -138,9 +144,7 @@ class Fit:
         return np.asarray(2 * scipy.special.stdtr(self._df(), -np.abs(self._tvalues())))
 
     def _critical(self, level: float) -> float:
-        if check_number("level", level, 0.0, 1.0) in (0.0, 1.0):
-            raise ValueError(f"level must lie strictly between 0 and 1, not {level!r}.")
-        return float(-scipy.special.stdtrit(self._df(), (1 - level) / 2))
+        return float(-scipy.special.stdtrit(self._df(), (1 - check_level(level)) / 2))
 
     @property
     def coef(self) -> Floats:
@@ -327,12 +331,46 @@ class Fit:
         """The Bayesian information criterion, counted as statsmodels does."""
         return self._shaped(self._deviance() + np.log(self.n_rows) * self._estimate.model_df)
 
-    def predict(self, X: Any, /) -> Array:
+    def predict(
+        self,
+        X: Any,
+        /,
+        interval: Literal["confidence", "prediction"] | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+    ) -> Array:
         """Return the fitted values for new rows; NaN for a row with a missing value.
 
         Named columns are matched by name. The result is CuPy for CuPy, lazy for Dask, and NumPy otherwise.
+
+        Parameters
+        ----------
+        X
+            New rows; for a formula fit, a table or path.
+        interval : {"confidence", "prediction"}, optional
+            Add limits for the mean of y at each row, or for one new y, under the fit's covariance. They are
+            NaN for a row whose prediction the data do not determine.
+        level : float, default 0.95
+            The coverage of the interval.
+        weights : array, str or float, optional
+            For a prediction interval, which a weighted fit cannot give without them: the weights of the
+            new rows. With a formula, a column name; or one number for all.
+
+        Returns
+        -------
+        array
+            Of shape (n,) or (n, k). With an interval, (n, 3) or (n, 3, k): the value, the lower limit
+            and the upper one.
+
+        Examples
+        --------
+        >>> import lsq_scale as lsq
+        >>> fit = lsq.ols([1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0])
+        >>> fit.predict([3], interval="confidence").round(2)
+        array([[3.  , 1.44, 4.56]])
         """
-        return prediction.predict(self, X)
+        return prediction.predict(self, X, interval, level, weights)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Return the intercept and the coefficients with their inference, as a pandas frame."""
@@ -344,5 +382,12 @@ class Fit:
 
         save(self, path)
 
+    def text(self, max_terms: int | None = None, level: float = 0.95) -> str:
+        """Return what ``print`` shows, with every term and its full name, or with at most ``max_terms``."""
+        return typeset.as_text(printing.sections(self, max_terms, level))
+
     def __repr__(self) -> str:
-        return printing.text(self)
+        return self.text(printing.MOST_TERMS)
+
+    def _repr_html_(self) -> str:
+        return typeset.as_html(printing.sections(self))

@@ -48,8 +48,9 @@ def open_data(X: Any, y: Any, options: Options, labels: Any = None) -> Dataset:
 
 def open_matrix(X: Any, options: Options) -> Dataset:
     """Open X alone, or an iterator of its blocks."""
-    source = StreamSource(X, targets=False) if isinstance(X, Iterator) else _arrays(X, None, None, None)
     given = _checked(options)
+    stream = isinstance(X, Iterator)
+    source = StreamSource(X, targets=False) if stream else _arrays(X, None, given["weights"], None)
     return _dataset(source, given, intercept=False, drop=given["missing"] == "drop")
 
 

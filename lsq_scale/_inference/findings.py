@@ -23,7 +23,12 @@ _MANY_ROWS = 30  # for each parameter, past which the coefficients are close to 
 
 
 def p_text(pvalue: float) -> str:
-    return "<1e-300" if pvalue < 1e-300 else f"{pvalue:.3g}" if pvalue >= 1e-4 else f"{pvalue:.1e}"
+    return "<1e-300" if pvalue < 1e-300 else f"{pvalue:.4f}" if pvalue >= 1e-3 else f"{pvalue:.1e}"
+
+
+def p_phrase(pvalue: float) -> str:
+    text = p_text(pvalue)
+    return f"p < {text[1:]}" if text[0] == "<" else f"p = {text}"
 
 
 def findings(
@@ -72,8 +77,7 @@ def _of_target(found: Diagnostics, t: int, n: int, cov_type: str) -> Iterator[Fi
             meaning = trouble if size >= 1 else "Detectable with so many rows, but too small to matter."
         else:
             meaning = "This could be chance: the rows are too few to tell." if size >= 1 else fine
-        p = p_text(pvalue)
-        figures += f", p {p}" if p[0] == "<" else f", p = {p}"
+        figures += f", {p_phrase(pvalue)}"
         return Finding(t, check, figures, meaning, bool(pvalue < _LEVEL and size >= 1))
 
     effect = at(found.reset.effect)
@@ -87,7 +91,7 @@ def _of_target(found: Diagnostics, t: int, n: int, cov_type: str) -> Iterator[Fi
     )
 
     test, effect = found.breusch_pagan, at(found.breusch_pagan.effect)
-    remedy = f"The {cov_type} standard errors allow for that; prediction intervals do not."
+    remedy = "The standard errors shown allow for that; prediction intervals do not."
     if cov_type == "classical":
         remedy = 'Classical standard errors are unreliable: use cov="HC1" ("HC3" with few rows), or weights.'
     yield judge(
@@ -99,13 +103,14 @@ def _of_target(found: Diagnostics, t: int, n: int, cov_type: str) -> Iterator[Fi
         f"The errors are larger for some rows than for others. {remedy}",
     )
 
-    autocorrelation = 1 - at(found.durbin_watson) / 2
-    remedy = "If rows are ordered by time or group, pass the period or group as cluster=, or model it."
+    statistic = at(found.durbin_watson)
+    autocorrelation = 1 - statistic / 2
+    remedy = "If rows go by time or group, pass that period or group as cluster=, or model it."
     if cov_type.startswith("cluster"):
         remedy = "The standard errors allow for that as far as such rows share a cluster."
     yield judge(
         "Independence",
-        f"successive errors correlate by {autocorrelation:.3f}; Durbin-Watson = {at(found.durbin_watson):.4g}",
+        f"successive errors correlate by {autocorrelation:.3f}; Durbin-Watson = {statistic:.4g}",
         2 * scipy.special.ndtr(-abs(autocorrelation) * np.sqrt(n)),
         abs(autocorrelation) / _LARGE_AUTOCORRELATION,
         "No sign that an error depends on the one before it.",

@@ -1,0 +1,102 @@
+"""Half-widths of the intervals around predictions: t·√(a·C·aᵀ + s²/w), for a row a = [1, x - shift]."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._backends import Block, backend_of
+from .._solvers.estimate import Estimate
+from .._types import EPS, Array, Floats, Ints
+from .covariance import NEGLIGIBLE, Covariance, noise_scale
+from .frame import unit_rows
+
+
+@dataclass(frozen=True)
+class Span:
+    """The rows that a deficient X can speak for: those whose columns obey the same dependences."""
+
+    constant: Ints
+    tied: Ints
+    scale: Floats
+    basis: Floats
+    """Orthonormal columns that span the rows of ``X[:, tied]·scale``."""
+    rounding: Floats
+    """How far rounding may have moved the values of each column."""
+
+    @staticmethod
+    def of(estimate: Estimate, root: Floats) -> Span | None:
+        if estimate.identified is None or (known := estimate.identified[1:]).all():
+            return None
+        # The solution has minimum norm, so the columns of its root span the rows of X.
+        rows, size = unit_rows(root[1:])
+        varies = rows.any(axis=1)
+        tied, rank = np.flatnonzero(varies & ~known), root.shape[1] - estimate.intercept - known.sum()
+        basis = np.linalg.svd(rows[tied], full_matrices=False)[0][:, :rank]
+        scale = size[tied, 0].min(initial=np.inf) / size[tied, 0]
+        rounding = 64 * EPS * np.abs(estimate.line.shift[: len(known)])
+        return Span(np.flatnonzero(~varies), tied, scale, basis, rounding)
+
+    def lacks(self, X: Array) -> Array:
+        """Return a mask of shape (n, 1) of the centred rows that lie outside."""
+        backend = backend_of(X)
+        xp = backend.xp
+        constant, tied, scale, basis, rounding = (
+            backend.from_host(part, X)
+            for part in (self.constant, self.tied, self.scale, self.basis, self.rounding[self.constant])
+        )
+        z = xp.take(X, tied, axis=1) * scale
+        slack = NEGLIGIBLE * xp.sum(xp.abs(z), axis=1) + float(self.rounding[self.tied] @ self.scale)
+        strays = xp.sum(xp.abs(z - z @ basis @ basis.T), axis=1) > slack
+        return (strays | xp.any(xp.abs(xp.take(X, constant, axis=1)) > rounding, axis=1))[:, None]
+
+
+@dataclass(frozen=True)
+class Reach:
+    shift: Floats
+    roots: Floats
+    """`Covariance.root`, with each target in units of s."""
+    unit: Floats
+    """t·s."""
+    noise: float | None
+    """The variance of a new row's error over s²: 0 for the mean, and None for 1/w from the block."""
+    span: Span | None
+    blind: Floats | None
+    root: Floats
+
+    @staticmethod
+    def of(
+        estimate: Estimate, root: Floats, covariance: Covariance, critical: float, noise: float | None
+    ) -> Reach:
+        s = covariance.scale if covariance.kind == "classical" else noise_scale(estimate)
+        shift = estimate.line.shift[: estimate.line.p]
+        # The scale is s times a correction that all targets share.
+        roots = covariance.root * (covariance.scale.max() / s.max() if s.max() > 0 else 1.0)
+        return Reach(shift, roots, critical * s, noise, Span.of(estimate, root), covariance.blind, root)
+
+    def __call__(self, tile: Block) -> Array:
+        """Return shape (n, k), with NaN for a row whose prediction the data do not determine."""
+        backend = backend_of(tile.X)
+        xp, X = backend.xp, backend.shifted(tile, tile.local(self.shift))[0]
+
+        def squares(root: Floats) -> Array:
+            L = backend.from_host(root, X)
+            u = X @ L[1:, :] + L[0, :]
+            return xp.vecdot(u, u)[:, None]
+
+        variance = xp.concat([squares(root) for root in self.roots], axis=1)
+        unknown = xp.full_like(variance, xp.nan)
+        if self.span is not None:
+            variance = xp.where(self.span.lacks(X), unknown, variance)
+        if self.blind is not None:
+            variance = xp.where(squares(self.blind) > NEGLIGIBLE**2 * squares(self.root), unknown, variance)
+        noise = self.noise
+        if noise is None:
+            w = backend.floats(tile.w)[:, None]
+            if xp.any((w < 0) | xp.isinf(w)):
+                raise ValueError(
+                    "weights holds a negative or infinite value. They must be finite, from zero."
+                )
+            noise = 1.0 / xp.abs(w)
+        return xp.sqrt(variance + noise) * backend.from_host(self.unit, X)
