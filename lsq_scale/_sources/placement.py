@@ -1,8 +1,10 @@
 """Moving blocks to the device that the user asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from typing import Any
 
-from .._backends import Block
+from .._backends import Block, is_instance
+from .._errors import require
 from .base import BLOCK_VALUES
 
 
@@ -10,13 +12,56 @@ def check_device(device: str) -> None:
     """Refuse a device that is unknown or not there."""
     if device not in ("auto", "cpu", "cuda"):
         raise ValueError(f'device must be "auto", "cpu" or "cuda", not {device!r}.')
+    if device == "cuda" and (reason := _why_no_gpu(require("cupy", "cuda13"))):
+        raise ValueError(f'device="cuda" needs a GPU, but {reason}. Pass device="auto" to use the CPU.')
+
+
+def describe_gpus() -> list[str]:
+    """Return a line on each GPU that can be used, or one line on why there is none."""
+    try:
+        cupy = require("cupy", "cuda13")
+    except ImportError as error:
+        return [f"none. {error}"]
+    if reason := _why_no_gpu(cupy):
+        return [f"none: {reason}"]
+    runtime = cupy.cuda.runtime
+    cards = map(runtime.getDeviceProperties, range(runtime.getDeviceCount()))
+    return [
+        f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB, "
+        f"compute capability {card['major']}.{card['minor']}"
+        for card in cards
+    ]
+
+
+def _why_no_gpu(cupy: Any) -> str | None:
+    try:
+        return None if cupy.cuda.runtime.getDeviceCount() else "CuPy finds no GPU"
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        return f"CuPy finds no GPU ({error})"
 
 
 def block_values(device: str) -> int:
-    """Return the size of the blocks to cut host data into."""
-    return BLOCK_VALUES
+    """Return the size of the blocks to cut host data into. A GPU is done with a small one too soon."""
+    return 4 * BLOCK_VALUES if device == "cuda" else BLOCK_VALUES
 
 
-def placed(block: Block, device: str) -> Iterator[Block]:
-    """Yield the rows of a block on the given device. Each part is valid until the next is drawn."""
-    yield block
+def placed(block: Block, device: str) -> Generator[Block, None, None]:
+    """Yield the rows of a block on the given device. Each part is valid until the next is drawn.
+
+    While a part is on a GPU, that is the current one, and a share of the transfer buffers may be held:
+    close the generator if it is not run to its end.
+    """
+    on_gpu = is_instance(block.X, "cupy", "ndarray")
+    if not on_gpu and device != "cuda":
+        yield block
+        return
+    from .._backends.cuda.device import beside
+    from .._backends.cuda.transfer import downloaded, uploaded
+
+    if not on_gpu:
+        yield from uploaded(block)
+    elif device == "cpu":
+        yield from map(downloaded, block.split(max(BLOCK_VALUES // (1 + block.p + block.k), 1024)))
+    else:
+        with beside(block.X):
+            yield block

@@ -1,0 +1,100 @@
+"""Running a planned launch through CuPy, on the current device and stream."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ..._types import Array, Floats
+from ..block import Block
+from . import plans
+
+_SHARED_UNASKED = 48 * 1024
+
+
+@contextmanager
+def beside(array: Array) -> Iterator[plans.Card]:
+    """Make an array's GPU the current one, and describe it."""
+    number = array.device.id
+    try:
+        with cupy.cuda.Device(number):
+            yield _card(number)
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        raise out_of_memory(number, error) from None
+
+
+def out_of_memory(number: int, error: Exception) -> MemoryError:
+    return MemoryError(
+        f'GPU {number} has too little free memory to work in. Free some, or pass device="cpu". ({error})'
+    )
+
+
+@functools.cache
+def _card(number: int) -> plans.Card:
+    device = cupy.cuda.Device(number)
+    limits = device.attributes
+    return plans.Card(
+        int(device.compute_capability),
+        limits["MultiProcessorCount"],
+        limits["MaxSharedMemoryPerBlockOptin"],
+        limits["MaxSharedMemoryPerMultiprocessor"],
+    )
+
+
+@functools.cache
+def _compiled(kernel: plans.Kernel, number: int, shared: int) -> Any:
+    """Compile for one device, as the right to more shared memory is granted on each."""
+    compiled = cupy.RawKernel(kernel.source(), kernel.name, options=plans.OPTIONS)
+    if shared > _SHARED_UNASKED:
+        compiled.max_dynamic_shared_size_bytes = shared
+    return compiled
+
+
+def run(launch: plans.Launch, *arguments: Any) -> None:
+    """Launch a kernel. CuPy checks no types: a Python int arrives as i64, and an int needs `np.int32`."""
+    kernel = _compiled(launch.kernel, cupy.cuda.runtime.getDevice(), max(launch.shared, _SHARED_UNASKED))
+    kernel(launch.grid, (launch.threads,), arguments, shared_mem=launch.shared)
+
+
+def strided(array: Array) -> tuple[Any, ...]:
+    """Return an array and its strides in elements, as kernels take them."""
+    return array, *(stride // array.itemsize for stride in array.strides)
+
+
+def is_by_column(X: Array) -> bool:
+    return bool(X.shape[1] == 1 or 0 < abs(X.strides[0]) < abs(X.strides[1]))
+
+
+def layout_of(block: Block) -> plans.Layout:
+    X, w = block.X, None if block.w is None else block.w.dtype
+    adjacent = block.p < 2 or X.strides[1] == X.itemsize
+    return plans.Layout(block.p, block.k, X.dtype, block.y.dtype, w, is_by_column(X), adjacent)
+
+
+def parameters(block: Block, shift: Array) -> tuple[Any, ...]:
+    """Return the arguments for BLOCK_PARAMETERS. The shift is on the device."""
+    w = (block.X, 0) if block.w is None else strided(block.w)
+    return *strided(block.X), *strided(block.y), *w, block.n, np.int32(block.p), np.int32(block.k), shift
+
+
+def floats_up(values: Floats) -> Array:
+    return cupy.asarray(np.ascontiguousarray(values, dtype=np.float64))
+
+
+def added(parts: Array) -> Floats:
+    """Add up the rows of a matrix in a fixed order. The result is on the host, as the rows hi and lo."""
+    count, entries = parts.shape
+    total = cupy.empty((2, entries))
+    run(plans.add_parts(entries), parts, np.int32(count), np.int32(entries), total)
+    return np.asarray(total.get())
+
+
+def transposed_design(block: Block, shift: Array) -> Array:
+    """Return Zᵀ in C order, for Z = √w·[1, X - shift, y - shift]."""
+    layout = layout_of(block)
+    out = cupy.empty((layout.m, block.n))
+    run(plans.design(layout, block.n), *parameters(block, shift), np.int32(layout.by_column), out)
+    return out

@@ -1,0 +1,166 @@
+"""The stand-in for ``cupy.cuda``: two small cards, their memory, and streams that copy as late as they may."""
+
+import threading
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+
+DEVICES = 2
+_local = threading.local()
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+class Meter:
+    """Counts the bytes in use, for tests to read or to limit."""
+
+    def __init__(self):
+        self.used = self.peak = 0
+        self.limit = None
+        self._lock = threading.RLock()
+
+    def charge(self, owner):
+        with self._lock:
+            if self.limit is not None and self.used + owner.nbytes > self.limit:
+                raise OutOfMemoryError(f"Out of memory allocating {owner.nbytes:,} bytes")
+            self._add(owner.nbytes)
+        weakref.finalize(owner, self._add, -owner.nbytes)
+
+    def _add(self, size):
+        with self._lock:
+            self.used += size
+            self.peak = max(self.peak, self.used)
+
+
+device_memory, pinned_memory = Meter(), Meter()
+_pinned = weakref.WeakValueDictionary()
+
+
+def _stack(name):
+    return _local.__dict__.setdefault(name, [])
+
+
+def current_device():
+    return (_stack("devices") or [0])[-1]
+
+
+class Device:
+    compute_capability = "90"
+
+    def __init__(self, device=None):
+        self.id = current_device() if device is None else int(device)
+
+    @property
+    def attributes(self):
+        return {
+            "MultiProcessorCount": 3,
+            "MaxSharedMemoryPerBlockOptin": 227 * 1024,
+            "MaxSharedMemoryPerMultiprocessor": 228 * 1024,
+        }
+
+    def __int__(self):
+        return self.id
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and other.id == self.id
+
+    def __enter__(self):
+        _stack("devices").append(self.id)
+        return self
+
+    def __exit__(self, *error):
+        _stack("devices").pop()
+
+    def synchronize(self):
+        """Kernels have run by the time that their launch returns."""
+
+
+class Stream:
+    def __init__(self, non_blocking=False):
+        self._copies = []
+
+    def _queue(self, target, source):
+        """A copy from pinned memory reads its source only when something waits for it."""
+        if any(np.may_share_memory(source, buffer) for buffer in list(_pinned.values())):
+            self._copies.append((target, source))
+        else:
+            target[...] = source
+
+    def _finish(self, copies):
+        for copy in copies:
+            if self._copies and self._copies[0] is copy:
+                target, source = self._copies.pop(0)
+                target[...] = source
+
+    def synchronize(self):
+        self._finish(list(self._copies))
+
+    def record(self, event=None):
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def wait_event(self, event):
+        event.synchronize()
+
+    def __enter__(self):
+        _stack("streams").append(self)
+        return self
+
+    def __exit__(self, *error):
+        _stack("streams").pop()
+
+
+class Event:
+    def __init__(self, block=False, disable_timing=False):
+        self._stream, self._copies = _null, []
+
+    def record(self, stream=None):
+        self._stream = stream or get_current_stream()
+        self._copies = [weakref.ref(target) for target, _ in self._stream._copies]
+
+    def synchronize(self):
+        awaited = [target() for target in self._copies]
+        self._stream._finish([c for c in self._stream._copies if any(c[0] is target for target in awaited)])
+
+
+_null = Stream()
+
+
+def get_current_stream():
+    return (_stack("streams") or [_null])[-1]
+
+
+def alloc_pinned_memory(size):
+    buffer = np.full(size, 255, np.uint8)
+    pinned_memory.charge(buffer)
+    _pinned[id(buffer)] = buffer
+    return buffer.data
+
+
+def _properties(device):
+    return {"name": b"Emulated GPU", "totalGlobalMem": 2**30, "major": 9, "minor": 0}
+
+
+NAMES = {
+    "Device": Device,
+    "Event": Event,
+    "Stream": Stream,
+    "alloc_pinned_memory": alloc_pinned_memory,
+    "get_current_stream": get_current_stream,
+    "is_available": lambda: True,
+    "memory": SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+    "runtime": SimpleNamespace(
+        CUDARuntimeError=CUDARuntimeError,
+        getDevice=current_device,
+        getDeviceCount=lambda: DEVICES,
+        getDeviceProperties=_properties,
+    ),
+}

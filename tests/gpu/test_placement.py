@@ -1,0 +1,170 @@
+"""Fits that move data between the host and a GPU, or find it on one."""
+
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+import pytest
+from scipy import sparse
+
+import lsq_scale as lsq
+from lsq_scale._backends import Block
+from lsq_scale._sources import placement
+
+gpu = pytest.mark.gpu
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 9, (12_000, 3)).astype(float)
+    return X, X @ [2.0, 3.0, -1.0] + rng.normal(size=len(X))
+
+
+@pytest.fixture
+def transfer(cupy, monkeypatch):
+    """Fresh lanes with tiny buffers, so that small data takes many blocks, parts and copies."""
+    from lsq_scale._backends.cuda import transfer
+
+    monkeypatch.setattr(placement, "BLOCK_VALUES", 2_000)
+    for name, value in (
+        ("LANES", 2),
+        ("BUFFER_BYTES", 4_096),
+        ("PART_BYTES", 30_000),
+        ("_LEAST_BYTES", 2_000),
+    ):
+        monkeypatch.setattr(transfer, name, value)
+    transfer._lanes.cache_clear()
+    yield transfer
+    transfer._lanes.cache_clear()
+
+
+def assert_same(fit, wanted, device):
+    assert (fit.device, fit.n_rows) == (device, wanted.n_rows)
+    np.testing.assert_allclose(fit.coef, wanted.coef, rtol=1e-12)
+    np.testing.assert_allclose(fit.stderr, wanted.stderr, rtol=1e-11)
+
+
+def test_an_unknown_device_is_refused(data):
+    with pytest.raises(ValueError, match=r"device must be .* not 'gpu'"):
+        lsq.ols(*data, device="gpu")
+
+
+def test_cuda_without_cupy(data, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ImportError, match=r"lsq_scale\[cuda1"):
+        lsq.ols(*data, device="cuda")
+    assert placement.describe_gpus()[0].startswith("none")
+
+
+def test_cuda_without_a_card(cupy, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    code = "import lsq_scale as lsq; lsq.ols([1, 2, 4], [1, 2, 3], device='cuda')"
+    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert (
+        'ValueError: device="cuda" needs a GPU, but CuPy finds no GPU' in error
+        or "ImportError: This" in error
+    )
+
+
+@gpu
+def test_gpus_are_described(cupy):
+    lines = placement.describe_gpus()
+    assert len(lines) == cupy.cuda.runtime.getDeviceCount()
+    assert "GiB, compute capability" in lines[0]
+
+
+@gpu
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        np.asfortranarray,
+        sparse.csr_array,
+        lambda X: X.astype(">f8"),
+        lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+        lambda X: da.from_array(X, chunks=(2_500, 3)),
+    ],
+    ids=["C", "F", "sparse", "big-endian", "strided", "dask"],
+)
+def test_host_data_streams(transfer, data, form):
+    X, y = data
+    weights = 1.0 + np.arange(len(X)) % 3
+    fit = lsq.ols(form(X), y, weights=weights, device="cuda", threads=5)
+    assert_same(fit, lsq.ols(X, y, weights=weights), "cuda")
+    assert isinstance(fit.predict(X), np.ndarray)
+
+
+@gpu
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(20_000, 2), (9, 5_000), (3, 40_000)])
+def test_parts_keep_their_type_and_values(transfer, shape, order):
+    X = np.random.default_rng(0).integers(0, 99, shape, np.int8).copy(order)
+    block = Block(X, X[:, :1].astype(np.float32), labels=np.arange(len(X)), offset=7)
+    parts = list(placement.placed(block, "cuda"))
+    assert len(parts) > 1
+    assert {(part.X.dtype.name, part.y.dtype.name) for part in parts} == {("int8", "float32")}
+    np.testing.assert_array_equal(np.vstack([part.X.get() for part in parts]), X)
+    np.testing.assert_array_equal(np.hstack([part.positions() for part in parts]), 7 + block.labels)
+
+
+@gpu
+def test_memory_is_bounded_whatever_the_threads(transfer, emulated, data):
+    X, y = (np.concatenate([part] * 4) for part in data)
+    meters = emulated.device_memory, emulated.pinned_memory
+    before = [meter.used for meter in meters]
+    for meter in meters:
+        meter.peak = meter.used
+    assert_same(lsq.ols(X, y, device="cuda", threads=16), lsq.ols(X, y), "cuda")
+    assert meters[0].peak - before[0] < 2 * transfer.LANES * transfer.PART_BYTES + 20_000 < X.nbytes / 4
+    assert meters[1].peak - before[1] <= 2 * transfer.LANES * transfer.BUFFER_BYTES
+
+
+@gpu
+def test_a_card_short_of_memory(transfer, emulated, data, monkeypatch):
+    monkeypatch.setattr(emulated.device_memory, "limit", emulated.device_memory.used + 20_000)
+    assert_same(lsq.ols(*data, device="cuda", threads=1), lsq.ols(*data), "cuda")
+    emulated.device_memory.limit = emulated.device_memory.used + 100
+    with pytest.raises(MemoryError, match=r'too little free memory.*device="cpu"'):
+        lsq.ols(*data, device="cuda", threads=1)
+
+
+@gpu
+@pytest.mark.xfail(strict=True, reason="_Task.__call__ does not close placed()")
+def test_an_error_frees_its_lane(cupy, transfer, data):
+    X, y = data
+    X[-1, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity") as kept:  # as a notebook keeps the last traceback
+        lsq.ols(X, y, device="cuda")
+    lanes = transfer._lanes(cupy.cuda.Device().id)
+    assert lanes.qsize() == transfer.LANES, kept
+
+
+@gpu
+@pytest.mark.parametrize(("device", "ran_on"), [("auto", "cuda"), ("cuda", "cuda"), ("cpu", "cpu")])
+def test_gpu_data(cupy, transfer, data, device, ran_on):
+    assert_same(lsq.ols(*map(cupy.asarray, data), device=device), lsq.ols(*data), ran_on)
+
+
+@gpu
+def test_auto_leaves_host_data_where_it_is(data):
+    assert lsq.ols(*data).device == "cpu"
+
+
+@gpu
+@pytest.mark.parametrize("method", ["gram", "tsqr"])
+def test_data_on_another_gpu_and_stream(cupy, data, method):
+    other = cupy.cuda.runtime.getDeviceCount() - 1
+    X, y = data
+    X[5, 0] = np.nan
+    wanted = lsq.ols(X, y, missing="drop")
+    with cupy.cuda.Device(other):
+        on_card = cupy.asarray(X), cupy.asarray(y)
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream(non_blocking=True):
+            assert_same(lsq.ols(*on_card, missing="drop", method=method), wanted, "cuda")
+    fit = lsq.ols(*on_card, missing="drop", method=method)
+    assert_same(fit, wanted, "cuda")
+    assert fit.predict(on_card[0]).device.id == other
+    assert cupy.cuda.Device().id == 0
