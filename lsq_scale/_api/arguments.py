@@ -50,7 +50,7 @@ device : {"auto", "cpu", "cuda"}, default "auto"
 threads : int, optional
     CPU threads; by default all that the process may use.
 read_options : dict, optional
-    How to read CSV files: ``sep``, ``decimal``, ``thousands``, ``encoding``.
+    How to read CSV files: ``sep``, ``decimal``, ``thousands``, ``encoding``, ``na_values``, ``date_format``.
 progress : bool, optional
     Show a bar on standard error; by default only on a terminal or in a notebook, after two seconds.
 

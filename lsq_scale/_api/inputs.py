@@ -7,7 +7,7 @@ from typing import Any
 from .._backends import is_instance
 from .._errors import listing
 from .._sources.arrays import ArraySource
-from .._sources.base import Schema, Source
+from .._sources.base import Run, Schema, Source
 from .._sources.dataset import Dataset
 from .._sources.placement import check_device
 from .._sources.progress import Progress
@@ -24,7 +24,7 @@ def open_data(X: Any, y: Any, options: Options, labels: Any = None) -> Dataset:
     given = _checked(options)
     weights, intercept = given["weights"], given["intercept"]
     if isinstance(X, str):
-        raise NotImplementedError
+        return _open_formula(X, y, given, labels)
     if given["read_options"] is not None:
         raise ValueError("read_options applies to files only, which need a formula as the first argument.")
     for name, value in (("y", y), ("weights", weights), ("A fold or cluster label", labels)):
@@ -57,7 +57,12 @@ def open_matrix(X: Any, options: Options) -> Dataset:
 def open_features(X: Any, schema: Schema, options: Options) -> Dataset:
     """Open new rows for a model that was fitted on columns with the given schema."""
     if schema.encoding is not None:
-        raise NotImplementedError
+        from .._formula.source import open_encoded
+
+        given = _checked(options)
+        run = Run(given["threads"] or available_threads())
+        source = open_encoded(schema, X, run, weights=given["weights"], read_options=given["read_options"])
+        return _dataset(source, given, intercept=False, drop=True)
     names = list(schema.names)
     if schema.named and (columns := _column_names(X)) is not None and list(map(str, columns)) != names:
         by_name = {str(column): column for column in columns}
@@ -72,6 +77,26 @@ def open_features(X: Any, schema: Schema, options: Options) -> Dataset:
             "A one-dimensional X is one column: pass a single row as [[a, b, …]]."
         )
     return data
+
+
+def _open_formula(formula: str, table: Any, given: Options, labels: Any) -> Dataset:
+    from .._formula.source import open_formula
+
+    drop = given["missing"] != "raise"
+    with Progress(given["progress"]).stage("Levels") as report:
+        source = open_formula(
+            formula,
+            table,
+            Run(given["threads"] or available_threads(), report=report),
+            weights=given["weights"],
+            labels=labels,
+            intercept=given["intercept"],
+            drop=drop,
+            read_options=given["read_options"],
+        )
+    if not source.schema.names and not source.intercept:
+        raise ValueError("The formula has no terms and no intercept, so there is nothing to fit.")
+    return _dataset(source, given, source.intercept, drop)
 
 
 def _column_names(table: Any) -> Any:

@@ -38,6 +38,8 @@ class Block:
     """Position in the input of the block's first row, dropped or not. Valid in a pass with offsets."""
     kept: Ints | None = None
     """Where rows were dropped: the position of each remaining row, counted from ``offset``."""
+    dropped: int = 0
+    """Rows that the source itself left out for a missing value. With some, the block may have no others."""
 
     @property
     def n(self) -> int:

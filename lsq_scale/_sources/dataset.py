@@ -46,6 +46,8 @@ class Dataset:
     """The columns that work sees: the source's, unless there are ``steps``."""
     steps: tuple[Callable[[Block], Block], ...] = ()
     ledger: Ledger = field(default_factory=Ledger)
+    matrix_free: bool = False
+    """Whether the method holds no p × p matrix, so that our threads serve however wide the data is."""
 
     @property
     def passes(self) -> int:
@@ -63,7 +65,7 @@ class Dataset:
 
     @property
     def _blas_threads(self) -> bool:
-        return len(self.schema.names) > _WIDE and self.threads > 1
+        return len(self.schema.names) > _WIDE and self.threads > 1 and not self.matrix_free
 
     def reduce(
         self,
@@ -159,8 +161,9 @@ class _Task(Generic[T]):
     def __call__(self, block: Block) -> _Tally[T] | None:
         # Values that are not finite are found in the results, and reported by name.
         with np.errstate(all="ignore"), serial_blas() if block.p <= _WIDE else nullcontext():
-            tallies = (self._tally(part) for part in placed(block, self.device))
-            return merge_all(tallies, partial(_merge_tallies, self.merge))
+            tallies = (self._tally(part) for part in (placed(block, self.device) if block.n else ()))
+            tally = merge_all(tallies, partial(_merge_tallies, self.merge)) or _Tally(None, 0, True, "cpu")
+        return replace(tally, dropped=tally.dropped + block.dropped) if block.dropped else tally
 
     def _tally(self, block: Block) -> _Tally[T] | None:
         backend = backend_of(block.X)

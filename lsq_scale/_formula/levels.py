@@ -1,0 +1,163 @@
+"""Finding the levels of categories in all the rows that a fit uses."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from .._sources.base import Run, merge_all
+from .._sources.tables.base import Batch, Column, Cursor, Table
+from .._sources.tables.cells import looks_like_number
+from .kinds import kind_of
+from .observed import Selection
+from .syntax import Factor, Level, column_factor, columns_of, shown
+from .values import Rows
+
+MOST_LEVELS = 10_000
+MOST_UNASKED_LEVELS = 1_000
+"""For text that is not in C(): so many levels are a sign of an identifier, or of numbers kept as text."""
+
+_Found: TypeAlias = Mapping[str, Mapping[Level, str]]
+"""By factor: each level, and a place where it occurs."""
+
+_NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+
+
+def value_of(text: str) -> Level:
+    """Return the number or boolean that a cell spells, or else the text."""
+    if len(text) < 100 and _NUMERAL.fullmatch(text):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def find_levels(
+    factors: Sequence[Factor], table: Table, selection: Selection, run: Run
+) -> dict[str, tuple[Level, ...]]:
+    """Read the table once, and return the levels of each factor in their order."""
+    scan = _Scan(tuple(factors), selection)
+    found = table.reduce(scan, scan.merge, run)
+    if not found or not all(found.values()):
+        raise ValueError(
+            "The data has no rows."
+            if found is None
+            else "No rows are left: each has a missing value or weight zero."
+        )
+    levels = {}
+    for factor in factors:
+        columns = [table.column(name) for name in columns_of(factor.node)]
+        column = columns[0] if factor.column else Column("number", all(each.whole for each in columns))
+        if not factor.explicit and column.order is None and not column.spelt:
+            _refuse_numbers_as_text(factor, found[factor.text])
+        levels[factor.text] = _ordered(factor, found[factor.text], column)
+    return levels
+
+
+def given_levels(factor: Factor, uses: Mapping[str, Any]) -> tuple[Level, ...] | None:
+    """Return the levels that are known without a read."""
+    if factor.levels is None and kind_of(factor, uses.__getitem__) == "boolean":
+        return False, True
+    return factor.levels
+
+
+@dataclass(frozen=True)
+class _Scan:
+    factors: tuple[Factor, ...]
+    selection: Selection
+    seen: dict[str, Mapping[Level, str]] = field(default_factory=dict)
+    """Some of the levels, from parts that this process has read. They change the work, never the union."""
+
+    def __call__(self, cursor: Cursor) -> _Found | None:
+        # A level counts only in a complete row, but the other columns need no read until a new one shows.
+        seen = dict(self.seen)
+        if seen and cursor.part.columnar and all(factor.column for factor in self.factors):
+            request = self.selection.request
+            uses = {name: request.uses[name] for factor in self.factors for name in columns_of(factor.node)}
+            if not any(cursor.each(replace(request, uses=uses), partial(self._has_news, seen))):
+                return seen
+        found = merge_all(cursor.each(self.selection.request, self._levels), self.merge)
+        self.seen.update(merge_all((seen or None, found), self.merge) or {})
+        return found
+
+    def _has_news(self, seen: _Found, batch: Batch) -> bool:
+        rows = Rows(batch, self.selection.request.uses)
+        return any(
+            value is not None and value not in seen[factor.text]
+            for factor in self.factors
+            for value in rows.possible(str(factor.column))
+        )
+
+    def _levels(self, batch: Batch) -> _Found:
+        rows, found = self.selection.observe(batch).rows, {}
+        for factor in self.factors:
+            with np.errstate(all="ignore"):
+                categories = rows.levels(factor.node)
+            found[factor.text] = {categories.values[code]: batch.place for code in categories.used()}
+        return self.merge(found, found)
+
+    def merge(self, a: _Found, b: _Found) -> _Found:
+        both = {text: {**b[text], **a[text]} for text in a}
+        for factor in self.factors:
+            if len(both[factor.text]) > (MOST_LEVELS if factor.explicit else MOST_UNASKED_LEVELS):
+                raise _too_many(factor, both[factor.text])
+        return both
+
+
+def _too_many(factor: Factor, levels: Mapping[Level, str]) -> ValueError:
+    if factor.explicit:
+        return ValueError(
+            f"{shown(factor.text)} has more than {MOST_LEVELS:,} levels, which is too many for a category. "
+            "Leave it out, or merge rare levels."
+        )
+    _refuse_numbers_as_text(factor, levels)
+    return ValueError(
+        f"Column {factor.column!r} holds text, such as {shown(str(next(iter(levels))))}, with more than "
+        f"{MOST_UNASKED_LEVELS:,} levels. Leave it out, convert it to numbers or dates, or write "
+        f"C({column_factor(str(factor.column)).text}), which takes up to {MOST_LEVELS:,} levels."
+    )
+
+
+def _refuse_numbers_as_text(factor: Factor, found: Mapping[Level, str]) -> None:
+    """Refuse a column that is text only because a stray value, or a decimal comma, made its reader say so."""
+    levels = sorted(level for level in found if isinstance(level, str))
+    numeric = looks_like_number(pa.array(levels, pa.string())).to_pylist()
+    if 2 * sum(numeric) <= len(levels) or all(level.isdigit() for level in levels):
+        return
+    words = [level for level, number in zip(levels, numeric, strict=True) if not number]
+    stray = (words or [level for level in levels if isinstance(value_of(level), str)] or levels)[0]
+    raise ValueError(
+        f"Column {factor.column!r}{found[stray]} holds numbers as text, with the value {shown(stray)} among "
+        f"them. Convert it to numbers, or write C({column_factor(str(factor.column)).text}) if it holds categories."
+    )
+
+
+def _ordered(factor: Factor, found: Mapping[Level, str], column: Column) -> tuple[Level, ...]:
+    levels: Collection[Any] = found
+    whole = column.whole
+    if column.spelt and all(isinstance(level, str) for level in levels):
+        values = [value_of(level) for level in levels]
+        types = set(map(type, values))
+        # Codes such as 02134 and 2E5 stay text.
+        if types == {bool} or (
+            types <= {int, float} and not any(re.match(r"0\d|\d+[eE]\d", v) for v in levels)
+        ):
+            levels, whole = set(values), float not in types
+    texts = [level for level in levels if isinstance(level, str)]
+    if texts and (others := [level for level in levels if not isinstance(level, str)]):
+        raise TypeError(
+            f"{shown(factor.text)} has text, such as {shown(texts[0])}{found[texts[0]]}, and other values, "
+            f"such as {others[0]!r}{found[others[0]]}. Give the column one type."
+        )
+    if not texts and not all(isinstance(level, bool) for level in levels):
+        if not all(map(math.isfinite, levels)):
+            raise ValueError(f"{shown(factor.text)} is infinite or undefined in some rows. Remove them.")
+        whole = all(level == int(level) for level in levels) and (whole or max(map(abs, levels)) > 2**53)
+        levels = {int(level) if whole else float(level) + 0.0 for level in levels}
+    declared = {level: i for i, level in enumerate(column.order or ())}
+    return tuple(sorted(levels, key=lambda level: (declared.get(level, len(declared)), level)))

@@ -1,0 +1,73 @@
+"""Which rows of a batch a model uses. The others are left out while the columns are still narrow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._sources.screening import missing_labels
+from .._sources.tables.base import Batch, Request
+from .._types import Bools, Floats
+from .values import Rows
+
+
+@dataclass(frozen=True)
+class Observed:
+    rows: Rows
+    w: Floats | None
+    dropped: int
+    """The rows that were left out for a missing value. One of weight zero is not among them."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The columns to read, and the rules for missing values."""
+
+    request: Request
+    weights: str | None = None
+    labels: str | None = None
+    drop: bool = True
+
+    def observe(self, batch: Batch) -> Observed:
+        rows = Rows(batch, self.request.uses)
+        w = batch.beside.get("weights") if self.weights is None else rows.numbers(self.weights).whole
+        masks: dict[str, Bools | None] = {}
+        for name, use in rows.uses.items():
+            masks[f"Column {name!r}{batch.place}"] = rows.missing(name)
+            if self.request.fitting and use == "number" and np.isinf(rows.numbers(name).array).any():
+                raise ValueError(
+                    f"Column {name!r}{batch.place} holds infinity. Remove or replace those rows."
+                )
+        if "labels" in batch.beside:
+            masks["The fold or cluster label"] = missing_labels(batch.beside["labels"])
+        observed = np.ones(batch.n, dtype=bool)
+        if w is not None:
+            if (unusable := w[(w < 0) | (w == np.inf)]).size:
+                raise ValueError(
+                    f"weights holds the value {unusable[0]:g}{batch.place}. Weights must be finite, and not negative."
+                )
+            masks["weights"], observed = np.isnan(w), (w != 0) | (not self.request.fitting)
+        keep = observed.copy()
+        for what, mask in masks.items():
+            if mask is not None:
+                if not self.drop and (mask & observed).any():
+                    raise ValueError(
+                        f'{what} has a missing value. Pass missing="drop" to leave out such rows.'
+                    )
+                keep &= ~mask
+        if not keep.all():
+            rows.kept = np.flatnonzero(keep)
+        return Observed(rows, None if w is None else rows.taken(w), int(np.count_nonzero(observed)) - rows.n)
+
+    def labels_of(self, rows: Rows) -> NDArray[Any] | None:
+        if self.labels is None:
+            given = rows.batch.beside.get("labels")
+            return None if given is None else rows.taken(given)
+        found = rows.categories(self.labels)
+        filler = next((value for value in found.values if value is not None), 0)
+        values = [filler if value is None else value for value in found.values]
+        huge = type(filler) is int and max(values, default=0) >= 2**63  # NumPy might make floats of these
+        return np.array(values, dtype=np.uint64 if huge else None).take(found.codes)

@@ -1,0 +1,200 @@
+"""A formula and a table as a source of numeric blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sized
+from dataclasses import replace
+from functools import partial
+from operator import add
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._backends import Block, is_instance
+from .._sources.arrays import ArraySource
+from .._sources.base import Run, Schema, Source, merge_all
+from .._sources.tables import open_table
+from .._sources.tables.base import Batch, Cursor, Request, Table, Use
+from .._types import Array
+from .design import Design, factors_of, is_categorical
+from .kinds import column_uses, kind_of
+from .levels import find_levels, given_levels
+from .matrix import Builder
+from .observed import Selection
+from .syntax import Factor, Level, column_factor, columns_of
+from .terms import Formula
+
+T = TypeVar("T")
+
+
+class FormulaSource(Source):
+    """`reduce` visits the observations alone. `map` and `blocks` give every row, with NaN for the others."""
+
+    def __init__(
+        self, table: Table, design: Design, selection: Selection, schema: Schema, scans: int
+    ) -> None:
+        self._table, self._builder, self._request = table, Builder(design, selection), selection.request
+        self.schema, self.intercept, self.n_rows, self.scans = schema, design.intercept, table.n_rows, scans
+
+    def count_rows(self, run: Run) -> int:
+        if self.n_rows is None:
+            self.n_rows = self._table.count_rows(run)
+            self.scans += 1
+        return self.n_rows
+
+    def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
+        if run.offsets:
+            self.count_rows(run)
+        return self._table.reduce(
+            partial(_reduce_part, self._builder, work, merge, run.block_values), merge, run
+        )
+
+    def map(self, work: Callable[[Block], Array], width: int, run: Run) -> Array:
+        if run.offsets:
+            self.count_rows(run)
+        visit = partial(_map_part, self._builder, work, width, run.block_values)
+        lazy = self._table.lazy_map(visit, width)
+        if lazy is not None:
+            return lazy
+        parts = self._table.reduce(partial(_listed, visit), add, run) or [np.empty((0, width))]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def blocks(self, run: Run) -> Iterator[Block]:
+        """Yield the blocks in order, on the calling thread and in flat memory."""
+        done = 0
+        for cursor in self._table.cursors(run):
+            for batch in cursor.each(self._request, lambda batch: batch):
+                yield from self._builder.whole_blocks(replace(batch, offset=done), run.block_values)
+                done += batch.n
+
+
+def _reduce_part(
+    builder: Builder, work: Callable[[Block], T | None], merge: Callable[[T, T], T], size: int, cursor: Cursor
+) -> T | None:
+    def reduce_batch(batch: Batch) -> T | None:
+        return merge_all(
+            (work(block) for block in builder.blocks(batch, size) if block.n or block.dropped), merge
+        )
+
+    return merge_all(cursor.each(builder.selection.request, reduce_batch), merge)
+
+
+def _map_part(
+    builder: Builder, work: Callable[[Block], Array], width: int, size: int, cursor: Cursor
+) -> Array:
+    results = cursor.each(
+        builder.selection.request, lambda batch: [*map(work, builder.whole_blocks(batch, size))]
+    )
+    return np.concatenate([np.empty((0, width)), *(array for arrays in results for array in arrays)])
+
+
+def _listed(visit: Callable[[Cursor], Array], cursor: Cursor) -> list[Array]:
+    return [visit(cursor)]
+
+
+def open_formula(
+    text: str,
+    data: Any,
+    run: Run,
+    *,
+    weights: Any,
+    labels: Any,
+    intercept: bool,
+    drop: bool,
+    read_options: Mapping[str, Any] | None,
+) -> FormulaSource:
+    """Open the data of a fit, reading it once if there are levels to find."""
+    formula = Formula.parse(text)
+    if data is None:
+        raise TypeError("The data is missing. Pass a table or a path after the formula.")
+    weight_name, label_name = (each if isinstance(each, str) else None for each in (weights, labels))
+    roles = [name for name in (weight_name, label_name) if name is not None]
+    table = open_table(data, read_options, formula.columns + roles, run.threads)
+    table.require(formula.columns + roles)
+    taken = {*roles, *(name for factor in formula.responses for name in columns_of(factor.node))}
+    has_intercept, terms = formula.expand([name for name in table.ordinary if name not in taken])
+    factors = factors_of(terms)
+    needed = {name: None for factor in factors for name in columns_of(factor.node)}
+    table.require(needed)
+
+    def kind(name: str) -> Use:
+        column = table.column(name)
+        return column.kind if column.order is None or column.kind == "text" else "category"
+
+    numeric = [*formula.responses, *([] if weight_name is None else [column_factor(weight_name)])]
+    uses = column_uses(numeric, factors, kind)
+    for factor in formula.responses:
+        kind_of(factor, uses.__getitem__)
+    if label_name is not None and label_name not in uses:
+        column = table.column(label_name)
+        typed = column.spelt and column.kind != "text" and not column.codes
+        uses[label_name] = column.kind if typed else "category"
+    categorical = [factor for factor in factors if is_categorical(factor, uses)]
+    levels = {each.text: given for each in categorical if (given := given_levels(each, uses)) is not None}
+    # Rows that are matched by position must be those that another reader would count.
+    request = Request(uses, _column_levels(categorical, levels), blank_rows=bool(_arrays(weights, labels)))
+    selection = Selection(request, weight_name, label_name, drop)
+    scans = _select(table, request, data, _arrays(weights, labels), run)
+    if unknown := [factor for factor in categorical if factor.text not in levels]:
+        levels.update(find_levels(unknown, table, selection, run))
+        scans += 1
+    # How a table stores a category is no part of the model.
+    recorded = {name: "category" if uses[name] == "text" else uses[name] for name in needed}
+    design = Design(formula.responses, tuple(terms), intercept and has_intercept, recorded, levels)
+    return FormulaSource(table, design, selection, design.schema(), scans)
+
+
+def open_encoded(
+    schema: Schema, data: Any, run: Run, *, weights: Any, read_options: Mapping[str, Any] | None
+) -> FormulaSource:
+    """Open new rows for a model that was fitted with a formula."""
+    design = Design.restore(schema)
+    weight_name = weights if isinstance(weights, str) else None
+    uses: dict[str, Use] = {**design.uses, **({} if weight_name is None else {weight_name: "number"})}
+    table = open_table(data, read_options, uses, run.threads)
+    table.require(uses)
+    request = Request(
+        uses, _column_levels(factors_of(design.terms), design.levels), blank_rows=True, fitting=False
+    )
+    scans = _select(table, request, data, _arrays(weights, None), run)
+    return FormulaSource(table, design, Selection(request, weight_name), replace(schema, targets=()), scans)
+
+
+def _column_levels(
+    factors: list[Factor], levels: Mapping[str, tuple[Level, ...]]
+) -> dict[str, tuple[Level, ...]]:
+    return {each.column: levels[each.text] for each in factors if each.column and each.text in levels}
+
+
+def _arrays(weights: Any, labels: Any) -> dict[str, Any]:
+    """Return those of the two that are given row by row."""
+    given = {"weights": weights, "labels": labels}
+    return {what: each for what, each in given.items() if not isinstance(each, str | None)}
+
+
+def _select(table: Table, request: Request, data: Any, arrays: dict[str, Any], run: Run) -> int:
+    """Fix the columns, and put arrays of weights and labels beside them. Return the reads that this took."""
+    table.select(request)
+    if not arrays:
+        return 0
+    scans = int(table.n_rows is None)
+    n = table.count_rows(run) if table.n_rows is None else table.n_rows
+    arrays = {
+        what: each.compute() if hasattr(each, "__dask_graph__") else each for what, each in arrays.items()
+    }
+    for what, given in arrays.items():
+        sized = isinstance(given, Sized) and getattr(given, "ndim", 1)
+        if not sized or len(given) != n:
+            found = f"has {len(given):,}" if sized else f"is {given!r}"
+            raise ValueError(
+                f"The table has {n:,} rows, but {what} {found}. Pass a value for each, or a column's name."
+            )
+    rows = data[[]] if is_instance(data, "pandas", "DataFrame") else np.empty((n, 0))
+    source = ArraySource(rows, None, arrays.get("weights"), arrays.get("labels"))
+    for block in source.blocks(Run(1, block_values=2**62)):
+        found_arrays = {
+            "weights": None if block.w is None else block.w.astype(np.float64),
+            "labels": block.labels,
+        }
+        table.beside = {what: each for what, each in found_arrays.items() if each is not None}
+    return scans

@@ -1,0 +1,254 @@
+"""CSV files. Arrow splits the fields, and every cell is then converted under rules that we state."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, islice, repeat
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from .base import Batch, Column, Part, Request, locate
+from .cells import MISSING, Cells, decimal_marks, guess_column, present
+from .header import Header, find_header, records
+from .lines import Lines, cut, open_text
+from .options import ReadOptions
+
+_CHUNK = 2**21  # characters
+_SAMPLE = 2**17
+_PACKING = 4  # about how much larger a compressed file's text is, for the progress bar
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.I)
+
+
+@dataclass(frozen=True)
+class CsvFile:
+    path: str
+    options: ReadOptions
+    expected: frozenset[str]
+
+    @cached_property
+    def header(self) -> Header:
+        return find_header(self.path, self.options, self.expected)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for name in self.header.names if name]
+
+    @property
+    def ordinary(self) -> list[str]:
+        return self.names
+
+    def column(self, name: str) -> Column | None:
+        """Describe a column from its first cells that are not missing, if it has any."""
+        at = self.header.names.index(name)
+        if found := guess_column(self._sample[at], self.options):
+            return found
+        cells = (self.fields(lines, [at], blank_rows=False)[at] for lines in self.lines(_CHUNK))
+        return next(filter(None, (guess_column(text, self.options) for text in cells)), None)
+
+    def parts(self, request: Request) -> list[Part]:
+        packed = self.path.endswith((".gz", ".bz2", ".zst", ".lz4"))
+        size = os.path.getsize(self.path) * (_PACKING if packed else 1)
+        return [_WholeFile(replace(self), size)]
+
+    def lines(self, size: int) -> Generator[Lines, None, None]:
+        header = self.header
+        with open_text(self.path, self.options.encoding) as stream:
+            for _ in range(header.lines):
+                stream.readline()
+            yield from cut(stream, self.path, header.sep, header.lines + 1, size)
+
+    def fields(
+        self, lines: Lines, wanted: list[int], blank_rows: bool, bare_na: bool = False
+    ) -> dict[int, Any]:
+        """Return the text of some columns. With ``bare_na``, NA is null unless it stands in quotes."""
+        sep, width = self.header.sep, len(self.header.names)
+        data = lines.without_blanks(sep, width if blank_rows else None)
+        names = list(map(str, range(width)))
+        try:
+            # The row in front keeps Arrow from refusing a piece with none, or dropping its first bytes as a mark.
+            table = csv.read_csv(
+                pa.py_buffer(b"0" + sep.encode() * (width - 1) + b"\n" + data),
+                csv.ReadOptions(use_threads=False, block_size=len(data) + width + 2, column_names=names),
+                csv.ParseOptions(
+                    delimiter=sep, newlines_in_values=True, ignore_empty_lines=width > 1 or not blank_rows
+                ),
+                csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types={names[at]: pa.string() for at in wanted},
+                    include_columns=[names[at] for at in wanted],
+                    null_values=["", "NA"] if bare_na else [""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=not bare_na,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            raise self._ragged(data, lines.first, error) from None
+        return {at: table.column(names[at]).combine_chunks()[1:] for at in wanted}
+
+    def _records(self, data: bytes) -> Iterator[tuple[int, list[str]]]:
+        return records(re.findall(".*\n", data.decode()), self.header.sep)
+
+    def _ragged(self, data: bytes, first: int, error: Exception) -> ValueError:
+        sep, width = self.header.sep, len(self.header.names)
+        for line, fields in self._records(data):
+            if len(fields) != width:
+                cause = "The file may be cut short, or end with a note"
+                if len(fields) > width:
+                    cause = f"A value with {sep!r} in it needs quotes"
+                return ValueError(
+                    f"Line {first + line - 1:,} of {self.path!r} has {len(fields)} field{'s' * (len(fields) > 1)}, "
+                    f"but the header has {width}: {sep.join(fields)[:100]!r}. {cause}. Correct the line, or set "
+                    f"the read option sep if the separator is not {sep!r}."
+                )
+        return ValueError(f"{self.path!r} cannot be read as CSV: {str(error)[:300]!r}")
+
+    def where(self, lines: Lines, blank_rows: bool, row: int) -> str:
+        """Say where a row of some lines is."""
+        width = len(self.header.names)
+        line = row + 1
+        if width > 1 or not blank_rows:
+            data = lines.without_blanks(self.header.sep, width if blank_rows else None)
+            line = next(islice(self._records(data), row, None), (line,))[0]
+        return f"at line {lines.first + line - 1:,} of {self.path!r}"
+
+    def refuse_total(self, lines: Lines) -> None:
+        """Refuse a spreadsheet's last row of totals, which would pass for an observation."""
+        data = lines.without_blanks(self.header.sep, None).rstrip(b"\n")
+        above, _, last = data.rpartition(b"\n")
+        fields = (field.strip(' "') for field in last.decode().split(self.header.sep))
+        label = next(filter(None, fields), "")
+        if _TOTAL.fullmatch(label) and label.encode() not in above:
+            line = lines.first + data.count(b"\n")
+            raise ValueError(
+                f"Line {line:,} of {self.path!r} starts with {label!r}, and looks like a row of totals. Remove it."
+            )
+
+    # What the first rows say about the spelling of cells.
+
+    @cached_property
+    def _head(self) -> Lines | None:
+        with closing(self.lines(max(_SAMPLE, 200 * len(self.header.names)))) as pieces:
+            return next(pieces, None)
+
+    @cached_property
+    def _sample(self) -> dict[int, Any]:
+        columns = list(range(len(self.header.names)))
+        if self._head is None:
+            return dict.fromkeys(columns, pa.array([], pa.string()))
+        return self.fields(self._head, columns, blank_rows=False)
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        """The decimal mark of a column that does not show its own."""
+        if self.header.sep == ",":
+            return "."
+        marks = decimal_marks(present(pa.concat_arrays(list(self._sample.values())), self.options))
+        return marks.pop() if len(marks) == 1 else None
+
+    @cached_property
+    def _numeric_gaps(self) -> set[str]:
+        """How the columns of numbers spell a missing value."""
+        gaps: set[str] = set()
+        for text in self._sample.values():
+            values = pc.utf8_trim_whitespace(text).fill_null("")
+            found = set(values.filter(pc.is_in(values, pa.array(MISSING))).unique().to_pylist())
+            if found - gaps and (column := guess_column(text, self.options)) and column.kind != "text":
+                gaps |= found
+        return gaps
+
+    def _quotes_text(self, at: int) -> bool:
+        """Tell whether a column's text is in quotes that it does not need, as R writes it."""
+        values = present(self._sample[at], self.options).unique()[:20].to_pylist()
+        plain = [value for value in values if self.header.sep not in value and '"' not in value]
+        head = self._head.data if self._head else b""
+        return bool(plain) and all(f'"{value}"'.encode() in head for value in plain)
+
+    def readers(self, request: Request) -> tuple[dict[str, tuple[int, Cells]], bool]:
+        """Return the position and the reader of each column, and whether a bare NA is missing in all."""
+        positions = locate(request.uses, self.header.names, f" in {self.path!r}")
+        options, readers = self.options, {}
+        texts = {
+            name: at
+            for name, at in positions.items()
+            if request.uses[name] in ("text", "category")
+            and (guess_column(self._sample[at], options) or Column("text")).kind == "text"
+        }
+        bare_na = options.na_values is None and all(map(self._quotes_text, texts.values()))
+        for name, at in positions.items():
+            sample = self._sample[at]
+            own = decimal_marks(present(sample, options))
+            decimal = min(own, key=lambda mark: mark != self._decimal) if own else self._decimal
+            na_is_level = (
+                self._na_is_level(sample, request.levels.get(name), bare_na) if name in texts else False
+            )
+            readers[name] = at, Cells(name, sample, options, str, decimal, na_is_level)
+        return readers, bare_na
+
+    def _na_is_level(self, sample: Any, levels: Collection[Any] | None, bare_na: bool) -> bool | None:
+        """Settle whether NA among text is North America, or a gap."""
+        if self.options.na_values is not None:
+            return True
+        if levels is not None:
+            return "NA" in levels
+        if "NA" in self._numeric_gaps:
+            numbers_in_quotes = re.search(rb'"[+-]?\d+\.\d+"', self._head.data if self._head else b"")
+            return True if bare_na and not numbers_in_quotes else None
+        codes = pc.all(pc.match_substring_regex(present(sample, self.options), "^[A-Z0-9]{1,5}$")).as_py()
+        return True if bare_na or codes or self._numeric_gaps else None
+
+
+@dataclass(frozen=True)
+class _WholeFile(Part):
+    file: CsvFile
+    size: float
+    lengths: tuple[int, ...] | None = None
+    n_rows: int | None = None
+    columnar = False
+
+    def counted(self, lengths: tuple[int, ...]) -> Part:
+        return replace(self, lengths=lengths, n_rows=sum(lengths))
+
+    def chunks(self, request: Request) -> Iterator[Callable[[], Batch]]:
+        file = replace(self.file)  # what it learns is not kept: there may be very many files
+        read = partial(_read, file, request, *file.readers(request))
+        lengths = iter(self.lengths) if self.lengths is not None else repeat(None)
+        offsets = accumulate(self.lengths or (), initial=0)
+        for lines in file.lines(_CHUNK):
+            yield partial(read, lines, next(offsets, 0), next(lengths, -1))
+        if next(lengths, None) is not None:
+            raise _changed(file)
+
+
+def _read(
+    file: CsvFile,
+    request: Request,
+    readers: Mapping[str, tuple[int, Cells]],
+    bare_na: bool,
+    lines: Lines,
+    offset: int,
+    expected: int | None,
+) -> Batch:
+    fields = file.fields(lines, [at for at, _ in readers.values()] or [0], request.blank_rows, bare_na)
+    n = len(next(iter(fields.values())))
+    if expected not in (None, n):
+        raise _changed(file)
+    if lines.last and request.fitting:
+        file.refuse_total(lines)
+    where = partial(file.where, lines, request.blank_rows)
+    columns = {
+        name: replace(cells, where=where).read(fields[at], request.uses[name])
+        for name, (at, cells) in readers.items()
+    }
+    return Batch(columns, n, offset, f" in {file.path!r}", len(lines.data))
+
+
+def _changed(file: CsvFile) -> ValueError:
+    return ValueError(f"{file.path!r} changed while it was being read.")

@@ -1,0 +1,63 @@
+"""The user's ``read_options``."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ..._errors import listing
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read CSV files. None leaves the matter to each file."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    encoding: str = "utf-8"
+    na_values: tuple[str, ...] | None = None
+    date_format: str | None = None
+
+    @staticmethod
+    def of(given: Mapping[str, Any] | None) -> ReadOptions:
+        if not isinstance(given, Mapping | None):
+            raise TypeError(f"read_options must be a dict, not {given!r}.")
+        known = [each.name for each in fields(ReadOptions)]
+        chosen = {key: value for key, value in (given or {}).items() if value is not None}
+        for key, value in chosen.items():
+            if key not in known:
+                raise ValueError(f"read_options has no {key!r}. It takes {listing(known)}.")
+            if key == "na_values":
+                texts = [value] if isinstance(value, str) else value
+                if not isinstance(texts, list | tuple | set) or not all(isinstance(t, str) for t in texts):
+                    raise TypeError(f"The read option na_values must be a list of texts, not {value!r}.")
+                chosen[key] = tuple(texts)
+            elif not isinstance(value, str):
+                raise TypeError(f"The read option {key} must be text, not {value!r}.")
+        if "thousands" in chosen and "decimal" not in chosen and chosen["thousands"] in (".", ","):
+            chosen["decimal"] = "," if chosen["thousands"] == "." else "."
+        options = ReadOptions(**chosen)
+        options._check()
+        return options
+
+    def _check(self) -> None:
+        sep, thousands = self.sep, self.thousands
+        if sep is not None and (len(sep) != 1 or not sep.isascii() or sep.isalnum() or sep in '"\r\n\0'):
+            raise ValueError(f"The read option sep must be one character, such as ';' or a tab, not {sep!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"The read option decimal must be '.' or ',', not {self.decimal!r}.")
+        if thousands is not None and (
+            len(thousands) != 1 or thousands.isalnum() or thousands == self.decimal
+        ):
+            raise ValueError(
+                f"The read option thousands must be one character other than the decimal mark, not {thousands!r}."
+            )
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except (LookupError, ValueError):
+            raise ValueError(
+                f"The read option encoding must name one, such as 'cp1252' or 'utf-16', not {self.encoding!r}."
+            ) from None
