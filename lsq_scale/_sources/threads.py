@@ -6,9 +6,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -48,29 +48,50 @@ def in_order(work: Callable[[S], T], items: Iterable[S], threads: int) -> Iterat
 
 
 @functools.cache
-def _controller() -> ThreadpoolController:
+def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """Return the BLAS libraries whose limit holds for the process, and those where it holds for one thread."""
     import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found)
 
-    return ThreadpoolController()
+    blas = ThreadpoolController().select(user_api="blas")
+    own = {
+        library["filepath"]: library["internal_api"] == "mkl"
+        or (library["internal_api"], library.get("threading_layer")) == ("openblas", "openmp")
+        for library in blas.info()
+    }
+    shared, local = (
+        blas.select(filepath=[path for path in own if own[path] == kind]) for kind in (False, True)
+    )
+    return shared, local
+
+
+def _set_limits(libraries: ThreadpoolController, limits: list[int]) -> None:
+    for library, limit in zip(libraries.lib_controllers, limits, strict=True):
+        library.set_num_threads(limit)
+    # The thread that sets OpenBLAS's limit owns it, and others are ignored, until it leaves a `with` block.
+    with libraries.limit(limits=None):
+        pass
 
 
 _lock = threading.Lock()
 _holders = 0
-_limiter: Any = None
+_original: list[int] = []
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so the last of several users lifts it."""
-    global _holders, _limiter
+    """Hold BLAS to one thread. Where the limit is process-wide, the last of several users lifts it."""
+    global _holders
     with _lock:
+        shared, local = _libraries()
         if _holders == 0:
-            _limiter = _controller().limit(limits=1, user_api="blas")
+            _original[:] = [library.num_threads for library in shared.lib_controllers]
+            _set_limits(shared, [1] * len(_original))
         _holders += 1
     try:
-        yield
+        with local.limit(limits=1) if local.lib_controllers else nullcontext():
+            yield
     finally:
         with _lock:
             _holders -= 1
             if _holders == 0:
-                _limiter.restore_original_limits()
+                _set_limits(shared, _original)
