@@ -10,7 +10,7 @@ import numpy as np
 
 from .._double import Double
 from .._types import Array, Floats, Ints
-from . import exact
+from . import descent, exact
 from .block import Block
 
 
@@ -174,11 +174,12 @@ class Backend:
         Its backward error in each column is a few eps of that column's norm, whatever the rank and the
         scale of the columns. A column of zeros stays one, and a value that is not finite shows in R.
         """
-        R = None
+        qr, factors = self.xp.linalg.qr, []
         for tile in self.tiles(block):
-            Z = self._design(tile, shift)
-            R = self.xp.linalg.qr(Z if R is None else self.xp.concat([R, Z])).R
-        return np.array(self.to_host(R))
+            factors.append(qr(self._design(tile, shift)).R)
+            if len(factors) == 16:
+                factors = [qr(self.xp.concat(factors)).R]
+        return np.array(self.to_host(qr(self.xp.concat(factors)).R))
 
     def residual_products(
         self, block: Block, shift: Floats, coef: Double, slices: int
@@ -208,3 +209,24 @@ class Backend:
             out[start : start + tile.n, :] = self.shifted(tile, shift)[0] @ b[1:, :] + b[0, :]
             start += tile.n
         return out
+
+    # Descending. These need no p × p matrix, and keep a sparse X sparse if ``shift`` is mostly zero.
+
+    def column_sums(
+        self, block: Block, shift: Floats, scale: Floats, top: float
+    ) -> tuple[float, Floats, Floats]:
+        """Return Σv, Σv·z and Σv·z² for each column of z = ([X y] - shift)·scale, with v = w / top."""
+        return descent.column_sums(self, block, shift, scale, top)
+
+    def residual_sums(self, block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats]:
+        """Return `residual_products` in plain float64."""
+        parts = descent.strips(self, block) if block.p > descent.WIDE else [block]
+        return descent.added(self.residual_products(part, shift, Double.of(coef), 0) for part in parts)
+
+    def batch_size(self, block: Block) -> int | None:
+        """Return the rows in a batch that suit this device, or None where batches would not pay."""
+        return descent.batch_size(self, block)
+
+    def walk(self, block: Block, plan: descent.Walk, weight: float) -> Floats:
+        """Take mini-batch steps on a block of the given total weight, and return where they lead."""
+        return descent.walk(self, block, plan, weight)

@@ -48,7 +48,9 @@ class Accuracy:
         scaled = self.scaled
         gram = self.gram_gain * self._load(scaled.gram_noise, coef)
         gram[0] += self.mean_root * self._load(scaled.gram_noise, coef)
-        return np.asarray(EPS * gram + (self.of_pass(coef, rss, 0) if scaled.qr_noise.any() else 0.0))
+        qr = self.of_pass(coef, rss, 0) if scaled.qr_noise.any() else 0.0
+        # Against exact answers, these factors cover the rounding of long sums, even of repeated rows.
+        return np.asarray(4 * EPS * gram + 2 * qr)
 
     def of_pass(self, coef: Double, rss: Floats, slices: int) -> Floats:
         """Return the errors that refinement with so many slices leaves: eps·(κ + κ²‖r‖/‖Xb‖) for none."""

@@ -58,18 +58,16 @@ class Attempt:
         scaled, rank = self.system.scaled, self.system.rank
         if scaled.factor.method == "tsqr":
             return True
-        constant = scaled.gram_noise[rank.constant] <= 16 * EPS * scaled.raw[rank.constant]
-        return (
-            not len(rank.dependent) and bool(constant.all()) and self.accuracy.gram_contraction <= _GRAM_LIMIT
-        )
+        # A dependence can be trusted only among columns that no rounded product has touched.
+        doubted = ~rank.identified(scaled.p)
+        exact = scaled.gram_noise[: scaled.p][doubted] <= 16 * EPS * scaled.raw[doubted]
+        return bool(exact.all()) and self.accuracy.gram_contraction <= _GRAM_LIMIT
 
     @property
     def sound(self) -> bool:
         """Whether the factor is good enough for standard errors too."""
-        system = self.system
-        return self.usable and (
-            system.scaled.factor.method == "tsqr" or system.rank.condition <= _GRAM_CONDITION
-        )
+        mild = self.system.rank.condition <= _GRAM_CONDITION or self.accuracy.gram_contraction <= GOAL
+        return mild and self.usable
 
     @property
     def final(self) -> bool:
