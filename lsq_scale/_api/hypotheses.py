@@ -12,7 +12,7 @@ import numpy as np
 
 from .._errors import AccuracyWarning, listing, warn
 from .._inference.covariance import Covariance
-from .._inference.results import HypothesisTest, per_target
+from .._inference.results import HypothesisTest
 from .._inference.wald import wald
 from .._types import EPS, Floats, Ints
 
@@ -57,8 +57,8 @@ def wald_test(fit: Fit, terms: str | Iterable[str]) -> HypothesisTest:
             "coefficients nearly determine each other. Test fewer at once, or centre the columns.",
             AccuracyWarning,
         )
-    df = np.full(len(statistic), len(rows))
-    return HypothesisTest(*(per_target(values, fit._schema.vector) for values in (statistic, pvalue, df)))
+    df = np.full_like(statistic, len(rows))
+    return HypothesisTest.of((statistic, pvalue, df), fit._schema.vector)
 
 
 def _functions(fit: Fit, rows: Ints) -> tuple[Floats, Floats]:

@@ -51,10 +51,14 @@ def _factorize(labels: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
 
 def _comparable(a: NDArray[Any], b: NDArray[Any]) -> list[NDArray[Any]]:
     """Give two blocks' labels one type. One with a missing label holds objects or floats."""
-    if a.dtype.kind == b.dtype.kind:
+    import pandas as pd
+
+    kinds = {a.dtype.kind, b.dtype.kind}
+    if len(kinds) == 1:
         return [a, b]
-    common = next((part.dtype for part in (a, b) if part.dtype.kind in "mM"), np.dtype(object))
-    return [a.astype(common), b.astype(common)]
+    if "M" in kinds:
+        return [pd.to_datetime(part, utc=True).tz_localize(None).to_numpy() for part in (a, b)]
+    return [pd.Index(part).to_numpy(dtype=object) if "m" in kinds else part.astype(object) for part in (a, b)]
 
 
 @dataclass(frozen=True)

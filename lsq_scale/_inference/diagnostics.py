@@ -87,18 +87,23 @@ class Checks:
     ) -> Diagnostics:
         """``to_powers`` takes the coefficients to those that the user sees, where they differ."""
         n, k = estimate.moments.n, len(self.frame.unit)
-        values = np.full((15, k), np.nan)
-        for t in np.flatnonzero(~is_exact(estimate)):
-            values[:, t] = (
-                sums.steps[t] / n,
-                *self._breusch_pagan(sums.unweighted or sums.weighted, t, n),
-                *self._reset(sums.weighted, t, n),
-                *_jarque_bera(sums.powers[:, t], n),
-            )
-        each = [per_target(row, vector) for row in values]
-        spread, shape, normality = (HypothesisTest(*each[at : at + 4]) for at in (1, 5, 9))
-        vif = self._vif(sums.weighted, estimate, to_powers)
-        return Diagnostics(vif, each[0], spread, normality, shape, each[13], each[14])
+        spread, normality, shape = np.full((3, 4, k), np.nan)  # the fields of each test, by target
+        durbin_watson, skewness, kurtosis = np.full((3, k), np.nan)
+        for t in np.flatnonzero(~is_exact(estimate)).tolist():
+            durbin_watson[t] = sums.steps[t] / n  # Σe² = n
+            spread[:, t] = self._breusch_pagan(sums.unweighted or sums.weighted, t, n)
+            shape[:, t] = self._reset(sums.weighted, t, n)
+            skewness[t], kurtosis[t] = _skewness_and_kurtosis(sums.powers[:, t] / n)
+            normality[:, t] = _jarque_bera(skewness[t], kurtosis[t], n)
+        return Diagnostics(
+            self._vif(sums.weighted, estimate, to_powers),
+            per_target(durbin_watson, vector),
+            HypothesisTest.of(spread, vector),
+            HypothesisTest.of(normality, vector),
+            HypothesisTest.of(shape, vector),
+            per_target(skewness, vector),
+            per_target(kurtosis, vector),
+        )
 
     def _regress(self, products: Products, base: Floats, given: int, added: list[int], t: int) -> Floats:
         """Regress the last of some columns on the others: those of [1, X]·base, then the ``added`` ones.
@@ -117,7 +122,7 @@ class Checks:
             return np.array([np.nan, np.nan, 0.0])
         explained = directions.T @ target
         left = target - directions @ explained
-        return np.r_[size[-1] ** 2 * np.array([explained @ explained, left @ left]), len(explained)]
+        return np.append(size[-1] ** 2 * np.array([explained @ explained, left @ left]), len(explained))
 
     def _breusch_pagan(self, products: Products, t: int, n: int) -> tuple[float, ...]:
         G = self.frame.root
@@ -157,14 +162,16 @@ def is_exact(estimate: Estimate) -> Array:
     return no_freedom | (estimate.residual_norm <= 64 * EPS * estimate.total_norm)
 
 
-def _jarque_bera(powers: Floats, n: int) -> tuple[float, ...]:
-    """Return the test, then the skewness and the kurtosis."""
-    m1, m2, m3, m4 = powers / n
+def _skewness_and_kurtosis(means: Floats) -> tuple[float, float]:
+    m1, m2, m3, m4 = means
     variance = m2 - m1**2
     if variance <= (64 * EPS) ** 2:
-        return (np.nan,) * 6
-    skewness = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
-    kurtosis = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2
+        return np.nan, np.nan
+    third, fourth = m3 - 3 * m1 * m2 + 2 * m1**3, m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
+    return third / variance**1.5, fourth / variance**2
+
+
+def _jarque_bera(skewness: float, kurtosis: float, n: int) -> tuple[float, ...]:
     effect = np.hypot(skewness, (kurtosis - 3) / 2)
     statistic = n / 6 * effect**2
-    return statistic, np.exp(-statistic / 2), 2.0, effect, skewness, kurtosis
+    return statistic, scipy.special.chdtrc(2, statistic), 2.0, effect

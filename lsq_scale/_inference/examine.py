@@ -52,8 +52,9 @@ def examine(
     def attempt(squared: bool) -> tuple[Covariance | None, Diagnostics | None]:
         label = "Robust errors" if errors else "Diagnostics"
         sums = data.reduce(partial(_of_block, frame, reducers, squared), _merge, label)
-        found = checks and checks.diagnostics(sums[-1], estimate, data.schema.vector, to_powers)
-        if found:
+        found = None
+        if checks:
+            found = checks.diagnostics(sums[-1], estimate, data.schema.vector, to_powers)
             names = data.schema.names if to_powers is None else None
             found = replace(
                 found, findings=findings(found, names, is_exact(estimate), estimate.moments.n, kind)

@@ -44,7 +44,7 @@ class Frame:
             arithmetic = "double"
         elif np.all(EPS * origins <= 1e-12 * unit):
             arithmetic = "plain"
-        mean_weight = moments.weight / moments.n
+        mean_weight = float(moments.weight / moments.n)
         unit = np.where(unit > 0, unit, 1.0)
         return Frame(line, root * np.sqrt(mean_weight), mean_weight, unit, condition, arithmetic)
 

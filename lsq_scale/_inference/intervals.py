@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -20,8 +21,10 @@ class Span:
     constant: Ints
     tied: Ints
     scale: Floats
-    basis: Floats
-    """Orthonormal columns that span the rows of ``X[:, tied]·scale``."""
+    away: Floats
+    """The projection that takes the rows of ``X[:, tied]·scale`` to zero."""
+    slack: Floats
+    """How far from zero each value may leave them, for its size."""
     rounding: Floats
     """How far rounding may have moved the values of each column."""
 
@@ -33,23 +36,22 @@ class Span:
         rows, size = unit_rows(root[1:])
         varies = rows.any(axis=1)
         tied, rank = np.flatnonzero(varies & ~known), root.shape[1] - estimate.intercept - known.sum()
-        basis = np.linalg.svd(rows[tied], full_matrices=False)[0][:, :rank]
+        U, lengths, _ = np.linalg.svd(rows[tied], full_matrices=False)
+        away = np.eye(len(tied)) - U[:, :rank] @ U[:, :rank].T
+        slack = NEGLIGIBLE * np.abs(away) + 64 * EPS / lengths[:rank].min(initial=1.0)
         scale = size[tied, 0].min(initial=np.inf) / size[tied, 0]
         rounding = 64 * EPS * np.abs(estimate.line.shift[: len(known)])
-        return Span(np.flatnonzero(~varies), tied, scale, basis, rounding)
+        return Span(np.flatnonzero(~varies), tied, scale, away, slack, rounding)
 
     def lacks(self, X: Array) -> Array:
         """Return a mask of shape (n, 1) of the centred rows that lie outside."""
         backend = backend_of(X)
-        xp = backend.xp
-        constant, tied, scale, basis, rounding = (
-            backend.from_host(part, X)
-            for part in (self.constant, self.tied, self.scale, self.basis, self.rounding[self.constant])
-        )
-        z = xp.take(X, tied, axis=1) * scale
-        slack = NEGLIGIBLE * xp.sum(xp.abs(z), axis=1) + float(self.rounding[self.tied] @ self.scale)
-        strays = xp.sum(xp.abs(z - z @ basis @ basis.T), axis=1) > slack
-        return (strays | xp.any(xp.abs(xp.take(X, constant, axis=1)) > rounding, axis=1))[:, None]
+        xp, there = backend.xp, partial(backend.from_host, like=X)
+        z = xp.take(X, there(self.tied), axis=1) * there(self.scale)
+        floor = there(self.rounding[self.tied] * self.scale @ np.abs(self.away))
+        strays = xp.abs(z @ there(self.away)) > xp.abs(z) @ there(self.slack) + floor
+        moved = xp.abs(xp.take(X, there(self.constant), axis=1)) > there(self.rounding[self.constant])
+        return xp.any(xp.concat([strays, moved], axis=1), axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)

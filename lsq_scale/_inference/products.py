@@ -43,7 +43,7 @@ class Products:
             return square_triangle(self.matrix @ T)
         with np.errstate(all="ignore"):
             try:
-                U = np.linalg.cholesky(T.T @ self.matrix @ T, upper=True)
+                U = np.asarray(np.linalg.cholesky(T.T @ self.matrix @ T, upper=True), dtype=np.float64)
             except np.linalg.LinAlgError:
                 raise TooFewDigits from None
             # Entry (i, j) of ZᵀZ is off by eps·‖zᵢ‖·‖zⱼ‖, which this carries to where the result is I.

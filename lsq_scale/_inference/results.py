@@ -1,5 +1,6 @@
 """What tests and diagnostics return."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -37,6 +38,11 @@ class HypothesisTest:
     pvalue: Any
     df: Any
     effect: Any = None
+
+    @staticmethod
+    def of(values: Iterable[Floats], vector: bool) -> "HypothesisTest":
+        """Take the fields in their order, each with a value for every target."""
+        return HypothesisTest(*(per_target(each, vector) for each in values))
 
     def __post_init__(self) -> None:
         _freeze(self)
