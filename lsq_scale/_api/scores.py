@@ -9,7 +9,7 @@ from .._types import Floats, Ints
 class CrossValidation:
     """The candidates of a cross-validated fit, and how each did.
 
-    With a two-dimensional y, `path` and `mse` have a last axis for the targets.
+    With a two-dimensional y, `path` has a last axis for the targets, and `mse` is the mean over them.
 
     Attributes
     ----------

@@ -12,6 +12,7 @@ from .._errors import listing
 from .._inference.covariance import classical
 from .._solvers.direct import solve_factor, summarise
 from .._solvers.estimate import Estimate
+from .._solvers.lasso import solve_lasso
 from .._solvers.ridge import ridge_penalty
 from .._sources.base import Schema
 from .._summary.factor import Factor
@@ -110,6 +111,15 @@ class Summary:
         return self._fit(
             solve_factor(self._factor, self._intercept, self._schema.names, penalty), alpha=alpha
         )
+
+    def lasso(self, alpha: float = 1.0, *, l1_ratio: float = 1.0, standardize: bool = False) -> Fit:
+        """Fit the lasso or the elastic net, as `lsq_scale.lasso` does."""
+        alpha, l1_ratio = check_number("alpha", alpha), check_number("l1_ratio", l1_ratio, 0.0, 1.0)
+        standardize = check_flag("standardize", standardize)
+        estimate, converged = solve_lasso(
+            self._factor, self._intercept, self._schema.names, None, alpha, l1_ratio, standardize
+        )
+        return self._fit(estimate, alpha=alpha, l1_ratio=l1_ratio, converged=converged)
 
 
 def _check_mergeable(a: Summary, b: Summary) -> None:

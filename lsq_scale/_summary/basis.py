@@ -18,7 +18,7 @@ from .line import Line
 
 Rationals = NDArray[np.object_]
 
-_rational = np.frompyfunc(Fraction, 1, 1)
+_rational: Any = np.frompyfunc(Fraction, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Basis:
         return tuple(x if k == 1 else f"{x}^{k}" for k in range(1, self.degree + 1))
 
     def expand(self, block: Block, exactly: bool = False) -> Block:
-        """Replace x by the columns. In float64, column k is off by about k·eps; ``exactly`` adds `Block.low`."""
+        """Replace x by the columns. Column k is off by about k·eps, unless ``exactly`` adds `Block.low`."""
         backend = backend_of(block.X)
         xp, x = backend.xp, backend.floats(block.X)[:, 0]
         origin = 0.0 if block.origin is None else float(block.origin[0])
@@ -133,4 +133,4 @@ def _rounded(values: Rationals) -> Floats:
         except OverflowError:
             return math.inf if value > 0 else -math.inf
 
-    return np.array([nearest(value) for value in values.flat]).reshape(values.shape)
+    return np.array([nearest(value) for value in values.ravel().tolist()]).reshape(values.shape)

@@ -1,0 +1,155 @@
+"""Polynomial regression, with a given degree or a validated one."""
+
+from dataclasses import replace
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from .._errors import listing
+from .._solvers.direct import check_method, summarise
+from .._solvers.polynomial import MOST_DEGREE, Degrees, expanded, solve_polynomial
+from .._solvers.validation import Folds, mean_score
+from .._sources.dataset import Dataset
+from .._summary.basis import Basis
+from .._summary.factor import Factor
+from .arguments import Method, Options, check_count, fitting
+from .fit import Fit
+from .folding import Split, check_candidates, check_refine, open_folds, validating, with_scores
+from .inference import Cov, Inference
+
+
+@fitting
+def polyfit(
+    x: Any,
+    y: Any,
+    /,
+    degree: int,
+    *,
+    method: Method = "auto",
+    refine: bool | Literal["auto"] = "auto",
+    cov: Cov = "classical",
+    cluster: Any = None,
+    diagnostics: bool = False,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit a polynomial: minimise Σw·(y - intercept - b₁x - … - b_d·x^d)².
+
+    It costs one read for the range of x, then the reads and memory of `ols`. The fit is made in a Chebyshev
+    basis on that range, so it is stable at high degree and for x far from zero.
+
+    Parameters
+    ----------
+    x, y
+        One column and its targets, or a formula with one term, such as ``"y ~ x"``, and a table or path.
+    degree : int
+        From 0 to 100. If x has too few distinct values for it, the higher powers get 0, with a
+        `RankWarning`.
+    method, refine, cov, cluster, diagnostics
+        As in `ols`.
+
+    Returns
+    -------
+    Fit
+        ``coef[k]`` belongs to x^(k+1). Evaluate the fit by `predict` or `polynomial`: a sum of plain powers
+        can lose every digit.
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> fit = lsq.polyfit([0, 1, 2, 3, 4], [1, 6, 17, 34, 57], 2)
+    >>> print(fit.intercept, fit.coef, fit.predict([10]).round(9))
+    1.0 [2. 3.] [321.]
+    """
+    degree = _check_degree("degree", degree)
+    inference = Inference.of(cov, cluster, diagnostics)
+    data = inference.open(x, y, options)
+    check_refine(data, refine)
+    with data.working():
+        basis = _basis(data, degree, degree, method)
+        return _fit(data, basis, summarise(expanded(data, basis), method), refine, inference)
+
+
+@fitting
+@validating
+def polyfit_cv(
+    x: Any,
+    y: Any,
+    /,
+    degrees: Any,
+    *,
+    folds: Any = 5,
+    split: Split = "shuffle",
+    seed: int = 0,
+    method: Method = "auto",
+    refine: bool | Literal["auto"] = "auto",
+    cov: Cov = "classical",
+    cluster: Any = None,
+    diagnostics: bool = False,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit `polyfit` with the degree whose mean squared error, averaged over the held-out folds, is least.
+
+    All degrees together cost the reads of one `polyfit` of the highest.
+
+    Parameters
+    ----------
+    x, y, method, refine, cov, cluster, diagnostics
+        As in `polyfit`.
+    degrees : sequence of int
+        The candidates, such as ``range(1, 11)``. Of two that do equally well, the lower wins.
+
+    Returns
+    -------
+    Fit
+        The fit to all rows, with its `degree`, and every candidate's results in `cv`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import lsq_scale as lsq
+    >>> x = np.linspace(-2, 2, 50)
+    >>> lsq.polyfit_cv(x, x**3 - x + (-1) ** np.arange(50) / 4, range(8)).degree
+    3
+    """
+    degrees = check_candidates("degrees", degrees, _check_degree)
+    inference = Inference.of(cov, cluster, diagnostics)
+    data, plan = open_folds(x, y, options, folds, split, seed, inference)
+    check_refine(data, refine)
+    with data.working():
+        basis = _basis(data, int(degrees.min()), int(degrees.max()), method)
+        found = Folds.of(expanded(data, basis), plan, method)
+        found.check_unpenalised("They are scored with the highest degree that they do determine.")
+        scores = Degrees.of(found, basis, degrees)
+        best = int(np.lexsort([degrees, mean_score(scores.errors)])[0])
+        basis = replace(basis, degree=int(degrees[best]))
+        if plan.count is None and cluster is not None:  # a pass has one label for each row
+            clustered = inference.open(x, y, options)
+            fit = _fit(clustered, basis, summarise(expanded(clustered, basis), method), refine, inference)
+            fit = replace(fit, passes=fit.passes + data.passes)
+        else:
+            fit = _fit(data, basis, found.factor, refine, inference)
+    return with_scores(fit, degrees, scores.path, scores.errors, best)
+
+
+def _fit(data: Dataset, basis: Basis, factor: Factor, refine: bool | str, inference: Inference) -> Fit:
+    fit = Fit._of(solve_polynomial(data, basis, factor, refine), data, _basis=basis)
+    return inference.add_to(fit, expanded(data, basis))
+
+
+def _check_degree(name: str, value: object) -> int:
+    if (degree := check_count(name, value, 0)) > MOST_DEGREE:
+        raise ValueError(f"{name} must be at most {MOST_DEGREE}, not {value!r}.")
+    return degree
+
+
+def _basis(data: Dataset, lowest: int, highest: int, method: str) -> Basis:
+    check_method(method)
+    if len(names := data.schema.names) != 1:
+        raise ValueError(
+            f"A polynomial takes one column as x, but there are {len(names):,}: {listing(names) or 'none'}. "
+            'For several, give ols their powers, as in "y ~ a + I(a**2) + b".'
+        )
+    if not lowest and not data.intercept:
+        raise ValueError("A polynomial of degree 0 without an intercept has nothing to fit.")
+    data.require_rereadable("A polynomial, which finds the range of x first,")
+    return Basis.of(data, highest)
