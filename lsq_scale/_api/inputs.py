@@ -54,8 +54,8 @@ def open_matrix(X: Any, options: Options) -> Dataset:
     return _dataset(source, given, intercept=False, drop=given["missing"] == "drop")
 
 
-def open_features(X: Any, schema: Schema, options: Options) -> Dataset:
-    """Open new rows for a model that was fitted on columns with the given schema."""
+def open_features(X: Any, schema: Schema, options: Options, y: Any = None) -> Dataset:
+    """Open new rows for a model that was fitted on columns with the given schema; arrays may bring a y."""
     if schema.encoding is not None:
         from .._formula.source import open_encoded
 
@@ -70,7 +70,7 @@ def open_features(X: Any, schema: Schema, options: Options) -> Dataset:
             raise ValueError(f"X lacks the columns {listing(absent)}, on which the model was fitted.")
         chosen = [by_name[name] for name in names]
         X = X.select(chosen) if is_instance(X, "pyarrow", "Table", "RecordBatch") else X[chosen]
-    data = open_matrix(X, options)
+    data = open_matrix(X, options) if y is None else open_data(X, y, options)
     if len(data.schema.names) != len(names):
         raise ValueError(
             f"X has {len(data.schema.names)} columns, but the model was fitted on {len(names)}. "
