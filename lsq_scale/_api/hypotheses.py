@@ -87,16 +87,42 @@ def _rows(fit: Fit, terms: str | Iterable[str]) -> Ints:
         places.setdefault(name, []).append(j)
     if fit._estimate.intercept:
         places.setdefault("Intercept", [0])
-    groups: dict[str, list[int]] = {}
-    if fit._schema.encoding is not None:
-        for j, name in enumerate(fit.names, 1):
-            groups.setdefault(re.sub(r"\[.*?\](?=:|$)", "", name, flags=re.DOTALL), []).append(j)
-    places = groups | places
+    groups = _formula_terms(fit)
+    by_factors = {_factors(term): rows for term, rows in groups.items()}
+    found = []
     for term in asked:
-        if term not in places:
-            near = difflib.get_close_matches(term, places, cutoff=0.5)
+        if not (rows := places.get(term) or by_factors.get(_factors(term))):
+            near = difflib.get_close_matches(term, groups, cutoff=0.5) or difflib.get_close_matches(
+                term, places
+            )
             hint = (
                 f"The nearest are {listing(near)}." if near else f"It has {listing(list(groups or places))}."
             )
             raise ValueError(f"The model has no coefficient or term {term!r}. {hint}")
-    return np.unique(np.concatenate([places[term] for term in asked]))
+        found += rows
+    return np.unique(found)
+
+
+def _factors(term: str) -> tuple[str, ...]:
+    """Spell a term so that spaces, backquotes and the order of an interaction do not count."""
+    return tuple(sorted(re.sub(r"[\s`]", "", term).split(":")))
+
+
+def _formula_terms(fit: Fit) -> dict[str, list[int]]:
+    """Return the places of the coefficients of each term."""
+    if fit._schema.encoding is None or fit._basis is not None:
+        return {}
+    from .._formula.coding import Coded, in_order
+    from .._formula.design import Design
+
+    design, start = Design.restore(fit._schema), 1
+    buckets = in_order(design.terms, design.levels)
+    places: dict[str, list[int]] = {}
+    for group in design.groups:
+        # A group may lack some of its term's categories. It belongs to the first term that has all of its own.
+        coded = {each.factor for each in group.factors if isinstance(each, Coded)}
+        numeric = frozenset(each.text for each in group.factors if not isinstance(each, Coded))
+        term = next(term for term in buckets[numeric] if coded <= set(term))
+        places.setdefault(":".join(each.name for each in term), []).extend(range(start, start + group.width))
+        start += group.width
+    return places
