@@ -218,10 +218,9 @@ class Backend:
         """Return Σv, Σv·z and Σv·z² for each column of z = ([X y] - shift)·scale, with v = w / top."""
         return descent.column_sums(self, block, shift, scale, top)
 
-    def residual_sums(self, block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats]:
-        """Return `residual_products` in plain float64."""
-        parts = descent.strips(self, block) if block.p > descent.WIDE else [block]
-        return descent.added(self.residual_products(part, shift, Double.of(coef), 0) for part in parts)
+    def residual_sums(self, block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return Σw·r, (X - shift)ᵀWr and Σw·r², as `residual_products` does, in plain float64."""
+        return descent.residual_sums(self, block, shift, coef)
 
     def batch_size(self, block: Block) -> int | None:
         """Return the rows in a batch that suit this device, or None where batches would not pay."""

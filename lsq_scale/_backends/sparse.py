@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._types import Array, Floats, Ints
+from . import sparse_descent
 from .block import Block
 from .numpy import NumpyBackend
 from .portable import Backend, Survey
@@ -62,3 +63,10 @@ class SparseBackend(NumpyBackend):
         full = np.bincount(X.indices, minlength=block.p) >= block.n
         X.data -= np.where(full, shift, 0.0)[X.indices]
         return X @ b + (coef[0] - shift[~full] @ b[~full])
+
+    column_sums = staticmethod(sparse_descent.column_sums)
+    residual_sums = staticmethod(sparse_descent.residual_sums)
+    walk = staticmethod(sparse_descent.walk)
+
+    def batch_size(self, block: Block) -> None:
+        return None  # a product with all the rows costs far less than a step for each batch of them

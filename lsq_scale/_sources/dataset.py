@@ -99,6 +99,7 @@ class Dataset:
             tally: _Tally[T] | None = self.source.reduce(task, partial(_merge_tallies, merge), run)
         self.ledger.passes += 1
         if tally is None or tally.value is None:
+            self.ledger.n_dropped = tally.dropped if tally else 0
             raise ValueError(_why_empty(tally))
         self.ledger.n_dropped, self.ledger.device, self.ledger.clean = (
             tally.dropped,

@@ -1,0 +1,90 @@
+"""Gradient descent."""
+
+from dataclasses import replace
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from .._solvers.descent import Settings, descend
+from .arguments import Options, check_count, check_number, fitting
+from .fit import Fit
+from .inputs import open_data
+
+
+@fitting
+def gradient_descent(
+    X: Any,
+    y: Any = None,
+    /,
+    *,
+    alpha: float = 0.0,
+    batch_size: int | Literal["auto"] | None = "auto",
+    learning_rate: float | Literal["auto"] = "auto",
+    max_epochs: int = 500,
+    tol: float = 1e-10,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Fit:
+    """Minimise Σw·(y - intercept - x·b)² + α‖b‖² by gradient descent, without a p × p matrix.
+
+    The columns are centred and scaled on the fly, and a sparse X stays sparse. It costs about three reads,
+    and one for each epoch, or two with batches. Memory is 32 MB at most for past directions, and a few dozen
+    vectors of length p for each target.
+
+    Parameters
+    ----------
+    X, y
+        As in `ols`, except that an iterator cannot be read often enough.
+    alpha : float, default 0.0
+        The strength of the penalty, as in `ridge`.
+    batch_size : int, None or "auto", default "auto"
+        The rows in each variance-reduced step; None for all of them. "auto" suits it to the device, and takes
+        all rows for data that is sparse, small, very wide or uncorrelated.
+    learning_rate : float or "auto", default "auto"
+        "auto" picks a step that cannot diverge, and accelerates the epochs by conjugate directions.
+        A number is used as it is, without acceleration: it multiplies the gradient of half the mean loss
+        with respect to the coefficients of the standardised columns.
+    max_epochs : int, default 500
+        The most epochs to run.
+    tol : float, default 1e-10
+        The relative error at which to stop, in the norm of the standardised coefficients.
+    seed : int, default 0
+        Decides the order of the batches.
+
+    Returns
+    -------
+    Fit
+        With `history` and `converged`. If the latter is False, a `ConvergenceWarning` says why.
+
+    Raises
+    ------
+    ValueError
+        If the loss diverges under the given ``learning_rate``.
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> fit = lsq.gradient_descent([50, 60, 70, 80, 90, 100], [150, 180, 210, 240, 265, 290])
+    >>> print(f"{fit.coef[0]:.10f} {fit.intercept:.10f} {fit.converged}")
+    2.8142857143 11.4285714286 True
+    """
+    settings = Settings(
+        check_number("alpha", alpha),
+        batch_size if batch_size is None or _is_auto(batch_size) else check_count("batch_size", batch_size),
+        None if _is_auto(learning_rate) else check_number("learning_rate", learning_rate),
+        check_count("max_epochs", max_epochs),
+        check_number("tol", tol, most=1.0),
+        check_count("seed", seed, least=0),
+    )
+    if settings.rate == 0:
+        raise ValueError('learning_rate must be above 0, or "auto".')
+    data = replace(open_data(X, y, options), matrix_free=True)
+    with data.working(), np.errstate(all="ignore"):
+        estimate, history, converged = descend(data, settings)
+    history = np.array(history[:, 0] if data.schema.vector else history)
+    history.flags.writeable = False
+    return Fit._of(estimate, data, alpha=settings.alpha, converged=converged, history=history)
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"

@@ -1,0 +1,83 @@
+"""The operations of gradient descent on a CSR block. Only a column with a shift is filled in."""
+
+import numpy as np
+from scipy import sparse
+
+from .._types import Array, Floats
+from .block import Block
+from .descent import TINY, Walk
+
+
+def _moved(X: Array, shift: Floats) -> Array:
+    """Return X - shift in float64, which may be X itself."""
+    X = X.astype(np.float64, copy=False)
+    if not shift.any():
+        return X
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(shift[None])
+
+
+def column_sums(block: Block, shift: Floats, scale: Floats, top: float) -> tuple[float, Floats, Floats]:
+    p, v = block.p, np.ones(block.n) if block.w is None else block.w.astype(np.float64) / top
+    Z, y = _moved(block.X, shift[:p]), (block.y - shift[p:]) * scale[p:]
+    z = Z.data * scale[Z.indices]
+    sums, squares = (v @ sparse.csr_array((values, Z.indices, Z.indptr), Z.shape) for values in (z, z * z))
+    return float(v.sum()), np.r_[sums, v @ y], np.r_[squares, v @ (y * y)]
+
+
+def residual_sums(block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
+    Z = _moved(block.X, shift[: block.p])
+    r = (block.y - shift[block.p :]) - coef[0] - Z @ coef[1:]
+    wr = r if block.w is None else r * block.w[:, None]
+    return wr.sum(axis=0), Z.T @ wr, (wr * r).sum(axis=0)
+
+
+def walk(block: Block, plan: Walk, weight: float) -> Floats:
+    """Do as `descent.walk` does, at a cost in proportion to the stored values.
+
+    The terms in g and Λ touch every column. They are applied once in a round of batches, which together
+    store about p values. The centring is carried as a number: within a round d = e + c·mean.
+    """
+    order, shrink = plan.steps.order(block.n), 1 - plan.steps.rate * plan.penalty
+    n, p, m, w = block.n, block.p, len(order), block.w
+    turn = np.argsort(order)[np.arange(n) % m]
+    rows = np.argsort(turn, kind="stable")
+    starts = np.r_[0, np.cumsum(np.bincount(turn))].tolist()
+    Z = _moved(block.X, plan.far)[rows]
+    root = np.sqrt((np.ones(n) if w is None else w[rows].astype(np.float64)) * (m / weight))
+    row_of = np.repeat(np.arange(n), np.diff(Z.indptr))
+    Z.data *= plan.inverse[Z.indices] * root[row_of]
+    mean = (plan.centre - plan.far) * plan.inverse
+    lean, size = Z @ mean, mean @ mean
+
+    length = min(max(p * m // max(Z.nnz, 1), 1), max(m // 4, 1))
+    keep, push = np.ones(p), np.zeros(p)
+    for bit in f"{length:b}":  # so many steps of d ← (1 - rate·Λ)d + rate·g, by repeated squaring
+        keep, push = keep * keep, push * (1 + keep)
+        if bit == "1":
+            keep, push = keep * shrink, push * shrink + plan.steps.rate
+    rounds = range(0, m, length)
+    total, scratch = np.zeros_like(plan.gradient), np.zeros(p)
+    for t, g in enumerate(plan.gradient.T):
+        e = np.zeros(p)
+        for count, first in enumerate(rounds):
+            e = keep * e + push * g
+            c, level = 0.0, mean @ e
+            for j in range(first, min(first + length, m)):
+                a, b = starts[j], starts[j + 1]
+                stored = slice(Z.indptr[a], Z.indptr[b])
+                at, values, row = Z.indices[stored], Z.data[stored], row_of[stored] - a
+                u = np.bincount(row, values * e[at], b - a) + c * lean[a:b] - level * root[a:b]
+                # v is the sum of these terms by column, less pull·mean.
+                terms, pull, cross = values * u[row], root[a:b] @ u, lean[a:b] @ u
+                np.add.at(scratch, at, terms)
+                v, scratch[at] = scratch[at], 0.0
+                rate = plan.steps.rate
+                if plan.steps.guarded:
+                    along, square = u @ u, terms @ v - 2 * pull * cross + pull * pull * size
+                    rate = along / (max(square, along / rate) + TINY)
+                e[at] -= rate * v
+                c, level = c + rate * pull, level - rate * (cross - pull * size)
+            e += c * mean
+            if count >= len(rounds) // 2:
+                total[:, t] += e
+    return total / (len(rounds) - len(rounds) // 2)
