@@ -71,7 +71,7 @@ class Reach:
     def of(
         estimate: Estimate, root: Floats, covariance: Covariance, critical: float, noise: float | None
     ) -> Reach:
-        s = covariance.scale if covariance.kind == "classical" else noise_scale(estimate)
+        s = covariance.scale if covariance.kind in ("classical", "forgetting") else noise_scale(estimate)
         shift = estimate.line.shift[: estimate.line.p]
         # The scale is s times a correction that all targets share.
         roots = covariance.root * (covariance.scale.max() / s.max() if s.max() > 0 else 1.0)
