@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.cluster import client, cluster  # noqa: F401  (fixtures)
+
 
 @functools.cache
 def _why_no_gpu():

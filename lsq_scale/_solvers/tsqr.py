@@ -20,7 +20,9 @@ def r_alone(data: Dataset) -> Floats:
     """Return R, from one pass."""
     if not data.schema.names:
         return np.zeros((0, 0))
-    R = _finite(reduce_to_factor(data, "tsqr").uncentred())
+    factor = reduce_to_factor(data, "tsqr")
+    with np.errstate(over="ignore"):
+        R = _finite(factor.uncentred())
     return np.triu(signs(R) * R)
 
 

@@ -6,6 +6,7 @@ Importing this module does not import Dask.
 from __future__ import annotations
 
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -20,7 +21,8 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 _FAN_IN = 4  # results that wait for one merge; each may be a p × p matrix
-_MARKS = 100  # leaves whose completion is reported
+_POLL = 0.25  # seconds between two looks at a cluster's progress
+_WATCHED = 100  # leaves that stand for the rest in those looks
 
 
 def active_client() -> Any:
@@ -41,27 +43,17 @@ def reduce_parts(
     return reduce_graph({}, work, [(part,) for part in parts], merge, run)
 
 
-def reduce_partitions(
-    work: Callable[[int, Any], T | None], frame: Any, merge: Callable[[T, T], T], run: Run
-) -> T | None:
-    """Like `reduce_parts`, with ``work(index, partition)`` for each partition of a Dask frame.
-
-    Dask may join small partitions, but does so in the same way each time for the same frame.
-    """
-    from dask.task_spec import TaskRef
-
-    graph, (keys,) = frame_graph([frame])
-    return reduce_graph(graph, work, [(i, TaskRef(key)) for i, key in enumerate(keys)], merge, run)
-
-
 def frame_graph(frames: Sequence[Any]) -> tuple[dict[Any, Any], list[list[Any]]]:
     """Return one graph for some Dask frames, and the keys of the partitions of each.
 
     Optimised one by one, columns of one table would be read separately, and cut into different partitions.
     """
+    from dask import config
     from dask.base import collections_to_expr
 
-    plan: Any = collections_to_expr(frames).optimize()
+    # Tuning would join partitions, and a prediction could then not be assigned to its frame.
+    with config.set({"optimization.tune.active": False}):
+        plan: Any = collections_to_expr(frames).optimize()
     return plan.__dask_graph__(), plan.__dask_keys__()
 
 
@@ -98,13 +90,16 @@ def reduce_graph(
         return keys
 
     level = add("lsq-block", call, [(serial, work, *each) for each in arguments])
-    marks = add("lsq-progress", _mark, [(TaskRef(key),) for key in level[:: -(-len(level) // _MARKS)]])
+    watched = level[:: -(-len(level) // _WATCHED)]
     while len(level) > 1:
         groups = [map(TaskRef, level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
         level = add("lsq-merge", call, [(serial, _merged, merge, *group) for group in groups])
-    outputs = [*marks, level[0]]
-    graph = dask.array.optimize(on_top(inputs, level[0][0], tasks), outputs)
-    result: T | None = _locally(graph, outputs, run) if client is None else _on(client, graph, outputs, run)
+    # One output alone: with more, Dask orders the tasks so that many chunks wait in memory.
+    (root,) = level
+    graph = dask.array.optimize(on_top(inputs, root[0], tasks), [root])
+    result: T | None = (
+        _locally(graph, root, run) if client is None else _on(client, graph, root, watched, run)
+    )
     return result
 
 
@@ -128,10 +123,6 @@ def _merged(merge: Callable[[T, T], T], *values: T | None) -> T | None:
     return merge_all(values, merge)
 
 
-def _mark(_: object) -> None:
-    """Stand for a finished leaf. Waiting on the leaf itself would keep its result in memory."""
-
-
 def _scheduler() -> Any:
     """Return the scheduler that the user has chosen, or None."""
     import dask
@@ -141,43 +132,38 @@ def _scheduler() -> Any:
     return get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
 
 
-def _locally(graph: Any, outputs: list[Any], run: Run) -> Any:
+def _locally(graph: Any, root: Any, run: Run) -> Any:
     from dask import config, threaded
     from dask.callbacks import Callback
 
-    waiting = set(outputs)
-
-    def finished(key: Any, *_: Any) -> None:
-        if key in waiting:
-            waiting.remove(key)
-            run.report(len(outputs) - len(waiting), len(outputs))
+    def finished(_key: Any, _result: Any, _graph: Any, state: dict[str, Any], _worker: Any) -> None:
+        done, *left = (len(state[stage]) for stage in ("finished", "running", "ready", "waiting"))
+        run.report(done, done + sum(left))
 
     get = _scheduler() or threaded.get
     threads = min(run.threads, config.get("num_workers", None) or run.threads)
     size = {} if isinstance(get, partial) else {"num_workers": threads}  # the user's executor has its own
-    return get(graph, outputs, callbacks=[*Callback.active, (None, None, None, finished, None)], **size)[-1]
+    return get(graph, root, callbacks=[*Callback.active, (None, None, None, finished, None)], **size)
 
 
-def _on(client: Any, graph: Any, outputs: list[Any], run: Run) -> Any:
-    from distributed import as_completed, get_worker
+def _on(client: Any, graph: Any, root: Any, watched: list[Any], run: Run) -> Any:
+    from distributed import get_worker
 
     try:
         get_worker()
     except ValueError:
         pass
     else:  # A task that waits must give up its thread, as the blocking call does.
-        return client.get(graph, outputs[-1])
-    futures = client.get(graph, outputs, sync=False)
+        return client.get(graph, root)
+    future, ended = client.get(graph, root, sync=False), threading.Event()
     try:
-        for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
-            if future is futures[-1] or future.status in ("error", "cancelled"):
-                break
-            future.release()  # or its leaf would be computed again if its worker died
-            run.report(done, len(futures))
+        future.add_done_callback(lambda _: ended.set())
+        while not ended.wait(_POLL):
+            states = client.sync(client.scheduler.get_task_status, keys=watched).values()
+            run.report(sum(state in ("memory", "released") for state in states), len(watched))
         result = future.result()
-        run.report(len(futures), len(futures))
+        run.report(1, 1)
         return result
     finally:
-        # This cancels what is left. A traceback could keep the futures alive, and with them the work.
-        for future in futures:
-            future.release()
+        # This cancels what is left. A traceback could keep the future alive, and with it the work.
+        future.release()
