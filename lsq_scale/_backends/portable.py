@@ -80,7 +80,7 @@ class Backend:
 
     def tiles(self, block: Block) -> Iterator[Block]:
         """Cut a block into views of the best size for a chain of array operations."""
-        width = block.p + block.k
+        width = max(block.p + block.k, 1)
         return block.split(max(self.tile_values // width, min(4 * width, 1024)))
 
     def shifted(self, tile: Block, shift: Floats) -> tuple[Array, Array]:
