@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,7 +18,7 @@ from .._sources.tables.base import Batch, Column, Cursor, Table
 from .._sources.tables.cells import looks_like_number
 from .kinds import kind_of
 from .observed import Selection
-from .syntax import Factor, Level, column_factor, columns_of, shown
+from .syntax import Factor, Level, columns_of, shown
 from .values import Rows
 
 MOST_LEVELS = 10_000
@@ -53,8 +54,8 @@ def find_levels(
     for factor in factors:
         columns = [table.column(name) for name in columns_of(factor.node)]
         column = columns[0] if factor.column else Column("number", all(each.whole for each in columns))
-        if not factor.explicit and column.order is None and not column.spelt:
-            _refuse_numbers_as_text(factor, found[factor.text])
+        if not factor.explicit and column.order is None:
+            (_refuse_typos if column.spelt else _refuse_numbers_as_text)(factor, found[factor.text])
         levels[factor.text] = _ordered(factor, found[factor.text], column)
     return levels
 
@@ -119,7 +120,7 @@ def _too_many(factor: Factor, levels: Mapping[Level, str]) -> ValueError:
     return ValueError(
         f"Column {factor.column!r} holds text, such as {shown(str(next(iter(levels))))}, with more than "
         f"{MOST_UNASKED_LEVELS:,} levels. Leave it out, convert it to numbers or dates, or write "
-        f"C({column_factor(str(factor.column)).text}), which takes up to {MOST_LEVELS:,} levels."
+        f"C({factor.text}), which takes up to {MOST_LEVELS:,} levels."
     )
 
 
@@ -133,21 +134,35 @@ def _refuse_numbers_as_text(factor: Factor, found: Mapping[Level, str]) -> None:
     stray = (words or [level for level in levels if isinstance(value_of(level), str)] or levels)[0]
     raise ValueError(
         f"Column {factor.column!r}{found[stray]} holds numbers as text, with the value {shown(stray)} among "
-        f"them. Convert it to numbers, or write C({column_factor(str(factor.column)).text}) if it holds categories."
+        f"them. Convert it to numbers, or write C({factor.text}) if it holds categories."
     )
+
+
+def _refuse_typos(factor: Factor, found: Mapping[Level, str]) -> None:
+    """Refuse levels of a CSV column that differ only as one word does when people type it."""
+    first: dict[str, str] = {}
+    for level in sorted(map(str, found)):
+        other = first.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
+        if other != level:
+            raise ValueError(
+                f"Column {factor.column!r} holds both {shown(other)}{found[other]} and {shown(level)}"
+                f"{found[level]}. Spell them alike, or write C({factor.text}) if they are different levels."
+            )
+
+
+def _values_spelt(texts: list[str]) -> list[Level]:
+    """Return the booleans or numbers that cells spell, unless they are codes such as 02134, 2E5 and 1.10."""
+    values = [value_of(text) for text in texts]
+    types, fractions = set(map(type, values)), [value for value in values if isinstance(value, float)]
+    codes = len(set(fractions)) < len(fractions) or any(re.match(r"0\d|\d+[eE]\d", text) for text in texts)
+    return values if types == {bool} or (types <= {int, float} and not codes) else []
 
 
 def _ordered(factor: Factor, found: Mapping[Level, str], column: Column) -> tuple[Level, ...]:
     levels: Collection[Any] = found
     whole = column.whole
-    if column.spelt and all(isinstance(level, str) for level in levels):
-        values = [value_of(level) for level in levels]
-        types = set(map(type, values))
-        # Codes such as 02134 and 2E5 stay text.
-        if types == {bool} or (
-            types <= {int, float} and not any(re.match(r"0\d|\d+[eE]\d", v) for v in levels)
-        ):
-            levels, whole = set(values), float not in types
+    if column.spelt and (values := _values_spelt([level for level in levels if isinstance(level, str)])):
+        levels, whole = set(values), float not in map(type, values)
     texts = [level for level in levels if isinstance(level, str)]
     if texts and (others := [level for level in levels if not isinstance(level, str)]):
         raise TypeError(

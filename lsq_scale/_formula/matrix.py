@@ -7,18 +7,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from .._backends import Block
 from .._errors import listing
 from .._sources.tables.base import Batch
-from .._types import EPS, Ints
+from .._types import EPS, Array, Ints
 from .coding import Coded, Group
 from .design import Design, factors_of
 from .levels import value_of
 from .observed import Selection
 from .syntax import Factor, Level, columns_of, shown
 from .values import Numbers, Rows
+
+_SPARSE_WIDTH = 256
+_SPARSE_SHARE = 0.04  # of the values may be other than zero, for a sparse matrix to pay
 
 
 @dataclass(frozen=True)
@@ -41,25 +45,27 @@ class Builder:
     def _positions(self) -> dict[str, dict[Level, int]]:
         return {text: {level: i for i, level in enumerate(each)} for text, each in self.design.levels.items()}
 
-    def blocks(self, batch: Batch, block_values: int) -> Iterator[Block]:
-        """Yield the observations. The first block carries the count of dropped rows, and may have no other."""
+    def blocks(self, batch: Batch, block_values: int, dense: bool = False) -> Iterator[Block]:
+        """Yield the observations. The first block counts the dropped rows, and may have no others."""
         design, seen = self.design, self.selection.observe(batch)
         rows, p, k = seen.rows, len(design.names), len(design.responses)
         origin, resolution = np.zeros(p + k), np.zeros(p + k)
         with np.errstate(all="ignore"):
-            fillings = list(self._fillings(rows, p + k))
+            fillings = list(self._fillings(rows, p))
         for filling, group in zip(fillings, self._groups, strict=True):
             if filling.numbers is not None:
                 span = slice(filling.start, filling.start + group.width)
                 origin[span], resolution[span] = filling.numbers.origin, filling.numbers.resolution
         labels = self.selection.labels_of(rows)
-        pieces = -(-rows.n // max(block_values // (p + k + 1), min(16 * p, 4096), 1)) or 1
+        groups = len(design.groups)
+        sparse = not dense and p >= _SPARSE_WIDTH and groups <= _SPARSE_SHARE * p
+        width = (groups if sparse else p) + k + 1
+        pieces = -(-rows.n // max(block_values // width, min(16 * p, 4096))) or 1
         for piece in range(pieces):
             span = slice(rows.n * piece // pieces, rows.n * (piece + 1) // pieces)
-            matrix = _filled(fillings, span, p + k)
             yield Block(
-                matrix[:, :p],
-                matrix[:, p:],
+                (_compressed if sparse else _filled)(fillings[:groups], span, p),
+                _filled([replace(each, start=each.start - p) for each in fillings[groups:]], span, k),
                 None if seen.w is None else seen.w[span],
                 None if labels is None else labels[span],
                 origin if origin.any() else None,
@@ -71,14 +77,14 @@ class Builder:
 
     def whole_blocks(self, batch: Batch, block_values: int) -> Iterator[Block]:
         """Yield every row of a batch, with NaN for those that are no observation."""
-        rows = max(block_values // (len(self.design.names) + 2), 256)
+        rows = max(block_values // (len(self.design.names) + 2), 1024)
         for start in range(0, batch.n, rows):
             span, n = slice(start, start + rows), min(rows, batch.n - start)
             columns, beside = (
                 {name: a[span] for name, a in d.items()} for d in (batch.columns, batch.beside)
             )
             part = replace(batch, columns=columns, beside=beside, n=n, offset=batch.offset + start)
-            (block,) = self.blocks(part, 2**62)
+            (block,) = self.blocks(part, 2**62, dense=True)
             yield block if block.kept is None else _spread(block, block.kept, n)
 
     @cached_property
@@ -125,7 +131,8 @@ class Builder:
             values = " and ".join(f"{name} is {rows.numbers(name).whole[row]:g}" for name in names[:4])
             raise ValueError(
                 f"{shown(factor.text)} is {'undefined' if np.isnan(numbers.array[row]) else 'infinity'} "
-                f"where {values or 'it is computed'}{rows.batch.place}. Remove those rows, or change the term."
+                f"where {values or 'it is computed'}{rows.batch.place}. Remove those rows, "
+                "or change the term."
             )
         return numbers
 
@@ -137,7 +144,8 @@ class Builder:
             value = found.values[unknown[0]]
             raise ValueError(
                 f"{shown(factor.text)} has the value {shown(value) if isinstance(value, str) else value}"
-                f"{rows.batch.place}, which is not among the model's levels: {listing(list(map(str, known)))}."
+                f"{rows.batch.place}, which is not among the model's levels: "
+                f"{listing(list(map(str, known)))}."
             )
         return found.codes, positions
 
@@ -159,7 +167,7 @@ def _product(factors: list[Numbers], plain: bool) -> Numbers | None:
     return Numbers(array, 0.0, max(EPS, *(each.resolution for each in factors)))
 
 
-def _filled(fillings: list[_Filling], span: slice, width: int) -> NDArray[np.float64]:
+def _filled(fillings: list[_Filling], span: slice, width: int) -> Array:
     n = span.stop - span.start
     buffer = np.empty((width + 1, n))
     flat, rows = buffer.reshape(-1), np.arange(n)
@@ -171,6 +179,17 @@ def _filled(fillings: list[_Filling], span: slice, width: int) -> NDArray[np.flo
             buffer[filling.start : stop] = 0.0
             flat[filling.columns[span] * n + rows] = values
     return buffer[:width].T
+
+
+def _compressed(fillings: list[_Filling], span: slice, width: int) -> Array:
+    shape = (span.stop - span.start, len(fillings))
+    values, columns = np.empty(shape), np.empty(shape, dtype=np.int32)
+    for j, filling in enumerate(fillings):
+        values[:, j] = 1.0 if filling.numbers is None else filling.numbers.array[span]
+        columns[:, j] = filling.start if filling.columns is None else filling.columns[span]
+    stored = columns < width
+    starts = np.r_[0, np.cumsum(stored.sum(axis=1))].astype(np.int32)
+    return scipy.sparse.csr_array((values[stored], columns[stored], starts), (shape[0], width))
 
 
 def _spread(block: Block, kept: Ints, n: int) -> Block:

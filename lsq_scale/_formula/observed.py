@@ -47,7 +47,8 @@ class Selection:
         if w is not None:
             if (unusable := w[(w < 0) | (w == np.inf)]).size:
                 raise ValueError(
-                    f"weights holds the value {unusable[0]:g}{batch.place}. Weights must be finite, and not negative."
+                    f"weights holds the value {unusable[0]:g}{batch.place}. Weights must be finite, "
+                    "and not negative."
                 )
             masks["weights"], observed = np.isnan(w), (w != 0) | (not self.request.fitting)
         keep = observed.copy()

@@ -71,6 +71,10 @@ class FormulaSource(Source):
 def _reduce_part(
     builder: Builder, work: Callable[[Block], T | None], merge: Callable[[T, T], T], size: int, cursor: Cursor
 ) -> T | None:
+    # glibc gives freed memory back unless it has seen a block half as large freed (see mallopt). Without this
+    # one, which is never touched, the pages of every batch are mapped afresh, at half the cost of the pass.
+    np.empty(24 * 2**20, dtype=np.uint8)
+
     def reduce_batch(batch: Batch) -> T | None:
         return merge_all(
             (work(block) for block in builder.blocks(batch, size) if block.n or block.dropped), merge

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,9 +24,9 @@ _SPACES = " \u00a0\u202f\u2009'’"  # marks of thousands that are nothing else
 _EXPONENT = r"([eE][+-]?\d+)?"
 _NUMBER = rf"^[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _DIGITS = rf"[.,]?\d[\d.,{_SPACES}]*{_EXPONENT}"
-_NUMBER_LIKE = (
-    rf"^(USD|EUR|GBP|CHF)?[\p{{Sc}}\p{{Zs}}(+−<>'-]*{_DIGITS}([\p{{Sc}}\p{{Zs}}%)-]*|\p{{Zs}}\PN{{1,4}})$"
-)
+_BEFORE = r"(USD|EUR|GBP|CHF)?[\p{Sc}\p{Zs}(+−'-]*"
+_AFTER = r"[\p{Sc}\p{Zs}%)-]*|\p{Zs}\PN{1,3}|[kcm]?[gml]|ms|h|min|lbs?|mi|ft|°[CF]?"
+_NUMBER_LIKE = f"^{_BEFORE}{_DIGITS}({_AFTER})$"
 _UNCLEAR = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _OTHER = {".": ",", ",": "."}
 
@@ -107,8 +108,10 @@ class Cells:
     """Says where a cell is, given its row."""
     decimal: str | None = None
     """The decimal mark that the sample proves or, failing that, the rest of the file suggests."""
-    na_is_level: bool | None = True
-    """Whether "NA" among text is a level; None if that cannot be told."""
+    gaps: tuple[str, ...] = ("",)
+    """What stands for a missing value, where the column is read as a category."""
+    unclear_na: bool = False
+    """Whether "NA" could be either a level or a missing value."""
 
     def read(self, text: Any, use: Use) -> Any:
         if use in ("text", "category"):
@@ -204,17 +207,18 @@ class Cells:
 
     def _categories(self, text: Any, use: Use) -> Any:
         encoded = text.dictionary_encode()
-        given = self.options.na_values
-        missing = MISSING_TEXT if given is None else ("", *given)
-        if self.na_is_level is False:
-            missing = (*missing, "NA")
-        levels = _cleaned(encoded.dictionary, missing)
+        levels = _cleaned(encoded.dictionary, self.gaps)
+        if _any(pc.invert(pc.string_is_ascii(levels))):  # what looks the same is one level
+            spaced = pc.replace_substring(levels, "\u00a0", " ").to_pylist()
+            levels = pa.array(
+                [level and unicodedata.normalize("NFC", level) for level in spaced], pa.string()
+            )
 
         def refuse(bad: Any, problem: str) -> None:
             if _any(bad):
                 self._refuse(levels.take(encoded.indices), bad.take(encoded.indices), problem)
 
-        if self.na_is_level is None:
+        if self.unclear_na:
             refuse(
                 pc.equal(levels, "NA"),
                 "which may be a level or a missing value. Set the read option na_values to 'NA' if it is "

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from .base import Batch, Column, Part, Request, locate
-from .cells import MISSING, Cells, decimal_marks, guess_column, present
+from .cells import MISSING, MISSING_TEXT, Cells, decimal_marks, guess_column, present
 from .header import Header, find_header, records
 from .lines import Lines, cut, open_text
 from .options import ReadOptions
@@ -73,7 +73,7 @@ class CsvFile:
         data = lines.without_blanks(sep, width if blank_rows else None)
         names = list(map(str, range(width)))
         try:
-            # The row in front keeps Arrow from refusing a piece with none, or dropping its first bytes as a mark.
+            # Arrow would refuse a piece with no row, so one is put in front.
             table = csv.read_csv(
                 pa.py_buffer(b"0" + sep.encode() * (width - 1) + b"\n" + data),
                 csv.ReadOptions(use_threads=False, block_size=len(data) + width + 2, column_names=names),
@@ -104,8 +104,10 @@ class CsvFile:
                 if len(fields) > width:
                     cause = f"A value with {sep!r} in it needs quotes"
                 return ValueError(
-                    f"Line {first + line - 1:,} of {self.path!r} has {len(fields)} field{'s' * (len(fields) > 1)}, "
-                    f"but the header has {width}: {sep.join(fields)[:100]!r}. {cause}. Correct the line, or set "
+                    f"Line {first + line - 1:,} of {self.path!r} has {len(fields)} "
+                    f"field{'s' * (len(fields) > 1)}, "
+                    f"but the header has {width}: {sep.join(fields)[:100]!r}. {cause}. Correct the line, "
+                    "or set "
                     f"the read option sep if the separator is not {sep!r}."
                 )
         return ValueError(f"{self.path!r} cannot be read as CSV: {str(error)[:300]!r}")
@@ -128,7 +130,8 @@ class CsvFile:
         if _TOTAL.fullmatch(label) and label.encode() not in above:
             line = lines.first + data.count(b"\n")
             raise ValueError(
-                f"Line {line:,} of {self.path!r} starts with {label!r}, and looks like a row of totals. Remove it."
+                f"Line {line:,} of {self.path!r} starts with {label!r}, and looks like a row of totals. "
+                "Remove it."
             )
 
     # What the first rows say about the spelling of cells.
@@ -186,23 +189,27 @@ class CsvFile:
             sample = self._sample[at]
             own = decimal_marks(present(sample, options))
             decimal = min(own, key=lambda mark: mark != self._decimal) if own else self._decimal
-            na_is_level = (
-                self._na_is_level(sample, request.levels.get(name), bare_na) if name in texts else False
-            )
-            readers[name] = at, Cells(name, sample, options, str, decimal, na_is_level)
+            gaps = self._gaps(sample, request.levels.get(name), name in texts, bare_na)
+            readers[name] = at, Cells(name, sample, options, str, decimal, *gaps)
         return readers, bare_na
 
-    def _na_is_level(self, sample: Any, levels: Collection[Any] | None, bare_na: bool) -> bool | None:
-        """Settle whether NA among text is North America, or a gap."""
-        if self.options.na_values is not None:
-            return True
+    def _gaps(
+        self, sample: Any, levels: Collection[Any] | None, text: bool, bare_na: bool
+    ) -> tuple[tuple[str, ...], bool]:
+        """Return what is missing in a category, and whether NA could be either a gap or North America."""
+        given = self.options.na_values
+        usual = MISSING_TEXT if text else MISSING
+        if given is not None:
+            return ("", *given) if text else (*usual, *given), False
         if levels is not None:
-            return "NA" in levels
+            return tuple(each for each in (*usual, "NA") if each not in levels), False
+        if not text:
+            return usual, False
         if "NA" in self._numeric_gaps:
-            numbers_in_quotes = re.search(rb'"[+-]?\d+\.\d+"', self._head.data if self._head else b"")
-            return True if bare_na and not numbers_in_quotes else None
+            sep, head = re.escape(self.header.sep), self._head.data.decode() if self._head else ""
+            return usual, not (bare_na and re.search(f"(^|{sep})NA({sep}|$)", head, re.M))
         codes = pc.all(pc.match_substring_regex(present(sample, self.options), "^[A-Z0-9]{1,5}$")).as_py()
-        return True if bare_na or codes or self._numeric_gaps else None
+        return usual, not (bare_na or codes or self._numeric_gaps)
 
 
 @dataclass(frozen=True)

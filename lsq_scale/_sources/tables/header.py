@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -25,7 +26,7 @@ class Header:
 
 def records(lines: Sequence[str], sep: str) -> Iterator[tuple[int, list[str]]]:
     """Yield the fields of each row that is not an empty line, with the number of its last line."""
-    reader = csv.reader(lines, delimiter=sep)
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
     with suppress(csv.Error):  # a field past the module's limit, which Arrow can still read
         yield from ((reader.line_num, fields) for fields in reader if fields)
 
@@ -38,7 +39,7 @@ def find_header(path: str, options: ReadOptions, expected: Collection[str]) -> H
             if not (line := stream.readline(LONGEST_ROW)):
                 break
             lines.append(line if lines else line.lstrip("\ufeff"))
-    if any("\0" in line for line in lines):
+    if any("\0" in line for line in lines[:1]):
         raise wrong_encoding(path, options.encoding)
     found = [each for sep in options.sep or _SEPARATORS if (each := _best_row(lines, sep, expected))]
     if not found:
@@ -46,7 +47,8 @@ def find_header(path: str, options: ReadOptions, expected: Collection[str]) -> H
     _, header, above = max(found, key=lambda each: each[0])
     if len(header.names) > 2 and above > 2:
         raise ValueError(
-            f"The header of {path!r} is at line {header.lines}, below rows that look like data. Move it to the top."
+            f"The header of {path!r} is at line {header.lines}, below rows that look like data. "
+            "Move it to the top."
         )
     return header
 
@@ -55,12 +57,13 @@ def _best_row(
     lines: list[str], sep: str, expected: Collection[str]
 ) -> tuple[tuple[int, ...], Header, int] | None:
     """Return the merit of a separator, its header, and the count of full rows above that."""
-    rows = [(line, [_tidy(field) for field in fields]) for line, fields in records(lines, sep)]
+    rows = [(line, [field.strip() for field in fields]) for line, fields in records(lines, sep)]
     rows = [(line, fields) for line, fields in rows if any(fields)]
     if not rows:
         return None
     usual = Counter(len(fields) for _, fields in reversed(rows)).most_common(1)[0][0]
-    hits = [len({field for field in fields if field in expected}) for _, fields in rows]
+    spellings = {_plain(name): name for name in expected}
+    hits = [len(spellings.keys() & map(_plain, fields)) for _, fields in rows]
     full = [len(fields) >= usual - 1 and 2 * sum(map(bool, fields)) > usual for _, fields in rows]
     at = max(range(len(rows)), key=lambda i: (hits[i], full[i]))
     line, names = rows[at]
@@ -71,10 +74,13 @@ def _best_row(
             names = (names + [""] * width)[:width]
     fits = all(len(fields) == len(names) for fields in below[:1])
     above = sum(len(fields) == len(names) and all(fields) for _, fields in rows[:at])
-    return (hits[at], len(names) > 1, fits, len(names)), Header(sep, tuple(names), line), above
+    return (
+        (hits[at], len(names) > 1, fits, len(names)),
+        Header(sep, tuple(spellings.get(_plain(name), name) for name in names), line),
+        above,
+    )
 
 
-def _tidy(field: str) -> str:
-    """Trim a name. After a space the parser leaves its quotes on."""
-    name = field.strip()
-    return name[1:-1].strip() if field[:1] == " " and len(name) > 1 and name[0] == name[-1] == '"' else name
+def _plain(name: str) -> str:
+    """Remove the differences that nobody can see: of spaces, and of how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", name).split())

@@ -75,9 +75,11 @@ def cut(stream: TextIO, path: str, sep: str, line: int, size: int) -> Iterator[L
         text = stream.read(max(size, len(rest)))
         if not text and not data.endswith(b"\n"):
             data += b"\n"
+        if quoted := b'"' in data:  # after a space, Arrow would take a quote for part of the field
+            data = data.replace(f'{sep} "'.encode(), f'{sep}"'.encode()) if sep != " " else data
         codes = np.frombuffer(data, np.uint8)
         newlines = ends = np.flatnonzero(codes == _NEWLINE)
-        if len(newlines) and b'"' in data:
+        if len(newlines) and quoted:
             quotes = _quotes(codes[: newlines[-1] + 1], sep, newlines, line, path)
             ends = newlines[np.searchsorted(quotes, newlines) % 2 == 0]
         stop = int(ends[-1]) + 1 if len(ends) else 0
@@ -86,7 +88,8 @@ def cut(stream: TextIO, path: str, sep: str, line: int, size: int) -> Iterator[L
         rest, line = data[stop:], line + int(np.searchsorted(newlines, stop))
         if len(rest) > LONGEST_ROW or (rest and not text):
             raise ValueError(
-                f"The row at line {line:,} of {path!r} never ends: a quote is not closed, or the file is cut short."
+                f"The row at line {line:,} of {path!r} never ends: a quote is not closed, "
+                "or the file is cut short."
             )
 
 
@@ -108,7 +111,8 @@ def _quotes(codes: NDArray[np.uint8], sep: str, newlines: Any, line: int, path: 
         if len(found) % 2:
             if not ends and number != opened:
                 raise ValueError(
-                    f"A quote opens at line {opened:,} of {path!r}, and the next, at line {number:,}, does not end "
+                    f"A quote opens at line {opened:,} of {path!r}, and the next, at line {number:,}, "
+                    "does not end "
                     "a field. The rows between would be lost: correct the stray quote."
                 )
             found.append(at)

@@ -53,11 +53,13 @@ class ReadOptions:
             len(thousands) != 1 or thousands.isalnum() or thousands == self.decimal
         ):
             raise ValueError(
-                f"The read option thousands must be one character other than the decimal mark, not {thousands!r}."
+                "The read option thousands must be one character other than the decimal mark, "
+                f"not {thousands!r}."
             )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, ValueError):
             raise ValueError(
-                f"The read option encoding must name one, such as 'cp1252' or 'utf-16', not {self.encoding!r}."
+                "The read option encoding must name one, such as 'cp1252' or 'utf-16', "
+                f"not {self.encoding!r}."
             ) from None

@@ -86,7 +86,7 @@ class _RowGroups(Part):
     path: str
     groups: range
     texts: frozenset[str]
-    """Columns that are read as dictionaries, as Parquet stores them, so that no string is copied or hashed."""
+    """Columns to read as the dictionaries that Parquet stores, so that no string is copied or hashed."""
     n_rows: int
     size: float
 
