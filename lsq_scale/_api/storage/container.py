@@ -44,7 +44,10 @@ def save(value: Fit | Summary, path: FilePath) -> None:
     archive = Archive()
     header = {"format": FORMAT, "version": VERSION, name: CONTENTS[name].write(value, name, archive)}
     text = json.dumps(header, indent=1, allow_nan=False)
-    _content(json.loads(text), dict(archive.arrays))  # never write what could not be loaded
+    try:
+        _content(json.loads(text), dict(archive.arrays))
+    except Damaged as error:
+        raise ValueError(f"This {name} is not saved, as it could not be loaded again: {error}.") from None
     with replacing(path) as file, zipfile.ZipFile(file, "w") as zipped:
         zipped.writestr(_member(_HEADER), text + "\n")
         for member, array in archive.arrays.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, MutableMapping
@@ -109,6 +110,14 @@ class Text(Kind):
         return raw
 
 
+class Level(Kind):
+    """A value of a category."""
+
+    def read(self, raw: Any, where: str, archive: Archive) -> Any:
+        expect(isinstance(raw, str | int | float), where, "text, a number, true or false", raw)
+        return raw
+
+
 class Array(Kind):
     """A member of the archive; the header holds its name. A last size "k?" is k, or absent for a vector."""
 
@@ -146,19 +155,34 @@ class PerTarget(Kind):
 
 @dataclass(frozen=True)
 class Each(Kind):
-    """A tuple, as a JSON list."""
+    """A tuple or a list, as a JSON list."""
 
     kind: Kind
     length: str | None = None
+    holds: type = tuple
 
     def write(self, value: Any, where: str, archive: Archive) -> list[Any]:
         return [self.kind.write(item, f"{where}/{i}", archive) for i, item in enumerate(value)]
 
-    def read(self, raw: Any, where: str, archive: Archive) -> tuple[Any, ...]:
+    def read(self, raw: Any, where: str, archive: Archive) -> Any:
         expect(isinstance(raw, list), where, "a list", raw)
         if self.length is not None:
             expect(archive.agrees(self.length, len(raw)), where, f"of length {self.length}", raw)
-        return tuple(self.kind.read(item, f"{where}/{i}", archive) for i, item in enumerate(raw))
+        return self.holds(self.kind.read(item, f"{where}/{i}", archive) for i, item in enumerate(raw))
+
+
+@dataclass(frozen=True)
+class ByName(Kind):
+    """A dict whose keys are the user's own names."""
+
+    kind: Kind
+
+    def write(self, value: Any, where: str, archive: Archive) -> dict[str, Any]:
+        return {name: self.kind.write(item, f"{where}/{name!r}", archive) for name, item in value.items()}
+
+    def read(self, raw: Any, where: str, archive: Archive) -> dict[str, Any]:
+        expect(isinstance(raw, dict), where, "an object", raw)
+        return {name: self.kind.read(item, f"{where}/{name!r}", archive) for name, item in raw.items()}
 
 
 @dataclass(frozen=True)
@@ -176,7 +200,7 @@ class Maybe(Kind):
 
 @dataclass(frozen=True)
 class Record(Kind):
-    """A dataclass, as a JSON object."""
+    """A dataclass, or a dict with fixed keys, as a JSON object."""
 
     holds: type
     keys: Mapping[str, tuple[str, Kind]]
@@ -185,8 +209,9 @@ class Record(Kind):
     """What must hold between the fields: in words, and as a test."""
 
     def write(self, value: Any, where: str, archive: Archive) -> dict[str, Any]:
+        get = operator.getitem if self.holds is dict else getattr
         written = {
-            key: kind.write(getattr(value, name), f"{where}/{key}", archive)
+            key: kind.write(get(value, name), f"{where}/{key}", archive)
             for key, (name, kind) in self.keys.items()
         }
         return {key: raw for key, raw in written.items() if raw is not None}

@@ -18,7 +18,21 @@ from ..._summary.moments import Moments
 from ..fit import Fit
 from ..scores import CrossValidation
 from ..summary import Summary
-from .kinds import Array, Count, Each, Flag, Kind, Maybe, Number, PerTarget, Record, Text, Vector
+from .kinds import (
+    Array,
+    ByName,
+    Count,
+    Each,
+    Flag,
+    Kind,
+    Level,
+    Maybe,
+    Number,
+    PerTarget,
+    Record,
+    Text,
+    Vector,
+)
 
 FORMAT = "lsq_scale"
 VERSION = 1
@@ -28,9 +42,29 @@ _AMOUNT = Number("a finite number from 0", lambda value: 0 <= value < math.inf)
 _POSITIVE = Number("a finite number above 0", lambda value: 0 < value < math.inf)
 
 
-def _double(*shape: str, finite: bool = False) -> Record:
-    array = Array(*shape, finite=finite)
+def _double(*shape: str) -> Record:
+    array = Array(*shape, finite=True)
     return Record(Double, {"high": ("hi", array), "low": ("lo", array)})
+
+
+_FORMULA = Record(
+    dict,
+    {
+        "text": ("formula", Text()),
+        "terms": ("terms", Each(Each(Text(), holds=list), holds=list)),
+        "intercept": ("intercept", Flag()),
+        "uses": ("columns", ByName(Text())),
+        "levels": ("levels", ByName(Each(Level(), holds=list))),
+    },
+)
+
+
+def _follows_formula(schema: Schema) -> object:
+    if schema.encoding is None:
+        return True
+    from ..._formula.design import Design
+
+    return Design.restore(schema)  # it raises a ValueError of its own
 
 
 def _common(width: str) -> dict[str, tuple[str, Kind]]:
@@ -42,8 +76,12 @@ def _common(width: str) -> dict[str, tuple[str, Kind]]:
             "targets": ("targets", Each(Text(), "k")),
             "named": ("named", Flag()),
             "vector": ("vector", Vector()),
+            "formula": ("encoding", Maybe(_FORMULA)),
         },
-        {"a target, and no more for a vector": lambda s: len(s.targets) == 1 if s.vector else s.targets},
+        {
+            "a target, and no more for a vector": lambda s: len(s.targets) == 1 if s.vector else s.targets,
+            "a formula that gives its names": _follows_formula,
+        },
     )
     return {
         "columns": ("_schema", columns),
@@ -60,11 +98,11 @@ _MOMENTS = Record(
         "weight_sum": ("weight", _POSITIVE),
         "log_weight_sum": ("log_weights", Number()),
         "resolution": ("resolution", Array("p", finite=True)),
-        "mean": ("mean", _double("p+k", finite=True)),
+        "mean": ("mean", _double("p+k")),
     },
 )
 
-_LINE = Record(Line, {"shift": ("shift", Array("p+k")), "coef": ("coef", _double("1+p", "k"))})
+_LINE = Record(Line, {"shift": ("shift", Array("p+k", finite=True)), "coef": ("coef", _double("1+p", "k"))})
 
 _ESTIMATE = Record(
     Estimate,
@@ -81,7 +119,10 @@ _ESTIMATE = Record(
         "inverse_root": ("root", Maybe(Array("1+p", "r"))),
         "identified": ("identified", Maybe(Array("1+p", types=("bool",)))),
     },
-    {"inverse_root and identified, or neither": lambda e: (e.root is None) == (e.identified is None)},
+    {
+        "inverse_root and identified, or neither": lambda e: (e.root is None) == (e.identified is None),
+        "the rank of its inverse_root": lambda e: e.root is None or e.rank == e.root.shape[1] - e.intercept,
+    },
 )
 
 _COVARIANCE = Record(
@@ -173,7 +214,12 @@ _FIT = Record(
         "cv": ("cv", Maybe(_CV)),
         "diagnostics": ("diagnostics", Maybe(_DIAGNOSTICS)),
     },
-    {"a name for each coefficient, or a polynomial of that degree in one column": _has_its_names},
+    {
+        "a name for each coefficient, or a polynomial of that degree in one column": _has_its_names,
+        "a covariance with a column": lambda f: (
+            f._covariance is None or f._covariance.root.size or not f.rank
+        ),
+    },
 )
 
 _FACTOR = Record(
