@@ -1,0 +1,1 @@
+"""The benchmarks of lsq_scale. docs/benchmarks.md says how to run them."""

@@ -1,0 +1,1 @@
+"""lsq_scale against its peers and its targets, in one run."""

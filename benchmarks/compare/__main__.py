@@ -1,0 +1,91 @@
+"""Run lsq_scale against its peers and its targets, and write a table and a plot of time beside digits."""
+
+import argparse
+import functools
+import sys
+import traceback
+from pathlib import Path
+
+from ..suite.devices import has_gpu
+from ..suite.problems import make_small
+from . import cpu, files, gpu, plot, report
+from .race import Race, Verdict
+
+_ON_CPU = (
+    cpu.plain,
+    cpu.ill,
+    cpu.variants,
+    cpu.tiny,
+    cpu.scaling,
+    cpu.cv,
+    cpu.robust,
+    cpu.sparse,
+    files.files,
+)
+_ON_GPU = (gpu.tall, gpu.wide, gpu.qr, gpu.billion, gpu.host)
+SETS = {
+    "cpu": {group.__name__: group for group in _ON_CPU},
+    "gpu": {f"gpu-{group.__name__}": group for group in _ON_GPU},
+}
+GROUPS = SETS["cpu"] | SETS["gpu"]
+
+
+def _arguments() -> argparse.Namespace:
+    listing = "\n".join(f"  {name:12} {group.__doc__}" for name, group in GROUPS.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.compare",
+        description=__doc__,
+        epilog=f"groups:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "groups", metavar="GROUP", nargs="*", help="a group, cpu or gpu; by default all that can run"
+    )
+    parser.add_argument("--small", action="store_true", help="tiny sizes, to try the command out")
+    parser.add_argument(
+        "--flights", type=Path, default=files.SAMPLE, metavar="FILE", help="Parquet, for files"
+    )
+    parser.add_argument(
+        "--output", type=Path, default=Path("build/compare"), metavar="FOLDER", help="default: %(default)s"
+    )
+    arguments = parser.parse_args()
+    asked = arguments.groups or (["cpu", "gpu"] if has_gpu() else ["cpu"])
+    arguments.groups = list(dict.fromkeys(group for name in asked for group in SETS.get(name, [name])))
+    for name in arguments.groups:
+        if name not in GROUPS:
+            parser.error(f"there is no group {name!r}; choose from {', '.join([*SETS, *GROUPS])}")
+        if name in SETS["gpu"] and not has_gpu():
+            parser.error(f"{name} needs CuPy and a GPU")
+    if "files" in arguments.groups and not arguments.flights.is_file():
+        parser.error(f"--flights: there is no file {arguments.flights}")
+    return arguments
+
+
+def main() -> None:
+    arguments = _arguments()
+    if arguments.small:
+        make_small()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    groups = GROUPS | {"files": functools.partial(files.files, arguments.flights)}
+    races: list[Race] = []
+    verdicts: list[Verdict] = []
+    failures = []
+    for name in arguments.groups:
+        try:
+            for finding in groups[name]():
+                (races if isinstance(finding, Race) else verdicts).append(finding)
+        except Exception:  # the other groups are still worth their report
+            traceback.print_exc()
+            failures.append(f"the group {name}")
+    failures += [f"{entry.name} ({race.title})" for race in races for entry in race.entries if entry.error]
+    text = report.markdown(races, verdicts)
+    text += f"\n**Failed:** {'; '.join(failures)}.\n" if failures else ""
+    print(text)
+    (arguments.output / "compare.md").write_text(text, encoding="utf-8")
+    plot.draw(races, arguments.output / "compare.png")
+    print(f"The report is in {arguments.output}", file=sys.stderr)
+    sys.exit(1 if failures else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+"""The races on a CPU, each with its targets."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+import lsq_scale as lsq
+
+from ..suite import exact
+from ..suite.devices import chunked, extra_memory
+from ..suite.problems import Problem, is_small
+from . import peers
+from .peers import ours
+from .process import Process
+from .race import Entry, Race, Verdict, faster, no_slower, race
+
+Findings = Iterator[Race | Verdict]
+
+
+def _problems() -> Iterator[Problem]:
+    shapes = [(8000, 16)] if is_small() else [(4_000_000, 16), (1_000_000, 64), (250_000, 256)]
+    return (Problem(*shape) for shape in shapes)
+
+
+def _middle() -> Problem:
+    return Problem(8000, 16) if is_small() else Problem(1_000_000, 64)
+
+
+def _ols(problem: Problem, name: str = "lsq.ols", **options: object) -> Entry:
+    return ours(name, lsq.ols, *problem.arrays(), exact.ridge(problem.gram()), **options)
+
+
+def plain() -> Findings:
+    """ols, ridge, TSQR and Dask input, against the floor and every peer."""
+    for problem in _problems():
+        X, y = problem.arrays()
+        design, rows = peers.with_ones(X), min(64_000_000 // X[0].nbytes, len(X) // 2)
+        answer, shrunk = exact.ridge(problem.gram()), exact.ridge(problem.gram(), 1.0)
+        entries = [
+            floor := peers.bare_products(X, y),
+            ols := _ols(problem),
+            tsqr := _ols(problem, 'lsq.ols(method="tsqr")', method="tsqr"),
+            peers.normal_equations(X, y, answer),
+            sklearn := peers.sklearn_ols(X, y, answer),
+            numpy := peers.numpy_lstsq(design, y, answer),
+            peers.statsmodels_ols(design, y, answer),
+            ridge := ours("lsq.ridge", lsq.ridge, X, y, shrunk, alpha=1.0),
+            sklearn_ridge := peers.sklearn_ridge(X, y, shrunk, 1.0),
+            lazy := ours("lsq.ols on Dask", lsq.ols, chunked(X, rows), chunked(y, rows), answer),
+            dask := peers.dask_lstsq(chunked(design, rows), chunked(y, rows), answer),
+        ]
+        yield race(str(problem), entries)
+        wide = problem.columns >= 256
+        yield no_slower(problem, ols, floor, 1.5)
+        yield faster(problem, ols, sklearn, 10)
+        yield faster(problem, ols, numpy, 10)
+        yield faster(problem, ridge, sklearn_ridge, 1.3 if wide else 2)
+        yield faster(problem, tsqr, numpy, 1.5 if wide else 2.5)
+        yield no_slower(problem, lazy, ols, 1.5)
+        yield faster(problem, lazy, dask, 10)
+
+
+def ill() -> Findings:
+    """The default ols at κ = 1e8."""
+    for shape in _problems():
+        problem = replace(shape, kappa=1e8)
+        X, y = problem.arrays()
+        ols = _ols(problem, "lsq.ols at κ = 1e8")
+        numpy = peers.numpy_lstsq(peers.with_ones(X), y, ols.exact)
+        others = [peers.sklearn_ols(X, y, ols.exact), peers.normal_equations(X, y, ols.exact)]
+        yield race(str(problem), [ols, numpy, *others])
+        yield no_slower(shape, ols, numpy, 1)
+
+
+def variants() -> Findings:
+    """float32, F order and weights, against the plain case."""
+    for problem in _problems():
+        X, y = problem.arrays()
+        ols, weighted = _ols(problem), replace(problem, weighted=True)
+        others = [
+            _ols(replace(problem, dtype="float32"), "lsq.ols on float32"),
+            ours("lsq.ols in F order", lsq.ols, np.asfortranarray(X), y, ols.exact),
+            _ols(weighted, "lsq.ols with weights", weights=weighted.weights()),
+        ]
+        yield race(f"{problem}, kinds of input", [ols, *others])
+        yield from (no_slower(problem, other, ols, 1.3) for other in others)
+
+
+def tiny() -> Findings:
+    """ols on 1,000 × 10, where overhead is everything."""
+    problem = Problem(1000, 10)
+    X, y = problem.arrays()
+    ols, design = _ols(problem), peers.with_ones(X)
+    sklearn = peers.sklearn_ols(X, y, ols.exact)
+    others = [peer(design, y, ols.exact) for peer in (peers.numpy_lstsq, peers.statsmodels_ols)]
+    yield race(str(problem), [ols, sklearn, *others])
+    yield no_slower(problem, ols, sklearn, 2, "<")
+
+
+def scaling() -> Findings:
+    """Time and extra memory with ten times the rows, and extra memory on two threads."""
+    for shape in _problems():
+        problem = replace(shape, distinct=100_003)
+        usual, tenfold = (
+            _ols(problem),
+            _ols(replace(problem, rows=10 * problem.rows), "lsq.ols, 10 × the rows"),
+        )
+        usual.memory, tenfold.memory = extra_memory(usual.call), extra_memory(tenfold.call)
+        yield race(f"{problem}, growth", [usual, tenfold])
+        yield no_slower(problem, tenfold, usual, 11)
+        # Threads overlap differently from run to run, so "the same" has to allow for a buffer or two.
+        growth = (tenfold.memory - usual.memory) / 1e6
+        yield Verdict(f"{tenfold.name}: rise in extra memory", str(problem), growth, "≤", 2, " MB")
+        for method in ("auto", "tsqr"):
+            name = f'lsq.ols(method="{method}", threads=2)'
+            used = extra_memory(ours(name, lsq.ols, *problem.arrays(), None, method=method, threads=2).call)
+            yield Verdict(f"{name}: extra memory", str(problem), used / 1e6, "<", 64, " MB")
+
+
+def cv() -> Findings:
+    """ridge_cv and lasso_cv with 5 folds and 100 alphas, against one ols."""
+    problem = _middle()
+    X, y = problem.arrays()
+    entries = []
+    for function, solve, alphas in (
+        (lsq.ridge_cv, exact.ridge, np.geomspace(1e-4, 1e6, 100)),
+        (lsq.lasso_cv, exact.lasso, np.geomspace(1e-7, 1, 100)),
+    ):
+        answer = solve(problem.gram(), function(X, y, alphas=alphas).alpha)
+        entries.append(ours(f"lsq.{function.__name__}", function, X, y, answer, alphas=alphas, folds=5))
+    ols = _ols(problem)
+    yield race(f"{problem}, 5 folds and 100 alphas", [ols, *entries])
+    yield from (no_slower(problem, entry, ols, times) for entry, times in zip(entries, (3, 5), strict=True))
+
+
+def robust() -> Findings:
+    """HC1 standard errors, against plain ols and statsmodels."""
+    problem = _middle()
+    X, y = problem.arrays()
+    errors = exact.robust_errors(problem.gram(), X, y, "HC1")
+    ols, hc1 = _ols(problem), Entry('lsq.ols(cov="HC1")', lambda: lsq.ols(X, y, cov="HC1").stderr, errors)
+    statsmodels = peers.statsmodels_hc1(peers.with_ones(X), y, errors)
+    yield race(f"{problem}, robust errors", [ols, hc1, statsmodels])
+    yield no_slower(problem, hc1, ols, 3)
+    yield faster(problem, hc1, statsmodels, 10)
+
+
+def sparse() -> Findings:
+    """The peak memory of gradient descent on a sparse 1,000,000 × 1,000,000 problem, data included."""
+    size = 2000 if is_small() else 1_000_000
+    command = [sys.executable, "-m", f"{__package__}.programs.sparse_descent", str(size)]
+    descent = Process("lsq.gradient_descent", command=command)
+    descent.take_turn()
+    case = f"{size:,} × {size:,}, 20 values a row"
+    yield Race(f"{case}, a whole process", [descent])
+    yield Verdict(f"{descent.name}: peak memory", case, descent.megabytes, "<", 2000, " MB")

@@ -1,0 +1,143 @@
+"""One adapter for each way to fit. Each returns the intercept and the slopes, on the host.
+
+A peer gets the same values in the same memory order as we do. What it needs besides, such as a column of
+ones, is made before the clock starts, and it is asked for no standard errors unless the race is about them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from ..suite.devices import cupy, parameters, synchronize
+from .race import Entry
+
+
+def ours(name: str, function: Callable[..., Any], X: Any, y: Any, exact: Any, **options: Any) -> Entry:
+    def call() -> Any:
+        fit = function(X, y, **options)
+        _ = fit.stderr  # computed on request, and part of what the targets promise
+        return parameters(fit)
+
+    return Entry(name, call, exact)
+
+
+def with_ones(X: Any, xp: Any = np) -> Any:
+    return xp.column_stack([xp.ones(len(X), X.dtype), X])
+
+
+def bare_products(X: Any, y: Any) -> Entry:
+    return Entry("bare X.T @ X, X.T @ y", lambda: (X.T @ X, X.T @ y))
+
+
+def normal_equations(X: Any, y: Any, exact: Any, xp: Any = np) -> Entry:
+    def call() -> Any:
+        means, mean = X.mean(0), y.mean()
+        centred = X - means
+        slopes = xp.linalg.solve(centred.T @ centred, centred.T @ (y - mean))
+        return [float(mean - means @ slopes), *slopes.tolist()]
+
+    return Entry("centred normal equations", call, exact)
+
+
+def _estimator(name: str, model: Any, X: Any, y: Any, exact: Any) -> Entry:
+    def call() -> Any:
+        model.fit(X, y)
+        return [float(model.intercept_), *model.coef_.tolist()]
+
+    return Entry(name, call, exact)
+
+
+def sklearn_ols(X: Any, y: Any, exact: Any) -> Entry:
+    from sklearn.linear_model import LinearRegression
+
+    # The default tolerance drops every direction past κ = 1e6, and is no faster.
+    return _estimator("sklearn LinearRegression", LinearRegression(tol=0), X, y, exact)
+
+
+def sklearn_ridge(X: Any, y: Any, exact: Any, alpha: float) -> Entry:
+    from sklearn.linear_model import Ridge
+
+    return _estimator("sklearn Ridge", Ridge(alpha, solver="cholesky"), X, y, exact)
+
+
+def numpy_lstsq(design: Any, y: Any, exact: Any) -> Entry:
+    # The default cut-off grows with the number of rows, and would drop real directions.
+    return Entry("numpy.linalg.lstsq", lambda: np.linalg.lstsq(design, y, rcond=-1)[0], exact)
+
+
+def _statsmodels(design: Any, y: Any, **options: Any) -> Any:
+    from statsmodels.regression.linear_model import OLS
+
+    # "pinv" is its faster method, and hasconst spares it a search for the constant.
+    return OLS(y, design, hasconst=True).fit(method="pinv", **options)
+
+
+def statsmodels_ols(design: Any, y: Any, exact: Any) -> Entry:
+    return Entry("statsmodels OLS", lambda: _statsmodels(design, y).params, exact)
+
+
+def statsmodels_hc1(design: Any, y: Any, exact: Any) -> Entry:
+    """The answer is the slopes' standard errors."""
+    return Entry("statsmodels HC1", lambda: _statsmodels(design, y, cov_type="HC1").bse[1:], exact)
+
+
+def dask_lstsq(design: da.Array, y: da.Array, exact: Any) -> Entry:
+    libraries = ThreadpoolController()
+
+    def call() -> Any:
+        with libraries.limit(limits=1, user_api="blas"):  # Dask's own threads fill the cores
+            return da.linalg.lstsq(design, y)[0].compute()
+
+    return Entry("dask.array.linalg.lstsq", call, exact)
+
+
+def _on_card(name: str, launch: Callable[[], Any]) -> Entry:
+    """For a call that gives no answer to wait for."""
+    return Entry(name, lambda: (launch(), synchronize()))
+
+
+def card_copy(source: Any, target: Any) -> Entry:
+    return _on_card("copy on the card", lambda: cupy.copyto(target, source))
+
+
+def pinned_copy(source: Any, target: Any) -> Entry:
+    return _on_card("copy from pinned memory", lambda: target.set(source))
+
+
+def cublas_product(A: Any, B: Any, name: str) -> Entry:
+    return _on_card(name, lambda: A @ B)
+
+
+def cupy_qr(X: Any) -> Entry:
+    return _on_card('cupy.linalg.qr(mode="r")', lambda: cupy.linalg.qr(X, mode="r"))
+
+
+def cupy_lstsq(design: Any, y: Any, exact: Any) -> Entry:
+    cut = np.finfo(design.dtype).eps
+    return Entry("cupy.linalg.lstsq", lambda: cupy.linalg.lstsq(design, y, rcond=cut)[0].get(), exact)
+
+
+def torch_lstsq(design: Any, y: Any, exact: Any) -> Entry:
+    """Without PyTorch for CUDA, the entry is listed and not run."""
+    entry = Entry("torch.linalg.lstsq", exact=exact)
+    try:
+        import torch
+    except ImportError:
+        return entry
+    if torch.cuda.is_available():
+        A, b = torch.from_dlpack(design), torch.from_dlpack(y)[:, None]
+        entry.call = lambda: torch.linalg.lstsq(A, b, driver="gels").solution.cpu().numpy()
+    return entry
+
+
+def cuml_ols(X: Any, y: Any, exact: Any) -> Entry:
+    """Without cuML, the entry is listed and not run."""
+    name = "cuML LinearRegression"
+    try:
+        from cuml import LinearRegression
+    except ImportError:
+        return Entry(name)
+    return _estimator(name, LinearRegression(algorithm="eig", output_type="numpy"), X, y, exact)

@@ -1,0 +1,1 @@
+"""Programs that are measured as whole processes. Each imports only what it needs."""

@@ -1,0 +1,145 @@
+"""Exact answers, computed without the code under test.
+
+The Gram matrix of ``[1 X y]`` is found without any rounding, and all that follows is done in 60-digit
+decimals. The normal equations lose 2·log₁₀κ of those, which leaves far more than a float64 holds.
+"""
+
+import decimal
+from decimal import Decimal
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Decimals = NDArray[np.object_]
+
+MOST_DIGITS = 16.0
+_BITS = 20
+_BLOCK = 2 ** (52 - 2 * _BITS)  # so many products of two slices add up exactly in float64
+
+decimal.getcontext().prec = 60
+_decimals = np.frompyfunc(Decimal, 1, 1)
+
+
+def correct_digits(found: ArrayLike, exact: ArrayLike) -> float:
+    """Return -log₁₀ of the largest error over the largest exact value, between 0 and 16."""
+    exact = np.asarray(exact, dtype=np.float64)
+    error = np.abs(np.reshape(found, exact.shape) - exact).max() / np.abs(exact).max()
+    return float(-np.log10(max(error, 10**-MOST_DIGITS))) if error < 1 else 0.0
+
+
+def gram(X: NDArray[np.floating], y: NDArray[np.floating]) -> Decimals:
+    """Return ZᵀZ for Z = [1 X y], whose values must end within 60 bits of the largest in their column.
+
+    Each value is cut into three whole numbers of 20 bits, whose products BLAS adds exactly in any order.
+    """
+    if len(X) > 2**22:  # any more could overflow the 64-bit totals
+        return gram(X[: 2**22], y[: 2**22]) + gram(X[2**22 :], y[2**22 :])
+    largest = [np.maximum(part.max(0, initial=0), -part.min(0, initial=0)) for part in (X, y)]
+    exponents = np.frexp(np.hstack([1.0, *largest]))[1]
+    width = len(exponents)
+    totals = np.zeros((3 * width, 3 * width), np.int64)
+    for start in range(0, len(X), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        rest = np.column_stack([np.ones(len(y[rows])), X[rows], y[rows]]) * 2.0**-exponents
+        slices = []
+        for _ in range(3):
+            rest *= 2.0**_BITS
+            slices.append(np.rint(rest))
+            rest -= slices[-1]
+        if rest.any():
+            raise ValueError("A column spans more than 60 bits, so its Gram matrix would not be exact.")
+        side_by_side = np.hstack(slices)
+        totals += (side_by_side.T @ side_by_side).astype(np.int64)
+    pairs = totals.reshape(3, width, 3, width).astype(object)
+    whole = sum(pairs[i, :, j] << (_BITS * (4 - i - j)) for i, j in product(range(3), repeat=2))
+    units = np.array([Decimal(2) ** int(exponent - 3 * _BITS) for exponent in exponents])
+    return _decimals(whole) * np.outer(units, units)
+
+
+def cholesky(A: Decimals) -> Decimals:
+    """Return the upper triangular R with RᵀR = A."""
+    R = np.zeros_like(A)
+    for j in range(len(A)):
+        row = A[j, j:] - R[:j, j] @ R[:j, j:]
+        R[j, j:] = row / row[0].sqrt()
+    return R
+
+
+def _solve(A: Decimals, b: Decimals) -> Decimals:
+    x = np.zeros_like(b)
+    rounded = A.astype(np.float64)
+    if len(b) and np.linalg.cond(rounded) < 1e8:
+        # Each correction gains 8 digits or more, at p² decimal operations against the p³ of a factor.
+        for _ in range(5):
+            x += _decimals(np.linalg.solve(rounded, (b - A @ x).astype(np.float64)))
+        return x
+    R = cholesky(A)
+    for j in range(len(b)):
+        x[j] = (b[j] - R[:j, j] @ x[:j]) / R[j, j]
+    for j in reversed(range(len(b))):
+        x[j] = (x[j] - R[j, j + 1 :] @ x[j + 1 :]) / R[j, j]
+    return x
+
+
+def _centred(G: Decimals) -> tuple[Decimals, Decimals]:
+    """Return XᵀX and Xᵀy about the means."""
+    C = G[1:, 1:] - np.outer(G[0, 1:], G[0, 1:]) / G[0, 0]
+    return C[:-1, :-1], C[:-1, -1]
+
+
+def _with_intercept(G: Decimals, slopes: Decimals) -> Decimals:
+    return np.append((G[0, -1] - G[0, 1:-1] @ slopes) / G[0, 0], slopes)
+
+
+def ridge(G: Decimals, alpha: float = 0.0) -> Decimals:
+    """Return the intercept and slopes that minimise Σw·r² + α‖b‖². With α = 0 that is least squares."""
+    A, b = _centred(G)
+    return _with_intercept(G, _solve(A + Decimal(alpha) * np.eye(len(b), dtype=object), b))
+
+
+def lasso(G: Decimals, alpha: float) -> Decimals:
+    """Return the intercept and slopes that minimise Σw·r²/(2Σw) + α‖b‖₁.
+
+    Coordinate descent in float64 only proposes the signs. The optimality conditions prove them.
+    """
+    A, b = _centred(G)
+    bound = Decimal(alpha) * G[0, 0]
+    rough, guess = A.astype(np.float64), np.zeros(len(b))
+    for _, j in product(range(100), range(len(b))):
+        pull = float(b[j]) - rough[j] @ guess + rough[j, j] * guess[j]
+        guess[j] = np.sign(pull) * max(abs(pull) - float(bound), 0.0) / rough[j, j]
+    active, signs = guess != 0, _decimals(np.sign(guess))
+    slopes = np.zeros_like(b)
+    slopes[active] = _solve(A[np.ix_(active, active)], (b - bound * signs)[active])
+    if (slopes * signs < 0).any() or (abs(b - A @ slopes)[~active] > bound).any():
+        raise ArithmeticError("The proposed signs are not those of the lasso solution.")
+    return _with_intercept(G, slopes)
+
+
+def mean_square(G: Decimals, parameters: Decimals) -> Decimal:
+    """Return the mean squared residual of an intercept and slopes."""
+    direction = np.append(parameters, -1)
+    return direction @ G @ direction / G[0, 0]
+
+
+def robust_errors(G: Decimals, X: Floats, y: Floats, kind: str, groups: ArrayLike = ()) -> Floats:
+    """Return the slopes' "HC1", "HC3" or "cluster" errors.
+
+    They come from the exact fit by float64 sums, which hold about 15 digits on well-conditioned data.
+    """
+    n, p = X.shape
+    means = (G[0, 1:] / G[0, 0]).astype(np.float64)
+    X = X - means[:-1]
+    residuals = y - means[-1] - X @ ridge(G)[1:].astype(np.float64)
+    influence = np.linalg.solve(_centred(G)[0].astype(np.float64), X.T)
+    correction = n / (n - p - 1)
+    if kind == "HC3":
+        residuals /= 1 - 1 / n - np.einsum("ji,ij->i", influence, X)
+        correction = 1.0
+    scores = np.ascontiguousarray(influence * residuals)  # NumPy adds pairwise along contiguous rows alone
+    if kind == "cluster":
+        scores = np.array([np.bincount(groups, row) for row in scores])
+        correction = (n - 1) / (n - p - 1) * scores.shape[1] / (scores.shape[1] - 1)
+    return np.sqrt(correction * np.square(scores).sum(1))
