@@ -48,20 +48,19 @@ def block_values(device: str) -> int:
 def placed(block: Block, device: str) -> Generator[Block, None, None]:
     """Yield the rows of a block on the given device. Each part is valid until the next is drawn.
 
-    While a part is on a GPU, that is the current one, and a share of the transfer buffers may be held:
-    close the generator if it is not run to its end.
+    Until the generator ends, it may hold transfer buffers, and have changed this thread's current GPU and
+    stream. So close it on the same thread, also after an error: ``with closing(placed(...))``.
     """
     on_gpu = is_instance(block.X, "cupy", "ndarray")
     if not on_gpu and device != "cuda":
         yield block
         return
-    from .._backends.cuda.device import beside
-    from .._backends.cuda.transfer import downloaded, uploaded
+    from .._backends.cuda import transfer
 
     if not on_gpu:
-        yield from uploaded(block)
+        yield from transfer.uploaded(block)
     elif device == "cpu":
-        yield from map(downloaded, block.split(max(BLOCK_VALUES // (1 + block.p + block.k), 1024)))
+        yield from map(transfer.downloaded, block.split(max(BLOCK_VALUES // (1 + block.p + block.k), 1024)))
     else:
-        with beside(block.X):
+        with transfer.visiting(block):
             yield block

@@ -83,7 +83,7 @@ def test_the_main_variants_stay_in_registers(build, card):
 @pytest.mark.parametrize("p", [128, 256])
 def test_wide_gram_kernels(build, card, p):
     ptx, spilled = build(plans.gram(card, layout(p), ROWS), card)
-    assert spilled <= 128
+    assert spilled == 0
     wanted = {75: set(), 80: {"m8n8k4"}, 90: {"m16n8k4"}}[card.capability]
     assert set(re.findall(r"mma\.sync\.aligned\.(\w+)", ptx)) == wanted
 

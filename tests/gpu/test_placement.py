@@ -5,6 +5,7 @@ import sys
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -135,8 +136,10 @@ def test_a_card_short_of_memory(transfer, emulated, data, monkeypatch):
 def test_an_error_frees_its_lane(cupy, transfer, data):
     X, y = data
     X[-1, 1] = np.inf
+    stream = cupy.cuda.get_current_stream()
     with pytest.raises(ValueError, match="infinity") as kept:  # as a notebook keeps the last traceback
-        lsq.ols(X, y, device="cuda")
+        lsq.ols(X, y, device="cuda", threads=1)
+    assert cupy.cuda.get_current_stream() == stream
     lanes = transfer._lanes(cupy.cuda.Device().id)
     assert lanes.qsize() == transfer.LANES, kept
 
@@ -145,6 +148,25 @@ def test_an_error_frees_its_lane(cupy, transfer, data):
 @pytest.mark.parametrize(("device", "ran_on"), [("auto", "cuda"), ("cuda", "cuda"), ("cpu", "cpu")])
 def test_gpu_data(cupy, transfer, data, device, ran_on):
     assert_same(lsq.ols(*map(cupy.asarray, data), device=device), lsq.ols(*data), ran_on)
+
+
+@gpu
+def test_gpu_data_of_another_library(cupy, data):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    assert_same(lsq.ols(*(Foreign(cupy.asarray(part)) for part in data)), lsq.ols(*data), "cuda")
+
+
+@gpu
+def test_a_file_and_an_iterator_stream(transfer, data, tmp_path):
+    X, y = data
+    wanted = lsq.ols(X, y)
+    pd.DataFrame(X, columns=list("abc")).assign(y=y).to_parquet(tmp_path / "data.parquet")
+    assert_same(lsq.ols("y ~ a + b + c", tmp_path / "data.parquet", device="cuda"), wanted, "cuda")
+    blocks = zip(np.array_split(X, 5), np.array_split(y, 5), strict=True)
+    assert_same(lsq.ols(blocks, device="cuda"), wanted, "cuda")
 
 
 @gpu

@@ -22,7 +22,8 @@ def gram(card: plans.Card, block: Block, shift: Array) -> Floats:
         total = np.zeros((m, m))
         for span in block.split(_CHAIN * rows):
             _add_wide(total, span, shift, rows)
-        return np.triu(total) + np.triu(total, 1).T
+        np.copyto(total, total.T, where=np.tri(m, k=-1, dtype=bool))
+        return total
     triangles = []
     for span in block.split(plans.rows_at_once(m * m)):
         launch = plans.gram(card, layout, span.n)

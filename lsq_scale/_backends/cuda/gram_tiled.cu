@@ -17,7 +17,7 @@
 constexpr int WARPS = THREADS / 32;
 constexpr int SLICES = (WARPS + GROUPS - 1) / GROUPS, NEIGHBOURS = (GROUPS + WARPS - 1) / WARPS;
 constexpr int DOWN = 16, ACROSS = THREADS / DOWN, DEPTH = ROWS / DOWN;  // how the threads lie over a tile
-constexpr int CHAIN = 128;                                              // rows between carries
+constexpr int CHAIN = (128 * SLICES + ROWS - 1) / ROWS;                 // tiles between carries
 
 // A stride of 4 modulo 8 puts the 4 x 4 values that half a warp reads into different banks.
 constexpr int ROW_STEP = BY_COLUMN ? 1 : 8 * BANDS + 4, COLUMN_STEP = BY_COLUMN ? ROWS + 4 : 1;
@@ -118,7 +118,9 @@ gram_tiled(BLOCK_PARAMETERS, double* __restrict__ parts) {
   TX xs[X_LOADS + 1][DEPTH] = {};
   TY ys[Y_LOADS + 1][DEPTH] = {};
   TW ws[DEPTH] = {};
-  auto exists = [&](int load, int loads, int columns) { return load < loads - 1 || load * ACROSS + my_column < columns; };
+  auto exists = [&](int load, int loads, int columns) {
+    return load < loads - 1 || load * ACROSS + my_column < columns;
+  };
 
   auto fetch = [&](i64 first) {
 #pragma unroll
@@ -172,7 +174,7 @@ gram_tiled(BLOCK_PARAMETERS, double* __restrict__ parts) {
   LongSum sums[EACH][4] = {};
   i64 first = (i64)(blockIdx.x / NEIGHBOURS) * ROWS;
   fetch(first);
-  for (int stage = 0, chain = 0; first < n; stage = (stage + 1) % STAGES) {
+  for (int stage = 0, turn = 0; first < n; stage = (stage + 1) % STAGES, turn = (turn + 1) % CHAIN) {
     double* tile = shared + stage * TILE;
     store(tile, first);
     first += (i64)(gridDim.x / NEIGHBOURS) * ROWS;
@@ -181,11 +183,11 @@ gram_tiled(BLOCK_PARAMETERS, double* __restrict__ parts) {
     unrolled<0, GROUPS>([&](auto which) {
       if (group == decltype(which)::value) multiply<decltype(which)::value>(sums, tile, slice, g, t);
     });
-    if ((chain += ROWS / SLICES) >= CHAIN) {
-      chain = 0;
 #pragma unroll
-      for (int e = 0; e < 4 * EACH; e++) sums[e / 4][e % 4].carry();
-    }
+    for (int q = 0; q < EACH; q++)  // in turns, since all at once would take more registers
+      if (q % CHAIN == turn)
+#pragma unroll
+        for (int e = 0; e < 4; e++) sums[q][e].carry();
     if (STAGES == 1) __syncthreads();
   }
 

@@ -64,4 +64,5 @@ def _wide(span: Block, shift: Array, rows: int) -> Floats:
         exponent = cupy.frexp(cupy.maximum(Zt.max(axis=1), -Zt.min(axis=1)))[1]
         cupy.ldexp(Zt, -exponent[:, None], out=Zt)
         R = cupy.ldexp(cupy.linalg.qr(Zt.T, mode="r"), exponent)
+        del Zt  # so that the next tile takes its place
     return np.asarray(R.get())

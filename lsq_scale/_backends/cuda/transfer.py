@@ -1,13 +1,14 @@
 """Moving blocks between the host and a GPU. Uploads stream through pinned memory.
 
-A lane is a stream with two pinned buffers: the host fills one while the card fetches the other. A thread
-keeps its lane until it has done its work on the rows, so the count of lanes bounds pinned memory and
-device memory alike. The work runs on the thread's current stream, while other lanes go on copying.
+A lane is a stream with two pinned buffers: the host fills one while the card fetches the other. The work on
+the rows follows them in the lane's stream, while other lanes go on copying. A thread keeps its lane until
+that work is done, so the count of lanes bounds pinned memory and device memory alike.
 """
 
 import functools
 import queue
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +25,7 @@ BUFFER_BYTES = 4 * 2**20
 PART_BYTES = 40 * 2**20
 """The most that a lane puts on the card at once."""
 _LEAST_BYTES = 2**16
+_ROOM_BYTES = 16 * 2**20
 
 
 class _Lane:
@@ -34,13 +36,21 @@ class _Lane:
             for _ in range(2)
         ]
 
-    def send(self, host: Any, target: Array) -> None:
-        """Queue the copy of a host array of any layout into a C-ordered one on the card."""
+    def upload(self, array: Array) -> Array:
+        """Queue a copy that keeps the array's type and order. The lane's stream is the current one."""
+        host = _on_host(array)
+        by_column = host.ndim == 2 and is_by_column(host)
+        host = host.T if by_column else host
+        target = cupy.empty(host.shape, host.dtype.newbyteorder("="))
+        self._send(host, target)
+        return target.T if by_column else target
+
+    def _send(self, host: Any, target: Array) -> None:
         if target.nbytes > BUFFER_BYTES:
             step = BUFFER_BYTES // (target.nbytes // len(target))
             for start in range(0, len(target), max(step, 1)):
                 index = slice(start, start + step) if step else start
-                self.send(host[index], target[index])
+                self._send(host[index], target[index])
         elif target.size:
             self._turns.reverse()
             memory, fetched = self._turns[0]
@@ -67,22 +77,36 @@ def uploaded(block: Block) -> Generator[Block, None, None]:
     lane = lanes.get()
     try:
         lane = lane or _Lane()
-        row_bytes = max(sum(_row_bytes(array) for array in _arrays(block).values()), 1)
-        start, rows = 0, max(PART_BYTES // row_bytes, 1)
-        while start < block.n:
-            part = block.rows(start, start + rows)
-            try:
-                moved = _upload(lane, part)
-            except cupy.cuda.memory.OutOfMemoryError as error:
-                if part.n == 1 or part.n * row_bytes <= _LEAST_BYTES:
-                    raise out_of_memory(number, error) from None
-                rows = -(-part.n // 4)  # which also leaves room to work in
-            else:
-                yield moved
-                del moved
-                start += part.n
+        with lane.stream:
+            yield from _parts(lane, block)
+        lane.stream.synchronize()
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        raise out_of_memory(number, error) from None
     finally:
         lanes.put(lane)
+
+
+def _parts(lane: _Lane, block: Block) -> Iterator[Block]:
+    row_bytes = max(sum(_row_bytes(array) for array in _arrays(block).values()), 1)
+    start, rows = 0, max(PART_BYTES // row_bytes, 1)
+    while start < block.n:
+        part = block.rows(start, start + rows)
+        try:
+            part = replace(part, **{name: lane.upload(array) for name, array in _arrays(part).items()})
+            cupy.empty(min(part.n * row_bytes, _ROOM_BYTES), np.uint8)  # is there room to work on it?
+        except cupy.cuda.memory.OutOfMemoryError:
+            if part.n == 1 or part.n * row_bytes <= _LEAST_BYTES:
+                raise
+            rows = -(-part.n // 2)
+        else:
+            yield part
+            start += part.n
+
+
+def visiting(block: Block) -> AbstractContextManager[Any]:
+    """Make a block's GPU the current one, which is where CuPy puts new arrays."""
+    number = block.X.device.id
+    return nullcontext() if number == cupy.cuda.runtime.getDevice() else cupy.cuda.Device(number)
 
 
 def downloaded(block: Block) -> Block:
@@ -96,24 +120,6 @@ def _arrays(block: Block) -> dict[str, Any]:
 def _row_bytes(array: Array) -> int:
     itemsize = array.dtype.itemsize if isinstance(array.dtype, np.dtype) else 8
     return itemsize * (1 if array.ndim == 1 else int(array.shape[1]))
-
-
-def _upload(lane: _Lane, part: Block) -> Block:
-    moved, copies = {}, []
-    for name, array in _arrays(part).items():
-        host = _on_host(array)
-        by_column = host.ndim == 2 and is_by_column(host)
-        target = cupy.empty(host.shape, host.dtype.newbyteorder("="), order="F" if by_column else "C")
-        moved[name] = target
-        copies.append((host.T, target.T) if by_column else (host, target))
-    # CuPy's pool hands memory out again while kernels that read it are still queued on the current stream.
-    lane.stream.wait_event(cupy.cuda.get_current_stream().record())
-    try:
-        for host, target in copies:
-            lane.send(host, target)
-    finally:
-        lane.stream.synchronize()  # also after Ctrl-C: the memory must not be reused under a running copy
-    return replace(part, **moved)
 
 
 def _on_host(array: Array) -> Any:

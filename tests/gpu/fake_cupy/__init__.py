@@ -15,20 +15,20 @@ from .arrays import ndarray, on_device, unwrapped
 
 _AS_IN_NUMPY = """
     bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float16 float32 float64 complex64
-    complex128 integer floating complexfloating signedinteger unsignedinteger number dtype e pi inf nan newaxis
-    finfo iinfo isdtype issubdtype result_type can_cast broadcast_shapes
+    complex128 integer floating complexfloating signedinteger unsignedinteger number dtype e pi inf nan
+    newaxis finfo iinfo isdtype issubdtype result_type can_cast broadcast_shapes
 """
 _FUNCTIONS = """
     abs add all allclose any arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh argmax argmin argsort
     array_equal ascontiguousarray asfortranarray bincount bitwise_and bitwise_or bitwise_xor broadcast_arrays
     broadcast_to ceil clip column_stack concatenate conj copysign cos count_nonzero cumprod cumsum diagonal
-    diff divide dot einsum equal exp expand_dims expm1 eye flip floor floor_divide frexp full full_like greater
-    greater_equal hstack hypot invert isfinite isin isinf isnan ldexp left_shift less less_equal linspace log
+    diff divide dot einsum equal exp expand_dims expm1 eye flip floor floor_divide frexp full full_like
+    greater greater_equal hypot invert isfinite isin isinf isnan ldexp left_shift less less_equal linspace log
     log1p log2 log10 logical_and logical_not logical_or logical_xor matmul matrix_transpose max maximum mean
     meshgrid min minimum moveaxis multiply negative nextafter nonzero not_equal ones ones_like outer positive
     power prod reciprocal remainder repeat reshape right_shift roll round searchsorted sign signbit sin sort
     sqrt square squeeze stack std subtract sum swapaxes take take_along_axis tan tanh tensordot tile trace
-    transpose tril triu trunc unique var vstack where zeros zeros_like
+    transpose tril triu trunc unique var hstack vstack where zeros zeros_like
 """
 _LINALG = "cholesky det eigh eigvalsh inv lstsq matrix_rank norm pinv qr slogdet solve svd"
 
@@ -61,7 +61,7 @@ def _array(obj, dtype=None, copy=True, order="K"):
     if isinstance(obj, ndarray):
         if not copy and obj.device == cuda.Device() and (dtype is None or obj.dtype == dtype):
             return obj
-        obj = obj._values
+        obj = obj.get(order="K")
     values = np.array(obj, dtype, order=order)
     return ndarray(values.astype(values.dtype.newbyteorder("="), copy=False))
 
@@ -71,6 +71,7 @@ def _asarray(a, dtype=None, order=None):
 
 
 def _empty(shape, dtype=float, order="C"):
+    cuda.get_current_stream().synchronize()  # queued copies would keep freed arrays alive
     values = np.empty(shape, dtype, order)
     values.ravel("K").view(np.uint8).fill(1 if values.dtype == bool else 255)
     return ndarray(values)
@@ -117,6 +118,9 @@ def install():
         asarray=_asarray,
         asnumpy=lambda a: a.get() if isinstance(a, ndarray) else np.asarray(a),
         empty=_empty,
+        ndim=lambda a: a.ndim,
+        shape=lambda a: a.shape,
+        size=lambda a: a.size,
         empty_like=_empty_like,
         from_dlpack=_from_dlpack,
         **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},

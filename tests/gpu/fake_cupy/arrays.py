@@ -31,6 +31,7 @@ class ndarray:
     mT = property(lambda self: ndarray(self._values.mT, self._device))
 
     def get(self, stream=None, order="C"):
+        (stream or cuda.get_current_stream()).synchronize()
         return np.array(self._values, order=order)
 
     def set(self, arr, stream=None):
@@ -46,11 +47,11 @@ class ndarray:
         return on_device(_flushed_cast)(self, dtype, order)
 
     def __getitem__(self, key):
-        values = self._values[_index(key)]
-        is_view = np.may_share_memory(values, self._values) or np.size(values) == 0 or np.ndim(values) == 0
-        if not is_view:
-            unwrapped(self)
-        return ndarray(values, self._device)
+        key = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(part, ndarray | np.ndarray | list) for part in key):
+            return ndarray(unwrapped(self)[_index(key)])
+        # A view runs no kernel. Even that of one element is an array.
+        return ndarray(self._values[key if ... in key else (*key, ...)], self._device)
 
     def __setitem__(self, key, value):
         unwrapped(self)[_index(key)] = unwrapped(value)
@@ -112,6 +113,7 @@ def unwrapped(value):
     if isinstance(value, ndarray):
         if value._device != cuda.current_device() and value.size:
             raise ValueError(f"The array is on device {value._device}, which is not the current one")
+        cuda.get_current_stream().synchronize()  # what runs in a stream comes after its copies
         return value._values
     if isinstance(value, np.ndarray):
         raise TypeError("Unsupported type <class 'numpy.ndarray'>")

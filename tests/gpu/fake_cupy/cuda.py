@@ -1,4 +1,4 @@
-"""The stand-in for ``cupy.cuda``: two small cards, their memory, and streams that copy as late as they may."""
+"""The stand-in for ``cupy.cuda``: two small cards, and streams that copy as late as they may."""
 
 import threading
 import weakref
@@ -101,14 +101,6 @@ class Stream:
 
     def synchronize(self):
         self._finish(list(self._copies))
-
-    def record(self, event=None):
-        event = event or Event()
-        event.record(self)
-        return event
-
-    def wait_event(self, event):
-        event.synchronize()
 
     def __enter__(self):
         _stack("streams").append(self)
