@@ -13,7 +13,9 @@ Format = Literal["Parquet", "CSV"]
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.I)
 _CSV = re.compile(r"\.(csv|tsv|tab|psv|txt|dat)(\.(gz|bz2|zst|lz4))?$", re.I)
-_NOTES = re.compile(r"^(readme|license)(\.\w+)?$|\.(md|crc|json|ya?ml|toml|log|py|ipynb|pdf|png|html)$", re.I)
+_NOTES = re.compile(
+    r"^(readme|license)(\.\w+)?$|\.(md|crc|json|ya?ml|toml|log|py|ipynb|pdf|png|jpe?g|svg|html|lsq)$", re.I
+)
 _FOREIGN = re.compile(
     r"\.(xls[xmb]?|ods|zip|xz|7z|tar|tgz|tar\.gz|feather|arrow|orc|jsonl?|np[yz]|h5)$", re.I
 )
