@@ -1,8 +1,10 @@
 """The races on a CPU, each with its targets."""
 
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +16,7 @@ from ..suite.problems import Problem, is_small
 from . import peers
 from .peers import ours
 from .process import Process
-from .race import Entry, Race, Verdict, faster, no_slower, race
-
-Findings = Iterator[Race | Verdict]
+from .race import Entry, Findings, Race, Verdict, faster, no_slower, race
 
 
 def _problems() -> Iterator[Problem]:
@@ -123,16 +123,26 @@ def cv() -> Findings:
     """ridge_cv and lasso_cv with 5 folds and 100 alphas, against one ols."""
     problem = _middle()
     X, y = problem.arrays()
-    entries = []
-    for function, solve, alphas in (
-        (lsq.ridge_cv, exact.ridge, np.geomspace(1e-4, 1e6, 100)),
-        (lsq.lasso_cv, exact.lasso, np.geomspace(1e-7, 1, 100)),
-    ):
+
+    def entry(function: Callable[..., Any], solve: Callable[..., Any], alphas: Any = None) -> Entry:
+        name = f"lsq.{function.__name__}, {'its own grid' if alphas is None else '100 alphas'}"
         answer = solve(problem.gram(), function(X, y, alphas=alphas).alpha)
-        entries.append(ours(f"lsq.{function.__name__}", function, X, y, answer, alphas=alphas, folds=5))
-    ols = _ols(problem)
-    yield race(f"{problem}, 5 folds and 100 alphas", [ols, *entries])
-    yield from (no_slower(problem, entry, ols, times) for entry, times in zip(entries, (3, 5), strict=True))
+        return ours(name, function, X, y, answer, alphas=alphas, folds=5)
+
+    # With so many rows the least penalty is often the best.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The best alpha", lsq.ConvergenceWarning)
+        entries = [
+            ols := _ols(problem),
+            ridge := entry(lsq.ridge_cv, exact.ridge, np.geomspace(1e-2, 1e6, 100)),
+            lasso := entry(lsq.lasso_cv, exact.lasso, np.geomspace(1e-5, 0.5, 100)),
+            entry(lsq.ridge_cv, exact.ridge),
+            entry(lsq.lasso_cv, exact.lasso),
+        ]
+        result = race(f"{problem}, 5 folds", entries)
+    yield result
+    yield no_slower(problem, ridge, ols, 3)
+    yield no_slower(problem, lasso, ols, 5)
 
 
 def robust() -> Findings:

@@ -4,7 +4,6 @@ import json
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from ..suite import exact
 from ..suite.problems import is_small
 from .process import Process
 from .programs import flights
-from .race import Race, Verdict, faster, no_slower, race
+from .race import Findings, Verdict, faster, no_slower, race
 
 SAMPLE = Path(__file__).parents[2] / "examples/data/flights_sample.parquet"
 FLIGHTS = 336_776
@@ -38,7 +37,7 @@ def _copies(path: Path, count: int) -> str:
     return str(folder)
 
 
-def files(source: Path = SAMPLE) -> Iterator[Race | Verdict]:
+def files(source: Path = SAMPLE) -> Findings:
     """The lsq-scale command on 20 copies of the flights, against Dask frames and DuckDB."""
     count = 2 if is_small() else 20
     table = pq.read_table(source)

@@ -1,7 +1,6 @@
 """The races on a GPU, each with its targets. The data is on the card, and is 4 GB or more."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,7 @@ from ..suite.devices import cupy, extra_memory
 from ..suite.problems import Problem, is_small
 from . import peers
 from .peers import ours
-from .race import Entry, Race, Verdict, faster, no_slower, race
-
-Findings = Iterator[Race | Verdict]
+from .race import Entry, Findings, Race, Verdict, faster, no_slower, race
 
 
 def _problem(columns: int, dtype: str = "float64", kappa: float = 1.0, size: float = 5.12e9) -> Problem:

@@ -4,7 +4,7 @@ import operator
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -78,6 +78,9 @@ class Verdict:
             return "not measured"
         holds = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}[self.relation]
         return "met" if holds(self.reached, self.target) else "missed"
+
+
+Findings = Iterator[Race | Verdict]
 
 
 def race(title: str, entries: Iterable[Entry]) -> Race:
