@@ -123,7 +123,7 @@ def open_formula(
 
     def kind(name: str) -> Use:
         column = table.column(name)
-        return column.kind if column.order is None or column.kind == "text" else "category"
+        return column.kind if column.order is None else "category"
 
     numeric = [*formula.responses, *([] if weight_name is None else [column_factor(weight_name)])]
     uses = column_uses(numeric, factors, kind)

@@ -116,10 +116,17 @@ class Cells:
     def read(self, text: Any, use: Use) -> Any:
         if use in ("text", "category"):
             return self._categories(text, use)
-        if use == "number" and (quick := self._plain_numbers(text)) is not None:
-            return quick
-        text = _cleaned(text, (*MISSING, *(self.options.na_values or ())))
-        return {"boolean": self._booleans, "date": self._dates}.get(use, self._numbers)(text)
+        missing = (*MISSING, *(self.options.na_values or ()))
+        if use in ("boolean", "date"):
+            return (self._booleans if use == "boolean" else self._dates)(_cleaned(text, missing))
+        numbers = self._plain_numbers(text)
+        if numbers is None:
+            numbers = self._numbers(_cleaned(text, missing))
+        for code in self.options.na_values or ():
+            with suppress(ValueError):  # -999 is missing as -999.0 too
+                value = float(code.replace(self.options.decimal or self.decimal or ".", "."))
+                numbers = pc.if_else(pc.equal(numbers.cast(pa.float64(), safe=False), value), None, numbers)
+        return numbers
 
     def _refuse(self, text: Any, bad: Any, problem: str) -> None:
         if _any(bad):
@@ -225,9 +232,10 @@ class Cells:
                 "missing, or to '' if it is a level.",
             )
         if use == "text":
+            example = next(iter(present(self.sample, self.options)[:1].to_pylist()), "")
             refuse(
                 looks_like_number(levels),
-                f"a number, after text such as {present(self.sample, self.options)[:1].to_pylist()}. Correct "
+                f"a number, among text such as {example[:60]!r}. Correct "
                 f"the stray values, or write {self._as_category()} if the column holds categories.",
             )
         elif (self.options.decimal or self.decimal) == ",":

@@ -20,6 +20,7 @@ from .cells import MISSING, MISSING_TEXT, Cells, decimal_marks, guess_column, pr
 from .header import Header, find_header, records
 from .lines import Lines, cut, open_text
 from .options import ReadOptions
+from .paths import compression
 
 _CHUNK = 2**21  # characters
 _SAMPLE = 2**17
@@ -54,8 +55,7 @@ class CsvFile:
         return next(filter(None, (guess_column(text, self.options) for text in cells)), None)
 
     def parts(self, request: Request) -> list[Part]:
-        packed = self.path.endswith((".gz", ".bz2", ".zst", ".lz4"))
-        size = os.path.getsize(self.path) * (_PACKING if packed else 1)
+        size = os.path.getsize(self.path) * (_PACKING if compression(self.path) else 1)
         return [_WholeFile(replace(self), size)]
 
     def lines(self, size: int) -> Generator[Lines, None, None]:

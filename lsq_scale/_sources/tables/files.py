@@ -57,6 +57,7 @@ class FileTable(PartedTable):
 
             self._open = ParquetFile
         self._first, self._threads = self._open(self._paths[0]), threads
+        self._columns: dict[str, Column] = {}
         self._keys: dict[str, list[str | None]] = {}
         for i, path in enumerate(self._paths):
             for key, value in partition_keys(path).items():
@@ -69,6 +70,11 @@ class FileTable(PartedTable):
         return self._first.ordinary + [key for key, values in self._keys.items() if len(set(values)) > 1]
 
     def column(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = self._describe(name)
+        return self._columns[name]
+
+    def _describe(self, name: str) -> Column:
         if name in self._keys:
             found = guess_column(pa.array(self._keys[name], pa.string()), _FOLDERS)
         else:

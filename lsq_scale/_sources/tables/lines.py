@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .paths import unreadable
+from .paths import compression, unreadable
 
 LONGEST_ROW = 2**25
 _QUOTE, _NEWLINE = b'"\n'
@@ -23,7 +23,7 @@ _QUOTE, _NEWLINE = b'"\n'
 def open_text(path: str, encoding: str) -> Iterator[TextIO]:
     """Open a file, compressed or not, with every kind of line end read as a newline."""
     try:
-        with io.TextIOWrapper(pa.input_stream(path), encoding) as stream:
+        with io.TextIOWrapper(pa.input_stream(path, compression(path)), encoding) as stream:
             yield stream
     except UnicodeError as error:
         raise wrong_encoding(path, encoding) from error

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 Format = Literal["Parquet", "CSV"]
 
+_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.I)
 _CSV = re.compile(r"\.(csv|tsv|tab|psv|txt|dat)(\.(gz|bz2|zst|lz4))?$", re.I)
 _NOTES = re.compile(
@@ -120,6 +121,10 @@ def _format(file: str) -> Format:
             return "Parquet" if stream.read(4) == b"PAR1" else "CSV"
     except OSError as error:
         raise unreadable(file, error) from error
+
+
+def compression(file: str) -> str | None:
+    return _COMPRESSION.get(Path(file).suffix.lower())
 
 
 def partition_keys(file: str) -> dict[str, str]:

@@ -1,0 +1,77 @@
+"""On a cluster the workers read their own files."""
+
+import os
+import signal
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import WorkerPlugin
+
+import lsq_scale as lsq
+from lsq_scale._sources.tables.base import Cursor
+from tests.samples import assert_same_fit, sample
+
+FRAME = sample(2400, gaps=True)
+FORMULA = "y ~ x*a + C(i)"
+
+
+def write_parts(folder, kind):
+    folder.mkdir()
+    for part in range(24):
+        getattr(FRAME[100 * part : 100 * part + 100], f"to_{kind}")(folder / f"{part}.{kind}", index=False)
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_workers_read_the_rows(kind, client, tmp_path, monkeypatch):
+    expected = lsq.ols_cv(FORMULA, FRAME, weights="w", split="forward")
+    predicted = expected.predict(FRAME)
+    monkeypatch.chdir(tmp_path)  # the workers stay where they are
+    monkeypatch.setattr(Cursor, "each", lambda *_: pytest.fail("rows were read in the client"))
+    write_parts(tmp_path / "data", kind)
+    fit = lsq.ols_cv(FORMULA, "data", weights=FRAME.w, split="forward")
+    assert_same_fit(fit, expected)
+    np.testing.assert_allclose(fit.cv.mse, expected.cv.mse)
+    np.testing.assert_allclose(fit.predict("data"), predicted)
+    with pytest.raises(ValueError, match=r"'x' in .* has a missing value"):
+        lsq.ols("z ~ x", "data", missing="raise")
+
+
+def test_a_dask_frame_of_files(client, tmp_path):
+    frame = dd.read_parquet(write_parts(tmp_path / "data", "parquet"))
+    fit = lsq.ols(FORMULA, frame[frame.z > 100], weights="w")
+    assert_same_fit(fit, lsq.ols(FORMULA, FRAME[FRAME.z > 100], weights="w"))
+    np.testing.assert_allclose(fit.predict(frame).compute(), fit.predict(FRAME))
+
+
+@pytest.mark.parametrize("stage", [0, 1], ids=["levels", "fit"])
+def test_a_killed_worker_changes_no_bit(stage, client, tmp_path):
+    folder, killed = write_parts(tmp_path / "data", "parquet"), tmp_path / "killed"
+
+    class DieOnce(WorkerPlugin):
+        """End one worker as it starts its fifth file of a pass."""
+
+        def setup(self, worker):
+            self.started = {}
+
+        def transition(self, key, start, finish, **_):
+            if finish == "executing" and key[0].startswith("lsq-block"):
+                self.started[key[0]] = self.started.get(key[0], 0) + 1
+                if len(self.started) == stage + 1 and self.started[key[0]] == 5:
+                    try:
+                        killed.mkdir()
+                    except FileExistsError:
+                        return
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+    expected, before = lsq.ols(FORMULA, folder), set(client.run(os.getpid).values())
+    client.register_plugin(DieOnce(), name="die-once")
+    try:
+        fit = lsq.ols(FORMULA, folder)
+        client.wait_for_workers(2, timeout=60)
+    finally:
+        client.unregister_worker_plugin("die-once")
+    assert len(before - set(client.run(os.getpid).values())) == 1
+    assert (fit.names, fit.n_rows, fit.n_dropped) == (expected.names, expected.n_rows, expected.n_dropped)
+    assert (fit.coef.tobytes(), fit.stderr.tobytes()) == (expected.coef.tobytes(), expected.stderr.tobytes())

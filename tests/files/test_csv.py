@@ -1,0 +1,302 @@
+"""CSV as people save it gives the clean file's result, or a message with the cause."""
+
+import csv
+import gzip
+import io
+import random
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lsq_scale as lsq
+from lsq_scale._sources.tables import csv as csv_module
+from tests.samples import assert_same_fit, matrix, sample
+
+FRAME = sample(gaps=True).assign(t=pd.date_range("2020-01-05", periods=240))
+FORMULA = "y ~ x + z + C(i) + a + g + b + t"
+CLEAN = FRAME.to_csv(index=False)
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Make a file of some kilobytes behave as one of many megabytes does."""
+    monkeypatch.setattr(csv_module, "_CHUNK", 700)
+    monkeypatch.setattr(csv_module, "_SAMPLE", 500)
+
+
+def saved(frame=FRAME, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def grouped(mark, decimal):
+    spelt = FRAME.z.map("{:,.2f}".format).str.translate({ord(","): mark, ord("."): decimal})
+    return saved(FRAME.assign(z=spelt), sep=";", decimal=decimal)
+
+
+def as_r_writes():
+    cells = FRAME.astype(object).map(
+        lambda v: "NA" if pd.isna(v) else f'"{v}"' if isinstance(v, str) else str(v)
+    )
+    rows = (f'"{i}",' + ",".join(row) for i, row in enumerate(cells.to_numpy(), 1))
+    return "\n".join([",".join(f'"{name}"' for name in ["", *FRAME]), *rows])
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "semicolons": saved(sep=";"),
+    "decimal commas": saved(sep=";", decimal=","),
+    "quoted decimal commas": saved(decimal=","),
+    "tabs": saved(sep="\t"),
+    "bars": saved(sep="|"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "all quoted": saved(quoting=csv.QUOTE_ALL),
+    "as R writes": as_r_writes(),
+    **{f"gaps as {text}": saved(na_rep=text) for text in ("NaN", "#N/A", "NULL", "n/a", " ")},
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,,,,,,,\n", 30) + ",,,,,,,,\n\n",
+    "title": 'Sales of x, by y\n"Exported, today",,,,,,,,\n\n' + CLEAN,
+    "separator line": "sep=;\n" + saved(sep=";"),
+    "padded": saved(sep="\t").replace("\t", " ; "),
+    "space before quotes": saved(sep="\t", quoting=csv.QUOTE_ALL).replace("\t", ", "),
+    "separator after rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "separator after header": HEADER + ",\n" + BODY,
+    "saved index": FRAME.to_csv(),
+    "other order": saved(FRAME.iloc[:, ::-1]),
+    "repeated unused name": saved(pd.concat([FRAME, FRAME.w], axis=1)),
+    "line breaks in a note": saved(FRAME.assign(note='one\n\n"two",\nthree')),
+    "inches in a note": saved(FRAME.assign(note="12@ pipe")).replace("@", '"'),
+    "accents apart": CLEAN.replace("ã", unicodedata.normalize("NFD", "ã"), 9),
+    "typographic minus": saved(FRAME.assign(x=FRAME.x.astype(str).str.replace("-", "−"))),
+    "capitals": CLEAN.replace("True", "TRUE").replace("False", "false"),
+    "exponents": saved(float_format="%.8E"),
+    "thousands commas": grouped(",", "."),
+    "thousands points": grouped(".", ","),
+    "thousands spaces": grouped("\u00a0", ","),
+    **{
+        f"dates as {spelling}": saved(date_format=spelling)
+        for spelling in (
+            "%d/%m/%Y",
+            "%m/%d/%Y %H:%M",
+            "%d.%m.%Y",
+            "%Y/%m/%d",
+            "%d %b %Y",
+            "%Y-%m-%dT01:00+01:00",
+        )
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return lsq.ols(FORMULA, FRAME)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_variant_gives_the_clean_result(name, write, expected, monkeypatch):
+    monkeypatch.setattr(csv_module, "_CHUNK", 5000)
+    assert_same_fit(lsq.ols(FORMULA, write(VARIANTS[name])), expected)
+
+
+def test_compression_and_encodings(write, expected):
+    packed = gzip.compress(CLEAN[:5000].encode()) + gzip.compress(CLEAN[5000:].encode())
+    assert_same_fit(lsq.ols(FORMULA, write(packed, "data.csv.gz")), expected)
+    for damaged in (packed[:-200], packed[:-4], packed[:900] + b"\0" * 20 + packed[920:]):
+        with pytest.raises(ValueError, match=r"bad\.csv\.gz"):
+            lsq.ols(FORMULA, write(damaged, "bad.csv.gz"))
+    for encoding in ("cp1252", "utf-16", "utf-16-le"):
+        path = write(CLEAN.encode(encoding))
+        with pytest.raises(ValueError, match="set the read option encoding"):
+            lsq.ols(FORMULA, path)
+        assert_same_fit(lsq.ols(FORMULA, path, read_options={"encoding": encoding}), expected)
+
+
+def column(early, late, sep=","):
+    """A file whose x is ``early`` for many chunks, and then ``late`` at line 402."""
+    return f"y{sep}x\n" + f"1{sep}{early}\n" * 400 + f"2{sep}{late}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "values"),
+    [
+        (column("7", "2.6"), None, [7, 2.6]),
+        (column("7", "2,6", ";"), None, [7, 2.6]),
+        (column("7", '"2,6"'), None, [7, 2.6]),
+        (column("7", "1.234"), None, [7, 1.234]),
+        (column("0,5", "1,234", ";"), None, [0.5, 1.234]),
+        (column("0.5", "1.234", "\t"), None, [0.5, 1.234]),
+        (column("1.000,5", "1.234", ";"), None, [1000.5, 1234]),
+        (column("7", "1.234", ";"), {"decimal": ","}, [7, 1234]),
+        (column("7", "1.234", ";"), {"decimal": "."}, [7, 1.234]),
+        (column("7", '"1,234"'), {"thousands": ","}, [7, 1234]),
+        (column("7", "1_234"), {"thousands": "_"}, [7, 1234]),
+        (column("7", "8", " "), {"sep": " "}, [7, 8]),
+        (column("", "2.6"), None, [np.nan, 2.6]),
+        (column("007", "+8"), None, [7, 8]),
+        (column("7", "?"), {"na_values": ["?"]}, [7, np.nan]),
+        (column("7", "-999.0"), {"na_values": ["-999"]}, [7, np.nan]),
+        (column("01/01/1970", "01/02/1970"), {"date_format": "%d/%m/%Y"}, [0, 31]),
+        (column("19700102", "19700201"), {"date_format": "%Y%m%d"}, [1, 31]),
+    ],
+    ids=range(18),
+)
+def test_a_late_value_is_read_as_meant(text, options, values, write, small_chunks):
+    np.testing.assert_array_equal(matrix("y ~ x", write(text), read_options=options).x.iloc[[0, -1]], values)
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "sep", "cause"),
+    [
+        ("7", "1.234", ";", "decimals or thousands. Set the read option decimal"),
+        ("7", "1,234", "\t", "decimals or thousands"),
+        ("7", '"1,234"', ",", "decimals or thousands"),
+        ("0,5", "1.234", ";", "decimals or thousands"),
+        ("0.5", "2,6", ";", "its decimal mark is '.'"),
+        ("0,5", "2.6", ";", "its decimal mark is ','"),
+        *(
+            ("7", late, ",", "not a number")
+            for late in ("oops", "-", "12%", "$3", "0x10", "#DIV/0!", "x", "1 2")
+        ),
+        ("unknown", "7", ",", r"a number, among text such as 'unknown'.*C\(x\)"),
+        ("true", "maybe", ",", "among true and false"),
+        ("2020-01-31", "2020-02-31", ",", "not a date"),
+        ("2020-01-31", "today", ",", "not a date"),
+        ("31/01/2020", "01/31/2020", ",", "not a date"),
+        ("01/01/2020", "01/02/2020", ",", "fits both '%d/%m/%Y' and '%m/%d/%Y'.*date_format"),
+    ],
+)
+def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write, small_chunks):
+    write(column(early, early, sep), "1.csv")
+    with pytest.raises(ValueError, match=cause) as caught:
+        lsq.ols("y ~ x", write(column(early, late, sep), "2.csv").parent)
+    assert f"""Column 'x' holds {late.strip('"')!r} at line 402 of""" in str(caught.value)
+    assert "2.csv" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("y,x\n", "no rows"),
+        ("1,2\n3,4\n", "no column 'y'"),
+        ("y,x,x\n1,2,3\n", "2 columns in .* are named 'x'"),
+        ("y,X \n1,2\n", "Did you mean 'X'"),
+        ("y,x,z\n1,2,3\n\n4,5", "Line 4 of .* has 2 fields, but the header has 3.*cut short"),
+        ("y,x\n1,2\n3,4,5\n6,7\n", "Line 3 of .* has 3 fields"),
+        ("y,x\n1,2,5\n3,4,5\n", "Line 2 of .* has 3 fields"),
+        ('y,x,z\n1,2,a\n3,4,"b\n5,6,c\n', "line 3 of .* never ends"),
+        ('y,x,z\n1,2,"a\n3,4,b\n5,6,"c\n7,8,d\n', "quote opens at line 2.*line 4"),
+        ("z,y,x\na,1,2\nb,3,5\nc,2,2\nTotal,6,9\n", "Line 5 .* row of totals"),
+        ("y,x\nkg,m\n1,2\n", "'kg' at line 2"),
+        ("y,x\n1,12kg\n2,13kg\n", "'12kg' at line 2"),
+        ("1,2,3\n" * 5 + "y,x,z\n4,5,6\n", "below rows that look like data"),
+        ("y,x\n1,ua\n2,UA\n3,AA\n", "both 'UA'.* and 'ua'"),
+    ],
+    ids=range(15),
+)
+def test_a_broken_file_gets_its_cause(text, message, write):
+    with pytest.raises(ValueError, match=message):
+        lsq.ols("y ~ x", write(text))
+
+
+def levels(path, term="C(x)", **options):
+    names = lsq.summarize(f"y ~ {term} - 1", path, read_options=options).names
+    return [name.rpartition("[")[2][:-1] for name in names]
+
+
+def test_na_is_a_level_or_a_gap_only_on_evidence(write):
+    assert levels(write("y,x\n1,EU\n2,NA\n3,\n")) == ["EU", "NA"]
+    assert levels(write("y,x\n1,Europe\n2,NA\n,Asia\n")) == ["Europe", "NA"]
+    assert levels(write("y,x\n1,None\n2,Some\n")) == ["None", "Some"]
+    assert levels(write('y,x\n1,"EU"\n2,"NA"\n3,NA\nNA,"AS"\n')) == ["EU", "NA"]
+    assert levels(write("y,x\n1,7\n2,NA\n3,8\n")) == ["7", "8"]
+    path = write("y,x\n1,EU\n2,NA\nNA,AS\n")
+    with pytest.raises(ValueError, match=r"'NA' at line 3 .* a level or a missing value.*na_values"):
+        levels(path)
+    assert levels(path, na_values="NA") == ["EU"]
+    assert levels(path, na_values="") == ["EU", "NA"]
+    fit = lsq.ols("y ~ C(x, levels=['EU', 'NA'])", path)
+    np.testing.assert_allclose(fit.predict(write("x\nNA\n\nEU\n")), [2, np.nan, 1])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ("10 2 1", "1 2 10"),
+        ("10 2 2.0", "2.0 10.0"),
+        ("02134 2134 10001", "02134 10001 2134"),
+        ("1.10 1.1 1.2", "1.1 1.10 1.2"),
+        ("9007199254740993 9007199254740992", "9007199254740992 9007199254740993"),
+        ("0,5 10,5 2", "0.5 2.0 10.5"),
+        ("1 2 3+", "1 2 3+"),
+        ("TRUE false true", "False True"),
+    ],
+)
+def test_codes_under_c(cells, expected, write):
+    path = write("y;x\n" + "".join(f"{i};{cell}\n" for i, cell in enumerate(cells.split())))
+    assert levels(path) == expected.split()
+
+
+def test_cluster_labels_keep_their_leading_zeros(write):
+    frame = FRAME.assign(g=np.resize(["01", "1", "001", "A1"], 240))
+    assert_same_fit(lsq.ols("y ~ x", write(saved(frame)), cluster="g"), lsq.ols("y ~ x", frame, cluster="g"))
+
+
+def test_a_row_of_separators_keeps_its_place_in_predictions(write):
+    path = write("y,x\n1,1\n,\n\n2,2\n4,3\n")
+    fit = lsq.ols("y ~ x", path)
+    assert fit.n_dropped == 0
+    assert np.isnan(fit.predict(path)).tolist() == [False, True, False, False]
+    assert lsq.ols("y ~ x", path, weights=[1, 1, 1, 0]).coef[0] == pytest.approx(1)
+
+
+def test_chunks_are_cut_between_rows_whatever_the_quotes(write, small_chunks):
+    rng = random.Random(0)
+    for _ in range(15):
+        text = io.StringIO()
+        notes = ("".join(rng.choices('a ,"\n;é', k=rng.choice([0, 3, 9, 900]))) for _ in range(80))
+        rows = [(next(notes), i, 2 * i, next(notes)) for i in range(40)]
+        csv.writer(text).writerows([("m", "x", "y", "n"), *rows])
+        assert matrix("y ~ x", write(text.getvalue())).x.tolist() == list(range(40))
+
+
+def test_positions_across_chunks_and_files(write, small_chunks):
+    write(saved(FRAME[:100]), "1.csv")
+    folder = write(saved(FRAME[100:], sep=";"), "2.csv").parent
+    fit = lsq.ols_cv("y ~ x", folder, weights=FRAME.w, split="contiguous")
+    expected = lsq.ols_cv("y ~ x", FRAME, weights="w", split="contiguous")
+    np.testing.assert_allclose(fit.cv.mse, expected.cv.mse)
+    assert fit.passes == expected.passes + 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"delimiter": ";"},
+        {"sep": "ab"},
+        {"sep": 1},
+        {"decimal": ";"},
+        {"decimal": ",", "thousands": ","},
+        {"encoding": "hex"},
+        {"na_values": [1]},
+        {"date_format": "%Q"},
+        "sep=;",
+    ],
+    ids=str,
+)
+def test_bad_options(options, write):
+    with pytest.raises((ValueError, TypeError), match=r"read.option"):
+        lsq.ols(FORMULA, write(CLEAN), read_options=options)
