@@ -146,7 +146,7 @@ class Lasso:
 
     def refined(self, data: Dataset, attempt: Attempt, goal: float) -> Attempt:
         """Solve for corrections with the data's own gradient. Columns may still enter and leave."""
-        scaled, p, coef = self.scaled, self.scaled.p, attempt.solution.coef
+        scaled, p, coef, previous = self.scaled, self.scaled.p, attempt.solution.coef, np.inf
         A, remainder, weight = scaled.R[:, :p], scaled.mean.lo[:p], scaled.factor.moments.weight
         for _ in range(_MOST_READS):
             found = residual_pass(data, scaled.exponent, scaled.mean.hi, coef, 2)
@@ -161,16 +161,17 @@ class Lasso:
             coef = (coef + np.vstack([lift - remainder @ step, step])) * free
             moved = np.hypot(norms(A @ step, 0), lift * np.sqrt(weight))
             rss = found.rss - 2 * (slope.hi * step).sum(axis=0) - 2 * weight * lift**2 + moved**2
-            same, self.slopes = np.array_equal(coef.hi[1:] == 0, self.slopes == 0), coef.hi[1:].copy()
-            attempt, rss = attempt if same else self.attempt(), np.maximum(rss, 0.0)
-            accuracy = attempt.accuracy
+            self.slopes, rss = coef.hi[1:].copy(), np.maximum(rss, 0.0)
+            system = self._system(np.asarray(self.slopes.any(axis=1)))
+            accuracy = _Accuracy(system)
             errors = accuracy.spread * np.hypot(moved, norms(self._ridge[:, None] * step, 0))
             error = accuracy.relative(
                 errors * min(accuracy.contraction, 1.0) + accuracy.of_pass(coef, rss, 2), coef, rss
             )
-            if error <= goal:
+            if error <= goal or error > previous / 2:
                 break
-        return _Solved(attempt.system, attempt.accuracy, Solution(coef, rss, error))
+            previous = error
+        return _Solved(system, accuracy, Solution(coef, rss, error))
 
 
 def check_gap(gap: float) -> bool:

@@ -58,8 +58,8 @@ class RidgePath(Path):
         self._unit = self.scaled.factor.moments.weight if per_weight else 1.0
 
     @cached_property
-    def _svd(self) -> tuple[Floats, Floats, Floats]:
-        """Return U, σ and Vᵀv₀, for SG = U·diag(σ)·Vᵀ."""
+    def _svd(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return U, σ, SGV and Vᵀv₀, for SG = U·diag(σ)·Vᵀ."""
         system, p, scales = self.plain.system, self.scaled.p, self.scales
         if self.standardize and len(system.rank.dependent):
             # G must span the solutions that are shortest in the units of the penalty.
@@ -68,23 +68,45 @@ class RidgePath(Path):
             factor = replace(factor, moments=moments, R=factor.R * by)
             system, scales = System.of(factor, self.scaled.intercept), np.ones(p)
         R, exponent, G = system.scaled.R, system.scaled.exponent, system.root
-        # The rows of SG are in any units. Jacobi's method keeps the digits of small singular values then.
-        values, U, V, work, _, _ = scipy.linalg.lapack.dgejsv(
-            np.ldexp(scales, -exponent[:p])[:, None] * G, joba=2, jobu=0, jobv=0, jobr=0, jobp=0
-        )
+        SG = np.ldexp(scales, -exponent[:p])[:, None] * G
+        U, values, V = _graded_svd(SG)
         r = len(system.rank.independent)
         fitted = triangular(R[:, np.r_[system.rank.independent, p : R.shape[1]]])[:r, r:]
-        return U, values * (work[0] / work[1]), np.ldexp(V.T @ fitted, exponent[p:])
+        return U, values, SG @ V, np.ldexp(V.T @ fitted, exponent[p:])
 
     def _penalised(self, alphas: Floats) -> Floats:
-        U, values, fitted = self._svd
+        U, values, SGV, fitted = self._svd
+        root = np.sqrt(alphas)[:, None] * np.sqrt(self._unit)
         with np.errstate(over="ignore", divide="ignore"):
-            shrunk = fitted / (1 / values + alphas[:, None] * values * self._unit)[:, :, None]
-        return np.asarray(np.tensordot(shrunk, U, (1, 1)).mT / self.scales[:, None])
+            kept, shrunk = 1 / (1 + (root * values) ** 2), 1 / (1 / values + root * values * root)
+            heavy = root * norms(SGV, 1) > 1
+        # Sb = SGV·v = U·σv. The first has more digits where a column is hardly shrunk, else the second.
+        first, second = (
+            np.tensordot(share[:, :, None] * fitted, M, (1, 1)).mT for share, M in ((kept, SGV), (shrunk, U))
+        )
+        return np.asarray(np.where(heavy[:, :, None], second, first) / self.scales[:, None])
 
     def decades(self) -> tuple[float, float]:
         halved = -2 * np.log10(self._svd[1][self._svd[1] > 0]) - np.log10(self._unit)
         return halved.max() + 3, halved.min() - 4
+
+
+def _graded_svd(A: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return U, σ and V for a tall matrix whose rows are in any units.
+
+    Jacobi's method keeps the digits of the small singular values. Given the transpose, which it takes only
+    if that is square, it keeps those of the small entries of U too.
+    """
+    live, U = A.any(axis=1), np.zeros_like(A)
+    square = live.sum() <= A.shape[1]
+    # joba=2 allows for scaled rows and columns; jobr=0 and jobp=0 leave even the tiniest values as they are.
+    values, left, right, work, _, info = scipy.linalg.lapack.dgejsv(
+        A[live].T if square else A[live], joba=2, jobr=0, jobp=0
+    )
+    if info:
+        raise np.linalg.LinAlgError("The SVD for the ridge path did not converge.")
+    U[live], V = (right, left) if square else (left, right)
+    return U, values * (work[0] / work[1]), V
 
 
 class LassoPath(Path):

@@ -47,9 +47,10 @@ def solve_polynomial(data: Dataset, basis: Basis, factor: Factor, refinement: bo
         refinement = True
     exact = expanded(data, used, exactly=True)
     estimate = finish(attempt, exact.schema.names, exact, refinement)
-    if not np.isfinite(used.parameters(estimate.line)).all():
+    plain = np.abs(used.parameters(estimate.line))
+    if plain.max() == np.inf or estimate.line.slopes[-1:, plain[-1] < 1e-308].any():
         warn(
-            "In plain powers of x, a coefficient exceeds 1e308 and is given as infinite. predict and "
+            "In plain powers of x, a coefficient exceeds 1e308 or is below 1e-308, and is lost. predict and "
             "polynomial are not affected. Measure x from a nearer origin, in a unit like its range.",
             AccuracyWarning,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -79,24 +80,10 @@ class Basis:
             resolution=np.full(self.degree, EPS),
         )
 
-    def _powers(self, at: float, unit: float) -> Rationals:
-        """Return M, whose columns hold the constant 1 and the basis in powers of (x - at) / unit."""
-        scale, start = Fraction(self.scale), Fraction(at)
-        offset, slope = (start - sum(map(Fraction, self.centre))) * scale, Fraction(unit) * scale
-        one = np.array([1] + [0] * self.degree, dtype=object)
-
-        def times(term: Rationals, constant: Fraction) -> Rationals:
-            return np.asarray(term * constant + np.r_[0, term[:-1]] * slope)
-
-        terms = [one if self.intercept else times(one, start * scale)]
-        terms.append(times(terms[0], offset))
-        while len(terms) <= self.degree:
-            terms.append(2 * times(terms[-1], offset) - terms[-2])
-        return np.column_stack((terms if self.intercept else [one, *terms])[: 1 + self.degree])
-
     def to_powers(self) -> Floats:
         """Return the matrix that takes an intercept and coefficients in this basis to those of 1, x, x², …"""
-        return _rounded(self._powers(0.0, 1.0))
+        matrix = _rounded(_powers(self, 0.0, 1.0))
+        return np.where(np.isinf(matrix), np.nan, matrix)
 
     def parameters(self, line: Line, at: float = 0.0, unit: float = 1.0) -> Floats:
         """Return a line's coefficients in powers of (x - at) / unit, of shape (1 + degree, k).
@@ -105,7 +92,7 @@ class Basis:
         """
         coef, shift = _rational(line.coef.hi) + _rational(line.coef.lo), _rational(line.shift)
         coef[0] += shift[line.p :] - shift[: line.p] @ coef[1:]
-        return _rounded(self._powers(at, unit) @ coef)
+        return _rounded(_powers(self, at, unit) @ coef)
 
     def polynomials(self, line: Line) -> list[np.polynomial.Polynomial]:
         """Return each target's polynomial. NumPy maps a domain of width 2ⁿ to its window without rounding."""
@@ -114,6 +101,23 @@ class Basis:
         at = round(self.centre[0] / grid) * grid
         columns = self.parameters(line, at, unit).T
         return [np.polynomial.Polynomial(coef, domain=[at - unit, at + unit]) for coef in columns]
+
+
+@functools.lru_cache(maxsize=4)
+def _powers(basis: Basis, at: float, unit: float) -> Rationals:
+    """Return M, whose columns hold the constant 1 and the basis in powers of (x - at) / unit."""
+    scale, start = Fraction(basis.scale), Fraction(at)
+    offset, slope = (start - sum(map(Fraction, basis.centre))) * scale, Fraction(unit) * scale
+    one = np.array([1] + [0] * basis.degree, dtype=object)
+
+    def times(term: Rationals, constant: Fraction) -> Rationals:
+        return np.asarray(term * constant + np.r_[0, term[:-1]] * slope)
+
+    terms = [one if basis.intercept else times(one, start * scale)]
+    terms.append(times(terms[0], offset))
+    while len(terms) <= basis.degree:
+        terms.append(2 * times(terms[-1], offset) - terms[-2])
+    return np.column_stack((terms if basis.intercept else [one, *terms])[: 1 + basis.degree])
 
 
 def _range_of(block: Block) -> tuple[Fraction, Fraction]:

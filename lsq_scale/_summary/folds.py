@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -110,7 +111,9 @@ def _by_label(block: Block) -> tuple[list[Any], Ints]:
     import pandas as pd
 
     codes, names = pd.factorize(block.labels)
-    return pd.Index(names, tupleize_cols=False).tolist(), codes
+    # A block with a missing label holds dates as Python objects, and another block as NumPy's.
+    names = pd.Index(names, tupleize_cols=False).tolist()
+    return [pd.Timestamp(name).to_datetime64() if isinstance(name, date) else name for name in names], codes
 
 
 def _by_range(starts: Ints, block: Block) -> tuple[list[Any], Ints]:
