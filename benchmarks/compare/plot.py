@@ -10,7 +10,7 @@ from ..suite.exact import MOST_DIGITS
 from .race import Entry, Race
 from .report import figure
 
-_COLOURS = {"lsq_scale": "#1f6fb2", "peer": "#e0954a", "no fit: a floor or a part of one": "#b4b4b4"}
+_COLOURS = {"lsq_scale": "#1f6fb2", "peer": "#e0954a", "no fit (a floor, or QR alone)": "#b4b4b4"}
 
 
 def _colour(entry: Entry) -> str:

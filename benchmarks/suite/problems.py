@@ -15,6 +15,7 @@ from .exact import Decimals, Floats
 
 _GRID = 2.0**-49
 _WEIGHTS = (0.3, 0.9, 1.1, 1.7)
+_GRAMS: dict[str, Decimals] = {}
 
 
 def is_small() -> bool:
@@ -106,14 +107,13 @@ class Problem:
             return exact.gram(X, y)
         return sum(Decimal(w) * exact.gram(X[weights == w], y[weights == w]) for w in _WEIGHTS)
 
-    @functools.cached_property
-    def _period_gram(self) -> Decimals:
-        return self._drawn_gram(self._period)
-
     def gram(self, rows: int | None = None) -> Decimals:
         """Return the exact Gram matrix of ``[1 X y]`` over the first rows, by default all."""
         repeats, rest = divmod(self.rows if rows is None else rows, self._period)
-        return repeats * self._period_gram + (self._drawn_gram(rest) if rest else 0)
+        key = repr(self)  # the problem itself would keep its data alive
+        if key not in _GRAMS:
+            _GRAMS[key] = self._drawn_gram(self._period)
+        return repeats * _GRAMS[key] + (self._drawn_gram(rest) if rest else 0)
 
 
 @dataclass(frozen=True)
