@@ -16,6 +16,11 @@ def _moved(X: Array, shift: Floats) -> Array:
     return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(shift[None])
 
 
+def _times(Z: Array, V: Floats) -> Floats:
+    """Return Z @ V. For two or three columns, SciPy is faster with one at a time."""
+    return np.asarray(np.array([Z @ v for v in V.T]).T if 1 < V.shape[1] < 4 else Z @ V)
+
+
 def column_sums(block: Block, shift: Floats, scale: Floats, top: float) -> tuple[float, Floats, Floats]:
     p, v = block.p, np.ones(block.n) if block.w is None else block.w.astype(np.float64) / top
     Z, y = _moved(block.X, shift[:p]), (block.y - shift[p:]) * scale[p:]
@@ -26,9 +31,9 @@ def column_sums(block: Block, shift: Floats, scale: Floats, top: float) -> tuple
 
 def residual_sums(block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
     Z = _moved(block.X, shift[: block.p])
-    r = (block.y - shift[block.p :]) - coef[0] - Z @ coef[1:]
+    r = (block.y - shift[block.p :]) - coef[0] - _times(Z, coef[1:])
     wr = r if block.w is None else r * block.w[:, None]
-    return wr.sum(axis=0), Z.T @ wr, (wr * r).sum(axis=0)
+    return wr.sum(axis=0), _times(Z.T, wr), (wr * r).sum(axis=0)
 
 
 def walk(block: Block, plan: Walk, weight: float) -> Floats:

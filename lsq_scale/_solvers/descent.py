@@ -12,16 +12,14 @@ import numpy as np
 
 from .._backends.descent import Steps
 from .._double import norms
-from .._errors import ConvergenceWarning, warn
+from .._errors import ConvergenceWarning, RankWarning, listing, warn
 from .._sources.dataset import Dataset
 from .._summary.operator import Operator
-from .._summary.spread import spread_pass
+from .._summary.spread import Spread, spread_pass
 from .._types import Floats
 from .estimate import Estimate
-from .search import Search
+from .search import LEAST_ACCURACY, Directions, Probe, Search, minimise
 
-_MEMORY_VALUES = 2**21
-_MOST_DIRECTIONS = 256
 _CORRELATED = 4.0  # with λ_max below this, batches take more time and save no reads
 
 
@@ -40,37 +38,16 @@ def descend(data: Dataset, settings: Settings) -> tuple[Estimate, Floats, bool]:
     data.require_rereadable("Gradient descent")
     spread = spread_pass(data)
     operator = Operator.of(data, spread, settings.alpha)
-    batch = spread.batch if isinstance(settings.batch, str) else settings.batch
-    batch = batch if batch is not None and batch < spread.longest else None
-    k = len(operator.unit)
-    memory = int(np.clip(_MEMORY_VALUES // max(operator.p * k, 1), 2, _MOST_DIRECTIONS))
-    searches = [Search(operator, settings.tol, memory) for _ in range(k)]
-
-    falls: list[list[float]] = []
-    while unfinished := [search for search in searches if not search.finished]:
-        products, rss = operator.residuals(_solution(searches), "Residuals")
-        for t, search in enumerate(searches):
-            if not search.finished:
-                search.restart(products[:, t], float(rss[t]))
-        while len(falls) < settings.max_epochs and (active := [s for s in unfinished if not s.solved]):
-            if settings.rate is None:
-                _accelerated_epoch(operator, active, batch, settings, len(falls))
-            else:
-                _plain_epoch(operator, active, batch, settings.rate, settings.seed, len(falls))
-            falls.append([search.fall for search in searches])
-            for search in searches:
-                search.fall = 0.0
-            if settings.rate is not None:
-                _check_rate(settings.rate, searches, falls, last=len(falls) == settings.max_epochs)
-        for search in unfinished:
-            search.judge()
-
-    converged = all(search.converged for search in searches)
+    descent = _Descent(operator, spread, settings)
+    descent.run()
+    converged = all(search.converged for search in descent.searches)
+    _warn_of_rank(descent, data)
     if not converged:
-        warn(_why_not(searches, settings), ConvergenceWarning)
-    b, rss = _solution(searches), np.array([search.rss for search in searches])
+        warn(_why_not(descent), ConvergenceWarning)
+
+    b, rss = _columns([s.b for s in descent.targets]), np.array([s.rss for s in descent.targets])
     # Counted back from the end, so that a loss near zero keeps its digits.
-    steps = np.array([rss + operator.penalty @ b**2, *falls[:0:-1]])
+    steps = np.array([rss + operator.penalty @ b**2, *descent.falls[:0:-1]])
     history = np.cumsum(steps, axis=0)[::-1] * operator.unit * operator.unit
     columns = min(int(np.count_nonzero(operator.inverse)), spread.moments.n - data.intercept)
     estimate = Estimate(
@@ -85,71 +62,112 @@ def descend(data: Dataset, settings: Settings) -> tuple[Estimate, Floats, bool]:
     return estimate, history, converged
 
 
-def _solution(searches: list[Search]) -> Floats:
-    return np.column_stack([search.b for search in searches])
+class _Descent:
+    """The searches of one fit, which share their reads of the data."""
+
+    def __init__(self, operator: Operator, spread: Spread, settings: Settings) -> None:
+        self.operator, self.settings = operator, settings
+        batch = spread.batch if isinstance(settings.batch, str) else settings.batch
+        self.batch = batch if batch is not None and batch < spread.longest else None
+        self.directions = directions = Directions(operator, len(operator.unit) + 1)
+        self.targets = [Search(directions, settings.tol) for _ in operator.unit]
+        self.probes = [] if directions.bounded else [Probe(directions, settings.seed)]
+        self.searches: list[Search] = [*self.targets, *self.probes]
+        self.falls: list[list[float]] = []
+        """The decrease of each target's loss in each epoch."""
+        self.out_of_epochs = False
+
+    def run(self) -> None:
+        while unfinished := [search for search in self.searches if not search.finished]:
+            self._restart()
+            before = len(self.falls)
+            while (active := [s for s in unfinished if not s.solved]) and self._has_epochs():
+                self._epoch(active, unfinished)
+            if not active:
+                for probe in self.probes:
+                    probe.judge()
+                if all(probe.finished for probe in self.probes):  # until then, errors cannot be bounded
+                    for search in self.targets:
+                        if not search.finished:
+                            search.judge()
+            elif len(self.falls) == before:
+                self.out_of_epochs = True
+                for search in unfinished:
+                    search.stop()
+
+    def _has_epochs(self) -> bool:
+        return len(self.falls) < self.settings.max_epochs
+
+    def _restart(self) -> None:
+        searches = self.targets + [probe for probe in self.probes if not probe.finished]
+        products, rss = self.operator.residuals(_columns([search.b for search in searches]), "Residuals")
+        for t, search in enumerate(searches):
+            if not search.finished:
+                search.restart(products[:, t], float(rss[t]))
+
+    def _epoch(self, active: list[Search], unfinished: list[Search]) -> None:
+        rate, label = self.settings.rate, f"Epoch {len(self.falls) + 1}"
+        if rate is None:
+            self._accelerated(active, unfinished, label)
+        elif targets := [search for search in active if search in self.targets]:
+            self._plain(targets, rate, label)
+        else:
+            self._accelerated(active, active, label)
+        self.falls.append([search.fall for search in self.targets])
+        for search in self.targets:
+            search.fall = 0.0
+        if rate is not None:
+            self._check_rate(rate)
+
+    def _steps(self, batch: int, rate: float) -> Steps:
+        return Steps(batch, rate, self.settings.rate is None, (self.settings.seed, len(self.falls)))
+
+    def _accelerated(self, active: list[Search], everyone: list[Search], label: str) -> None:
+        directions, operator, owners, proposals = self.directions, self.operator, [], []
+        wanted = self.settings.batch != "auto" or directions.top > _CORRELATED
+        if self.batch is not None and wanted and self.settings.rate is None:
+            # A batch's curvature is about λ_max + trace / batch. The trace bounds λ_max until that is known.
+            trace = float(operator.share @ operator.share)
+            top = directions.top if self.falls else max(trace, 1.0)
+            gradients = _columns([search.gradient for search in active])
+            V = _unit(directions.conjugate(gradients))[0]
+            d, found = operator.walk(
+                gradients, self._steps(self.batch, 1 / (top + trace / self.batch)), V, label
+            )
+            minimise(directions, active, everyone, V, *found)
+            proposals = [d[:, t] for t, search in enumerate(active) if not search.solved]
+            active = owners = [search for search in active if not search.solved]
+        if active:
+            V = _unit(directions.conjugate(_columns([search.gradient for search in active] + proposals)))[0]
+            minimise(directions, active + owners, everyone, V, *operator.products(V, label))
+
+    def _plain(self, active: list[Search], rate: float, label: str) -> None:
+        gradients = _columns([search.gradient for search in active])
+        d = rate * gradients
+        if self.batch is not None:
+            d = self.operator.walk(gradients, self._steps(self.batch, rate), gradients[:, :0], label)[0]
+        if not np.abs(d).max() < 1e100:
+            raise _diverged(rate, len(self.falls) + 1)
+        V, lengths = _unit(d)
+        products, squares = self.operator.products(V, label)
+        for search, v, product, square, length in zip(active, V.T, products.T, squares, lengths, strict=True):
+            image, curvature = self.directions.curvature(v, product, square)
+            search.move(length * v, length * image, length * (2 * search.gradient @ v - length * curvature))
+
+    def _check_rate(self, rate: float) -> None:
+        """Raise if a loss has risen three times running or is far above its start, or ends above that."""
+        rising = len(self.falls) >= 3 and (np.array(self.falls[-3:]) < 0).all(axis=0).any()
+        if rising or not max(s.loss for s in self.targets) <= (1e6 if self._has_epochs() else 1 + 1e-9):
+            raise _diverged(rate, len(self.falls))
+
+
+def _columns(vectors: list[Floats]) -> Floats:
+    return np.array(vectors).T
 
 
 def _unit(V: Floats) -> tuple[Floats, Floats]:
     lengths = norms(V, 0)
     return V / np.where(lengths > 0, lengths, 1.0), lengths
-
-
-def _conjugate(active: list[Search], proposals: list[Floats]) -> Floats:
-    """Return the targets' proposals side by side, each without what its search has covered."""
-    return _unit(np.column_stack([s.conjugate(d[:, t]) for t, s in enumerate(active) for d in proposals]))[0]
-
-
-def _minimise(active: list[Search], V: Floats, found: tuple[Floats, ...]) -> None:
-    parts = (np.split(array, len(active), axis=-1) for array in (V, *found))
-    for search, *own in zip(active, *parts, strict=True):
-        search.minimise(*own)
-
-
-def _gradients(active: list[Search]) -> Floats:
-    return np.column_stack([search.gradient for search in active])
-
-
-def _accelerated_epoch(
-    operator: Operator, active: list[Search], batch: int | None, settings: Settings, done: int
-) -> None:
-    label, top, proposals = f"Epoch {done + 1}", max(search.top for search in active), []
-    if batch is not None and (settings.batch != "auto" or top > _CORRELATED):
-        # A batch's curvature is about λ_max + trace / batch. The trace bounds λ_max until that is known.
-        trace = float(operator.share @ operator.share)
-        steps = Steps(
-            batch, 1 / ((top if done else max(trace, top)) + trace / batch), True, (settings.seed, done)
-        )
-        gradients = _gradients(active)
-        V = _conjugate(active, [gradients])
-        d, found = operator.walk(gradients, steps, V, label)
-        _minimise(active, V, found)
-        going = [t for t, search in enumerate(active) if not search.solved]
-        active, proposals = [active[t] for t in going], [d[:, going]]
-    if active:
-        V = _conjugate(active, [_gradients(active), *proposals])
-        _minimise(active, V, operator.products(V, label))
-
-
-def _plain_epoch(
-    operator: Operator, active: list[Search], batch: int | None, rate: float, seed: int, done: int
-) -> None:
-    label, gradients = f"Epoch {done + 1}", _gradients(active)
-    d = rate * gradients
-    if batch is not None:
-        d = operator.walk(gradients, Steps(batch, rate, False, (seed, done)), gradients[:, :0], label)[0]
-    if not np.abs(d).max() < 1e100:
-        raise _diverged(rate, done + 1)
-    V, lengths = _unit(d)
-    products, squares = operator.products(V, label)
-    for t, search in enumerate(active):
-        search.follow(V[:, t], products[:, t], float(squares[t]), float(lengths[t]))
-
-
-def _check_rate(rate: float, searches: list[Search], falls: list[list[float]], last: bool) -> None:
-    """Raise if a loss has risen three times running or is far above its start of 1, or ends above that."""
-    rising = len(falls) >= 3 and (np.array(falls[-3:]) < 0).all(axis=0).any()
-    if rising or not max(search.loss for search in searches) <= (1 + 1e-9 if last else 1e6):
-        raise _diverged(rate, len(falls))
 
 
 def _diverged(rate: float, epoch: int) -> ValueError:
@@ -159,12 +177,27 @@ def _diverged(rate: float, epoch: int) -> ValueError:
     )
 
 
-def _why_not(searches: list[Search], settings: Settings) -> str:
-    error = max(search.error for search in searches)
-    if error < np.inf:
+def _warn_of_rank(descent: _Descent, data: Dataset) -> None:
+    names, findings = data.schema.names, []
+    if not descent.settings.alpha and len(constant := np.flatnonzero(descent.operator.inverse == 0)):
+        kind = "constant" if data.intercept else "all zero"
+        findings.append(f"These columns are {kind}, and get 0: {listing([names[j] for j in constant])}.")
+    for probe in descent.probes:
+        if len(tied := probe.dependent()):
+            findings.append(
+                f"These columns depend on each other: {listing([names[j] for j in tied])}. They get the "
+                "solution of minimum norm in standardised units; leave some out, or raise alpha."
+            )
+    if findings:
+        warn(" ".join(findings), RankWarning)
+
+
+def _why_not(descent: _Descent) -> str:
+    settings = descent.settings
+    if not descent.out_of_epochs:
         return (
-            f"Gradient descent stopped with a relative error of up to {error:.0e}, since the columns are "
-            "nearly dependent. Use ols or ridge, or give alpha a positive value."
+            "Gradient descent stopped short, since the columns are nearly dependent: the coefficients may "
+            f"be off by more than {max(settings.tol, LEAST_ACCURACY):g}. Use ols or ridge, or raise alpha."
         )
     remedy = "use ols or ridge" if settings.rate is None else 'pass learning_rate="auto"'
     return (

@@ -1,8 +1,11 @@
-"""One target's search for the b that minimises ‖y - Ab‖² + bᵀΛb, and the judgement of when it is there.
+"""The search for the b that minimises ‖y - Ab‖² + bᵀΛb, and the judgement of when it is there.
 
-The notation is that of `Operator`. The search goes in rounds, as iterative refinement does. A round starts
-from the gradient as computed from the data, and takes steps, updating the gradient from their products with
-H, until that is small. How far the next round has to move shows how wrong the last one was.
+The notation is that of `Operator`. A search goes in rounds, as iterative refinement does. A round starts from
+the gradient as computed from the data, and takes steps, updating the gradient from their products with H,
+until that is small. How far the next round has to move shows how wrong the last one was.
+
+A small gradient g proves little by itself: the error is up to ‖g‖/λ_min(H), and a weak direction may hardly
+show in g. So a `Probe` searches too, for a known answer that lies in every direction.
 """
 
 from __future__ import annotations
@@ -10,34 +13,85 @@ from __future__ import annotations
 import numpy as np
 
 from .._summary.operator import Operator
-from .._types import EPS, Floats
+from .._types import EPS, Floats, Ints
 
 LEAST_ACCURACY = 1e-6
 """The relative error that still counts as converged, where rounding allows no better."""
 
-_FINE = 1e-3  # the backward error to reach, as a share of tol
+_MEMORY_VALUES = 2**21
+_MOST_DIRECTIONS = 256
+_FOUND = 1e-4  # what a probe may leave; also about the chance that it misses a direction
 
 
 def _length(v: Floats) -> float:
     return float(np.sqrt(v @ v))
 
 
-class Search:
-    """The state of one target. It keeps up to ``memory`` past directions q, with qᵢᵀHqⱼ = δᵢⱼ."""
+class Directions:
+    """The recent directions q of all searches, with qᵢᵀHqⱼ = δᵢⱼ, and what they have shown of H."""
 
-    def __init__(self, operator: Operator, tol: float, memory: int) -> None:
-        self._operator, self._tol = operator, tol
-        self._breadth = _length(operator.share)
-        self._least = float(operator.penalty[operator.inverse > 0].min(initial=1.0))
-        """No eigenvalue of H is below this."""
+    def __init__(self, operator: Operator, searches: int) -> None:
+        self.operator = operator
+        memory = max(min(_MEMORY_VALUES // max(operator.p, 1), _MOST_DIRECTIONS), 3 * searches)
         self._basis, self._images = np.empty((2, memory, operator.p))
-        self._count = 0
-        self._gain = 1.0
-        """An estimate of 1/λ_min(H), from the directions so far."""
-        self._null_floor = 0.0
-        self.b = np.zeros(operator.p)
+        self.count = 0
+        self.least = float(operator.penalty[operator.inverse > 0].min(initial=1.0))
+        """No eigenvalue of H is below this."""
+        self.trace = 1.0
+        """Of H⁻¹ on the directions so far."""
         self.top = 1.0
         """An estimate of λ_max(H), from below."""
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the penalty alone bounds 1/λ_min(H) well enough, so that no probe is needed."""
+        return self.least >= 1e-4
+
+    @property
+    def gain(self) -> float:
+        """A bound on 1/λ_min(H), once the probe has finished."""
+        return 1 / self.least if self.bounded or self.trace * self.least > 1 else self.trace
+
+    def held(self) -> tuple[Floats, Floats]:
+        """Return the directions and their products with H, as rows."""
+        return self._basis[: self.count], self._images[: self.count]
+
+    def conjugate(self, V: Floats) -> Floats:
+        """Remove from each column what the directions cover."""
+        basis, images = self.held()
+        return np.asarray(V - basis.T @ (images @ V))
+
+    def curvature(self, v: Floats, products: Floats, square: float) -> tuple[Floats, float]:
+        """Return Hv and vᵀHv from AᵀAv and ‖Av‖²."""
+        pull = self.operator.penalty * v
+        return products + pull, square + float(v @ pull)
+
+    def is_null(self, v: Floats, curvature: float) -> bool:
+        """Tell whether the columns cancel along v, to within their rounding."""
+        return bool(v.any()) and curvature <= _length(self.operator.noise * v) ** 2
+
+    def add(self, v: Floats, image: Floats, curvature: float) -> bool:
+        """Keep what is new in a direction, unless too little is for its product to be accurate."""
+        basis, images = self.held()
+        c = basis @ image
+        new = curvature - float(c @ c)
+        if not new > 1e-4 * curvature:
+            return False
+        slot, size = self.count % len(self._basis), np.sqrt(new)
+        self._basis[slot], self._images[slot] = (v - c @ basis) / size, (image - c @ images) / size
+        self.count, self.trace = self.count + 1, self.trace + _length(self._basis[slot]) ** 2
+        if curvature > 1e-8:
+            self.top = max(self.top, float(image @ image) / curvature)
+        return True
+
+
+class Search:
+    """The state of one target."""
+
+    def __init__(self, directions: Directions, tol: float) -> None:
+        self._directions, self._operator, self._tol = directions, directions.operator, tol
+        self._rounds, self._null_floor = 0, 0.0
+        self.b = np.zeros(self._operator.p)
         self.error = np.inf
         """The relative error of b, as estimated at the end of the last round."""
         self.fall = 0.0
@@ -49,98 +103,106 @@ class Search:
         pull = self._operator.penalty * self.b
         self.gradient, self.rss = products - pull, rss
         self.loss = rss + float(self.b @ pull)
-        self._anchor, self._moved, self._stalled = self.b, False, False
-        self._best = (np.inf, self.b, self._gain)
+        self._anchor, self.stalled = self.b, False
+        self._best = (np.inf, self.b, self.gradient, self._directions.trace)
         # Rounding leaves this much of the gradient outside the range of H, where no step can remove it.
-        self._floor = max(4 * EPS * self._breadth * np.sqrt(self.loss), self._null_floor)
-        self._settle()
+        self._floor = max(4 * EPS * _length(self._operator.share) * np.sqrt(self.loss), self._null_floor)
+        self.settle()
 
-    def _held(self) -> tuple[Floats, Floats]:
-        return self._basis[: self._count], self._images[: self._count]
-
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Go to the least loss that the directions in memory can reach."""
-        basis, images = self._held()
+        basis, images = self._directions.held()
         t = basis @ self.gradient
-        self._move(t @ basis, t @ images, float(t @ t))
+        self.move(t @ basis, t @ images, float(t @ t))
 
-    def _move(self, step: Floats, image: Floats, fall: float) -> None:
+    def move(self, step: Floats, image: Floats, fall: float) -> None:
         self.b, self.gradient = self.b + step, self.gradient - image
         self.loss, self.fall = max(self.loss - fall, 0.0), self.fall + fall
         if (slope := _length(self.gradient)) < self._best[0]:
-            self._best = (slope, self.b, self._gain)
+            self._best = (slope, self.b, self.gradient, self._directions.trace)
 
-    def conjugate(self, d: Floats) -> Floats:
-        """Remove from a direction what the past ones cover."""
-        basis, images = self._held()
-        return np.asarray(d - (images @ d) @ basis)
-
-    def _observe(self, v: Floats, products: Floats, square: float) -> tuple[Floats, float]:
-        """Return Hv and vᵀHv from AᵀAv and ‖Av‖²."""
-        pull = self._operator.penalty * v
-        image, curvature = products + pull, square + float(v @ pull)
-        if curvature > 1e-8:
-            self.top = max(self.top, float(image @ image) / curvature)
-        self._moved = True
-        return image, curvature
-
-    def follow(self, v: Floats, products: Floats, square: float, length: float) -> None:
-        """Take a step of the given length along the unit vector v."""
-        image, curvature = self._observe(v, products, square)
-        if curvature > 0:
-            self._gain = max(self._gain, 1 / curvature)
-        self._move(length * v, length * image, length * (2 * float(self.gradient @ v) - length * curvature))
-
-    def minimise(self, V: Floats, products: Floats, squares: Floats) -> None:
-        """Go to the least loss along the unit columns of V and the directions in memory."""
-        self._stalled = True
-        for v, product, square in zip(V.T, products.T, squares, strict=True):
-            image, before = self._observe(v, product, square)
-            if v.any() and before <= _length(self._operator.noise * v) ** 2:
-                return self._retreat()
-            basis, images = self._held()
-            c = basis @ image
-            curvature = before - float(c @ c)
-            if curvature > 1e-6 * before:
-                slot, size = self._count % len(self._basis), np.sqrt(curvature)
-                self._basis[slot], self._images[slot] = (v - c @ basis) / size, (image - c @ images) / size
-                self._gain += _length(self._basis[slot]) ** 2  # the trace of H⁻¹ on the directions
-                self._count, self._stalled = self._count + 1, False
-        return self._settle()
-
-    def _retreat(self) -> None:
+    def retreat(self) -> None:
         """The columns are dependent, and what is left of the gradient is their rounding. Undo its pursuit."""
-        slope, self.b, self._gain = self._best
-        self._null_floor, self._count, self._stalled = 2 * slope, 0, True
+        slope, self.b, self.gradient, self._directions.trace = self._best
+        self._directions.count = 0
+        self._null_floor, self.stalled = 2 * slope, True
 
     def _size(self) -> float:
         """Return what errors are measured against. A b near zero has no leading digits to get right."""
         spread = float(self._operator.share.max(initial=0.0)) * np.sqrt(self.loss) / 16
         return max(_length(self.b), spread, 1e-300)
 
-    def _error_per_slope(self) -> float:
-        return min(self._gain, 1 / self._least) if self._least else self._gain
+    @property
+    def _exhausted(self) -> bool:
+        return self.stalled or _length(self.gradient) <= self._floor
 
     @property
     def solved(self) -> bool:
         """Whether this round is over."""
-        slope, goal = _length(self.gradient), self._tol * self._size() / 4
-        if self._stalled or slope <= max(self._floor, goal * self._least):
-            return True
-        # A weak direction that has not been met yet is missing from the gain. So b must also be the exact
-        # answer for data that differs by far less than tol, or leave next to no residual.
-        fine = self._tol * _FINE
-        exact = slope <= fine * np.sqrt(self.loss) or np.sqrt(self.rss) <= fine * (1 + _length(self.b))
-        return bool(exact and slope * self._gain <= goal)
+        error = _length(self.gradient) * self._directions.gain
+        return self._exhausted or error <= self._tol * self._size() / 4
 
     def judge(self) -> None:
-        """End a round. If it is the last, go back to its start, for which `rss` is known."""
-        if self.solved:
-            left = _length(self.gradient) * self._error_per_slope()
-            error = (_length(self.b - self._anchor) + left) / self._size()
-            self.finished = error <= self._tol or not error < self.error / 2
-            self.converged, self.error = error <= max(self._tol, LEAST_ACCURACY), error
-        else:  # out of epochs
-            self.finished, self.converged, self.error = not self._moved, False, np.inf
+        """End a round that is `solved`."""
+        left = _length(self.gradient) * self._directions.gain
+        error = (_length(self.b - self._anchor) + left) / self._size()
+        self._rounds += 1
+        self.finished = error <= self._tol or (self._rounds > 2 and not error < self.error / 2)
+        self.converged, self.error = self.finished and error <= max(self._tol, LEAST_ACCURACY), error
         if self.finished:
-            self.b = self._anchor
+            self.stop()
+
+    def stop(self) -> None:
+        """Go back to the start of the round, for which `rss` is known."""
+        self.b, self.finished = self._anchor, True
+
+
+class Probe(Search):
+    """A search for y = 0 from a random b. It can reach b = 0 only by meeting every eigenvalue of H.
+
+    If it stops elsewhere, the columns cancel along b.
+    """
+
+    def __init__(self, directions: Directions, seed: int) -> None:
+        super().__init__(directions, 0.0)
+        self.b = np.random.default_rng(seed).standard_normal(len(self.b)) * (self._operator.inverse > 0)
+
+    def restart(self, products: Floats, rss: float) -> None:
+        null = self._directions.is_null(self.b, rss + float(self._operator.penalty @ self.b**2))
+        super().restart(products, rss)
+        self.stalled = self._null = null
+
+    @property
+    def solved(self) -> bool:
+        return self._exhausted or _length(self.b) <= _FOUND
+
+    def judge(self) -> None:
+        self._rounds += 1
+        self.converged = self._null or _length(self.b) <= _FOUND
+        self.finished = self.converged or self._rounds > 3
+
+    def dependent(self) -> Ints:
+        """Return the columns that have been found to depend on each other."""
+        size = np.abs(self.b) * self.converged
+        return np.flatnonzero(size > max(_FOUND, _FOUND * size.max(initial=0.0)))
+
+
+def minimise(
+    directions: Directions, owners: list[Search], everyone: list[Search], V: Floats, *found: Floats
+) -> None:
+    """Add the unit columns of V, which their owners proposed, and take every search to its least loss."""
+    added, lost = False, []
+    for search, v, products, square in zip(owners, V.T, found[0].T, found[1], strict=True):
+        image, curvature = directions.curvature(v, products, square)
+        if directions.is_null(v, curvature):
+            lost.append(search)
+        else:
+            added |= directions.add(v, image, curvature)
+    for search in everyone:
+        if not search.stalled:
+            search.settle()
+    for search in owners:
+        search.stalled = not added
+    if not added:
+        for search in lost:
+            search.retreat()

@@ -6,16 +6,15 @@ With A the centred columns of √(w/Σw)·X, each times its ``inverse``, the los
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from .._backends import Block, backend_of
 from .._backends.descent import Steps, Walk
 from .._double import Double
-from .._sources.base import merge_all
 from .._sources.dataset import Dataset
 from .._types import EPS, Floats
 from .line import Line
@@ -77,15 +76,21 @@ class Operator:
         return len(self.inverse)
 
     def residuals(self, b: Floats, label: str) -> _Sums:
-        """Read the data once, and return Aᵀ(y - Ab) and ‖y - Ab‖² for each target's column of b."""
+        """Read the data once, and return Aᵀ(y - Ab) and ‖y - Ab‖² for each column of b.
+
+        For columns past those of the targets, y is 0.
+        """
         # The residuals are made to have Σw·r² near 1, unless they are within range as they are.
-        size = self.unit * np.sqrt(self.weight)
+        k, size = len(self.unit), self.unit * np.sqrt(self.weight)
         plain = bool((np.abs(np.log2(np.r_[size, self.weight])) < 100).all())
         factor = np.ones_like(size) if plain else 1 / size
-        coef = self._coef(b * (self.unit * factor))
+        coef = self._coef(b[:, :k] * (self.unit * factor))
         coef[0] += self.rest[self.p :] * factor
-        work = partial(_of_residuals, self.shift, coef, None if plain else factor)
-        return self._standardised(self.data.reduce(work, _added, label), size * factor)
+        work = partial(
+            _of_residuals, self.shift, coef, None if plain else factor, self._multiplier(-b[:, k:])
+        )
+        sizes = np.r_[size * factor, np.ones(b.shape[1] - k)]
+        return self._standardised(self.data.reduce(work, _added, label), sizes)
 
     def products(self, V: Floats, label: str) -> _Sums:
         """Read the data once, and return AᵀAv and ‖Av‖² for each column v of V, which has length 1."""
@@ -107,7 +112,7 @@ class Operator:
 
     def _coef(self, b: Floats) -> Floats:
         slopes = b * self.inverse[:, None]
-        return np.vstack([-self.rest[: self.p] @ slopes, slopes])
+        return np.asfortranarray(np.vstack([-self.rest[: self.p] @ slopes, slopes]))
 
     def _standardised(self, found: _Sums, size: Floats | float) -> _Sums:
         total, cross, squares = found
@@ -132,14 +137,20 @@ def _added(a: _Sums, b: _Sums) -> _Sums:
     return tuple(map(np.add, a, b))
 
 
-def _of_residuals(shift: Floats, coef: Floats, factor: Floats | None, block: Block) -> _Sums | None:
+def _of_residuals(
+    shift: Floats, coef: Floats, factor: Floats | None, multiply: Callable[[Block], _Sums], block: Block
+) -> _Sums:
     backend, shift = backend_of(block.X), block.local(shift)
+    found: _Sums
     if factor is None:
-        return backend.residual_sums(block, shift, coef)
-    at, times = (backend.from_host(array, block.y) for array in (shift[block.p :], factor))
-    pieces = (replace(piece, y=(backend.floats(piece.y) - at) * times) for piece in backend.pieces(block))
-    shift = np.r_[shift[: block.p], np.zeros(block.k)]
-    return merge_all((backend.residual_sums(piece, shift, coef) for piece in pieces), _added)
+        found = backend.residual_sums(block, shift, coef)
+    else:
+        at, times = (backend.from_host(array, block.y) for array in (shift[block.p :], factor))
+        pieces = (replace(piece, y=(backend.floats(piece.y) - at) * times) for piece in backend.pieces(block))
+        shift = np.r_[shift[: block.p], np.zeros(block.k)]
+        parts: Iterator[_Sums] = (backend.residual_sums(piece, shift, coef) for piece in pieces)
+        found = reduce(_added, parts)
+    return tuple(np.hstack(pair) for pair in zip(found, multiply(block), strict=True))
 
 
 def _in_stored_values(point: Floats, block: Block) -> Floats:
