@@ -5,13 +5,14 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.base import is_dask_collection
 from dask.highlevelgraph import HighLevelGraph
+from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from .._backends import is_instance
@@ -40,11 +41,43 @@ def chunked(arguments: Mapping[str, Any]) -> tuple[HighLevelGraph, list[Chunked]
         what: data.data if is_instance(data, "xarray", "DataArray") else data
         for what, data in arguments.items()
     }
+    graph, found = _chunked(arguments, optimize=True)
+    apart = _shuffled_apart(graph, found)
+    if apart and sum(map(_is_frame, arguments.values())) > 1:
+        # To move fewer columns, Dask's optimiser may make two shuffles of one.
+        graph, found = _chunked(arguments, optimize=False)
+        apart = _shuffled_apart(graph, found)
+    if apart:
+        raise ValueError(
+            f"X and {apart} do not come from the same shuffle (a merge, sort, groupby or the like), and "
+            "Dask's shuffle on disk gives the rows in another order each time, so they cannot be matched. "
+            "Pass columns of one Dask frame as they are, without .values, or .persist() that frame first."
+        )
+    return graph, found
+
+
+def _shuffled_apart(graph: HighLevelGraph, arguments: list[Chunked]) -> str | None:
+    """Name an argument whose disk shuffles are not those of X. The other shuffles keep a fixed order."""
+    stores = {
+        key
+        for layer in graph.layers.values()
+        if layer.is_materialized()
+        for key in layer
+        if isinstance(key, tuple) and len(key) == 1 and str(key[0]).startswith("zpartd-")
+    }
+    if not stores:
+        return None
+    tasks = dict(graph)
+    used = [stores.intersection(cull(tasks, list(chain(*each.bands)))[0]) for each in arguments]
+    return next((each.what for each, own in zip(arguments, used, strict=True) if own != used[0]), None)
+
+
+def _chunked(arguments: Mapping[str, Any], optimize: bool) -> tuple[HighLevelGraph, list[Chunked]]:
     frames = {what: data for what, data in arguments.items() if _is_frame(data)}
     graphs: list[Any] = []
     found = {}
     if frames:
-        graph, partitions = frame_graph(list(frames.values()))
+        graph, partitions = frame_graph(list(frames.values()), optimize)
         graphs.append(HighLevelGraph.from_collections(unique_name("lsq-frames"), graph))
         for (what, frame), keys in zip(frames.items(), partitions, strict=True):
             found[what] = Chunked(what, [[key] for key in keys], None, frame._meta)

@@ -43,7 +43,7 @@ def reduce_parts(
     return reduce_graph({}, work, [(part,) for part in parts], merge, run)
 
 
-def frame_graph(frames: Sequence[Any]) -> tuple[dict[Any, Any], list[list[Any]]]:
+def frame_graph(frames: Sequence[Any], optimize: bool = True) -> tuple[dict[Any, Any], list[list[Any]]]:
     """Return one graph for some Dask frames, and the keys of the partitions of each.
 
     Optimised one by one, columns of one table would be read separately, and cut into different partitions.
@@ -53,7 +53,8 @@ def frame_graph(frames: Sequence[Any]) -> tuple[dict[Any, Any], list[list[Any]]]
 
     # Tuning would join partitions, and a prediction could then not be assigned to its frame.
     with config.set({"optimization.tune.active": False}):
-        plan: Any = collections_to_expr(frames).optimize()
+        whole = collections_to_expr(frames)
+        plan: Any = whole.optimize() if optimize else whole.lower_completely()
     return plan.__dask_graph__(), plan.__dask_keys__()
 
 

@@ -188,6 +188,28 @@ def test_the_same_index_in_another_order_is_refused(order, rows):
         lsq.ols(frame(TABLE[NAMES], (30, 30)), frame(y, rows) if rows else y)
 
 
+def merged():
+    left, right = (dd.from_pandas(part.reset_index(), 6) for part in (TABLE[NAMES], TABLE[["y"]]))
+    return left.merge(right, on="index", broadcast=False)
+
+
+def test_columns_of_one_merged_frame_stay_together():
+    table = merged()
+    renamed = table.rename(columns={"y": "target"}).target  # for which Dask would merge a second time
+    persisted = table.persist()
+    for data in ((table[NAMES], table.y), (table[NAMES], renamed), (persisted[NAMES].values, persisted.y)):
+        assert_allclose(lsq.ols(*data).coef, lsq.ols(X, Y).coef, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "split",
+    [lambda t: (t[NAMES].values, t.y.values), lambda t: (t[NAMES], t.y.compute()), lambda t: (X, t.y)],
+)
+def test_rows_in_no_fixed_order_are_refused(split):
+    with pytest.raises(ValueError, match="X and y do not come from the same shuffle"):
+        lsq.ols(*split(merged()))
+
+
 def test_unrelated_indexes_are_matched_by_position():
     restarting = frame(TABLE[NAMES], (30, 30)).reset_index(drop=True)
     assert_array_equal(lsq.ols(restarting, TABLE.y).coef, lsq.ols(X, Y).coef)
