@@ -1,5 +1,6 @@
 """The saved file: an uncompressed ZIP archive of one JSON header and some .npy arrays."""
 
+import io
 import json
 import math
 import os
@@ -90,9 +91,8 @@ def load(path: FilePath) -> Fit | Summary:
     """
     path = as_path(path)
     with open(path, "rb") as file:
-        signed = file.read(30 + len(_HEADER))[30:] == _HEADER.encode()  # ZIP names its first member there
         try:
-            return _read(file, signed)
+            return _read(file if file.seekable() else io.BytesIO(file.read()))
         except _Foreign:
             raise ValueError(f"{path} is not a Fit or Summary saved by lsq_scale.") from None
         except _Newer as newer:
@@ -105,7 +105,8 @@ def load(path: FilePath) -> Fit | Summary:
             raise ValueError(f"{path} is damaged: {cause}. Restore it from a copy, or fit again.") from None
 
 
-def _read(file: BinaryIO, signed: bool) -> Fit | Summary:
+def _read(file: BinaryIO) -> Fit | Summary:
+    signed = file.read(30 + len(_HEADER))[30:] == _HEADER.encode()  # ZIP names its first member there
     if not zipfile.is_zipfile(file):
         raise Damaged("its end is missing") if signed else _Foreign
     size = file.seek(0, os.SEEK_END)
