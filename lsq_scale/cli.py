@@ -22,14 +22,14 @@ def _count_or_text(text: str) -> int | str:
 
 
 def _alphas(text: str) -> tuple[float, ...]:
-    return tuple(map(click.FloatRange(0), text.split(",")))
+    return tuple(map(click.FLOAT, text.split(",")))
 
 
 def _separator(text: str) -> str:
     return "\t" if text in ("tab", r"\t") else text
 
 
-def _number_or(number: click.ParamType, *words: str) -> Callable[[str], Any]:
+def _number_or(number: Callable[[str], Any], *words: str) -> Callable[[str], Any]:
     return lambda text: text if text in words else number(text)
 
 
@@ -96,7 +96,7 @@ def main() -> None:
 @_value("--cluster", "COLUMN", "Cluster the standard errors.")
 @_switch("--diagnostics", "Check the model's assumptions, and say what to try.")
 @_choice("--penalty", "ridge|lasso|elastic-net", "Shrink the coefficients.")
-@_value("--alpha", "A[,A...]", "The penalty's strength. Default: 1, or with --folds a grid.", _alphas)
+@_value("--alpha", "A[,A...]", "Its strength. Default: 1, or with --folds a grid.", _alphas, multiple=True)
 @_value("--l1-ratio", "R", "The lasso's share of the elastic net. Default: 0.5.", click.FloatRange(0, 1))
 @_switch("--standardize", "Penalise as if each column had standard deviation 1.")
 @_value("--folds", "N|COLUMN", "Cross-validate, and with --penalty choose alpha.", _count_or_text)
@@ -138,6 +138,8 @@ def fit(
     if "~" not in formula:
         raise click.UsageError(f'The formula comes first, in quotes, such as "y ~ a + b". Found {formula!r}.')
     function, keywords = choose(_given(flags))
+    if save is not None and save.lower().endswith((".parquet", ".csv", ".gz")):  # as in --save data/*.csv
+        raise click.UsageError(f"--save {save} names a data file. Give the model a name such as model.lsq.")
     check_outputs({"--save": save, "--plot": plot}, paths)
     if plot is not None:
         figure.check(plot)
@@ -190,8 +192,8 @@ def predict(
     if output is None and sys.stdout is not None and sys.stdout.isatty():
         options.setdefault("progress", False)  # a bar would be drawn across the rows
     tally = write_predictions(fitted, paths, output, interval, level or 0.95, options)
-    gaps = f", of which {tally.empty:,} are empty for a missing input" if tally.empty else ""
-    note(f"Wrote {tally.rows:,} rows{gaps}.")
+    gaps = f" ({tally.empty:,} empty, for a missing input)" if tally.empty else ""
+    note(f"Wrote {tally.rows:,} row{'s' * (tally.rows != 1)}{gaps}.")
 
 
 @main.command()

@@ -21,6 +21,8 @@ _DESCENT = ("batch_size", "learning_rate", "max_epochs", "tol")
 
 def choose(given: dict[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
     """``given`` holds the flags that were set. One that would have no effect is refused, never ignored."""
+    if "alpha" in given:
+        given = {**given, "alpha": sum(given["alpha"], ())}  # the flag may be repeated
     _check(given)
     keywords, penalty, validated = dict(given), given.get("penalty"), "folds" in given
     keywords.pop("penalty", None)

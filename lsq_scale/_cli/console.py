@@ -102,5 +102,5 @@ def reporting() -> Iterator[None]:
     except OSError as error:
         named = error.filename is not None and error.strerror
         raise click.ClickException(f"{error.filename}: {error.strerror}." if named else str(error)) from None
-    except (ValueError, TypeError, ImportError) as error:
+    except (ValueError, TypeError, ImportError, RuntimeError) as error:
         raise click.ClickException(in_flags(str(error))) from None

@@ -25,7 +25,7 @@ _PHRASES = {
 
 # Quoted text is the user's, such as a column, a value or a path, and so is a word within a path.
 _PATTERN = re.compile(
-    r"(?<![\w/\\.-])(?:'(?:[^'\\]|\\.)*'"
+    r"(?<![\w/\\.-])(?:'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
     rf"|(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})"
     rf"|(?P<keyword>{_KEYWORDS})=(?:\"(?P<text>\w+)\"|(?P<number>\d[\d,.e+-]*\d|\d)(?![\w/\\])|(?=[,. ]))"
     r"|[Tt]he read option (?P<option>\w+)"
