@@ -8,6 +8,7 @@ from one read.
 from __future__ import annotations
 
 import numbers
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from ._api.arguments import Device, Options, check_count, check_level
@@ -18,7 +19,7 @@ from ._plot import of_fit, of_rows
 from ._plot.reading import Clouds, Panel, clouds_of
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -45,7 +46,7 @@ def fitted(
     target: int | str = 0,
     **options: Unpack[_Reading],
 ) -> Axes:
-    """Draw the fit over the data if it has one column or is a polynomial, and else y against the fitted values.
+    """Draw a polynomial or a fit of one column over the data, and for any other y against the fitted values.
 
     It takes one read of the data. Rows with a missing value are left out.
 
@@ -198,21 +199,25 @@ def overview(
     """
     index = _index(fit, target)
     clouds = _read(fit, X, y, index, ("fitted", "residuals", "qq"), options)
-    has_path = fit.cv is not None and len(fit.cv.candidates) > 1
-    count = len(clouds) + 1 + (fit.cv is not None) + has_path + (fit.history is not None)
+    # The powers of a polynomial differ too much in size to share an axis, and its curve says more.
+    linear = fit.degree is None
+    applies: list[tuple[bool, Callable[[Fit, Axes], Axes]]] = [
+        (linear, partial(coefficients, target=index)),
+        (fit.cv is not None, cv),
+        (linear and fit.cv is not None and len(fit.cv.candidates) > 1, partial(path, target=index)),
+        (fit.history is not None, partial(loss, target=index)),
+    ]
+    others = [draw for wanted, draw in applies if wanted]
+    count = len(clouds) + len(others)
     rows = (count + 1) // 2
     figure = figure or require("matplotlib.pyplot", "plot").figure()
-    figure.set(size_inches=(13, 4.4 * rows), layout_engine="constrained")
+    figure.set_size_inches(13, 4.4 * rows)
+    figure.set_layout_engine("constrained", hspace=0.06)
     axes = (figure.add_subplot(rows, 2, place) for place in range(1, count + 1))
     for panel, cloud in clouds.items():
         _OF_ROWS[panel](next(axes), fit, index, cloud, options.get("weights") is not None)
-    coefficients(fit, next(axes), target=index)
-    if fit.cv is not None:
-        cv(fit, next(axes))
-    if has_path:
-        path(fit, next(axes), target=index)
-    if fit.history is not None:
-        loss(fit, next(axes), target=index)
+    for draw in others:
+        draw(fit, next(axes))
     return figure
 
 

@@ -290,7 +290,8 @@ class SGDRegressor(Estimator):
     @property
     def n_iter_(self) -> int:
         """The epochs that ran."""
-        return int(np.size(self.result_.history))
+        history = self.result_.history
+        return 0 if history is None else len(history)
 
 
 _DESCENT_CHOICES = {

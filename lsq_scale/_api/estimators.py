@@ -53,7 +53,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _prepared(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Options]:
         options = self._options()
-        vars(self).pop("result_", None)  # it would not match the new columns, if this fit fails
+        self.__dict__.pop("result_", None)  # it would not match the new columns, if this fit fails
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = self._features(X, reset=True), _converted(y, "y")

@@ -119,7 +119,7 @@ def _formula_terms(fit: Fit) -> dict[str, list[int]]:
     buckets = in_order(design.terms, design.levels)
     places: dict[str, list[int]] = {}
     for group in design.groups:
-        # A group may lack some of its term's categories. It belongs to the first term that has all of its own.
+        # A group may lack some of its term's categories. It belongs to the first term with all of its own.
         coded = {each.factor for each in group.factors if isinstance(each, Coded)}
         numeric = frozenset(each.text for each in group.factors if not isinstance(each, Coded))
         term = next(term for term in buckets[numeric] if coded <= set(term))

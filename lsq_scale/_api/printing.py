@@ -180,3 +180,5 @@ def _quality(fit: Fit, t: int, fvalue: float, pvalue: float) -> Iterator[str]:
     if not np.isnan(fvalue):
         df = f"{fit.rank:,} and {round(fit._df(), 1):,.15g} degrees of freedom"
         yield f"F = {number(fvalue)} on {df}, {p_phrase(pvalue)}"
+    elif fit.cov_type not in (None, "classical") and fit.rank and fit.df_resid > 0 and residual:
+        yield "No F test of all coefficients at once: their covariance is singular"

@@ -122,4 +122,4 @@ def walk(backend: Backend, block: Block, plan: Walk, weight: float) -> Floats:
         d = keep * d + push - v
         if count >= m // 2:
             total = total + d
-    return np.asarray(backend.to_host(total)) / (m - m // 2)
+    return np.asarray(backend.to_host(total) / (m - m // 2))

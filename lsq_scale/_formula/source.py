@@ -187,7 +187,7 @@ def _select(table: Table, request: Request, data: Any, arrays: dict[str, Any], r
         what: each.compute() if hasattr(each, "__dask_graph__") else each for what, each in arrays.items()
     }
     for what, given in arrays.items():
-        sized = isinstance(given, Sized) and getattr(given, "ndim", 1)
+        sized = isinstance(given, Sized) and getattr(given, "shape", None) != ()
         if not sized or len(given) != n:
             found = f"has {len(given):,}" if sized else f"is {given!r}"
             raise ValueError(

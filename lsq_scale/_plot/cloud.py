@@ -1,8 +1,8 @@
 """Points in the plane, counted on a grid that needs no range beforehand.
 
 A cell's width is a power of two, and its edges are multiples of that. So two grids always nest, a merge is
-exact, and the result does not depend on how the rows were cut. No point is lost: one that is alone in its cell
-keeps its exact place.
+exact, and the result does not depend on how the rows were cut. No point is lost: one that is alone in its
+cell keeps its exact place.
 """
 
 from __future__ import annotations

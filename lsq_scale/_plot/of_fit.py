@@ -11,7 +11,7 @@ from .._api.fit import Fit
 from .._api.printing import columns_of
 from .._api.scores import CrossValidation
 from .._api.typeset import number
-from .._types import Floats
+from .._types import Floats, Ints
 from .style import DATA, FAINT, GUIDE, MODEL, label, legend, literal
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def path(ax: Axes, fit: Fit, target: int, scores: CrossValidation) -> None:
         zip(lines, literal(*(names[j] for j in named), most=24), strict=True)
     )
     candidate = _candidate_axis(ax, fit, x, entries)
-    legend(ax, entries, loc="best", labelspacing=0.2)
+    legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2, borderaxespad=0)
     shown = "" if len(ranked) == len(names) else f" ({len(ranked)} of {len(names):,})"
     effect = f"Coefficient for {literal(fit._schema.targets[target])[0]}"
     label(ax, f"Coefficient path{shown}", candidate, effect)
@@ -106,7 +106,7 @@ def _choice(fit: Fit) -> float:
     return (fit.alpha or 0.0) if fit.degree is None else fit.degree
 
 
-def _candidate_axis(ax: Axes, fit: Fit, x: Floats, entries: list[tuple[Any, str]]) -> str:
+def _candidate_axis(ax: Axes, fit: Fit, x: Floats | Ints, entries: list[tuple[Any, str]]) -> str:
     """Scale the axis of the candidates, mark the chosen one, and return the axis's name."""
     name = "alpha" if fit.degree is None else "degree"
     if fit.degree is not None:

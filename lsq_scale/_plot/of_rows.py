@@ -28,7 +28,7 @@ def fitted(ax: Axes, fit: Fit, target: int, cloud: Cloud, weighted: bool) -> Non
     _scatter(ax, cloud)
     if len(fit._schema.names) != 1:
         ends = [cloud.least[0], cloud.most[0]]
-        entries: list[tuple[Any, str]] = [(*ax.plot(ends, ends, color=MODEL), "observed = fitted")]
+        entries: list[tuple[Any, str]] = [(ax.plot(ends, ends, color=MODEL)[0], "observed = fitted")]
         label(ax, "Observed against fitted", f"Fitted {name}", name)
     else:
         x = np.linspace(cloud.least[0], cloud.most[0], 400)
@@ -37,13 +37,15 @@ def fitted(ax: Axes, fit: Fit, target: int, cloud: Cloud, weighted: bool) -> Non
         curve, *band = predictor(Block(x[:, None], np.empty((len(x), 0)))).T[
             target :: len(fit._schema.targets)
         ]
-        entries = [(*ax.plot(x, curve, color=MODEL), "fit" if fit.degree is None else f"degree {fit.degree}")]
+        entries = [
+            (ax.plot(x, curve, color=MODEL)[0], "fit" if fit.degree is None else f"degree {fit.degree}")
+        ]
         if banded:
             limits = ax.get_ylim()
             entries.append((ax.fill_between(x, *band, color=MODEL, alpha=0.25, lw=0), "95% confidence"))
             if np.ptp(ax.get_ylim()) > 3 * np.ptp(limits):  # a band that flares would flatten the data
                 ax.set_ylim(limits)
-        label(ax, "Data and fit", *literal(fit._schema.names[0]), name)
+        label(ax, "Data and fit", literal(fit._schema.names[0])[0], name)
     legend(ax, entries, loc=_emptiest_corner(cloud))
 
 
@@ -80,28 +82,30 @@ def qq(ax: Axes, fit: Fit, target: int, cloud: Cloud, weighted: bool) -> None:
 
 
 def _scatter(ax: Axes, cloud: Cloud) -> None:
-    """Draw few points as they are; and many as counts, with a dot for each cell that holds next to none."""
+    """Draw few points as they are; and many as counts, with a dot for each cell that stands alone."""
     from matplotlib import colors, ticker
 
     if cloud.points is not None:
         many = cloud.points.shape[1] > 300
-        ax.scatter(*cloud.points, s=8 if many else 22, color=DATA, alpha=0.5 if many else 0.8, lw=0)
+        across, up = cloud.points
+        ax.scatter(across, up, s=8 if many else 22, color=DATA, alpha=0.5 if many else 0.8, lw=0)
         return
     corner = cloud.cells.min(axis=1)
     column, row = cloud.cells - corner[:, None]
     image = np.full((row.max() + 1, column.max() + 1), np.nan)
     image[row, column] = cloud.counts
     edges = [np.ldexp(corner[i] + np.arange(image.shape[1 - i] + 1.0), cloud.exponent[i]) for i in (0, 1)]
-    shades = colors.LinearSegmentedColormap.from_list("rows", ["#8fbbdc", DATA, "#071d3a"])
-    scale = {"cmap": shades, "norm": colors.LogNorm(1, max(cloud.counts.max(), 10))}
+    shades = colors.LinearSegmentedColormap.from_list("rows", ["#7aaed6", DATA, "#071d3a"])
+    norm = colors.LogNorm(1, max(cloud.counts.max(), 10))
     # A cell is a few pixels, too small to see where it stands alone.
     padded = np.pad(np.isfinite(image), 1)
     near = padded[row, column + 1] | padded[row + 2, column + 1]
     alone = ~(near & (padded[row + 1, column] | padded[row + 1, column + 2]))
     image[row[alone], column[alone]] = np.nan
-    mesh = ax.pcolormesh(*edges, image, rasterized=True, **scale)  # type: ignore[arg-type]
-    mesh.sticky_edges.x[:] = mesh.sticky_edges.y[:] = []  # leave a margin around the outermost points
-    ax.scatter(*cloud.centres[:, alone], 7, cloud.counts[alone], lw=0, rasterized=True, **scale)  # type: ignore[arg-type]
+    mesh = ax.pcolormesh(*edges, image, cmap=shades, norm=norm, rasterized=True)
+    ax.use_sticky_edges = False  # leave a margin around the outermost points
+    x, y = cloud.centres[:, alone]
+    ax.scatter(x, y, 7, shades(norm(cloud.counts[alone])), edgecolors=DATA, lw=0.3, rasterized=True)
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0, 0.025, 1)), format=ticker.EngFormatter(sep=""))
     bar.set_label("Rows per cell", fontsize="small")
     bar.ax.tick_params(labelsize="small")

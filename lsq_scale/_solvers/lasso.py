@@ -5,6 +5,7 @@ data. The duality gap certifies it, and the error estimate is that of least squa
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,11 +18,11 @@ from .._summary.residuals import residual_pass
 from .._types import EPS, Bools, Floats
 from .accuracy import GOAL, Accuracy
 from .active_set import ActiveSet, Kinks
-from .direct import SMALL, Attempt, finish, solve_factor
+from .direct import SMALL, Attempt, finish, no_penalty, solve_factor
 from .estimate import Estimate
 from .rank import Rank
 from .refine import Solution
-from .ridge import penalty_scales, ridge_penalty
+from .ridge import penalty_scales
 from .system import Scaled, System
 from .ties import shortest_solution
 
@@ -63,7 +64,7 @@ class Lasso:
         factor, p = self.scaled.factor, self.scaled.p
         weight = factor.moments.weight
         if self._l1_ratio < 1 or not self._sets:
-            self._factor(np.sqrt(weight) * np.sqrt(alpha * (1 - self._l1_ratio)) * self._scales)
+            self._factor(_ridge(factor, alpha * (1 - self._l1_ratio), self._standardize))
         # The powers of two are kept apart, since each factor may be out of range without the others.
         (a, b), (c, d), exponent = np.frexp([alpha, weight]), np.frexp(self._scales), self.scaled.exponent
         powers = (d - exponent[:p] + b.sum())[:, None] - exponent[p:]
@@ -174,6 +175,13 @@ class Lasso:
         return _Solved(system, accuracy, Solution(coef, rss, error))
 
 
+def _ridge(factor: Factor, alpha: float, standardize: bool) -> Floats:
+    """Return the diagonal of Λ for the penalty ½α‖s∘b‖². Past 1e300 a coefficient is zero in any case."""
+    with np.errstate(over="ignore"):
+        ridge = np.sqrt(factor.moments.weight) * np.sqrt(alpha) * penalty_scales(factor, standardize)
+    return np.asarray(np.minimum(ridge, 1e300))
+
+
 def check_gap(gap: float) -> bool:
     """Tell whether the lasso has converged, and warn if not."""
     if not gap <= GAP_GOAL:
@@ -197,7 +205,7 @@ def solve_lasso(
     """Return the fit, refined if there is need and there is data, and whether it converged."""
     data = data if data is not None and data.source.rereadable else None
     if not (alpha and l1_ratio):
-        penalty = ridge_penalty(alpha * factor.moments.weight, standardize)
+        penalty = partial(_ridge, alpha=alpha, standardize=standardize) if alpha else no_penalty
         if data is None:
             return solve_factor(factor, intercept, names, penalty), True
         return finish(Attempt.of(factor, intercept, penalty), names, data, "auto"), True

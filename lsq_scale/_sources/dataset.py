@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, TypeVar
@@ -161,8 +161,12 @@ class _Task(Generic[T]):
 
     def __call__(self, block: Block) -> _Tally[T] | None:
         # Values that are not finite are found in the results, and reported by name.
-        with np.errstate(all="ignore"), serial_blas() if block.p <= _WIDE else nullcontext():
-            tallies = (self._tally(part) for part in (placed(block, self.device) if block.n else ()))
+        with (
+            np.errstate(all="ignore"),
+            serial_blas() if block.p <= _WIDE else nullcontext(),
+            closing(placed(block, self.device)) as parts,
+        ):
+            tallies = map(self._tally, parts if block.n else ())
             tally = merge_all(tallies, partial(_merge_tallies, self.merge)) or _Tally(None, 0, True, "cpu")
         return replace(tally, dropped=tally.dropped + block.dropped) if block.dropped else tally
 
@@ -197,8 +201,8 @@ def _stepped(piece: Block, steps: tuple[Callable[[Block], Block], ...]) -> Itera
 
 
 def _quietly(work: Callable[[Block], Array], block: Block) -> Array:
-    with np.errstate(all="ignore"):
-        return work(block)
+    with np.errstate(all="ignore"), closing(placed(block, "auto")) as where_it_is:
+        return work(next(where_it_is))
 
 
 def _why_empty(tally: _Tally[T] | None) -> str:

@@ -49,7 +49,7 @@ def in_order(work: Callable[[S], T], items: Iterable[S], threads: int) -> Iterat
 
 @functools.cache
 def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
-    """Return the BLAS libraries whose limit holds for the process, and those where it holds for one thread."""
+    """Return the BLAS libraries whose limit holds for the process, and those where it is per thread."""
     import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found)
 
     blas = ThreadpoolController().select(user_api="blas")

@@ -132,7 +132,6 @@ def test_a_card_short_of_memory(transfer, emulated, data, monkeypatch):
 
 
 @gpu
-@pytest.mark.xfail(strict=True, reason="_Task.__call__ does not close placed()")
 def test_an_error_frees_its_lane(cupy, transfer, data):
     X, y = data
     X[-1, 1] = np.inf

@@ -136,7 +136,7 @@ def test_the_origin_of_a_column_changes_only_the_intercept(backend):
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
 def test_a_huge_alpha_leaves_the_mean(backend, l1_ratio):
     X, y, _ = sparse_problem(9)
-    fit = lsq.lasso(backend.put(X), backend.put(y - y.mean() + 100), 1e300, l1_ratio=l1_ratio)
+    fit = lsq.lasso(backend.put(X), backend.put(y - y.mean() + 100), 1e308, l1_ratio=l1_ratio)
     assert fit.intercept == pytest.approx(100, rel=1e-14) and np.abs(fit.coef).max() < 1e-290
 
 
