@@ -76,7 +76,7 @@ class LinearRegression(Estimator):
     @property
     def rank_(self) -> int | None:
         """The rank of X, centred if there is an intercept."""
-        return self.result_.rank
+        return self._fitted().rank
 
 
 @dataclass(repr=False, eq=False)
@@ -161,7 +161,7 @@ class RidgeCV(ValidatedEstimator):
     Examples
     --------
     >>> from lsq_scale.sklearn import RidgeCV
-    >>> RidgeCV([0.1, 10, 1000], cv=6).fit([[1], [2], [3], [4], [5], [6]], [1, 4, 2, 5, 3, 6]).alpha_
+    >>> RidgeCV([0.1, 10, 1000], cv=6).fit([[1], [2], [3], [4], [5], [6]], [3, 1, 4, 6, 2, 7]).alpha_
     10.0
     """
 
@@ -285,12 +285,12 @@ class SGDRegressor(Estimator):
     @property
     def intercept_(self) -> Floats:
         """The constant term, of shape (1,)."""
-        return np.atleast_1d(self.result_.intercept)
+        return np.atleast_1d(self._fitted().intercept)
 
     @property
     def n_iter_(self) -> int:
         """The epochs that ran."""
-        history = self.result_.history
+        history = self._fitted().history
         return 0 if history is None else len(history)
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.model_selection import (
     GridSearchCV,
@@ -148,6 +149,21 @@ def test_a_dask_frame(estimator):
     assert list(fit.feature_names_in_) == list("abcde")
     assert_allclose(fit.predict(lazy[list("abcde")]).compute(), host.predict(table[list("abcde")]), rtol=1e-8)
     assert_allclose(fit.score(lazy[list("abcde")], lazy["y"]), host.score(table[list("abcde")], y), rtol=1e-9)
+    with pytest.raises(ValueError, match="same order"):
+        fit.score(lazy[list("edcba")], lazy["y"])
+
+
+@pytest.mark.parametrize("labels", [[4, 3, 2, 1, 0], [7, 8, 9, 10, 11]])
+def test_numbered_columns_are_matched_by_position(labels):
+    X, y, _ = problem()
+    a, b = (module.Ridge().fit(pd.DataFrame(X, columns=labels), y) for module in (ours, linear_model))
+    assert_allclose(a.predict(pd.DataFrame(X)), b.predict(pd.DataFrame(X)), rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["coef_", "intercept_", "alpha_", "mse_path_", "n_iter_"])
+def test_a_result_before_fitting(name):
+    with pytest.raises(NotFittedError):
+        getattr(ours.LassoCV(), name)
 
 
 def test_a_sparse_score_and_a_constant_target():

@@ -81,8 +81,14 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 f"X must have two dimensions, but its shape is {checked.shape}. Reshape your data with "
                 "X.reshape(-1, 1) if it is one column."
             )
+        if is_instance(X, "dask.dataframe", "DataFrame"):
+            X = X._meta  # scikit-learn finds the names of eager frames only
         validate_data(self, X if hasattr(X, "shape") else checked, reset=reset, skip_check_array=True)
         return checked
+
+    def _fitted(self) -> Fit:
+        check_is_fitted(self)
+        return self.result_
 
     def _shaped(self, values: Array) -> Array:
         """Drop the last axis of a single target, where scikit-learn does."""
@@ -92,28 +98,31 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def coef_(self) -> Floats:
         """The coefficients, of shape (p,) or (k, p). They are read-only."""
-        return np.asarray(self._shaped(self.result_.coef).T)
+        return np.asarray(self._shaped(self._fitted().coef).T)
 
     @property
     def intercept_(self) -> Any:
         """The constant term: a number, or one for each target."""
-        return self.result_.intercept if self.result_._estimate.intercept else 0.0
+        return self.result_.intercept if self._fitted()._estimate.intercept else 0.0
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "result_")
 
     def predict(self, X: Any) -> Array:
         """Return the fitted values: CuPy for CuPy, lazy for Dask, and NumPy otherwise."""
-        check_is_fitted(self)
-        values = self.result_.predict(self._features(X, reset=False))
+        fit = self._fitted()
+        # scikit-learn checks names that are text, and always matches columns by position.
+        values = replace(fit, _schema=replace(fit._schema, named=False)).predict(
+            self._features(X, reset=False)
+        )
         if isinstance(values, np.ndarray) and not np.isfinite(values).all():
             raise ValueError("X holds NaN, infinity or a value too large to predict from. Impute or drop it.")
         return self._shaped(values)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the targets. It reads the data once, where it is."""
-        check_is_fitted(self)
-        X, y, line = self._features(X, reset=False), _converted(y, "y"), self.result_._estimate.line
+        line = self._fitted()._estimate.line
+        X, y = self._features(X, reset=False), _converted(y, "y")
         data = open_data(X, y, {**self._options(), "weights": _weights(sample_weight, y)})
         k = len(self.result_._schema.targets)
         if len(data.schema.targets) != k:
@@ -201,10 +210,10 @@ class ValidatedEstimator(Estimator):
     @property
     def alpha_(self) -> float | None:
         """The alpha with the least mean squared error."""
-        return self.result_.alpha
+        return self._fitted().alpha
 
     def _by_falling_alpha(self, field: str) -> Floats:
-        cv = self.result_.cv
+        cv = self._fitted().cv
         assert cv is not None
         return np.asarray(getattr(cv, field)[np.argsort(-cv.candidates, kind="stable")])
 
