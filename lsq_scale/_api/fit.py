@@ -119,19 +119,20 @@ class Fit:
             known &= blind <= NEGLIGIBLE * whole
         return np.asarray(known)
 
-    def _root(self) -> Floats:
-        """Return L, of shape (k, 1 + p, q), with LLᵀ the covariance of the parameters."""
+    def _root(self) -> tuple[Floats, Floats]:
+        """Return `Covariance.root` and `Covariance.scale` for the parameters, with NaN in unknown rows."""
         estimate, covariance = self._estimate, self._covariance
         rows, k = estimate.line.coef.hi.shape
         if covariance is None or estimate.identified is None:
-            return np.full((k, rows, 1), np.nan)
+            return np.full((1, rows, 1), np.nan), np.ones(k)
         root = np.concatenate([covariance.root, np.zeros((len(covariance.root), rows, 1))], axis=2)
         root = self._to_parameters(root)
         root[:, ~self._known()] = np.nan
-        return np.asarray(root * covariance.scale[:, None, None])
+        return root, covariance.scale
 
     def _stderr(self) -> Floats:
-        return norms(self._root(), 2).T
+        root, scale = self._root()
+        return norms(root, 2).T * scale
 
     def _tvalues(self) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -206,7 +207,8 @@ class Fit:
     @property
     def covariance(self) -> Floats:
         """The covariance of `coef`, of shape (p, p) or (p, p, k)."""
-        root = self._root()[:, 1:]
+        root, scale = self._root()
+        root = root[:, 1:] * scale[:, None, None]
         with np.errstate(over="ignore"):
             return np.asarray(self._shaped(np.moveaxis(root @ root.mT, 0, -1)))
 

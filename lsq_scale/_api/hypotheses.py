@@ -35,22 +35,23 @@ def model_test(fit: Fit) -> tuple[Floats, Floats]:
     if estimate.root is None or fit._covariance is None:
         unknown = np.full_like(estimate.residual_norm, np.nan)
         return unknown, unknown
-    C, rank = np.eye(len(estimate.root))[1:], estimate.root.shape[1] - estimate.intercept
-    return wald(C, estimate.line.slopes, rank, estimate.root, fit._covariance)[:2]
+    rank = estimate.root.shape[1] - estimate.intercept
+    return wald(lambda matrix: matrix[1:], estimate.line.slopes, rank, estimate.root, fit._covariance)[:2]
 
 
 def wald_test(fit: Fit, terms: str | Iterable[str]) -> HypothesisTest:
     root, covariance = require_inference(fit, "A Wald test")
     names = ["Intercept", *fit.names]
     rows = _rows(fit, terms)
-    if unknown := [names[j] for j in rows if not fit._known()[j]]:
+    if unknown := [names[j] for j in rows[~fit._known()[rows]]]:
         raise ValueError(f"{listing(unknown)} cannot be tested: their standard errors are NaN.")
     if covariance.n_clusters is not None and len(rows) >= covariance.n_clusters:
         raise ValueError(
             f"With {covariance.n_clusters:,} clusters at most {covariance.n_clusters - 1:,} coefficients can "
             f"be tested at once, not {len(rows):,}."
         )
-    statistic, pvalue, condition = wald(*_functions(fit, rows), len(rows), root, covariance)
+    C, values = _functions(fit, rows)
+    statistic, pvalue, condition = wald(lambda matrix: C @ matrix, values, len(rows), root, covariance)
     if condition * EPS > 1e-8:
         warn(
             f"This test may have only {max(int(-np.log10(condition * EPS)), 0)} correct digits: its "

@@ -50,18 +50,24 @@ def as_text(sections: Sequence[Section]) -> str:
 
 
 def _wrapped(text: str, first: str = "", rest: str = "  ") -> list[str]:
-
     wrapper = textwrap.TextWrapper(_WIDTH, first, rest, break_long_words=False, break_on_hyphens=False)
     return wrapper.wrap(printable(text))
 
 
-def _text_table(table: Sequence[Sequence[str]]) -> list[str]:
-    from rich.cells import cell_len  # some characters take two columns of a terminal
+def _columns(text: str) -> int:
+    """Return the width in a terminal, where some characters take two columns and some none."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
 
+    return cell_len(text)
+
+
+def _text_table(table: Sequence[Sequence[str]]) -> list[str]:
     if not table:
         return []
     names = [printable(row[0]) for row in table]
-    lengths = [len(name) if name.isascii() else cell_len(name) for name in names]
+    lengths = [_columns(name) for name in names]
     longest, widths = max(lengths), [max(map(len, column)) + 2 for column in zip(*table, strict=True)][1:]
     return [
         (name + " " * (longest - length) + "".join(map(str.rjust, row[1:], widths))).rstrip()

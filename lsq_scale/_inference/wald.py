@@ -1,37 +1,66 @@
-"""The Wald test that several linear functions of the coefficients are all zero."""
+"""The Wald test that several linear functions of the coefficients are all zero.
+
+Every printed fit makes this test of all its coefficients, so it takes triangular factors and no SVD.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 import scipy
 
+from .._backends.lapack import triangular
 from .._double import norms
+from .._solvers.rank import invert
 from .._types import Floats
 from .covariance import NEGLIGIBLE, Covariance
 from .frame import unit_rows
 
+_SINGULAR = 1e-9  # a robust standard error this small, beside the classical or the largest one, is rounding
+
 
 def wald(
-    C: Floats, values: Floats, rank: int, root: Floats, covariance: Covariance
+    functions: Callable[[Floats], Floats], values: Floats, rank: int, root: Floats, covariance: Covariance
 ) -> tuple[Floats, Floats, float]:
     """Return F and its p-value for each target, and the condition number of the hypothesis.
 
-    ``values`` holds the functions C·coef, of which ``rank`` are independent, and ``root`` is `Estimate.root`.
-    They are first turned into functions that classical errors would leave independent and of equal variance.
-    What is singular after that is singular in the covariance, not in X, and gives NaN.
+    ``functions`` multiplies by a matrix C, and ``values`` holds C·coef, of which ``rank`` are independent.
+    ``root`` is `Estimate.root`. The functions are first turned into some that classical errors would leave
+    independent and of equal variance. What is singular after that is singular in the covariance, not in X,
+    and gives NaN.
     """
     statistic = np.full(values.shape[1], np.nan)
-    bread, size = unit_rows(C @ root)
-    U, lengths, _ = np.linalg.svd(bread, full_matrices=False)
-    if not (0 < rank <= len(lengths) and lengths[rank - 1] > 0):
+    if rank == 0 or (covariance.n_clusters is not None and rank >= covariance.n_clusters):
         return statistic, statistic, 1.0
-    whiten = U[:, :rank].T / lengths[:rank, None]
-    z, roots = whiten @ (values / size), whiten @ (C @ covariance.root / size)
-    blind = covariance.blind is not None and np.abs(whiten @ (C @ covariance.blind / size)).max() > NEGLIGIBLE
-    if not blind and (covariance.n_clusters is None or rank < covariance.n_clusters):
-        for t, scale in enumerate(covariance.scale):
-            V, spread, _ = np.linalg.svd(roots[t % len(roots)], full_matrices=False)
-            if scale == 0:  # an exact fit
-                statistic[t] = np.inf if z[:, t].any() else np.nan
-            elif spread[-1] > 1e-9 * max(spread[0], 1.0):
-                with np.errstate(over="ignore"):
-                    statistic[t] = norms(V.T @ z[:, t] / scale / spread, 0) ** 2 / rank
-    return statistic, scipy.special.fdtrc(rank, covariance.df, statistic), lengths[0] / lengths[rank - 1]
+    bread, size = unit_rows(functions(root))
+    if rank < len(bread):
+        R, order = scipy.linalg.qr(bread.T, mode="r", pivoting=True)
+        R, rows = R[:rank, :rank], order[:rank]
+    else:
+        R, rows = triangular(bread.T), np.arange(rank)
+    if len(R) < rank or not R.diagonal().all():
+        return statistic, statistic, 1.0
+
+    def whiten(matrix: Floats) -> Floats:
+        return np.asarray(scipy.linalg.blas.dtrsm(1.0, R, (matrix / size)[rows], trans_a=True))
+
+    if covariance.blind is None or np.abs(whiten(functions(covariance.blind))).max() <= NEGLIGIBLE:
+        z = whiten(values)
+        if covariance.kind != "classical":
+            shared = len(covariance.root) == 1
+            for t, each in enumerate(covariance.root):
+                targets = np.flatnonzero((covariance.scale != 0) & (shared | (np.arange(z.shape[1]) == t)))
+                z[:, targets] = _standardized(z[:, targets], whiten(functions(each)))
+        with np.errstate(all="ignore"):  # an exact fit has a scale of zero
+            statistic = (norms(z, 0) / covariance.scale) ** 2 / rank
+    condition = 1 / max(scipy.linalg.lapack.dtrcon(R)[0], np.finfo(float).tiny)
+    return statistic, scipy.special.fdtrc(rank, covariance.df, statistic), condition
+
+
+def _standardized(z: Floats, root: Floats) -> Floats:
+    """Take values of covariance root·rootᵀ to some of covariance I; or to NaN, if the former is singular."""
+    U = triangular(root.T)
+    floor = _SINGULAR * max(norms(U, 0).max(), 1.0)
+    # Pivots that are all large can still hide a small singular value, which the inverse shows.
+    if np.abs(U.diagonal()).min() > floor and np.abs(inverse := invert(U)).max() < 1 / floor:
+        return inverse.T @ z
+    return np.full_like(z, np.nan)

@@ -109,7 +109,8 @@ def test_many_terms_and_targets():
     fit = lsq.ols(X, X.sum(axis=1) + np.sin(np.arange(600)))
     assert len(str(fit).splitlines()) < 65 and "251 terms in the middle" in str(fit) and "x299 " in str(fit)
     assert len(list(parsed(fit).iter("tr"))) == 52
-    assert all(f"\n{name} " in fit.text() for name in fit.names) and "Not shown" not in fit.text()
+    whole = fit.text()
+    assert all(f"\n{name} " in whole for name in fit.names) and "Not shown" not in whole
     assert len(re.findall(r"^(x\d+|Intercept) ", fit.text(max_terms=7), re.M)) == 7
     sparse = str(lsq.lasso(X, 5 * X[:, 150] + 1, 1.0))
     assert "x150 " in sparse and "299 coefficients of exactly 0" in sparse
@@ -126,3 +127,14 @@ def test_a_wide_descent_prints_without_a_square_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "x99999 " in text and len(html) < 10_000 and peak < 400 * p
+
+
+def test_many_targets_share_one_covariance():
+    rng = np.random.default_rng(0)
+    p, k = 100, 400
+    fit = lsq.ols(rng.standard_normal((300, p)), rng.standard_normal((300, k)))
+    tracemalloc.start()
+    text = str(fit)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "Target y4" in text and peak < 8 * p * p * k / 4
