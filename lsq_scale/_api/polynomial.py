@@ -34,8 +34,8 @@ def polyfit(
 ) -> Fit:
     """Fit a polynomial: minimise Σw·(y - intercept - b₁x - … - b_d·x^d)².
 
-    It costs one read for the range of x, then the reads and memory of `ols`. The fit is made in a Chebyshev
-    basis on that range, so it is stable at high degree and for x far from zero.
+    It costs one read to choose a basis that suits the values of x, then the reads and memory of `ols`. So it
+    is stable at high degree, for x far from zero, and beside outliers.
 
     Parameters
     ----------
@@ -151,5 +151,5 @@ def _basis(data: Dataset, lowest: int, highest: int, method: str) -> Basis:
         )
     if not lowest and not data.intercept:
         raise ValueError("A polynomial of degree 0 without an intercept has nothing to fit.")
-    data.require_rereadable("A polynomial, which finds the range of x first,")
+    data.require_rereadable("A polynomial, which chooses its basis first,")
     return Basis.of(data, highest)

@@ -1,11 +1,11 @@
-"""Polynomials in one column: least squares on a Chebyshev basis, whose first m columns are the degree m."""
+"""Polynomials in one column: least squares on a Newton basis, whose first m columns are the degree m."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from .._double import Double, norms
+from .._double import Double
 from .._errors import AccuracyWarning, RankWarning, listing, warn
 from .._sources.dataset import Dataset
 from .._summary.basis import Basis
@@ -28,9 +28,9 @@ def expanded(data: Dataset, basis: Basis, exactly: bool = False) -> Dataset:
 
 def up_to(factor: Factor, degree: int, intercept: bool) -> Attempt:
     """Solve for the given degree, or for the highest below it that the values of x determine."""
-    # Column k comes from k steps of a recurrence in float64.
+    # Column k comes from k products in float64.
     steps = np.r_[1 : factor.p + 1, np.zeros(factor.R.shape[1] - factor.p)]
-    factor = replace(factor, qr_noise=np.hypot(factor.qr_noise, steps * norms(factor.R, 0)))
+    factor = replace(factor, qr_noise=np.hypot(factor.qr_noise, steps * factor.raw_norms()))
     while True:
         attempt = Attempt.of(factor.columns(np.arange(degree)), intercept)
         rank = len(attempt.system.rank.independent)
@@ -57,9 +57,9 @@ def solve_polynomial(data: Dataset, basis: Basis, factor: Factor, refinement: bo
     if used.degree == basis.degree:
         return estimate
     warn(
-        f"x has too few distinct values, or they are too unevenly spread, for degree {basis.degree}. This is "
-        f"the fit of degree {used.degree}: {listing(basis.names(data.schema.names[0])[used.degree :])} get "
-        "0, and the standard errors are NaN. Lower the degree, or spread x out, as by its logarithm.",
+        f"x has too few values that differ by more than rounding for degree {basis.degree}. This is the fit "
+        f"of degree {used.degree}: {listing(basis.names(data.schema.names[0])[used.degree :])} get 0, and "
+        "the standard errors are NaN. Lower the degree.",
         RankWarning,
     )
     return _padded(estimate, factor.columns(np.arange(basis.degree)))

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import accumulate, starmap
+from operator import mul
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import Block, backend_of
-from .._double import two_sum
+from .._double import Double, two_sum
+from .._errors import AccuracyWarning, warn
 from .._sources.dataset import Dataset
 from .._types import EPS, Floats
 from .line import Line
+from .nodes import leja_points
 
 Rationals = NDArray[np.object_]
 
@@ -24,33 +29,47 @@ _rational: Any = np.frompyfunc(Fraction, 1, 1)
 
 @dataclass(frozen=True)
 class Basis:
-    """Chebyshev polynomials of t = (x - centre)·scale, which runs from -1 to 1 over the data.
+    """Newton's polynomials on Leja points of the data: column k is column k - 1 times (x - node)·scale.
 
-    The columns are T₁(t), …, T_d(t) beside an intercept, and x·scale·T₀(t), …, x·scale·T_{d-1}(t) without
-    one. Either way the first m columns span the model of degree m.
+    Each column is about 1 at the next node and no larger elsewhere, and the later ones are 0 there. So they
+    are well conditioned however x is spread, with outliers, clusters or a long tail, and as plain products
+    they keep their digits. The first m columns span the model of degree m.
     """
 
-    centre: tuple[float, float]
-    """A sum of two floats, since one cannot lie among 64-bit integers that are close together."""
-    scale: float
+    nodes: tuple[tuple[float, float], ...]
+    """More than ``degree`` of them, each a sum of two floats. Without an intercept the first is 0."""
+    scales: tuple[float, ...]
+    """One fewer: powers of two, and 0 for the degrees that the values of x do not determine."""
     degree: int
     intercept: bool
 
     @staticmethod
     def of(data: Dataset, degree: int) -> Basis:
-        """Read the data once, for the range of x."""
-        least, most = data.reduce(_range_of, _merge_ranges, "Finding the range of x")
-        middle, half = (least + most) / 2, (most - least) / 2 or abs(most) or Fraction(1)
-        if max(-least, most) > 1e290 or half < 1e-290:
+        """Read the data once, for the nodes."""
+        points = leja_points(data, degree + data.intercept)
+        zero = [] if data.intercept else [0.0]
+        x = Double(np.r_[zero, points.x.hi], np.r_[zero, points.x.lo])
+        if np.abs(x.hi).max() > 1e250 or (len(x.hi) > 1 and np.abs(x.hi).max() < 1e-230):
             raise ValueError(
-                f"x runs from {float(least):g} to {float(most):g}, and a polynomial needs a range between "
-                "1e-290 and 1e290. Measure x in another unit."
+                f"x reaches {np.abs(x.hi).max():g} in size, and a polynomial needs a size between 1e-230 and "
+                "1e250. Measure x in another unit."
             )
-        centre = float(middle), float(middle - Fraction(float(middle)))
-        return Basis(centre, float(1 / half), degree, data.intercept)
+        distances, exponents = np.abs((x[:, None] - x[None]).hi), [0]
+        # Values that differ by no more than this are the same, as in the rule for the rank.
+        span = distances[len(zero) :, len(zero) :].max(initial=0.0)
+        noise = EPS * (512 * span + 4 * np.abs(x.hi) * (not points.whole))
+        while (k := len(exponents)) < len(x.hi) and distances[k, :k].min() > noise[k]:
+            exponents.append(round(np.log2(distances[k, :k]).sum()))
+        scales = np.pad(np.ldexp(1.0, -np.diff(exponents)), (0, degree + 1 - len(exponents)))
+        x = x[np.minimum(np.arange(degree + 1), len(x.hi) - 1)]
+        nodes = tuple(zip(x.hi.tolist(), x.lo.tolist(), strict=True))
+        return Basis(nodes, tuple(scales.tolist()), degree, data.intercept)
 
     def names(self, x: str) -> tuple[str, ...]:
         return tuple(x if k == 1 else f"{x}^{k}" for k in range(1, self.degree + 1))
+
+    def _steps(self) -> Iterator[tuple[tuple[float, float], float]]:
+        return zip(self.nodes[: self.degree], self.scales[: self.degree], strict=True)
 
     def expand(self, block: Block, exactly: bool = False) -> Block:
         """Replace x by the columns. Column k is off by about k·eps, unless ``exactly`` adds `Block.low`."""
@@ -58,16 +77,13 @@ class Basis:
         xp, x = backend.xp, backend.floats(block.X)[:, 0]
         origin = 0.0 if block.origin is None else float(block.origin[0])
 
-        def scaled(hi: float, lo: float) -> Any:
-            at = two_sum(hi, -origin) + lo
-            return (two_sum(x, -at.hi) - at.lo if exactly else x - at.hi - at.lo) * self.scale
+        def factor(node: tuple[float, float], scale: float) -> Any:
+            at = two_sum(node[0], -origin) + node[1]
+            gap = two_sum(x, -at.hi) if exactly else x - at.hi
+            gap = gap - at.lo if at.lo else gap
+            return Double(gap.hi * scale, gap.lo * scale) if exactly else gap * scale
 
-        t = scaled(*self.centre)
-        twice, before = t + t, t * 0.0 + 1.0 if self.intercept else scaled(0.0, 0.0)
-        terms = [before, t if self.intercept else before * t]
-        while len(terms) < self.degree + self.intercept:
-            terms.append(twice * terms[-1] - terms[-2])
-        terms = terms[self.intercept : self.intercept + self.degree]
+        terms = list(accumulate(starmap(factor, self._steps()), mul))
 
         def matrix(columns: list[Any]) -> Any:
             return xp.stack(columns).T if columns else x[:, None][:, :0]
@@ -96,38 +112,34 @@ class Basis:
 
     def polynomials(self, line: Line) -> list[np.polynomial.Polynomial]:
         """Return each target's polynomial. NumPy maps a domain of width 2ⁿ to its window without rounding."""
-        unit = max(2.0 ** math.ceil(-math.log2(self.scale)), 4 * math.ulp(self.centre[0]))
-        grid = max(unit / 1024, 4 * math.ulp(self.centre[0]))
-        at = round(self.centre[0] / grid) * grid
-        columns = self.parameters(line, at, unit).T
-        return [np.polynomial.Polynomial(coef, domain=[at - unit, at + unit]) for coef in columns]
+        x = np.unique([node[0] for node in self.nodes[not self.intercept :]])
+        # A power series keeps most digits near its centre, which outliers must not draw away from the rest.
+        centre = float(np.quantile(x, 0.25, method="lower") + np.quantile(x, 0.75, method="lower")) / 2
+        half = float(np.abs(x - centre).max())
+        unit = max(2.0 ** math.ceil(math.log2(half or abs(centre) or 1.0)), 4 * math.ulp(centre))
+        grid = max(unit / 1024, 4 * math.ulp(centre))
+        at = round(centre / grid) * grid
+        coef = self.parameters(line, at, unit)
+        terms = np.polynomial.polynomial.polyval(np.abs(x - at).max() / unit, np.abs(coef))
+        if not (
+            EPS * terms <= 1e-11 * (np.abs(line.coef.hi).sum(axis=0) + np.abs(line.shift[line.p :]))
+        ).all():
+            warn(
+                "As a power series, this polynomial has fewer than 11 digits at the ends of the range of x, "
+                "and may have none. Evaluate the fit with predict.",
+                AccuracyWarning,
+            )
+        return [np.polynomial.Polynomial(each, domain=[at - unit, at + unit]) for each in coef.T]
 
 
 @functools.lru_cache(maxsize=4)
 def _powers(basis: Basis, at: float, unit: float) -> Rationals:
     """Return M, whose columns hold the constant 1 and the basis in powers of (x - at) / unit."""
-    scale, start = Fraction(basis.scale), Fraction(at)
-    offset, slope = (start - sum(map(Fraction, basis.centre))) * scale, Fraction(unit) * scale
-    one = np.array([1] + [0] * basis.degree, dtype=object)
-
-    def times(term: Rationals, constant: Fraction) -> Rationals:
-        return np.asarray(term * constant + np.r_[0, term[:-1]] * slope)
-
-    terms = [one if basis.intercept else times(one, start * scale)]
-    terms.append(times(terms[0], offset))
-    while len(terms) <= basis.degree:
-        terms.append(2 * times(terms[-1], offset) - terms[-2])
-    return np.column_stack((terms if basis.intercept else [one, *terms])[: 1 + basis.degree])
-
-
-def _range_of(block: Block) -> tuple[Fraction, Fraction]:
-    found = backend_of(block.X).survey(block)
-    origin = Fraction(0 if block.origin is None else block.origin[0])
-    return origin + Fraction(found.least[0]), origin + Fraction(found.most[0])
-
-
-def _merge_ranges(a: tuple[Fraction, Fraction], b: tuple[Fraction, Fraction]) -> tuple[Fraction, Fraction]:
-    return min(a[0], b[0]), max(a[1], b[1])
+    terms = [np.array([1] + [0] * basis.degree, dtype=object)]
+    for node, scale in basis._steps():
+        offset, last = Fraction(at) - sum(map(Fraction, node)), terms[-1] * Fraction(scale)
+        terms.append(last * offset + np.r_[0, last[:-1]] * Fraction(unit))
+    return np.column_stack(terms)
 
 
 def _rounded(values: Rationals) -> Floats:

@@ -53,6 +53,57 @@ def test_a_high_degree():
     assert_allclose(fit.predict(between), np.sin(5 * between), rtol=0, atol=1e-13)
 
 
+_T = np.random.default_rng(0).random(60)
+UNEVEN = {
+    "outlier": np.r_[_T[:40], 9999.0, _T[41:]],
+    "first row": np.r_[-1e9, _T[1:]],
+    "clusters": _T + 1000 * (np.arange(60) > 25),
+    "long tail": _T**-3,
+}
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", UNEVEN)
+def test_unevenly_spread_x(backend, kind, intercept):
+    x, y = UNEVEN[kind], curve(12, n=60)[1]
+    fit = lsq.polyfit(backend.put(x), backend.put(y), 10, intercept=intercept)
+    coef, covariance, fitted = exact_polynomial(x, y, 10, intercept=intercept)
+    assert digits(parameters(fit)[not intercept :], coef) > 14
+    assert digits(fit.stderr, np.sqrt(covariance.diagonal())[intercept:]) > 11
+    assert_allclose(backend.get(fit.predict(backend.put(x))), fitted, rtol=0, atol=1e-13)
+
+
+def test_weights_that_leave_a_small_part_of_the_range(backend):
+    x, y, _ = curve(13, n=60)
+    x[::2] = 3 + 1e-4 * x[::2]
+    w = np.exp(-np.abs(x - 3) * 200)
+    fit = lsq.polyfit(backend.put(x), backend.put(y), 6, weights=backend.put(w))
+    coef, _, fitted = exact_polynomial(x, y, 6, w)
+    assert digits(parameters(fit), coef) > 14
+    assert_allclose(fit.predict(x[::2]), fitted[::2], rtol=0, atol=1e-13)
+
+
+def test_outliers_in_many_blocks():
+    x, y = np.r_[_T[:58], 5000.0, 9999.0], curve(14, n=60)[1]
+    fit = lsq.polyfit(np.repeat(x, 5000), np.repeat(y, 5000), 8)
+    assert digits(parameters(fit), exact_polynomial(x, y, 8)[0]) > 11
+
+
+@pytest.mark.parametrize("start", [0.0, 1e6])
+def test_values_that_differ_by_rounding_are_the_same(start):
+    x = start + np.array([0.3, 0.3, 1.0, 2.0])
+    x[1] = np.nextafter(x[1], np.inf)
+    with pytest.warns(lsq.RankWarning, match="fit of degree 2"):
+        assert_allclose(lsq.polyfit(x, [1, 3, 5, 4], 3).predict(x), [2, 2, 5, 4], rtol=1e-9)
+
+
+def test_a_power_series_says_where_it_loses_digits():
+    x, y = UNEVEN["outlier"], curve(12, n=60)[1]
+    fit = lsq.polyfit(x, y, 6)
+    with pytest.warns(lsq.AccuracyWarning, match="ends of the range"):
+        assert_allclose(fit.polynomial(x[:40]), fit.predict(x[:40]), rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("step", [1, 10**9 + 1])
 def test_integer_nanoseconds(backend, step):
     x, y = 1_700_000_000 * 10**9 + 77 + step * np.arange(40), curve(1, n=40)[1]

@@ -142,10 +142,11 @@ _POLYNOMIAL = Record(
     Basis,
     {
         "degree": ("degree", Count()),
-        "centre": ("centre", Each(_FINITE, "2")),
-        "scale": ("scale", _POSITIVE),
+        "scales": ("scales", Each(_AMOUNT, "s")),
+        "nodes": ("nodes", Each(Each(_FINITE, "2"), "1+s")),
         "intercept": ("intercept", Flag()),
     },
+    {"a scale for each degree, and a term": lambda b: len(b.scales) >= b.degree >= (not b.intercept)},
 )
 
 _CV = Record(
