@@ -132,8 +132,9 @@ def coefficients(
 
 
 def path(fit: Fit, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
-    """Draw a cross-validated fit's coefficients against alpha or the degree, and name the largest.
+    """Draw a cross-validated fit's coefficients against alpha or the degree.
 
+    It names the largest and, for the lasso, the last to reach zero.
     ``ax``, ``target`` and the result are as in `fitted`.
     """
     index, scores = _index(fit, target), _scores(fit, "path")
@@ -225,6 +226,8 @@ def _of_rows(
     panel: Panel, fit: Fit, X: Any, y: Any, ax: Axes | None, target: int | str, options: _Reading
 ) -> Axes:
     index = _index(fit, target)
+    if ax is not None:
+        _checked_axes(ax)  # before the read, which may be long
     cloud = _read(fit, X, y, index, (panel,), options)[panel]
     ax = _axes(ax)
     _OF_ROWS[panel](ax, fit, index, cloud, options.get("weights") is not None)
@@ -239,7 +242,18 @@ def _read(fit: Fit, X: Any, y: Any, target: int, panels: Sequence[Panel], option
 
 
 def _axes(ax: Axes | None, height: float = 4.4) -> Axes:
-    return ax or require("matplotlib.pyplot", "plot").subplots(figsize=(6.5, height), layout="constrained")[1]
+    if ax is None:
+        ax = require("matplotlib.pyplot", "plot").subplots(figsize=(6.5, height), layout="constrained")[1]
+    return _checked_axes(ax)
+
+
+def _checked_axes(ax: Axes) -> Axes:
+    require("matplotlib", "plot")
+    from matplotlib.axes import Axes
+
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    return ax
 
 
 def _checked(fit: Fit) -> Fit:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_TERMS = 30
 _NAMED_PATHS = 8
+_NAMED_SURVIVORS = 3
 _MOST_PATHS = 300
 _MOST_FOLDS = 30
 
@@ -38,9 +39,10 @@ def coefficients(ax: Axes, fit: Fit, target: int, level: float = 0.95, most: int
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.grid(axis="y", color="#ececec")
     ax.set_axisbelow(True)
-    # Columns differ in their units, so a coefficient that matters may sit on the zero line.
-    for row, value in enumerate(coef[chosen]):
-        ax.text(1.02, row, number(value, 3), transform=ax.get_yaxis_transform(), va="center", fontsize=size)
+    # Units differ, so a coefficient that matters may sit on the zero line, and its dot may hide its interval.
+    for row, (value, reach) in enumerate(zip(coef[chosen], (upper - coef)[chosen], strict=True)):
+        text = number(value, 3) + ("" if np.isnan(reach) else f" ± {number(reach, 2)}")
+        ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", fontsize=size)
     title = "Coefficients"
     if len(chosen) < len(coef):
         title = (
@@ -59,9 +61,12 @@ def path(ax: Axes, fit: Fit, target: int, scores: CrossValidation) -> None:
     names = fit.names
     if fit._basis is not None:  # the path goes up to the highest candidate, and the fit to the chosen one
         names = list(replace(fit._basis, degree=values.shape[1]).names(fit._schema.names[0]))
-    chosen = values[np.argmax(x == _choice(fit))]
-    ranked = np.lexsort([-np.abs(values).max(axis=0), -np.abs(chosen)])[:_MOST_PATHS]
-    named, others = ranked[:_NAMED_PATHS], ranked[_NAMED_PATHS:]
+    by_size = np.lexsort([-np.abs(values).max(axis=0), -np.abs(values[np.argmax(x == _choice(fit))])])
+    places = np.arange(len(by_size))
+    if fit.l1_ratio:  # size depends on a column's unit, so name also those that the penalty removes last
+        lasting = np.argsort(-(x[:, None] * (values[:, by_size] != 0)).max(axis=0), kind="stable")
+        places = np.r_[lasting[:_NAMED_SURVIVORS], np.delete(places, lasting[:_NAMED_SURVIVORS])]
+    named, others = by_size[np.sort(places[:_NAMED_PATHS])], by_size[places[_NAMED_PATHS:_MOST_PATHS]]
     ax.plot(x, values[:, others], color=FAINT, lw=0.7)
     lines = ax.plot(x, values[:, named], marker="." if len(x) < 20 else None)
     entries: list[tuple[Any, str]] = list(
@@ -69,7 +74,7 @@ def path(ax: Axes, fit: Fit, target: int, scores: CrossValidation) -> None:
     )
     candidate = _candidate_axis(ax, fit, x, entries)
     legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2, borderaxespad=0)
-    shown = "" if len(ranked) == len(names) else f" ({len(ranked)} of {len(names):,})"
+    shown = "" if len(names) <= _MOST_PATHS else f" ({_MOST_PATHS} of {len(names):,})"
     effect = f"Coefficient for {literal(fit._schema.targets[target])[0]}"
     label(ax, f"Coefficient path{shown}", candidate, effect)
 

@@ -17,6 +17,7 @@ from .style import DATA, GUIDE, MODEL, label, legend, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 _STRIPS = 32  # for the trend of the residuals
 _LEAST_IN_STRIP = 25
@@ -28,7 +29,7 @@ def fitted(ax: Axes, fit: Fit, target: int, cloud: Cloud, weighted: bool) -> Non
     _scatter(ax, cloud)
     if len(fit._schema.names) != 1:
         ends = [cloud.least[0], cloud.most[0]]
-        entries: list[tuple[Any, str]] = [(ax.plot(ends, ends, color=MODEL)[0], "observed = fitted")]
+        entries: list[tuple[Any, str]] = [(_over_data(ax, ends, ends), "observed = fitted")]
         label(ax, "Observed against fitted", f"Fitted {name}", name)
     else:
         x = np.linspace(cloud.least[0], cloud.most[0], 400)
@@ -37,16 +38,14 @@ def fitted(ax: Axes, fit: Fit, target: int, cloud: Cloud, weighted: bool) -> Non
         curve, *band = predictor(Block(x[:, None], np.empty((len(x), 0)))).T[
             target :: len(fit._schema.targets)
         ]
-        entries = [
-            (ax.plot(x, curve, color=MODEL)[0], "fit" if fit.degree is None else f"degree {fit.degree}")
-        ]
+        entries = [(_over_data(ax, x, curve), "fit" if fit.degree is None else f"degree {fit.degree}")]
         if banded:
             limits = ax.get_ylim()
             entries.append((ax.fill_between(x, *band, color=MODEL, alpha=0.25, lw=0), "95% confidence"))
             if np.ptp(ax.get_ylim()) > 3 * np.ptp(limits):  # a band that flares would flatten the data
                 ax.set_ylim(limits)
         label(ax, "Data and fit", literal(fit._schema.names[0])[0], name)
-    legend(ax, entries, loc=_emptiest_corner(cloud))
+    _legend(ax, entries, cloud)
 
 
 def residuals(ax: Axes, fit: Fit, target: int, cloud: Cloud, weighted: bool) -> None:
@@ -55,9 +54,9 @@ def residuals(ax: Axes, fit: Fit, target: int, cloud: Cloud, weighted: bool) -> 
     ax.axhline(0.0, color=GUIDE, lw=0.8)
     x, mean, deviation = _trend(cloud)
     if len(x) > 1:
-        (middle,) = ax.plot(x, mean, color=MODEL)
-        edge, _ = ax.plot(x, mean - 2 * deviation, x, mean + 2 * deviation, color=MODEL, lw=1, ls="--")
-        legend(ax, [(middle, "local mean"), (edge, "± 2 s.d.")], loc=_emptiest_corner(cloud))
+        middle = _over_data(ax, x, mean)
+        edge, _ = (_over_data(ax, x, mean + side * deviation, 1.0, "--") for side in (-2, 2))
+        _legend(ax, [(middle, "local mean"), (edge, "± 2 s.d.")], cloud)
     label(ax, "Residuals against fitted", f"Fitted {name}", "Weighted residual" if weighted else "Residual")
 
 
@@ -81,8 +80,16 @@ def qq(ax: Axes, fit: Fit, target: int, cloud: Cloud, weighted: bool) -> None:
     label(ax, "Normal Q-Q", "Normal quantile", "Weighted residual" if weighted else "Residual")
 
 
+def _over_data(ax: Axes, x: Any, y: Any, width: float = 1.5, style: str = "-") -> Line2D:
+    """Draw a line with a pale rim, which sets it off from the darkest cells."""
+    from matplotlib import patheffects
+
+    rim = patheffects.withStroke(linewidth=width + 1.2, foreground="white", alpha=0.75)
+    return ax.plot(x, y, color=MODEL, lw=width, ls=style, path_effects=[rim])[0]
+
+
 def _scatter(ax: Axes, cloud: Cloud) -> None:
-    """Draw few points as they are; and many as counts, with a dot for each cell that stands alone."""
+    """Draw few points as they are; and many as counts, with a dot for a lone cell: bold, if it is remote."""
     from matplotlib import colors, ticker
 
     if cloud.points is not None:
@@ -105,7 +112,13 @@ def _scatter(ax: Axes, cloud: Cloud) -> None:
     mesh = ax.pcolormesh(*edges, image, cmap=shades, norm=norm, rasterized=True)
     ax.use_sticky_edges = False  # leave a margin around the outermost points
     x, y = cloud.centres[:, alone]
-    ax.scatter(x, y, 7, shades(norm(cloud.counts[alone])), edgecolors=DATA, lw=0.3, rasterized=True)
+    remote = (
+        scipy.ndimage.convolve(padded, np.ones((13, 13)), float, mode="constant")[row + 1, column + 1] <= 3
+    )
+    size, rim = np.where(remote[alone], 16, 7), np.where(remote[alone], 0.9, 0.3).tolist()
+    ax.scatter(
+        x, y, size, shades(norm(cloud.counts[alone])), edgecolors=DATA, linewidths=rim, rasterized=True
+    )
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0, 0.025, 1)), format=ticker.EngFormatter(sep=""))
     bar.set_label("Rows per cell", fontsize="small")
     bar.ax.tick_params(labelsize="small")
@@ -113,21 +126,22 @@ def _scatter(ax: Axes, cloud: Cloud) -> None:
 
 
 def _trend(cloud: Cloud) -> Floats:
-    """Return x, and the mean and the deviation of y, in each vertical strip that has enough points."""
+    """Return x, and the mean and the deviation of y, in vertical strips. Sparse strips are pooled."""
     x, y = cloud.centres
     column = cloud.cells[0] - cloud.cells[0].min()
     strips = int(np.clip(cloud.counts.sum() // (4 * _LEAST_IN_STRIP), 4, _STRIPS))
-    strip, found = column * strips // (column.max() + 1), []
-    for inside in (strip == s for s in range(strips)):
+    strip, found, start = column * strips // (column.max() + 1), [], 0
+    for end in range(strips):
+        inside = (start <= strip) & (strip <= end)
         if (total := cloud.counts[inside].sum()) >= _LEAST_IN_STRIP:
-            share = cloud.counts[inside] / total
+            start, share = end + 1, cloud.counts[inside] / total
             mean = share @ y[inside]
             found.append((share @ x[inside], mean, norms(np.sqrt(share) * (y[inside] - mean), 0)))
     return np.reshape(found, (-1, 3)).T
 
 
-def _emptiest_corner(cloud: Cloud) -> str:
-    """Choose where a legend hides the fewest cells. matplotlib's own choice does not see a mesh."""
+def _legend(ax: Axes, entries: list[tuple[Any, str]], cloud: Cloud) -> None:
+    """Put a see-through legend in the emptiest corner. matplotlib's own choice does not see a mesh."""
     cells = cloud.cells - cloud.cells.min(axis=1, keepdims=True)
     x, y = (cells + 0.5) / (cells.max(axis=1, keepdims=True) + 1)
     hidden = {
@@ -135,4 +149,4 @@ def _emptiest_corner(cloud: Cloud) -> str:
         for height, rows in (("upper", y > 0.85), ("lower", y < 0.15))
         for side, columns in (("left", x < 0.35), ("right", x > 0.65))
     }
-    return min(hidden, key=hidden.__getitem__)
+    legend(ax, entries, loc=min(hidden, key=hidden.__getitem__), frameon=False)

@@ -32,7 +32,9 @@ def clouds_of(fit: Fit, X: Any, y: Any, target: int, panels: Sequence[Panel], op
 def _open(schema: Schema, X: Any, y: Any, options: Options) -> Dataset:
     if schema.encoding is not None:
         if y is not None:
-            raise TypeError("This fit has a formula, which names its y. Pass the table or path alone.")
+            raise TypeError(
+                "This fit has a formula, which names its y. Pass the table or path alone, and Axes as ax=."
+            )
         return open_features(X, _with_responses(schema, X, options), options)
     if y is None:
         raise TypeError("y is missing. A fit without a formula is plotted from X and y.")

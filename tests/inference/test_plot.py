@@ -106,6 +106,13 @@ def test_the_trend_of_the_residuals_shows_a_missed_curve():
     np.testing.assert_allclose(mean - lower, 0.2, atol=0.02)
 
 
+def test_the_trend_pools_a_sparse_tail():
+    x = np.r_[np.linspace(0, 1, 20_000), np.linspace(2, 40, 100)]
+    ax = plot.residuals(lsq.ols([0, 1], [0, 1]), x, x - (x > 1), axes())
+    at, mean = ax.lines[1].get_data()
+    assert at.max() > 20 and mean[-1] == pytest.approx(-1)
+
+
 @pytest.mark.parametrize("degree", [None, 3])
 def test_the_curve_lies_over_the_data(degree):
     case = problem()
@@ -155,6 +162,8 @@ def test_coefficients():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["x0", "x1"] and "of 3" in ax.get_title()
     close(ax.lines[1].get_xdata(), fit.coef[:2])
     close([segment[:, 0] for segment in ax.collections[0].get_segments()], fit.conf_int(0.9)[:2])
+    value, reach = map(float, ax.texts[0].get_text().split("±"))
+    close([value, reach], [fit.coef[0], np.ptp(fit.conf_int(0.9)[0]) / 2], 0.05)
 
 
 def test_path_cv_and_loss():
@@ -173,6 +182,14 @@ def test_path_cv_and_loss():
     assert "x0^6" in [text.get_text() for text in powers]
     descent = lsq.gradient_descent(case.X, Y)
     close(plot.loss(descent, axes(), target=1).lines[0].get_ydata(), descent.history[:, 1])
+
+
+def test_the_path_names_the_column_that_lasts_whatever_its_unit():
+    X = np.random.default_rng(0).standard_normal((400, 12))
+    y = X.sum(axis=1) + 5 * X[:, 7] + np.sin(np.arange(400))
+    X[:, 7] *= 1000
+    ax = plot.path(lsq.lasso_cv(X, y, standardize=True), axes())
+    assert "x7" in [text.get_text() for text in ax.get_legend().get_texts()]
 
 
 def test_the_overview_reads_once_and_keeps_names_as_text():
@@ -228,6 +245,8 @@ def test_misuse_is_named():
         (lambda: plot.qq(fit, case.X, case.y, target=1), ValueError, "target must be one of 'y'"),
         (lambda: plot.qq(fit, case.X, case.y, color="red"), TypeError, "unexpected keyword argument 'color'"),
         (lambda: plot.qq(case.X, case.y), TypeError, "must be a Fit"),
+        (lambda: plot.qq(fit, case.X, case.y, Figure().subplots(2)), TypeError, "one matplotlib Axes"),
+        (lambda: plot.coefficients(fit, 0.9), TypeError, "one matplotlib Axes, not float"),
         (lambda: plot.path(fit), ValueError, "needs a cross-validated fit"),
         (lambda: plot.cv(fit), ValueError, "needs a cross-validated fit"),
         (lambda: plot.loss(fit), ValueError, "needs a fit from gradient_descent"),
