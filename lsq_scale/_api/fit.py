@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from .._double import norms
-from .._inference.covariance import NEGLIGIBLE, Covariance, classical
+from .._inference.covariance import Covariance, classical
 from .._inference.results import Diagnostics, HypothesisTest
 from .._solvers.estimate import Estimate
 from .._sources.base import Schema
@@ -114,10 +114,7 @@ class Fit:
         if covariance is None or estimate.identified is None or estimate.root is None:
             return np.zeros(1 + estimate.line.p, dtype=bool)
         known = estimate.identified & np.r_[estimate.intercept, np.ones(estimate.line.p, dtype=bool)]
-        if covariance.blind is not None:
-            blind, whole = (norms(self._to_parameters(m), 1) for m in (covariance.blind, estimate.root))
-            known &= blind <= NEGLIGIBLE * whole
-        return np.asarray(known)
+        return np.asarray(known & ~covariance.fails(self._to_parameters, estimate))
 
     def _root(self) -> tuple[Floats, Floats]:
         """Return `Covariance.root` and `Covariance.scale` for the parameters, with NaN in unknown rows."""
@@ -220,7 +217,7 @@ class Fit:
 
     @property
     def cov_type(self) -> str | None:
-        """The covariance behind the inference: "classical", "HC0" to "HC3", "cluster" or "cluster-HC0"."""
+        """The kind of covariance: "classical", "HC0" to "HC3", "cluster", "cluster-HC0" or "forgetting"."""
         return None if self._covariance is None else self._covariance.kind
 
     @property

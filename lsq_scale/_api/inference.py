@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal
 
+from .._errors import RankWarning, listing, warn
 from .._inference.examine import examine
 from .._inference.sandwich import KINDS
 from .._sources.dataset import Dataset
@@ -69,4 +71,19 @@ class Inference:
         before = data.passes
         covariance, diagnostics = examine(data, fit._estimate, self.kind, self.diagnostics, to_powers)
         passes = fit.passes + data.passes - before
-        return replace(fit, _covariance=covariance, diagnostics=diagnostics, passes=passes)
+        examined = replace(fit, _covariance=covariance, diagnostics=diagnostics, passes=passes)
+        if covariance is not None and covariance.robust and covariance.blind is None:
+            lost = fit._known() & ~examined._known()
+            if names := list(compress(["Intercept", *fit.names], lost)):
+                self._warn_of(names)
+        return examined
+
+    def _warn_of(self, names: list[str]) -> None:
+        cause = "a category has one row, or one value of y. Merge such categories, or leave those rows out"
+        if self.cluster is not None:
+            cause = "each category lies within one cluster. Use smaller clusters, or leave that term out"
+        warn(
+            f"The {self.kind} standard errors of {listing(names, 5)} are NaN: the residuals that they rest "
+            f"on sum to zero whatever the errors were, as when {cause}.",
+            RankWarning,
+        )

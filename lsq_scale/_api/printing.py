@@ -67,7 +67,7 @@ def sections(fit: Fit, max_terms: int | None = MOST_TERMS, level: float = 0.95) 
         setting.append(f"Not shown: the last {_count(len(targets) - len(shown), 'target')}; {_SEE_ALL}")
     found = [] if fit.diagnostics is None else fit.diagnostics.findings
 
-    laid_out = [Section(_title(fit), setting)]
+    laid_out = [Section(_title(fit, max_terms is None), setting)]
     for t, target in enumerate(shown):
         rows, notes = _rows(fit, names, {key: values[:, t] for key, values in columns.items()}, max_terms)
         notes += _quality(fit, t, fvalues[t], pvalues[t])
@@ -108,7 +108,7 @@ def _cell(key: str, value: float) -> str:
     if key == "pvalue":
         return p_text(value)
     if key in ("t", "VIF"):
-        return f"{value:.2f}" if abs(value) < 1e5 else f"{value:.1e}"
+        return f"{value:z.2f}" if abs(value) < 1e5 else f"{value:.1e}"
     return number(value)
 
 
@@ -116,7 +116,7 @@ def _count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _title(fit: Fit) -> str:
+def _title(fit: Fit, whole: bool) -> str:
     kind = "Least squares"
     if fit.degree is not None:
         kind = f"Polynomial of degree {fit.degree}"
@@ -126,9 +126,11 @@ def _title(fit: Fit) -> str:
         kind = f"Elastic net (alpha {fit.alpha:.6g}, l1_ratio {fit.l1_ratio:.6g})"
     elif fit.alpha:
         kind = f"Ridge (alpha {fit.alpha:.6g})"
-    targets, p = fit._schema.targets, len(fit._schema.names)
-    left = targets[0] if len(targets) == 1 else _count(len(targets), "target")
-    return f"{kind}: {left} on {fit._schema.names[0] if p == 1 else _count(p, 'column')}"
+    left, right = (
+        (names if whole else shortened(names))[0] if len(names) == 1 else _count(len(names), noun)
+        for names, noun in ((fit._schema.targets, "target"), (fit._schema.names, "column"))
+    )
+    return f"{kind}: {left} on {right}"
 
 
 def _setting(fit: Fit) -> Iterator[str]:
@@ -160,7 +162,8 @@ def _setting(fit: Fit) -> Iterator[str]:
         uncorrected = " (HC0)" if fit.cov_type == "cluster-HC0" else ""
         yield f"Standard errors: clustered{uncorrected}, by {fit.n_clusters:,} clusters{caution}"
     elif fit.cov_type is not None and fit.df_resid > 0:
-        yield f"Standard errors: {'classical' if fit.cov_type == 'classical' else f'robust ({fit.cov_type})'}"
+        kinds = {"classical": "classical", "forgetting": "classical, allowing for forgetting"}
+        yield f"Standard errors: {kinds.get(fit.cov_type, f'robust ({fit.cov_type})')}"
     if fit.cov_type is not None and fit.df_resid <= 0:
         yield "No standard errors: there are no more rows than parameters"
 
@@ -172,9 +175,9 @@ def _quality(fit: Fit, t: int, fvalue: float, pvalue: float) -> Iterator[str]:
     if not np.isnan(r2):
         # Enough digits to tell a close fit from an exact one.
         digits = int(np.clip(2 - np.log10(1 - r2), 4, 15)) if r2 < 1 else 4
-        facts.append(f"{'R' if estimate.intercept else 'Uncentred R'}-squared {r2:.{digits}f}")
+        facts.append(f"{'R' if estimate.intercept else 'Uncentred R'}-squared {r2:z.{digits}f}")
         if fit.cov_type is not None and not np.isnan(adjusted):
-            facts.append(f"adjusted {adjusted:.{digits}f}")
+            facts.append(f"adjusted {adjusted:z.{digits}f}")
     facts.append(f"RMSE {number(residual / np.sqrt(estimate.moments.weight))}")
     yield ", ".join(facts)
     if not np.isnan(fvalue):

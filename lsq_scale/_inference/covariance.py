@@ -1,14 +1,18 @@
 """The covariance of an estimate, kept as a square root: it cannot go negative, or overflow early."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._double import norms
 from .._solvers.estimate import Estimate
-from .._types import Floats
+from .._types import EPS, Bools, Floats
 
 NEGLIGIBLE = 1e-6
 """A share of a standard error that counts as none at all."""
+ROUNDING = 1e-8
+"""A robust standard error below this share of the classical one is the rounding of sums that are zero."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,33 @@ class Covariance:
     blind: Floats | None = None
     """Shape (1 + p, m): the directions of `Estimate.root` that rest on one row of leverage 1. Its residual
     is zero whatever its error, so under HC2 and HC3 what moves with them has an unknown variance."""
+
+    @property
+    def robust(self) -> bool:
+        """Whether it comes from each row's own residual."""
+        return self.kind not in ("classical", "forgetting")
+
+    def fails(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools:
+        """Tell which linear functions of the coefficients have a variance that the residuals cannot show.
+
+        Besides those that move with `blind`, they are the ones that rest on residuals which the fit forces
+        to sum to zero, as does the mean of a category that lies within one cluster.
+        """
+        assert estimate.root is not None
+        classical = norms(functions(estimate.root), 1)
+        failed = np.zeros(len(classical), dtype=bool)
+        if self.blind is not None:
+            failed |= norms(functions(self.blind), 1) > NEGLIGIBLE * classical
+        if self.robust and (noisy := ~is_exact(estimate)).any():
+            robust = np.broadcast_to(norms(functions(self.root), 2), (len(noisy), len(classical)))
+            failed |= robust[noisy].max(axis=0) < ROUNDING * classical
+        return failed
+
+
+def is_exact(estimate: Estimate) -> Bools:
+    """Tell, for each target, whether the residuals are no more than the rounding of y."""
+    no_freedom = estimate.moments.n <= estimate.model_df
+    return np.asarray(no_freedom | (estimate.residual_norm <= 64 * EPS * estimate.total_norm))
 
 
 def noise_scale(estimate: Estimate) -> Floats:

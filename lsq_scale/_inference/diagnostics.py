@@ -15,6 +15,7 @@ from .._backends import Block, backend_of
 from .._double import norms
 from .._solvers.estimate import Estimate
 from .._types import EPS, Array, Floats
+from .covariance import is_exact
 from .frame import Frame
 from .products import Products
 from .results import Diagnostics, HypothesisTest, per_target
@@ -154,12 +155,6 @@ class Checks:
                 R, G = scipy.linalg.blas.dtrsm(1.0, C, R, side=1), C @ G
             vif = (norms(R, 0) * norms(G, 1)) ** 2
         return vif if estimate.identified is None else np.where(estimate.identified[1:], vif, np.inf)
-
-
-def is_exact(estimate: Estimate) -> Array:
-    """Tell, for each target, whether the residuals are no more than the rounding of y."""
-    no_freedom = estimate.moments.n <= estimate.model_df
-    return no_freedom | (estimate.residual_norm <= 64 * EPS * estimate.total_norm)
 
 
 def _skewness_and_kurtosis(means: Floats) -> tuple[float, float]:

@@ -18,8 +18,8 @@ from .._sources.base import merge_all
 from .._sources.dataset import Dataset
 from .._types import Floats
 from . import clusters, sandwich
-from .covariance import Covariance, classical
-from .diagnostics import Checks, is_exact
+from .covariance import Covariance, classical, is_exact
+from .diagnostics import Checks
 from .findings import findings
 from .frame import Frame
 from .products import TooFewDigits

@@ -39,7 +39,7 @@ def findings(
     for t, is_exact in enumerate(exact):
         if is_exact:
             each.append(
-                Finding(t, "Residuals", "none", "The fit is exact: there is nothing to check.", False)
+                Finding(t, "Residuals", "not tested", "The fit is exact: there is nothing to check.", False)
             )
         else:
             each.extend(_of_target(found, t, n, cov_type))
@@ -71,7 +71,7 @@ def _of_target(found: Diagnostics, t: int, n: int, cov_type: str) -> Iterator[Fi
         """``size`` is the effect over the least that matters."""
         if np.isnan(pvalue):
             return Finding(
-                t, check, "not tested", "The model has too few distinct rows for this test.", False
+                t, check, "not tested", "This test needs more rows, or more distinct fitted values.", False
             )
         if pvalue < _LEVEL:
             meaning = trouble if size >= 1 else "Detectable with so many rows, but too small to matter."
@@ -110,7 +110,7 @@ def _of_target(found: Diagnostics, t: int, n: int, cov_type: str) -> Iterator[Fi
         remedy = "The standard errors allow for that as far as such rows share a cluster."
     yield judge(
         "Independence",
-        f"successive errors correlate by {autocorrelation:.3f}; Durbin-Watson = {statistic:.4g}",
+        f"successive errors correlate by {autocorrelation:z.3f}; Durbin-Watson = {statistic:.4g}",
         2 * scipy.special.ndtr(-abs(autocorrelation) * np.sqrt(n)),
         abs(autocorrelation) / _LARGE_AUTOCORRELATION,
         "No sign that an error depends on the one before it.",
@@ -126,7 +126,7 @@ def _of_target(found: Diagnostics, t: int, n: int, cov_type: str) -> Iterator[Fi
         harmed = "With so many rows the coefficients' tests hold, but prediction intervals are rough"
     yield judge(
         "Normality",
-        f"skewness {skewness:.2f}, kurtosis {kurtosis:.2f}; Jarque-Bera = {at(test.statistic):.4g}",
+        f"skewness {skewness:z.2f}, kurtosis {kurtosis:.2f}; Jarque-Bera = {at(test.statistic):.4g}",
         at(test.pvalue),
         at(test.effect) / _LARGE_NON_NORMALITY,
         "The errors look normal.",

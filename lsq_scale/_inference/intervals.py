@@ -10,7 +10,7 @@ import numpy as np
 from .._backends import Block, backend_of
 from .._solvers.estimate import Estimate
 from .._types import EPS, Array, Floats, Ints
-from .covariance import NEGLIGIBLE, Covariance, noise_scale
+from .covariance import NEGLIGIBLE, ROUNDING, Covariance, is_exact, noise_scale
 from .frame import unit_rows
 
 
@@ -66,16 +66,19 @@ class Reach:
     span: Span | None
     blind: Floats | None
     root: Floats
+    robust: bool
+    """Whether a variance may be mere rounding, as in `Covariance.fails`."""
 
     @staticmethod
     def of(
         estimate: Estimate, root: Floats, covariance: Covariance, critical: float, noise: float | None
     ) -> Reach:
-        s = covariance.scale if covariance.kind in ("classical", "forgetting") else noise_scale(estimate)
+        s = noise_scale(estimate) if covariance.robust else covariance.scale
         shift = estimate.line.shift[: estimate.line.p]
         # The scale is s times a correction that all targets share.
         roots = covariance.root * (covariance.scale.max() / s.max() if s.max() > 0 else 1.0)
-        return Reach(shift, roots, critical * s, noise, Span.of(estimate, root), covariance.blind, root)
+        span, robust = Span.of(estimate, root), covariance.robust and not is_exact(estimate).all()
+        return Reach(shift, roots, critical * s, noise, span, covariance.blind, root, robust)
 
     def __call__(self, tile: Block) -> Array:
         """Return shape (n, k), with NaN for a row whose prediction the data do not determine."""
@@ -91,8 +94,12 @@ class Reach:
         unknown = xp.full_like(variance, xp.nan)
         if self.span is not None:
             variance = xp.where(self.span.lacks(X), unknown, variance)
-        if self.blind is not None:
-            variance = xp.where(squares(self.blind) > NEGLIGIBLE**2 * squares(self.root), unknown, variance)
+        if self.robust:
+            classical = squares(self.root)
+            failed = xp.max(variance, axis=1, keepdims=True) < ROUNDING**2 * classical
+            if self.blind is not None:
+                failed = failed | (squares(self.blind) > NEGLIGIBLE**2 * classical)
+            variance = xp.where(failed, unknown, variance)
         noise = self.noise
         if noise is None:
             w = backend.floats(tile.w)[:, None]

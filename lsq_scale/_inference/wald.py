@@ -12,10 +12,8 @@ from .._backends.lapack import triangular
 from .._double import norms
 from .._solvers.rank import invert
 from .._types import Floats
-from .covariance import NEGLIGIBLE, Covariance
+from .covariance import NEGLIGIBLE, ROUNDING, Covariance
 from .frame import unit_rows
-
-_SINGULAR = 1e-9  # a robust standard error this small, beside the classical or the largest one, is rounding
 
 
 def wald(
@@ -59,7 +57,7 @@ def wald(
 def _standardized(z: Floats, root: Floats) -> Floats:
     """Take values of covariance root·rootᵀ to some of covariance I; or to NaN, if the former is singular."""
     U = triangular(root.T)
-    floor = _SINGULAR * max(norms(U, 0).max(), 1.0)
+    floor = ROUNDING * max(norms(U, 0).max(), 1.0)
     # Pivots that are all large can still hide a small singular value, which the inverse shows.
     if np.abs(U.diagonal()).min() > floor and np.abs(inverse := invert(U)).max() < 1 / floor:
         return inverse.T @ z

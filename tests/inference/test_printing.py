@@ -47,6 +47,7 @@ def test_the_table_holds_the_figures():
         (lambda X, y: lsq.ols(X[:, :0], y), "y on 0 columns", True),
         (lambda X, y: lsq.ols(X, np.c_[y, -y], diagnostics=True), "Target y1", True),
         (lambda X, y: lsq.summarize(X, y, weights=y**2).ols(), "240 weighted rows", True),
+        (lambda X, y: lsq.RecursiveLeastSquares(0.9).update(X, y).result(), "allowing for forgetting", True),
         (lambda X, y: lsq.ridge(X, y, 2.5), "Ridge (alpha 2.5)", False),
         (lambda X, y: lsq.lasso(X, y, 0.5), "Lasso (alpha 0.5)", False),
         (lambda X, y: lsq.lasso(X, y, 0.5, l1_ratio=0.25), "Elastic net (alpha 0.5, l1_ratio 0.25)", False),
@@ -102,6 +103,8 @@ def test_long_names_are_shortened_only_while_they_differ():
     fit = lsq.ols(pd.DataFrame(case.X, columns=names), case.y)
     assert re.search(r"^startx+\.\.\.x+end ", str(fit), re.M) and names[0] not in str(fit)
     assert names[1] in str(fit) and names[2] in str(fit) and names[0] in fit.text()
+    single = lsq.ols(case.X[:, 0], pd.Series(case.y, name=names[0]))
+    assert names[0] not in str(single) and names[0] in single.text()
 
 
 def test_many_terms_and_targets():

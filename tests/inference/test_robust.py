@@ -157,6 +157,28 @@ def test_leverage_one_voids_only_what_rests_on_that_row(backend, kind, n):
     assert np.isnan(limits).tolist() == [[False] * 3, [False, True, True], [False] * 3]
 
 
+@pytest.mark.parametrize("n", [240, 10 * LARGE])
+def test_means_of_whole_clusters_have_no_standard_error(backend, n):
+    """Their clusters' residuals sum to zero, so the formula gives 1e-16, and a p-value of 1e-90."""
+    rng = np.random.default_rng(0)
+    groups = np.arange(n) % 6
+    X, y = np.eye(6)[groups][:, :3], 1000 + rng.standard_normal(n)
+    with pytest.warns(lsq.RankWarning, match="cluster standard errors of 'x0', 'x1', 'x2' are NaN"):
+        fit = lsq.ols(backend.put(np.c_[X, groups > 2]), backend.put(y), intercept=False, cluster=groups)
+    assert np.isnan([*fit.stderr[:3], *fit.pvalues[:3], fit.fvalue]).all()
+    expected = sm.OLS(y, np.c_[X, groups > 2] * 1.0).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    close(fit.stderr[3], expected.bse[3], 1e-8)
+    limits = backend.get(fit.predict(backend.put(np.eye(4)), "confidence"))
+    assert np.isnan(limits[:, 1]).tolist() == [True, True, True, False]
+
+
+def test_the_mean_of_one_row_has_no_standard_error():
+    y = np.sin(np.arange(50.0))
+    with pytest.warns(lsq.RankWarning, match="HC1 standard errors of 'Intercept' are NaN"):
+        fit = lsq.ols(np.arange(50) > 0, y + 0.1, cov="HC1")
+    assert np.isnan(fit.intercept_pvalue) and fit.stderr[0] > 0.01
+
+
 def test_leverage_near_one_warns_of_its_digits():
     case = problem()
     case.X[0, 0] = 3e6
