@@ -12,7 +12,7 @@ from ._cli.console import note, reporting, result
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_READ_OPTIONS = ("sep", "decimal", "thousands", "encoding", "na_values", "date_format")
+_READ_OPTIONS = ("sep", "decimal", "thousands", "encoding", "na_values", "date_format", "escape")
 
 
 def _count_or_text(text: str) -> int | str:
@@ -54,6 +54,7 @@ def _reading(command: F) -> F:
         _value("--encoding", "NAME", "CSV: such as cp1252 or utf-16. Default: utf-8."),
         _value("--na-values", "TEXT", "CSV: a spelling of a missing value. Repeatable.", multiple=True),
         _value("--date-format", "FORMAT", "CSV: such as %d/%m/%Y."),
+        _value("--escape", "CHAR", "CSV: a backslash, if one precedes each quote within a value."),
         _value("--threads", "N", "CPU threads. Default: all.", click.IntRange(1)),
         _switch("--progress/--no-progress", "Default: a bar on a terminal, after two seconds."),
     ]

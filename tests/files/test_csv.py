@@ -45,12 +45,12 @@ def grouped(mark, decimal):
     return saved(FRAME.assign(z=spelt), sep=";", decimal=decimal)
 
 
-def as_r_writes():
+def as_r_writes(sep=",", corner=("",)):
     cells = FRAME.astype(object).map(
         lambda v: "NA" if pd.isna(v) else f'"{v}"' if isinstance(v, str) else str(v)
     )
-    rows = (f'"{i}",' + ",".join(row) for i, row in enumerate(cells.to_numpy(), 1))
-    return "\n".join([",".join(f'"{name}"' for name in ["", *FRAME]), *rows])
+    rows = (sep.join([f'"{i}"', *row]) for i, row in enumerate(cells.to_numpy(), 1))
+    return "\n".join([sep.join(f'"{name}"' for name in [*corner, *FRAME]), *rows])
 
 
 VARIANTS = {
@@ -66,7 +66,9 @@ VARIANTS = {
     "no last newline": CLEAN.rstrip(),
     "all quoted": saved(quoting=csv.QUOTE_ALL),
     "as R writes": as_r_writes(),
-    **{f"gaps as {text}": saved(na_rep=text) for text in ("NaN", "#N/A", "NULL", "n/a", " ")},
+    "as R's write.table": as_r_writes(" ", ()).replace(" 00:00:00", ""),
+    "row numbers under no heading": as_r_writes("\t", ()),
+    **{f"gaps as {text}": saved(na_rep=text) for text in ("NA", "NaN", "#N/A", "#NV", "NULL", "n/a", " ")},
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,,,,,,,\n", 30) + ",,,,,,,,\n\n",
     "title": 'Sales of x, by y\n"Exported, today",,,,,,,,\n\n' + CLEAN,
     "separator line": "sep=;\n" + saved(sep=";"),
@@ -175,6 +177,7 @@ def test_a_late_value_is_read_as_meant(text, options, values, write, small_chunk
         ("2020-01-31", "2020-02-31", ",", "not a date"),
         ("2020-01-31", "today", ",", "not a date"),
         ("31/01/2020", "01/31/2020", ",", "not a date"),
+        ("1/13/70", "1/13/65", ",", "century is unclear"),
         ("01/01/2020", "01/02/2020", ",", "fits both '%d/%m/%Y' and '%m/%d/%Y'.*date_format"),
     ],
 )
@@ -191,7 +194,10 @@ def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write,
     [
         ("", "is empty"),
         ("y,x\n", "no rows"),
-        ("1,2\n3,4\n", "no column 'y'"),
+        ("1,2\n3,4\n", "no column 'y'.*needs a header row"),
+        ("y x\n1 2\n", "no column 'y'.*read option sep"),
+        ('"z","y","x"\n"a",1,2,3\n"b",4,5,6\n', "every column needs a heading"),
+        ("y,x\n1,R$ 5\n2,R$ 7\n", "at line 2 .* not a number"),
         ("y,x,x\n1,2,3\n", "2 columns in .* are named 'x'"),
         ("y,X \n1,2\n", "Did you mean 'X'"),
         ("y,x,z\n1,2,3\n\n4,5", "Line 4 of .* has 2 fields, but the header has 3.*cut short"),
@@ -205,7 +211,7 @@ def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write,
         ("1,2,3\n" * 5 + "y,x,z\n4,5,6\n", "below rows that look like data"),
         ("y,x\n1,ua\n2,UA\n3,AA\n", "both 'UA'.* and 'ua'"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_broken_file_gets_its_cause(text, message, write):
     with pytest.raises(ValueError, match=message):
@@ -220,6 +226,7 @@ def levels(path, term="C(x)", **options):
 def test_na_is_a_level_or_a_gap_only_on_evidence(write):
     assert levels(write("y,x\n1,EU\n2,NA\n3,\n")) == ["EU", "NA"]
     assert levels(write("y,x\n1,Europe\n2,NA\n,Asia\n")) == ["Europe", "NA"]
+    assert levels(write("y,x\n1,red\n2,NA\nNA,blue\n")) == ["red"]
     assert levels(write("y,x\n1,None\n2,Some\n")) == ["None", "Some"]
     assert levels(write('y,x\n1,"EU"\n2,"NA"\n3,NA\nNA,"AS"\n')) == ["EU", "NA"]
     assert levels(write("y,x\n1,7\n2,NA\n3,8\n")) == ["7", "8"]
@@ -273,6 +280,38 @@ def test_chunks_are_cut_between_rows_whatever_the_quotes(write, small_chunks):
         assert matrix("y ~ x", write(text.getvalue())).x.tolist() == list(range(40))
 
 
+@pytest.mark.parametrize("escape", [None, "\\"])
+@pytest.mark.parametrize("sep", [",", ", "])
+def test_text_in_quotes_is_kept_as_it_is(sep, escape, write, small_chunks):
+    rng = random.Random(0)
+    texts = ['a, "b"', '{"k":"v", "w":1}', '12"', "C:\\dir\\", 'one\n\\", two', "x" * 900 + '\n"']
+    quoted = [t.replace("\\", "\\\\").replace('"', '\\"') if escape else t.replace('"', '""') for t in texts]
+    chosen = [rng.randrange(len(texts)) for _ in range(150)]
+    path = write("y,x\n" + "".join(f'{i}{sep}"{quoted[i]}"\n' for i in chosen) + f"6{sep}\\\\bare\n")
+    fit = lsq.ols("y ~ x - 1", path, read_options={"escape": escape})
+    expected = {f"x[{text}]": i for i, text in enumerate([*texts, "\\\\bare"])}
+    assert dict(zip(fit.names, fit.coef, strict=True)) == pytest.approx(expected)
+    assert fit.n_rows == 151
+
+
+@pytest.mark.parametrize("cell", [r'"{\"a\":1,\"b\":2}"', r'"say \"hi\""', r'"12\""'])
+def test_backslash_escapes_are_refused_with_their_option(cell, write, small_chunks):
+    with pytest.raises(ValueError, match=r"Line 402 .* backslash .* read option escape"):
+        lsq.ols("y ~ x", write(column("a", cell)))
+
+
+def test_a_path_in_quotes_can_end_with_a_backslash(write):
+    assert levels(write('y,x\n1,"C:\\"\n2,D\n')) == ["C:\\", "D"]
+    assert levels(write('y,x\n1,"C:\\"\n2,D"\n'), escape='"') == ["C:\\", 'D"']
+
+
+def test_decimal_commas_in_one_column_put_the_points_of_another_in_doubt(write):
+    path = write('y,x\n"0,5",1.234\n"1,5",999\n')
+    with pytest.raises(ValueError, match=r"'1\.234' at line 2 .* decimals or thousands"):
+        lsq.ols("y ~ x", path)
+    assert matrix("y ~ x", path, read_options={"decimal": ","}).x.tolist() == [1234, 999]
+
+
 def test_positions_across_chunks_and_files(write, small_chunks):
     write(saved(FRAME[:100]), "1.csv")
     folder = write(saved(FRAME[100:], sep=";"), "2.csv").parent
@@ -291,6 +330,7 @@ def test_positions_across_chunks_and_files(write, small_chunks):
         {"decimal": ";"},
         {"decimal": ",", "thousands": ","},
         {"encoding": "hex"},
+        {"escape": "/"},
         {"na_values": [1]},
         {"date_format": "%Q"},
         "sep=;",

@@ -41,6 +41,20 @@ def test_paths_globs_folders_and_lists(folder):
     np.testing.assert_array_equal(matrix("w ~ z", files[::-1]).z[:80], FRAME.z[160:])
 
 
+def test_paths_as_a_shell_expands_them(folder):
+    files = sorted(folder.iterdir())
+    (folder / "_SUCCESS").touch()
+    pq.write_metadata(pq.read_schema(files[0]), folder / "_common_metadata")
+    assert lsq.ols("w ~ z", sorted(folder.iterdir())).n_rows == len(FRAME)
+    assert lsq.ols("w ~ z", [folder, folder]).n_rows == 2 * len(FRAME)
+    with pytest.raises(ValueError, match=r"part\.1\.parquet', whose rows would count twice"):
+        lsq.ols("w ~ z", [folder, *files])
+    (folder / "_delta_log").mkdir()
+    with pytest.raises(ValueError, match="Delta table"):
+        lsq.ols("w ~ z", f"{folder.parent}/*/*.parquet")
+    assert lsq.ols("w ~ z", files).n_rows == len(FRAME)
+
+
 def test_bad_paths(folder):
     for data, message in (
         ([], "list of paths is empty"),

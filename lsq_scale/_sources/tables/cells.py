@@ -16,7 +16,7 @@ from .base import Column, Use
 from .dates import DATE, AmbiguousDates, read_dates
 from .options import ReadOptions
 
-MISSING_TEXT = ("", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
+MISSING_TEXT = ("", "N/A", "n/a", "#N/A", "#NV", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 """Missing in any column. "NA" and "None" may be levels."""
 MISSING = (*MISSING_TEXT, "NA", "na", "N/a", "n.a.", "#NA", "NAN", "-nan", "NaT", "Null", "None", "none")
 
@@ -24,7 +24,7 @@ _SPACES = " \u00a0\u202f\u2009'’"  # marks of thousands that are nothing else
 _EXPONENT = r"([eE][+-]?\d+)?"
 _NUMBER = rf"^[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _DIGITS = rf"[.,]?\d[\d.,{_SPACES}]*{_EXPONENT}"
-_BEFORE = r"(USD|EUR|GBP|CHF)?[\p{Sc}\p{Zs}(+−'-]*"
+_BEFORE = r"(USD|EUR|GBP|CHF|[A-Z]{1,2}\$)?[\p{Sc}\p{Zs}(+−'-]*"
 _AFTER = r"[\p{Sc}\p{Zs}%)-]*|\p{Zs}\PN{1,3}|[kcm]?[gml]|ms|h|min|lbs?|mi|ft|°[CF]?"
 _NUMBER_LIKE = f"^{_BEFORE}{_DIGITS}({_AFTER})$"
 _UNCLEAR = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"

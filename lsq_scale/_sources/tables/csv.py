@@ -25,7 +25,7 @@ from .paths import compression
 _CHUNK = 2**21  # characters
 _SAMPLE = 2**17
 _PACKING = 4  # about how much larger a compressed file's text is, for the progress bar
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.I)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt(ergebnis|summe)?:?", re.I)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class CsvFile:
         with open_text(self.path, self.options.encoding) as stream:
             for _ in range(header.lines):
                 stream.readline()
-            yield from cut(stream, self.path, header.sep, header.lines + 1, size)
+            yield from cut(stream, self.path, header.sep, self.options.escape, header.lines + 1, size)
 
     def fields(
         self, lines: Lines, wanted: list[int], blank_rows: bool, bare_na: bool = False
@@ -102,13 +102,12 @@ class CsvFile:
             if len(fields) != width:
                 cause = "The file may be cut short, or end with a note"
                 if len(fields) > width:
-                    cause = f"A value with {sep!r} in it needs quotes"
+                    cause = f"A value with {sep!r} in it needs quotes, and every column needs a heading"
                 return ValueError(
                     f"Line {first + line - 1:,} of {self.path!r} has {len(fields)} "
-                    f"field{'s' * (len(fields) > 1)}, "
-                    f"but the header has {width}: {sep.join(fields)[:100]!r}. {cause}. Correct the line, "
-                    "or set "
-                    f"the read option sep if the separator is not {sep!r}."
+                    f"field{'s' * (len(fields) > 1)}, but the header has {width}: "
+                    f"{sep.join(fields)[:100]!r}. {cause}. Correct the line, or set the read option sep if "
+                    f"the separator is not {sep!r}."
                 )
         return ValueError(f"{self.path!r} cannot be read as CSV: {str(error)[:300]!r}")
 
@@ -151,10 +150,11 @@ class CsvFile:
     @cached_property
     def _decimal(self) -> str | None:
         """The decimal mark of a column that does not show its own."""
-        if self.header.sep == ",":
+        commas = self.header.sep == ","
+        if commas and not (self._head and b'"' in self._head.data):  # a decimal comma would need quotes
             return "."
         marks = decimal_marks(present(pa.concat_arrays(list(self._sample.values())), self.options))
-        return marks.pop() if len(marks) == 1 else None
+        return marks.pop() if len(marks) == 1 else "." if commas else None
 
     @cached_property
     def _numeric_gaps(self) -> set[str]:
@@ -205,11 +205,14 @@ class CsvFile:
             return tuple(each for each in (*usual, "NA") if each not in levels), False
         if not text:
             return usual, False
-        if "NA" in self._numeric_gaps:
-            sep, head = re.escape(self.header.sep), self._head.data.decode() if self._head else ""
-            return usual, not (bare_na and re.search(f"(^|{sep})NA({sep}|$)", head, re.M))
-        codes = pc.all(pc.match_substring_regex(present(sample, self.options), "^[A-Z0-9]{1,5}$")).as_py()
-        return usual, not (bare_na or codes or self._numeric_gaps)
+        codes = pc.match_substring_regex(present(sample, self.options), "^[A-Z0-9]{1,5}$")
+        if "NA" not in self._numeric_gaps:
+            return usual, not (bare_na or pc.all(codes).as_py() or self._numeric_gaps)
+        sep, head = re.escape(self.header.sep), self._head.data.decode() if self._head else ""
+        if bare_na and re.search(f"(^|{sep})NA({sep}|$)", head, re.M):
+            return usual, False
+        # The file writes its gaps as NA, which could still be a level among others such as EU.
+        return ((*usual, "NA"), False) if len(codes) and not pc.any(codes).as_py() else (usual, True)
 
 
 @dataclass(frozen=True)

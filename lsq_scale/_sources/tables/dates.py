@@ -43,13 +43,10 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 
 class AmbiguousDates(ValueError):
-    """Two formats fit every date, and disagree on ``value``."""
+    """A ``value`` can be read in two ways."""
 
-    def __init__(self, value: str, first: str, second: str) -> None:
-        super().__init__(
-            f"which fits both {first!r} and {second!r}, as the dates around it do. "
-            "Set the read option date_format to one of them."
-        )
+    def __init__(self, value: str, problem: str) -> None:
+        super().__init__(problem)
         self.value = value
 
 
@@ -75,7 +72,18 @@ def read_dates(text: Any, evidence: Any, date_format: str | None) -> Any:
     for rival in rivals:
         differs = pc.not_equal(dates, readings[rival].take(codes))
         if pc.any(differs).as_py():
-            raise AmbiguousDates(text.filter(differs)[0].as_py(), best, rival)
+            raise AmbiguousDates(
+                text.filter(differs)[0].as_py(),
+                f"which fits both {best!r} and {rival!r}, as the dates around it do. "
+                "Set the read option date_format to one of them.",
+            )
+    # %y reads 00 to 68 as this century's, which would put a birth in 1965 in the future.
+    if "%y" in best and pc.any(late := pc.greater(pc.year(dates), datetime.now().year + 1)).as_py():
+        raise AmbiguousDates(
+            text.filter(late)[0].as_py(),
+            "whose century is unclear. Write the years with four digits, or set the read option "
+            f"date_format to {best!r} if it lies in the future.",
+        )
     return dates
 
 

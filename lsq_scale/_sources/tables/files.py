@@ -44,9 +44,9 @@ class FileTable(PartedTable):
         threads: int,
     ) -> None:
         options = ReadOptions.of(read_options)
-        self._paths, kind = find_files(given)
+        self._paths, self._format = find_files(given)
         self._open: Callable[[str], _File]
-        if kind == "CSV":
+        if self._format == "CSV":
             from .csv import CsvFile
 
             self._open = partial(CsvFile, options=options, expected=frozenset(expected))
@@ -68,6 +68,16 @@ class FileTable(PartedTable):
     @property
     def ordinary(self) -> list[str]:
         return self._first.ordinary + [key for key, values in self._keys.items() if len(set(values)) > 1]
+
+    def require(self, wanted: Collection[str]) -> None:
+        try:
+            super().require(wanted)
+        except ValueError as error:
+            if self._format == "Parquet" or set(wanted) & set(self.names) or "Did you mean" in str(error):
+                raise
+            raise ValueError(
+                f"{error} The file needs a header row. If it has one, set the read option sep."
+            ) from None
 
     def column(self, name: str) -> Column:
         if name not in self._columns:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import csv
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .lines import LONGEST_ROW, open_text, wrong_encoding
+from .lines import LONGEST_ROW, doubled_quotes, open_text, wrong_encoding
 from .options import ReadOptions
 
 _SEPARATORS = ",;\t|"
@@ -41,7 +42,11 @@ def find_header(path: str, options: ReadOptions, expected: Collection[str]) -> H
             lines.append(line if lines else line.lstrip("\ufeff"))
     if any("\0" in line for line in lines[:1]):
         raise wrong_encoding(path, options.encoding)
-    found = [each for sep in options.sep or _SEPARATORS if (each := _best_row(lines, sep, expected))]
+    if options.escape == "\\":
+        lines = re.findall(".*\n|.+", doubled_quotes("".join(lines)))
+    spaced = bool(lines and re.fullmatch(r'"[^"]*"( "[^"]*")+\n?', lines[0]))  # as R's write.table has it
+    separators = options.sep or (" " if spaced else _SEPARATORS)
+    found = [each for sep in separators if (each := _best_row(lines, sep, expected))]
     if not found:
         raise ValueError(f"{path!r} is empty: it has no header. Remove it, or write it again.")
     _, header, above = max(found, key=lambda each: each[0])
@@ -72,6 +77,8 @@ def _best_row(
         width = Counter(map(len, below)).most_common(1)[0][0]
         if not any(names[width:]) and not any(any(each[len(names) :]) for each in below):
             names = (names + [""] * width)[:width]
+        elif width == len(names) + 1 and _has_row_numbers(lines[line - 1 : line + 1], below):
+            names = ["", *names]
     fits = all(len(fields) == len(names) for fields in below[:1])
     above = sum(len(fields) == len(names) and all(fields) for _, fields in rows[:at])
     return (
@@ -79,6 +86,12 @@ def _best_row(
         Header(sep, tuple(spellings.get(_plain(name), name) for name in names), line),
         above,
     )
+
+
+def _has_row_numbers(first: list[str], rows: list[list[str]]) -> bool:
+    """Tell whether rows start with their numbers, which R puts in quotes and under no heading."""
+    numbers = {row[0] for row in rows if row[0].isdigit()}
+    return all(line.startswith('"') for line in first) and len(numbers) == len(rows)
 
 
 def _plain(name: str) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,8 @@ from .paths import compression, unreadable
 
 LONGEST_ROW = 2**25
 _QUOTE, _NEWLINE = b'"\n'
+_ESCAPE = re.compile(r'\\([\\"])')
+_ESCAPED_FIELD = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.S)
 
 
 @contextmanager
@@ -67,20 +69,54 @@ class Lines:
         return b"".join([*pieces, data[done:]]) if pieces else data
 
 
-def cut(stream: TextIO, path: str, sep: str, line: int, size: int) -> Iterator[Lines]:
+def doubled_quotes(text: str) -> str:
+    """Rewrite the backslash escapes within quotes in the usual way, in which a quote is written twice."""
+
+    def rewrite(field: re.Match[str]) -> str:
+        return _ESCAPE.sub(lambda escape: '""' if escape[1] == '"' else "\\", field[0])
+
+    return _ESCAPED_FIELD.sub(rewrite, text) if "\\" in text else text
+
+
+def _read(stream: TextIO, size: int, escape: str | None) -> str:
+    """Read about ``size`` characters. Escapes can be rewritten only in text that ends outside quotes."""
+    if escape != "\\":
+        return stream.read(size)
+    pieces, quotes, room = [], 0, size + LONGEST_ROW
+    piece = stream.read(size) + stream.readline(LONGEST_ROW)
+    while piece:
+        pieces.append(piece)
+        quotes, room = quotes + _ESCAPE.sub("", piece).count('"'), room - len(piece)
+        piece = stream.readline(LONGEST_ROW) if quotes % 2 and room > 0 else ""
+    return doubled_quotes("".join(pieces))
+
+
+def _unpadded(data: bytes, sep: str) -> bytes:
+    """Remove the spaces before an opening quote, after which Arrow would take it for part of the field."""
+    if sep == " " or f'{sep} "'.encode() not in data:
+        return data
+    return re.sub(rf'(?<![^{re.escape(sep)}\n]) *+("(?:[^"]++|"")*+"?)'.encode(), rb"\1", data)
+
+
+def cut(stream: TextIO, path: str, sep: str, escape: str | None, line: int, size: int) -> Iterator[Lines]:
     """Yield the rest of a file, whose next line has the given number, about ``size`` characters at a time."""
-    rest, text = b"", stream.read(size)
+    rest, text = b"", _read(stream, size, escape)
     while text:
         data = rest + text.encode(errors="replace")
-        text = stream.read(max(size, len(rest)))
+        text = _read(stream, max(size, len(rest)), escape)
         if not text and not data.endswith(b"\n"):
             data += b"\n"
-        if quoted := b'"' in data:  # after a space, Arrow would take a quote for part of the field
-            data = data.replace(f'{sep} "'.encode(), f'{sep}"'.encode()) if sep != " " else data
+        if quoted := b'"' in data:
+            data = _unpadded(data, sep)
         codes = np.frombuffer(data, np.uint8)
         newlines = ends = np.flatnonzero(codes == _NEWLINE)
         if len(newlines) and quoted:
-            quotes = _quotes(codes[: newlines[-1] + 1], sep, newlines, line, path)
+            quotes = np.flatnonzero(codes[: newlines[-1]] == _QUOTE)
+            regular = _at_edges(codes[: newlines[-1] + 1], quotes, sep)
+            if escape is None and (not regular or (len(quotes) % 2 and not text)):
+                _refuse_backslashes(data, line, path)
+            if not regular:
+                quotes = _enclosing(codes[: newlines[-1] + 1], quotes, sep, line, path)
             ends = newlines[np.searchsorted(quotes, newlines) % 2 == 0]
         stop = int(ends[-1]) + 1 if len(ends) else 0
         if stop:
@@ -93,17 +129,37 @@ def cut(stream: TextIO, path: str, sep: str, line: int, size: int) -> Iterator[L
             )
 
 
-def _quotes(codes: NDArray[np.uint8], sep: str, newlines: Any, line: int, path: str) -> NDArray[np.intp]:
-    """Return the positions of the quotes that open and close fields. The text ends with a newline."""
-    quotes = np.flatnonzero(codes == _QUOTE)
+def _edges(sep: str) -> NDArray[np.bool_]:
+    """Return, for each byte, whether it may stand outside a field's quote."""
     edge = np.zeros(256, dtype=bool)
     edge[[ord(sep), _NEWLINE, _QUOTE]] = True
-    if edge[codes[quotes[::2] - 1]].all() and edge[codes[quotes[1::2] + 1]].all():
-        return quotes
-    # Some stand within a field, as in 12" pipe. There they are plain characters.
+    return edge
+
+
+def _at_edges(codes: NDArray[np.uint8], quotes: NDArray[np.intp], sep: str) -> bool:
+    """Tell whether the quotes open and close fields in turn. The text ends with a newline."""
+    edge = _edges(sep)
+    return bool(edge[codes[quotes[::2] - 1]].all() and edge[codes[quotes[1::2] + 1]].all())
+
+
+def _refuse_backslashes(data: bytes, line: int, path: str) -> None:
+    if (at := data.find(b'\\"')) >= 0:
+        line += data.count(b"\n", 0, at)
+        raise ValueError(
+            f"Line {line:,} of {path!r} has a backslash before a quote, and the quotes do not pair up. "
+            "Set the read option escape to a backslash if that is how the file writes a quote within a "
+            "value, as Spark does, or else to a quote."
+        )
+
+
+def _enclosing(
+    codes: NDArray[np.uint8], quotes: NDArray[np.intp], sep: str, line: int, path: str
+) -> NDArray[np.intp]:
+    """Return the quotes that open and close fields. Others, as in 12" pipe, are plain characters."""
     found: list[int] = []
+    edge = _edges(sep)
     starts_field = (codes[quotes - 1] == ord(sep)) | (codes[quotes - 1] == _NEWLINE)
-    lines = line + np.searchsorted(newlines, quotes)
+    lines = line + np.searchsorted(np.flatnonzero(codes == _NEWLINE), quotes)
     opened = 0
     for at, starts, ends, number in zip(
         *(each.tolist() for each in (quotes, starts_field, edge[codes[quotes + 1]], lines)), strict=True
@@ -112,8 +168,7 @@ def _quotes(codes: NDArray[np.uint8], sep: str, newlines: Any, line: int, path: 
             if not ends and number != opened:
                 raise ValueError(
                     f"A quote opens at line {opened:,} of {path!r}, and the next, at line {number:,}, "
-                    "does not end "
-                    "a field. The rows between would be lost: correct the stray quote."
+                    "does not end a field. The rows between would be lost: correct the stray quote."
                 )
             found.append(at)
         elif starts or (found and found[-1] == at - 1):

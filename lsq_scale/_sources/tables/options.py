@@ -20,6 +20,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     na_values: tuple[str, ...] | None = None
     date_format: str | None = None
+    escape: str | None = None
 
     @staticmethod
     def of(given: Mapping[str, Any] | None) -> ReadOptions:
@@ -56,6 +57,8 @@ class ReadOptions:
                 "The read option thousands must be one character other than the decimal mark, "
                 f"not {thousands!r}."
             )
+        if self.escape not in (None, "\\", '"'):
+            raise ValueError(f"The read option escape must be a backslash or a quote, not {self.escape!r}.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, ValueError):

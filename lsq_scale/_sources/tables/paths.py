@@ -18,15 +18,21 @@ _NOTES = re.compile(
     r"^(readme|license)(\.\w+)?$|\.(md|crc|json|ya?ml|toml|log|py|ipynb|pdf|png|jpe?g|svg|html|lsq)$", re.I
 )
 _FOREIGN = re.compile(
-    r"\.(xls[xmb]?|ods|zip|xz|7z|tar|tgz|tar\.gz|feather|arrow|orc|jsonl?|np[yz]|h5)$", re.I
+    r"\.(xls[xmb]?|ods|zip|xz|7z|snappy|deflate|tar|tgz|tar\.gz|feather|arrow|orc|jsonl?|np[yz]|h5)$", re.I
 )
+_WRITERS_OWN = re.compile(r"_(SUCCESS|temporary|(common_)?metadata|(started|committed)_\d+)")
 
 
 def find_files(given: Sequence[str | os.PathLike[str]]) -> tuple[list[str], Format]:
     """Return absolute paths, in the order given and by name within a glob or folder, and their format."""
     if not given:
         raise ValueError("The list of paths is empty.")
-    files = [os.path.abspath(file) for path in given for file in _expand(os.fspath(path))]
+    paths = [os.fspath(path) for path in given]
+    # A shell expands data/* to the markers of Spark and Dask too.
+    paths = [path for path in paths if not _WRITERS_OWN.fullmatch(Path(path).name)] or paths
+    found = [(os.path.abspath(file), path) for path in paths for file in _expand(path)]
+    _refuse_overlap(found)
+    files = [file for file, _ in found]
     examples = {_format(file): file for file in files}
     if len(examples) > 1:
         raise ValueError(
@@ -34,6 +40,27 @@ def find_files(given: Sequence[str | os.PathLike[str]]) -> tuple[list[str], Form
             f"{examples['CSV']!r}. Choose one with a glob, such as *.parquet."
         )
     return files, next(iter(examples))
+
+
+def _refuse_overlap(found: Sequence[tuple[str, str]]) -> None:
+    """Refuse a file that two different paths lead to. To repeat one path is to ask for its rows again."""
+    first: dict[str, str] = {}
+    for file, path in found:
+        if first.setdefault(file, path) != path:
+            raise ValueError(
+                f"Both {first[file]!r} and {path!r} lead to {file!r}, whose rows would count twice. "
+                "Leave one out."
+            )
+
+
+def _refuse_delta(files: Sequence[str]) -> None:
+    nearest = {Path(folder).absolute() for folder in set(map(os.path.dirname, files))}
+    for folder in nearest.union(*(each.parents for each in nearest)):
+        if os.path.exists(folder / "_delta_log"):
+            raise ValueError(
+                f"{str(folder)!r} is a Delta table, whose folder also holds deleted rows. "
+                "Pass a list of its current files."
+            )
 
 
 def _expand(path: str) -> list[str]:
@@ -61,6 +88,7 @@ def _expand(path: str) -> list[str]:
         found = list(dict.fromkeys(map(os.path.normpath, files)))
     if not found:
         raise ValueError(f"No data files were found at {path!r}.")
+    _refuse_delta(found)
     return sorted(found, key=_natural)
 
 
@@ -88,10 +116,6 @@ def _below(folder: str, above: tuple[str, ...]) -> Iterator[str]:
         names = os.listdir(folder)
     except OSError as error:
         raise unreadable(folder, error) from error
-    if "_delta_log" in names:
-        raise ValueError(
-            f"{folder!r} is a Delta table, whose folder also holds deleted rows. Pass its current files."
-        )
     for name in names:
         if not _is_marker(name):
             yield from _files_of(os.path.join(folder, name), (*above, real))
