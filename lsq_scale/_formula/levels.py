@@ -18,7 +18,8 @@ from .._sources.tables.base import Batch, Column, Cursor, Table
 from .._sources.tables.cells import looks_like_number
 from .kinds import kind_of
 from .observed import Selection
-from .syntax import Factor, Level, columns_of, shown
+from .operations import COMPARISONS, KEEP_INTEGERS, LOGIC
+from .syntax import Factor, Level, Node, columns_of, shown
 from .values import Rows
 
 MOST_LEVELS = 10_000
@@ -44,20 +45,31 @@ def find_levels(
     """Read the table once, and return the levels of each factor in their order."""
     scan = _Scan(tuple(factors), selection)
     found = table.reduce(scan, scan.merge, run)
-    if not found or not all(found.values()):
-        raise ValueError(
-            "The data has no rows."
-            if found is None
-            else "No rows are left: each has a missing value or weight zero."
-        )
+    if found is None:
+        raise ValueError("The data has no rows.")
+    if not all(found.values()):
+        selection.refuse_empty_columns(table, run)
+        raise ValueError("No rows are left: each has a missing value or weight zero.")
     levels = {}
     for factor in factors:
-        columns = [table.column(name) for name in columns_of(factor.node)]
-        column = columns[0] if factor.column else Column("number", all(each.whole for each in columns))
+        column = (
+            table.column(factor.column) if factor.column else Column("number", _whole(factor.node, table))
+        )
         if not factor.explicit and column.order is None:
             (_refuse_typos if column.spelt else _refuse_numbers_as_text)(factor, found[factor.text])
         levels[factor.text] = _ordered(factor, found[factor.text], column)
     return levels
+
+
+def _whole(node: Node, table: Table) -> bool:
+    """Tell whether an expression's values are integers by their type."""
+    if node[0] == "column":
+        return table.column(node[1]).whole or table.column(node[1]).kind == "boolean"
+    if node[0] == "value":
+        return isinstance(node[1], int)
+    if node[0] in COMPARISONS | LOGIC:
+        return True
+    return node[0] in KEEP_INTEGERS and all(_whole(each, table) for each in node[1 + (node[0] == "where") :])
 
 
 def given_levels(factor: Factor, uses: Mapping[str, Any]) -> tuple[Level, ...] | None:

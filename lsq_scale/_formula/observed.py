@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import and_
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._errors import listing
+from .._sources.base import Run, merge_all
 from .._sources.screening import missing_labels
-from .._sources.tables.base import Batch, Request
+from .._sources.tables.base import Batch, Cursor, Request, Table
 from .._types import Bools, Floats
 from .values import Rows
 
@@ -62,6 +65,21 @@ class Selection:
         if not keep.all():
             rows.kept = np.flatnonzero(keep)
         return Observed(rows, None if w is None else rows.taken(w), int(np.count_nonzero(observed)) - rows.n)
+
+    def refuse_empty_columns(self, table: Table, run: Run) -> None:
+        """Read a table of which no row is left, to name any columns that are the cause."""
+        if empty := table.reduce(self._empty_in_part, and_, run):
+            raise ValueError(
+                f"No rows are left, since every value of {listing(sorted(empty))} is missing. "
+                "Leave that out of the model."
+            )
+
+    def _empty_in_part(self, cursor: Cursor) -> set[str] | None:
+        def empty(batch: Batch) -> set[str]:
+            rows = Rows(batch, self.request.uses)
+            return {name for name in rows.uses if (mask := rows.missing(name)) is not None and mask.all()}
+
+        return merge_all(cursor.each(self.request, empty), and_)
 
     def labels_of(self, rows: Rows) -> NDArray[Any] | None:
         if self.labels is None:

@@ -35,4 +35,9 @@ BINARY: dict[type, str] = {
     **_COMPARISONS,
 }
 COMPARISONS = frozenset(_COMPARISONS.values())
+KEEP_INTEGERS = frozenset(
+    {"add", "subtract", "multiply", "floor_divide", "remainder", "power", "negative", "square", "abs", "sign"}
+    | {"floor", "ceil", "round", "minimum", "maximum", "clip", "where"}
+)
+"""Of integers they make integers, which shows in the names of levels: C(year // 10)[T.199]."""
 LOGIC = frozenset({"logical_and", "logical_or", "logical_not"})

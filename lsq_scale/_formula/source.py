@@ -45,9 +45,11 @@ class FormulaSource(Source):
     def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
         if run.offsets:
             self.count_rows(run)
-        return self._table.reduce(
-            partial(_reduce_part, self._builder, work, merge, run.block_values), merge, run
-        )
+        visit = partial(_reduce_part, self._builder, work, merge, run.block_values)
+        result, n = self._table.reduce(visit, partial(_merge_counted, merge), run) or (None, None)
+        if n == 0 and self._request.fitting:
+            self._builder.selection.refuse_empty_columns(self._table, run)
+        return result
 
     def map(self, work: Callable[[Block], Array], width: int, run: Run) -> Array:
         if run.offsets:
@@ -70,17 +72,25 @@ class FormulaSource(Source):
 
 def _reduce_part(
     builder: Builder, work: Callable[[Block], T | None], merge: Callable[[T, T], T], size: int, cursor: Cursor
-) -> T | None:
+) -> tuple[T | None, int] | None:
+    """Return a part's result, and the count of its observations."""
     # glibc gives freed memory back unless it has seen a block half as large freed (see mallopt). Without this
     # one, which is never touched, the pages of every batch are mapped afresh, at half the cost of the pass.
     np.empty(24 * 2**20, dtype=np.uint8)
 
-    def reduce_batch(batch: Batch) -> T | None:
-        return merge_all(
-            (work(block) for block in builder.blocks(batch, size) if block.n or block.dropped), merge
-        )
+    counted = partial(_merge_counted, merge)
 
-    return merge_all(cursor.each(builder.selection.request, reduce_batch), merge)
+    def reduce_batch(batch: Batch) -> tuple[T | None, int] | None:
+        blocks = builder.blocks(batch, size)
+        return merge_all(((work(block), block.n) for block in blocks if block.n or block.dropped), counted)
+
+    return merge_all(cursor.each(builder.selection.request, reduce_batch), counted)
+
+
+def _merge_counted(
+    merge: Callable[[T, T], T], a: tuple[T | None, int], b: tuple[T | None, int]
+) -> tuple[T | None, int]:
+    return merge_all((a[0], b[0]), merge), a[1] + b[1]
 
 
 def _map_part(
@@ -129,6 +139,12 @@ def open_formula(
     uses = column_uses(numeric, factors, kind)
     for factor in formula.responses:
         kind_of(factor, uses.__getitem__)
+    for name in (each.column for each in factors if each.column and not each.explicit):
+        if uses[name] == "number" and kind(name) == "category":
+            raise ValueError(
+                f"Column {name!r} is declared categorical, but the model also computes with it. "
+                "Put it in C() where its levels are meant, or convert it to numbers."
+            )
     if label_name is not None and label_name not in uses:
         column = table.column(label_name)
         typed = column.spelt and column.kind != "text" and not column.codes

@@ -120,8 +120,11 @@ def test_unusable_values_are_named(table):
     with pytest.raises(ValueError, match="has 240 rows, but weights has 239"):
         lsq.ols("y ~ x", table(frame), weights=frame.w[1:])
     for right in ("x", "a"):
-        with pytest.raises(ValueError, match="No rows are left"):
-            lsq.ols(f"y ~ {right}", table(frame.assign(y=np.nan)))
+        with pytest.raises(ValueError, match="No rows are left, since every value of 'z' is missing"):
+            lsq.ols(f"y ~ z + {right}", table(frame.assign(z=np.nan)))
+        with pytest.raises(ValueError, match=r"No rows are left(:| after)"):
+            apart = frame.assign(y=frame.y.where(frame.b), z=frame.z.mask(frame.b))
+            lsq.ols(f"y ~ z + {right}", table(apart))
 
 
 def test_nanoseconds_keep_their_last_digits(table):
@@ -200,6 +203,9 @@ def test_a_declared_order_of_levels_is_kept(tmp_path):
     binned = sample().assign(
         i=lambda d: d.i.astype("category"), z=lambda d: pd.cut(d.z, [0, 500, 1000, 3000])
     )
+    with pytest.raises(ValueError, match=r"'i' is declared categorical.*C\(\)"):
+        lsq.ols("y ~ i + I(i == 1):x", binned)
+    assert lsq.ols("y ~ C(i) + I(i == 1):x", binned).names[:2] == ["C(i)[T.2]", "C(i)[T.10]"]
     assert lsq.ols("y ~ i + z", binned).names == [
         "i[T.2]",
         "i[T.10]",

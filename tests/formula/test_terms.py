@@ -38,6 +38,7 @@ def assert_as_statsmodels(right):
         "(x + z + a + b)**3 - x:z",
         "(a + b):(x + z)",
         "C(i) + C(w > 1) + C(i * 2):x",
+        "C(i * 1.0) + C(i / 1) + C(i // 2 % 3) + C(np.abs(-i)) + C(z // 1000) + C(b + i)",
         "C(a, Treatment('q')) + C(g,Treatment(reference=\"South\"))*x",
         "C(i, Treatment(10)) + C(a, Treatment(-1))",
         "C(a, levels=['r','q','p']):x + C(i, levels=[10, 2, 1])",
@@ -48,6 +49,10 @@ def assert_as_statsmodels(right):
 )
 def test_columns_are_those_of_statsmodels(right):
     assert_as_statsmodels(right)
+
+
+def test_a_choice_between_integers_has_integer_levels():
+    assert lsq.ols("y ~ C(where(x > 0, 2, 1))", DATA).names == ["C(where(x > 0, 2, 1))[T.2]"]
 
 
 def test_random_interactions_are_coded_as_statsmodels_codes_them():
