@@ -34,7 +34,7 @@ def _halves(a: Array) -> tuple[Array, Array]:
     return top, a - top
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never changed, but a frozen one takes longer to make than a small sum
 class Double:
     """An array of numbers ``hi + lo``, where ``hi`` is the nearest float."""
 
@@ -45,7 +45,14 @@ class Double:
     def of(value: Array) -> Double:
         """Widen a host array."""
         value = np.asarray(value, dtype=np.float64)
-        return Double(value, np.zeros_like(value))
+        return Double(value, np.zeros(value.shape))
+
+    @staticmethod
+    def joined(*parts: Double) -> Double:
+        """Join host arrays along their first axis."""
+        return Double(
+            np.concatenate([part.hi for part in parts]), np.concatenate([part.lo for part in parts])
+        )
 
     def __getitem__(self, index: Any) -> Double:
         return Double(self.hi[index], self.lo[index])
@@ -88,6 +95,11 @@ class Double:
             grid *= 2.0 ** (room - 52)
         total = two_sum(sums[0], sums[1])
         return two_sum(total.hi, total.lo + sum(sums[2:], terms.sum(axis=0))).ldexp(exponent)
+
+
+def led_by(first: Any, rest: Array) -> Array:
+    """Put an entry or a row before an array, as for the intercept. `numpy.r_` takes five times as long."""
+    return np.concatenate([[first], rest])
 
 
 def exponent_of(values: Floats) -> Ints:

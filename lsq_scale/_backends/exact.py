@@ -79,14 +79,13 @@ def residual_products(
 
     total = Double.of(np.concatenate(products).transpose(0, 2, 1)).sum()
     cross = total[1:] + moved * total[:1]
-    whole = Double(np.vstack([total.hi[:1], cross.hi]), np.vstack([total.lo[:1], cross.lo]))
-    return whole, np.array(backend.to_host(rss))
+    return Double.joined(total[:1], cross), np.array(backend.to_host(rss))
 
 
 def _product(backend: Backend, stack: Array, matrix: Array) -> Array:
     """Multiply a stack of matrices by one matrix, as a single product."""
     count, k, inner = stack.shape
-    flat = backend.xp.reshape(stack, (count * k, inner)) @ matrix
+    flat = backend.product(backend.xp.reshape(stack, (count * k, inner)), matrix)
     return backend.xp.reshape(flat, (count, k, matrix.shape[1]))
 
 
@@ -118,4 +117,5 @@ class _Slices:
     def against(self, s: int) -> Array:
         """Stack the slices for slice s of X. The last is a remainder, too small for rounding to matter."""
         count = self._needed(s)
-        return self.xp.stack([*self.parts[:count], self.rests[count] + self.lo])
+        stack = self.xp.concat([*self.parts[:count], self.rests[count] + self.lo])
+        return self.xp.reshape(stack, (count + 1, *self.lo.shape))

@@ -9,6 +9,8 @@ from .block import Block
 from .lapack import factor_in_place, triangular
 from .portable import Backend, Survey
 
+_BAND = 512  # rows in a tiled shift
+
 
 class NumpyBackend(Backend):
     def __init__(self) -> None:
@@ -20,8 +22,17 @@ class NumpyBackend(Backend):
     def from_host(self, array: Array, like: Array) -> Array:
         return array
 
+    def floats(self, array: Array) -> Array:
+        return array.astype(np.float64, copy=False)
+
+    def resolution(self, array: Array) -> float:
+        return float(np.finfo(array.dtype).eps) if array.dtype.kind == "f" else 0.0
+
     def take(self, array: Array, rows: Ints) -> Array:
         return array[rows]  # np.take would first copy a strided array whole
+
+    def product(self, a: Array, b: Array) -> Array:
+        return np.dot(a, b)  # a @ b keeps the interpreter lock if its result has at most 500 values
 
     def survey(self, block: Block) -> Survey:
         least, most = (
@@ -42,33 +53,33 @@ class NumpyBackend(Backend):
         return np.isnan(piece.X @ np.zeros(piece.p) + piece.y @ np.zeros(piece.k))
 
     def gram(self, block: Block, shift: Floats) -> Floats:
-        n, p, k = block.n, block.p, block.k
-        rows = min(n, _gram_rows(p))
+        # Every NumPy call hands the interpreter to another thread, so they are few and long.
+        p, k = block.p, block.k
+        rows = min(block.n, _BAND * max(2 * self.tile_values // (_BAND * max(p, 1 + k)), 2))
         by_column = _is_by_column(block.X)
         Z = np.empty((rows, p), order="F" if by_column else "C")
-        # Along short rows a broadcast is slow; a tiled shift makes the subtraction one flat loop.
-        x_shift = shift[None, :p] if by_column or p > 128 else np.tile(shift[:p], (rows, 1))
-        # The ones and the targets have their own buffer, so that Z has the layout of X.
-        side = np.ones((1 + k, rows))
+        x_shift = (
+            shift[None, :p] if by_column or p > 128 else shift[None, :p].repeat(min(rows, _BAND), axis=0)
+        )
         inner, cross, outer = np.zeros((p, p)), np.zeros((1 + k, p)), np.zeros((1 + k, 1 + k))
-        for start in range(0, n, rows):
-            span = slice(start, start + rows)
-            X = block.X[span]
-            z, s = Z[: len(X)], side[:, : len(X)]
-            if X.dtype != np.float64:
-                z[...] = X
-                X = z
-            np.subtract(X, x_shift[: len(X)], out=z)
-            np.subtract(block.y[span].T, shift[p:, None], out=s[1:])
-            if block.w is not None:
-                np.sqrt(block.w[span], out=s[0], dtype=np.float64)
-                s[1:] *= s[0]
-                z *= s[0, :, None]
-            inner += z.T @ z
-            cross += s @ z
-            outer += np.vecdot(s[:, None], s) if k < 4 else s @ s.T
+        for stretch in block.split(rows * max(self.tile_values // (rows * (1 + k)), 1)):
+            # The ones and the targets have their own buffer, so that Z has the layout of X.
+            side = np.empty((1 + k, stretch.n))
+            np.subtract(stretch.y.T, shift[p:, None], out=side[1:])
+            if stretch.w is None:
+                side[0] = 1.0
+            else:
+                side[1:] *= np.sqrt(stretch.w, out=side[0], dtype=np.float64)
+            outer += np.vecdot(side[:, None], side) if k < 4 else side @ side.T
+            for start in range(0, stretch.n, rows):
+                X, s = stretch.X[start : start + rows], side[:, start : start + rows]
+                z = _subtract(X, x_shift, Z[: len(X)])
+                if stretch.w is not None:
+                    z *= s[0, :, None]
+                inner += self.product(z.T, z)
+                cross += self.product(s, z)
         gram = np.empty((1 + p + k, 1 + p + k))
-        x, others = slice(1, 1 + p), np.r_[0, 1 + p : 1 + p + k]
+        x, others = slice(1, 1 + p), np.array([0, *range(1 + p, 1 + p + k)])
         gram[x, x], gram[others, x], gram[x, others] = inner, cross, cross.T
         gram[others[:, None], others] = outer
         return gram
@@ -96,8 +107,17 @@ class NumpyBackend(Backend):
         return array
 
 
-def _gram_rows(p: int) -> int:
-    return max(2**16 // (p + 2), 1024)
+def _subtract(X: Array, tiled: Floats, out: Floats) -> Floats:
+    """Subtract a shift, given as equal rows. That is one flat loop; short rows broadcast slowly."""
+    if X.dtype != np.float64:
+        out[...] = X
+        X = out
+    count, left = divmod(len(X), len(tiled))
+    whole, shape = len(X) - left, (count, *tiled.shape)
+    np.subtract(X[:whole].reshape(shape), tiled, out=out[:whole].reshape(shape))
+    if left:
+        np.subtract(X[whole:], tiled[:left], out=out[whole:])
+    return out
 
 
 def _is_by_column(X: Array) -> bool:

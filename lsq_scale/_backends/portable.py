@@ -61,6 +61,10 @@ class Backend:
     def take(self, array: Array, rows: Ints) -> Array:
         return self.xp.take(array, self.from_host(rows, array), axis=0)
 
+    def product(self, a: Array, b: Array) -> Array:
+        """Multiply two dense matrices."""
+        return a @ b
+
     def select(self, block: Block, rows: Ints) -> Block:
         """Copy the given rows, which are in ascending order."""
         return replace(
@@ -197,7 +201,8 @@ class Backend:
             X, y = self.shifted(tile, shift)
             r = y - b[0, :] - X @ b[1:, :]
             wr = r if tile.w is None else r * self.floats(tile.w)[:, None]
-            total, cross, rss = total + xp.sum(wr, axis=0), cross + X.T @ wr, rss + xp.sum(wr * r, axis=0)
+            total, rss = total + xp.sum(wr, axis=0), rss + xp.sum(wr * r, axis=0)
+            cross = cross + self.product(X.T, wr)
         return Double.of(np.vstack([self.to_host(total), self.to_host(cross)])), np.array(self.to_host(rss))
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:

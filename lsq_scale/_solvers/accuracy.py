@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._double import Double, norms
+from .._double import Double, led_by, norms
 from .._types import EPS, Floats
 from .system import System
 
@@ -25,7 +25,7 @@ class Accuracy:
         self.centre = scaled.mean.hi[:p]
         self.size = np.hypot(norms(scaled.R, 0), scaled.qr_noise) / np.sqrt(2)
         self.mean_root = scaled.factor.moments.weight**-0.5 * scaled.intercept
-        rows = np.vstack([-self.centre @ G, G])
+        rows = led_by(-self.centre @ G, G)
         inverse = rows @ G.T
         self.spread = norms(rows, 1)[:, None]
         """The response to an error in y: the standard error for noise of unit variance."""
@@ -34,8 +34,8 @@ class Accuracy:
         self.gain = norms(inverse * self.size[:p], 1)[:, None]
         """The response to a relative error in the products Xᵀr."""
         lengths = self.spread[1:, 0]
-        self.gram_contraction = EPS * float(np.sum((scaled.gram_noise[:p] * lengths) ** 2))
-        self.contraction = 4 * (self.gram_contraction + EPS * float(np.linalg.norm(self.size[:p] * lengths)))
+        self.gram_contraction = EPS * float(norms(scaled.gram_noise[:p] * lengths, 0) ** 2)
+        self.contraction = 4 * (self.gram_contraction + EPS * float(norms(self.size[:p] * lengths, 0)))
         """The share of an error that one step of refinement leaves."""
 
     def _load(self, noise: Floats, coef: Double) -> Floats:
@@ -46,8 +46,9 @@ class Accuracy:
     def of_factor(self, coef: Double, rss: Floats) -> Floats:
         """Return the errors of the solution from the factor alone."""
         scaled = self.scaled
-        gram = self.gram_gain * self._load(scaled.gram_noise, coef)
-        gram[0] += self.mean_root * self._load(scaled.gram_noise, coef)
+        load = self._load(scaled.gram_noise, coef)
+        gram = self.gram_gain * load
+        gram[0] += self.mean_root * load
         qr = self.of_pass(coef, rss, 0) if scaled.qr_noise.any() else 0.0
         # Against exact answers, these factors cover the rounding of long sums, even of repeated rows.
         return np.asarray(4 * EPS * gram + 2 * qr)
@@ -76,7 +77,7 @@ class Accuracy:
         the residual is measured against that; and one that cannot be told from zero, against all of y.
         """
         scaled, values, residual = self.scaled, self.values(coef), np.sqrt(rss)
-        per_effect = np.r_[np.hypot(self.mean_root, np.linalg.norm(self.centre)), np.ones(scaled.p)][:, None]
+        per_effect = led_by(np.hypot(self.mean_root, norms(self.centre, 0)), np.ones(scaled.p))[:, None]
         stderr = self.spread * residual / np.sqrt(max(scaled.factor.moments.n - scaled.p - 1, 1))
         effect = np.where(values > 8 * np.maximum(stderr, errors), residual / 16, self.size[scaled.p :])
         reference = np.maximum(np.maximum(values, stderr), per_effect * effect)

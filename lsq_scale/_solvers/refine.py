@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._double import Double, norms
+from .._double import Double, led_by, norms
 from .._sources.dataset import Dataset
 from .._summary.residuals import residual_pass
 from .._types import EPS, Floats
@@ -71,4 +71,4 @@ def _correction(system: System, coef: Double, products: Double) -> tuple[Double,
     gain = moved**2
     if system.penalty is not None:
         gain = lift**2 + 2 * (slope.hi * step).sum(axis=0) - norms(scaled.R[:, : scaled.p] @ step, 0) ** 2
-    return Double.of(np.vstack([total / weight - remainder @ step, step])), moved, gain
+    return Double.of(led_by(total / weight - remainder @ step, step)), moved, gain

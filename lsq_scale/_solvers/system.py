@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from .._backends.lapack import triangular
-from .._double import Double, exponent_of, norms
+from .._double import Double, exponent_of, led_by, norms
 from .._summary.factor import Factor
 from .._summary.line import Line
 from .._types import EPS, Bools, Floats, Ints
@@ -60,7 +60,7 @@ class Scaled:
     def with_level(self, slopes: Floats) -> Double:
         """Complete slopes to the coefficients of a `Line` that passes through the means."""
         level = self.mean.lo[self.p :] - self.mean.lo[: self.p] @ slopes
-        return Double.of(np.vstack([level, slopes]))
+        return Double.of(led_by(level, slopes))
 
     def rss(self, slopes: Floats) -> Floats:
         residual = self.R[:, self.p :] - self.R[:, : self.p] @ slopes
@@ -69,7 +69,7 @@ class Scaled:
     def estimate(self, coef: Double, rss: Floats, model_df: float, rank: Rank) -> Estimate:
         """Convert a solution to the user's units."""
         p, targets = self.p, self.exponent[self.p :]
-        coef = coef.ldexp(targets - np.r_[0, self.exponent[:p]][:, None])
+        coef = coef.ldexp(targets - led_by(0, self.exponent[:p])[:, None])
         if not np.isfinite(coef.hi).all():
             raise ValueError(
                 "A coefficient exceeds 1e308. Measure X in a smaller unit, or y in a larger one."
@@ -113,10 +113,7 @@ class System:
         r = len(rank.independent)
         if r < p:
             A = triangular(A[:, np.r_[rank.independent, p : A.shape[1]]])
-        root, slopes = (
-            invert(A[:r, :r]),
-            scipy.linalg.solve_triangular(A[:r, :r], A[:r, r:], check_finite=False),
-        )
+        root, slopes = invert(A[:r, :r]), scipy.linalg.blas.dtrsm(1.0, A[:r, :r], A[:r, r:])
         if r < p:
             shortest = minimum_norm_map(rank, scaled.exponent[:p])
             root, slopes = shortest @ root, shortest @ slopes
@@ -125,19 +122,23 @@ class System:
     def identified(self) -> Bools:
         """Tell whether the data determine the intercept, and each coefficient."""
         rank, mean = self.rank, self.scaled.mean.hi
+        if not len(rank.dependent):
+            return np.asarray(led_by(True, rank.identified(self.scaled.p)))
         # The intercept moves along a null direction unless the dependence also holds for the means.
         drift = mean[rank.dependent] - mean[rank.independent] @ rank.combination
         slack = np.abs(mean[rank.independent]) @ (rank.uncertainty * (rank.combination != 0))
         slack += 512 * EPS * (np.abs(mean[rank.dependent]) + self.scaled.factor.moments.weight**-0.5)
-        return np.append((np.abs(drift) <= slack).all(), rank.identified(self.scaled.p))
+        return np.asarray(led_by((np.abs(drift) <= slack).all(), rank.identified(self.scaled.p)))
 
     def line_root(self) -> Floats:
         """Return `Estimate.root`."""
         scaled, p = self.scaled, self.scaled.p
-        root = np.vstack([-scaled.mean.lo[:p] @ self.root, np.ldexp(self.root, -scaled.exponent[:p, None])])
-        if not scaled.intercept:
-            return root
-        return np.column_stack([np.r_[scaled.factor.moments.weight**-0.5, np.zeros(p)], root])
+        lead = int(scaled.intercept)
+        root = np.zeros((1 + p, lead + self.root.shape[1]))
+        root[0, :lead] = scaled.factor.moments.weight**-0.5
+        root[0, lead:] = -scaled.mean.lo[:p] @ self.root
+        root[1:, lead:] = np.ldexp(self.root, -scaled.exponent[:p, None])
+        return root
 
 
 def _penalised(R: Floats, penalty: Floats) -> Floats:

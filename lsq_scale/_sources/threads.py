@@ -68,7 +68,7 @@ def _set_limits(libraries: ThreadpoolController, limits: list[int]) -> None:
     for library, limit in zip(libraries.lib_controllers, limits, strict=True):
         library.set_num_threads(limit)
     # The thread that sets OpenBLAS's limit owns it, and others are ignored, until it leaves a `with` block.
-    with libraries.limit(limits=None):
+    with libraries.select(filepath=[]).limit():
         pass
 
 

@@ -58,7 +58,7 @@ def gram_of(block: Block) -> Gram | None:
     moments = start.moments(block, weight, shift, remainder)
     if squares.min() < 1 / _RANGE and _has_underflow(block, moments, shift, squares):
         return None
-    return Gram(moments, G[1:, 1:] - np.outer(sums, remainder), np.sqrt(squares))
+    return Gram(moments, G[1:, 1:] - sums[:, None] * remainder, np.sqrt(squares))
 
 
 def _has_underflow(block: Block, moments: Moments, shift: Floats, squares: Floats) -> bool:
@@ -112,7 +112,7 @@ def gram_factor(gram: Gram) -> Factor:
     live = np.flatnonzero(squares > 0)
     exponent = exponent_of(np.sqrt(squares[live]))
     scale = np.ldexp(1.0, -exponent)
-    scaled = gram.products[np.ix_(live, live)] * scale * scale[:, None]
+    scaled = gram.products[live[:, None], live] * scale * scale[:, None]
     try:
         U = np.linalg.cholesky(scaled, upper=True)
     except np.linalg.LinAlgError:
@@ -120,4 +120,4 @@ def gram_factor(gram: Gram) -> Factor:
         U = triangular(np.triu(U[:rank])[:, np.argsort(order)])
     R = np.zeros((len(U), len(squares)))
     R[:, live] = np.ldexp(U, exponent + _units(gram.noise)[live])
-    return Factor(gram.moments, R, gram.noise, np.zeros_like(gram.noise))
+    return Factor(gram.moments, R, gram.noise, np.zeros(len(squares)))

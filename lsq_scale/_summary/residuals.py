@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._double import Double, two_sum
+from .._double import Double, led_by, two_sum
 from .._sources.base import merge_all
 from .._sources.dataset import Dataset
 from .._types import Floats, Ints
@@ -32,7 +32,7 @@ def residual_pass(data: Dataset, exponent: Ints, shift: Floats, coef: Double, sl
         return data.reduce(partial(_of_scaled, exponent, shift, coef, slices), Residuals.__add__, "Refining")
     # The products stay in range, so it is cheaper to scale the coefficients than the data.
     p = len(coef.hi) - 1
-    rows, targets = np.r_[0, exponent[:p]][:, None], exponent[p:]
+    rows, targets = led_by(0, exponent[:p])[:, None], exponent[p:]
     work = partial(_of_block, np.ldexp(shift, exponent), coef.ldexp(targets - rows), slices)
     found = data.reduce(work, Residuals.__add__, "Refining")
     return Residuals(found.products.ldexp(-targets - rows), np.ldexp(found.rss, -2 * targets))
@@ -63,6 +63,6 @@ def _of_block(shift: Floats, coef: Double, slices: int, block: Block) -> Residua
     local = two_sum(shift, -block.origin)
     lost = local.lo[:p, None]
     level = coef[0] - (coef[1:] * lost).sum() + local.lo[p:]
-    coef = Double(np.vstack([level.hi, coef.hi[1:]]), np.vstack([level.lo, coef.lo[1:]]))
+    coef = Double.joined(level[None], coef[1:])
     products, rss = backend.residual_products(block, local.hi, coef, slices)
     return Residuals(products - products[:1] * np.vstack([0.0, lost]), rss)
