@@ -2,6 +2,9 @@
 
 import pytest
 
+# These import CuPy, and hold no doctests.
+collect_ignore_glob = ["lsq_scale/_backends/cupy.py", "lsq_scale/_backends/cuda/*"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU tests where they would skip")

@@ -56,7 +56,7 @@ def test_public_names():
     assert set(lsq.__all__) == {
         *("ols", "ridge", "lasso", "gradient_descent", "polyfit", "summarize", "tsqr", "load"),
         *("ols_cv", "ridge_cv", "lasso_cv", "polyfit_cv"),
-        *("Fit", "Summary", "RecursiveLeastSquares"),
+        *("Fit", "Summary", "RecursiveLeastSquares", "CrossValidation", "Diagnostics", "HypothesisTest"),
         *("AccuracyWarning", "ConvergenceWarning", "RankWarning"),
     }
     assert all(getattr(lsq, name).__doc__ for name in lsq.__all__)

@@ -5,11 +5,10 @@ from operator import add
 
 import numpy as np
 
-from .._backends import Block, backend_of
 from .._sources.coarse import Coarse
 from .._sources.dataset import Dataset
 from .._summary.moments import too_large
-from .._summary.orthogonal import Tree, finite_leaf_of, leaf_of, signs
+from .._summary.orthogonal import Tree, finite_leaf_of, leaf_of, q_of_no_columns, signs
 from .._summary.passes import check_width, reduce_to_factor
 from .._types import Array, Floats
 
@@ -32,7 +31,7 @@ def q_and_r(data: Dataset) -> tuple[Array, Floats]:
     check_width(p)
     data.require_rereadable('mode="reduced"')
     if p == 0:
-        return data.map(_no_columns, 0, "Q"), np.zeros((0, 0))
+        return data.map(q_of_no_columns, 0, "Q"), np.zeros((0, 0))
     # Each block leaves p² values on the host: a thousandth of it, as far as memory for blocks allows.
     data = replace(data, source=Coarse(data.source, min(1024 * p * p, _LARGEST_BLOCK), data.threads))
     tree = Tree.of(data.reduce(leaf_of, add, "R", first_try=finite_leaf_of), data.device)
@@ -44,7 +43,3 @@ def _finite(R: Floats) -> Floats:
     if not np.isfinite(R).all():
         raise too_large()
     return R
-
-
-def _no_columns(block: Block) -> Array:
-    return backend_of(block.X).floats(block.X)

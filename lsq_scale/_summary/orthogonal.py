@@ -121,3 +121,7 @@ def _factored(block: Block, into: tuple[Array, int] | None) -> tuple[Any, Floats
                 into[0][top : top + tile.n, : Q.shape[1]] = Q
         S, R = qr(backend.xp.concat(factors))
     return S, np.asarray(backend.to_host(R))
+
+
+def q_of_no_columns(block: Block) -> Array:
+    return backend_of(block.X).floats(block.X)
