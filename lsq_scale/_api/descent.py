@@ -54,7 +54,8 @@ def gradient_descent(
     Returns
     -------
     Fit
-        With `history` and `converged`. If the latter is False, a `ConvergenceWarning` says why.
+        With `history` and `converged`. If the latter is False, a `ConvergenceWarning` says why. Dependent
+        columns get the solution of minimum norm, for some more epochs, and a `RankWarning` names them.
 
     Raises
     ------

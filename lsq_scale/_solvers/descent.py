@@ -6,7 +6,7 @@ loss is minimised exactly over that direction, the gradient and the recent direc
 conjugate gradients, with the batches as a preconditioner.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from .._errors import ConvergenceWarning, RankWarning, listing, warn
 from .._sources.dataset import Dataset
 from .._summary.operator import Operator
 from .._summary.spread import Spread, spread_pass
-from .._types import Floats
+from .._types import EPS, Floats, Ints
 from .estimate import Estimate
+from .null_space import echelon, shortened
 from .search import LEAST_ACCURACY, Directions, Probe, Search, minimise
 
 _CORRELATED = 4.0  # with λ_max below this, batches take more time and save no reads
+_MOST_PROBES = 24
+_SAME_FIT = 1e-9  # how far a step along the null space may move the fitted values, beside the spread of y
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,15 @@ def descend(data: Dataset, settings: Settings) -> tuple[Estimate, Floats, bool]:
     operator = Operator.of(data, spread, settings.alpha)
     descent = _Descent(operator, spread, settings)
     descent.run()
-    converged = all(search.converged for search in descent.searches)
-    _warn_of_rank(descent, data)
+    converged = descent.converged
+    b, rss = _columns([s.b for s in descent.targets]), np.array([s.rss for s in descent.targets])
+    tied = descent.probes[0].dependent() if descent.probes else np.arange(0)
+    shortest = _shortest(descent, spread, tied, b)
+    b = b if shortest is None else shortest
+    _warn_of_rank(descent, data, tied, shortest is not None)
     if not converged:
         warn(_why_not(descent), ConvergenceWarning)
 
-    b, rss = _columns([s.b for s in descent.targets]), np.array([s.rss for s in descent.targets])
     # Counted back from the end, so that a loss near zero keeps its digits.
     steps = np.array([rss + operator.penalty @ b**2, *descent.falls[:0:-1]])
     history = np.cumsum(steps, axis=0)[::-1] * operator.unit * operator.unit
@@ -77,6 +83,10 @@ class _Descent:
         """The decrease of each target's loss in each epoch."""
         self.out_of_epochs = False
 
+    @property
+    def converged(self) -> bool:
+        return all(search.converged for search in self.searches)
+
     def run(self) -> None:
         while unfinished := [search for search in self.searches if not search.finished]:
             self._restart()
@@ -94,6 +104,13 @@ class _Descent:
                 self.out_of_epochs = True
                 for search in unfinished:
                     search.stop()
+
+    def probed(self, count: int) -> list[Probe]:
+        """Send more probes after the end, and return those that stop in the null space."""
+        probes = [Probe(self.directions, (self.settings.seed, i + 1)) for i in range(count)]
+        self.probes, self.searches = probes, [*self.targets, *probes]
+        self.run()
+        return [probe for probe in probes if probe.found]
 
     def _has_epochs(self) -> bool:
         return len(self.falls) < self.settings.max_epochs
@@ -120,7 +137,7 @@ class _Descent:
             self._check_rate(rate)
 
     def _steps(self, batch: int, rate: float) -> Steps:
-        return Steps(batch, rate, self.settings.rate is None, (self.settings.seed, len(self.falls)))
+        return Steps(batch, float(rate), self.settings.rate is None, (self.settings.seed, len(self.falls)))
 
     def _accelerated(self, active: list[Search], everyone: list[Search], label: str) -> None:
         directions, operator, owners, proposals = self.directions, self.operator, [], []
@@ -161,6 +178,39 @@ class _Descent:
             raise _diverged(rate, len(self.falls))
 
 
+def _shortest(descent: _Descent, spread: Spread, tied: Ints, b: Floats) -> Floats | None:
+    """Return the solution of minimum norm in the user's units, or None if it is out of reach.
+
+    Steps from 0 never enter the null space of A, so they end at the solution that is shortest in the units in
+    which they are taken. A small null space is found by more probes, and a large one takes a second descent.
+    """
+    operator, settings = descent.operator, descent.settings
+    if not len(tied) or np.ptp(operator.inverse[tied]) <= 64 * EPS * operator.inverse[tied].max():
+        return b
+    if not descent.converged:
+        return None
+    count = min(len(tied) + 1, descent.directions.room, _MOST_PROBES)
+    if np.count_nonzero(operator.inverse) - spread.moments.n < count and (found := descent.probed(count)):
+        blur = float(np.hypot.reduce([probe.blur for probe in found]))
+        if (null := echelon(np.array([probe.b for probe in found]), blur)) is not None:
+            short = shortened(b, null, operator.inverse)
+            V, lengths = _unit(short - b)
+            if (np.sqrt(operator.products(V, "Residuals")[1]) * lengths <= _SAME_FIT).all():
+                return short
+    if not (left := settings.max_epochs - len(descent.falls)):
+        return None
+    second = _Descent(operator.in_one_unit(tied), spread, replace(settings, rate=None, max_epochs=left))
+    second.run()
+    descent.falls += [[0.0] * len(descent.targets)] * len(second.falls)
+    # No search sees what rounding adds along the null space, which is about eps / λ_min.
+    if not (second.converged and EPS * second.directions.gain < LEAST_ACCURACY / 100):
+        return None
+    ratio = np.divide(
+        second.operator.inverse, operator.inverse, out=np.ones(operator.p), where=operator.inverse > 0
+    )
+    return _columns([search.b * ratio for search in second.targets])
+
+
 def _columns(vectors: list[Floats]) -> Floats:
     return np.array(vectors).T
 
@@ -177,17 +227,17 @@ def _diverged(rate: float, epoch: int) -> ValueError:
     )
 
 
-def _warn_of_rank(descent: _Descent, data: Dataset) -> None:
+def _warn_of_rank(descent: _Descent, data: Dataset, tied: Ints, shortest: bool) -> None:
     names, findings = data.schema.names, []
     if not descent.settings.alpha and len(constant := np.flatnonzero(descent.operator.inverse == 0)):
         kind = "constant" if data.intercept else "all zero"
         findings.append(f"These columns are {kind}, and get 0: {listing([names[j] for j in constant])}.")
-    for probe in descent.probes:
-        if len(tied := probe.dependent()):
-            findings.append(
-                f"These columns depend on each other: {listing([names[j] for j in tied])}. They get the "
-                "solution of minimum norm in standardised units; leave some out, or raise alpha."
-            )
+    if len(tied):
+        units = "" if shortest else " in standardised units, as that in their own was not reached"
+        findings.append(
+            f"These columns depend on each other: {listing([names[j] for j in tied])}. They get the solution "
+            f"of minimum norm{units}. Leave some out, or raise alpha."
+        )
     if findings:
         warn(" ".join(findings), RankWarning)
 

@@ -19,7 +19,7 @@ LEAST_ACCURACY = 1e-6
 """The relative error that still counts as converged, where rounding allows no better."""
 
 _MEMORY_VALUES = 2**21
-_MOST_DIRECTIONS = 256
+_MOST_DIRECTIONS = 258
 _FOUND = 1e-4  # what a probe may leave; also about the chance that it misses a direction
 
 
@@ -32,8 +32,9 @@ class Directions:
 
     def __init__(self, operator: Operator, searches: int) -> None:
         self.operator = operator
-        memory = max(min(_MEMORY_VALUES // max(operator.p, 1), _MOST_DIRECTIONS), 3 * searches)
-        self._basis, self._images = np.empty((2, memory, operator.p))
+        self.room = max(min(_MEMORY_VALUES // max(operator.p, 1), _MOST_DIRECTIONS) // 3, searches)
+        """How many searches can share the memory."""
+        self._basis, self._images = np.empty((2, 3 * self.room, operator.p))
         self.count = 0
         self.least = float(operator.penalty[operator.inverse > 0].min(initial=1.0))
         """No eigenvalue of H is below this."""
@@ -75,10 +76,11 @@ class Directions:
         basis, images = self.held()
         c = basis @ image
         new = curvature - float(c @ c)
-        if not new > 1e-4 * curvature:
+        rest = v - c @ basis
+        if not new > 1e-4 * curvature or self.is_null(rest, new):
             return False
         slot, size = self.count % len(self._basis), np.sqrt(new)
-        self._basis[slot], self._images[slot] = (v - c @ basis) / size, (image - c @ images) / size
+        self._basis[slot], self._images[slot] = rest / size, (image - c @ images) / size
         self.count, self.trace = self.count + 1, self.trace + _length(self._basis[slot]) ** 2
         if curvature > 1e-8:
             self.top = max(self.top, float(image @ image) / curvature)
@@ -163,12 +165,14 @@ class Probe(Search):
     If it stops elsewhere, the columns cancel along b.
     """
 
-    def __init__(self, directions: Directions, seed: int) -> None:
+    def __init__(self, directions: Directions, seed: int | tuple[int, int]) -> None:
         super().__init__(directions, 0.0)
+        self._null = False
         self.b = np.random.default_rng(seed).standard_normal(len(self.b)) * (self._operator.inverse > 0)
 
     def restart(self, products: Floats, rss: float) -> None:
         null = self._directions.is_null(self.b, rss + float(self._operator.penalty @ self.b**2))
+        self._null_floor = 0.0  # with y = 0, the rounding in the gradient shrinks with each round's residual
         super().restart(products, rss)
         self.stalled = self._null = null
 
@@ -181,10 +185,19 @@ class Probe(Search):
         self.converged = self._null or _length(self.b) <= _FOUND
         self.finished = self.converged or self._rounds > 3
 
+    @property
+    def found(self) -> bool:
+        """Whether the columns cancel along b."""
+        return self.converged and self._null
+
+    @property
+    def blur(self) -> float:
+        """A bound on the part of such a b that is not in the null space."""
+        return _length(self._operator.noise * self.b) * float(np.sqrt(self._directions.gain))
+
     def dependent(self) -> Ints:
         """Return the columns that have been found to depend on each other."""
-        size = np.abs(self.b) * self.converged
-        return np.flatnonzero(size > max(_FOUND, _FOUND * size.max(initial=0.0)))
+        return np.flatnonzero(self.found * np.abs(self.b) > min(self.blur, _FOUND))
 
 
 def minimise(

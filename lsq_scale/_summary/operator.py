@@ -16,7 +16,7 @@ from .._backends import Block, backend_of
 from .._backends.descent import Steps, Walk
 from .._double import Double
 from .._sources.dataset import Dataset
-from .._types import EPS, Floats
+from .._types import EPS, Floats, Ints
 from .line import Line
 from .spread import Spread
 
@@ -70,6 +70,13 @@ class Operator:
             np.where(size[p:] > 0, size[p:] / root, 1.0),
             size[p:],
         )
+
+    def in_one_unit(self, columns: Ints) -> Operator:
+        """Give some columns the scale of the largest, so that the norm of their b is the user's own."""
+        ratio = np.ones(self.p)
+        ratio[columns] = self.inverse[columns].min() / self.inverse[columns]
+        inverse, share, noise = (values * ratio for values in (self.inverse, self.share, self.noise))
+        return replace(self, inverse=inverse, share=share, noise=noise, penalty=self.penalty * ratio**2)
 
     @property
     def p(self) -> int:

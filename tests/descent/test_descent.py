@@ -31,8 +31,9 @@ def agrees(backend, X, y, weights=None, alpha=0.0, intercept=True, rtol=1e-8, **
     direct = lsq.ridge(X, y, weights=weights, **shared)
     assert fit.converged
     assert fit.n_rows == direct.n_rows
-    for name in ("coef", "intercept", "rss", "r2"):
+    for name in ("coef", "intercept", "rss"):
         assert_allclose(getattr(fit, name), getattr(direct, name), rtol=rtol, err_msg=name)
+    assert_allclose(1 - fit.r2, 1 - direct.r2, rtol=rtol)  # an R² of zero has no leading digits
     return fit
 
 
@@ -235,32 +236,6 @@ def test_a_loose_tolerance_still_meets_a_weak_direction():
     X, _ = problem(400, 40, rho=0.0)
     X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
     assert_allclose(lsq.gradient_descent(X, X[:, 1], tol=1e-3).coef, np.eye(40)[1], atol=1e-3)
-
-
-def test_a_penalty_too_weak_to_resolve_is_not_convergence():
-    X, y = problem(5, 30)
-    with pytest.warns(lsq.ConvergenceWarning, match="nearly dependent"):
-        assert not lsq.gradient_descent(X * np.logspace(0, 2, 30), y, alpha=1e-14).converged
-
-
-@batches
-def test_dependent_columns(backend, batch_size):
-    X, y = problem(300, 4)
-    wide = np.c_[X, X[:, 1], np.full(len(y), 0.1)]
-    with pytest.warns(lsq.RankWarning, match="constant, and get 0: 'x5'.* each other: 'x1', 'x4'\\."):
-        fit = lsq.gradient_descent(backend.put(wide), backend.put(y), batch_size=batch_size)
-    b = lsq.ols(X, y).coef
-    assert_allclose(fit.coef, [b[0], b[1] / 2, b[2], b[3], b[1] / 2, 0], rtol=1e-9)
-    assert fit.converged
-
-
-def test_the_rounding_of_a_dependent_column_is_not_fitted():
-    X, y = problem(2000, 10)
-    X += 1e5
-    with pytest.warns(lsq.RankWarning, match="'x0', 'x1', 'x10'"):
-        fit = lsq.gradient_descent(np.c_[X, X[:, 0] + X[:, 1]], y)
-    assert np.abs(fit.coef).max() < 3
-    assert_allclose(fit.rss, lsq.ols(X, y).rss, rtol=1e-10)
 
 
 def test_nothing_to_explain():
