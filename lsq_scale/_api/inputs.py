@@ -63,6 +63,8 @@ def open_features(X: Any, schema: Schema, options: Options, y: Any = None) -> Da
         run = Run(given["threads"] or available_threads())
         source = open_encoded(schema, X, run, weights=given["weights"], read_options=given["read_options"])
         return _dataset(source, given, intercept=False, drop=True)
+    if isinstance(X, str | os.PathLike) or options.get("read_options") is not None:
+        raise TypeError("Only a model that was fitted with a formula reads files. Pass an array or a table.")
     names = list(schema.names)
     if schema.named and (columns := _column_names(X)) is not None and list(map(str, columns)) != names:
         by_name = {str(column): column for column in columns}

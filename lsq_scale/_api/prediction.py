@@ -80,9 +80,12 @@ def _noise(fit: Fit, weights: Any) -> float | None:
     return None
 
 
-def predict(fit: Fit, X: Any, interval: str | None, level: float, weights: Any) -> Array:
+def predict(
+    fit: Fit, X: Any, interval: str | None, level: float, weights: Any, read_options: Any = None
+) -> Array:
     predictor = Predictor.of(fit, interval, level, weights)
-    data = open_features(X, fit._schema, {"weights": None if isinstance(weights, numbers.Real) else weights})
+    by_row = None if isinstance(weights, numbers.Real) else weights
+    data = open_features(X, fit._schema, {"weights": by_row, "read_options": read_options})
     values = data.map(predictor, predictor.width, "Predicting")
     if is_instance(values, "cupy", "ndarray") and not is_instance(X, "cupy", "ndarray"):
         values = backend_of(values).to_host(values)

@@ -195,6 +195,7 @@ def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write,
         ("", "is empty"),
         ("y,x\n", "no rows"),
         ("1,2\n3,4\n", "no column 'y'.*needs a header row"),
+        ("a,b\n1,2\n", r"The columns are 'a', 'b'\.$"),
         ("y x\n1 2\n", "no column 'y'.*read option sep"),
         ('"z","y","x"\n"a",1,2,3\n"b",4,5,6\n', "every column needs a heading"),
         ("y,x\n1,R$ 5\n2,R$ 7\n", "at line 2 .* not a number"),
@@ -211,7 +212,7 @@ def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write,
         ("1,2,3\n" * 5 + "y,x,z\n4,5,6\n", "below rows that look like data"),
         ("y,x\n1,ua\n2,UA\n3,AA\n", "both 'UA'.* and 'ua'"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_a_broken_file_gets_its_cause(text, message, write):
     with pytest.raises(ValueError, match=message):

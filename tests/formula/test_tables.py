@@ -263,6 +263,12 @@ def test_prediction_intervals_take_weights_by_name_or_by_row():
         np.testing.assert_allclose(fit.predict(frame, interval="prediction", weights=weights), expected)
 
 
+def test_a_model_of_arrays_reads_no_files():
+    frame = sample()
+    with pytest.raises(TypeError, match="fitted with a formula reads files"):
+        lsq.ols(frame[["x"]], frame.y).predict("new.csv")
+
+
 def test_a_damaged_encoding_is_refused():
     frame, rng = sample(), random.Random(0)
     fit = lsq.ols(FORMULA, frame)

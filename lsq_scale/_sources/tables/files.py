@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..threads import in_order
 from .base import Batch, Column, Part, PartedTable, Request
-from .cells import Cells, guess_column
+from .cells import Cells, guess_column, looks_like_number
 from .options import ReadOptions
 from .paths import find_files, partition_keys
 
@@ -73,7 +73,9 @@ class FileTable(PartedTable):
         try:
             super().require(wanted)
         except ValueError as error:
-            if self._format == "Parquet" or set(wanted) & set(self.names) or "Did you mean" in str(error):
+            names = self._first.names
+            doubtful = len(names) == 1 or any(looks_like_number(pa.array(names, pa.string())).to_pylist())
+            if self._format == "Parquet" or set(wanted) & set(names) or not doubtful:
                 raise
             raise ValueError(
                 f"{error} The file needs a header row. If it has one, set the read option sep."
