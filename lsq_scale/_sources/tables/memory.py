@@ -54,7 +54,10 @@ class MemoryTable(PartedTable):
         array = _as_arrow(name, column[start : start + 1000])
         if isinstance(array, pa.ChunkedArray):
             array = array.combine_chunks()
-        return describe(name, array, declared=in_pandas and str(column.dtype) == "category")
+        kind = type(
+            getattr(column, "dtype", None)
+        ).__name__  # not every Polars tells Arrow of an enum's order
+        return describe(name, array, declared=kind in ("CategoricalDtype", "Enum"))
 
     def select(self, request: Request) -> None:
         columns = {name: self._get(at) for name, at in locate(request.uses, self.names, "").items()}
