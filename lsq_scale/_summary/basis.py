@@ -24,6 +24,8 @@ from .nodes import leja_points
 
 Rationals = NDArray[np.object_]
 
+LARGEST_X = 1e250
+
 _rational: Any = np.frompyfunc(Fraction, 1, 1)
 
 
@@ -49,7 +51,7 @@ class Basis:
         points = leja_points(data, degree + data.intercept)
         zero = [] if data.intercept else [0.0]
         x = Double(np.r_[zero, points.x.hi], np.r_[zero, points.x.lo])
-        if np.abs(x.hi).max() > 1e250 or (len(x.hi) > 1 and np.abs(x.hi).max() < 1e-230):
+        if np.abs(x.hi).max() > LARGEST_X or (len(x.hi) > 1 and np.abs(x.hi).max() < 1e-230):
             raise ValueError(
                 f"x reaches {np.abs(x.hi).max():g} in size, and a polynomial needs a size between 1e-230 and "
                 "1e250. Measure x in another unit."

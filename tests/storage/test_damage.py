@@ -98,6 +98,14 @@ def test_members_and_keys_that_are_missing_or_unknown(path):
     assert "fit/passes should be a count from 0, but is missing" in refusal(pack(path, header, members))
 
 
+def test_a_polynomial_with_a_node_out_of_range(path):
+    model("polynomial").save(path)
+    header, members = unpack(path)
+    header["fit"]["polynomial"]["nodes"][0][0] = 1e308
+    with pytest.raises(ValueError, match="nodes/0/0 should be a number within"):
+        lsq.load(pack(path, header, members))
+
+
 def test_a_formula_is_checked_and_never_run(path):
     model("polynomial_formula").save(path)
     header, members = unpack(path)

@@ -11,7 +11,7 @@ from ..._inference.covariance import Covariance
 from ..._inference.results import Diagnostics, Finding, HypothesisTest
 from ..._solvers.estimate import Estimate
 from ..._sources.base import Schema
-from ..._summary.basis import Basis
+from ..._summary.basis import LARGEST_X, Basis
 from ..._summary.factor import Factor
 from ..._summary.line import Line
 from ..._summary.moments import Moments
@@ -37,7 +37,7 @@ from .kinds import (
 FORMAT = "lsq_scale"
 VERSION = 1
 
-_FINITE = Number("a finite number", math.isfinite)
+_NODE = Number(f"a number within ±{LARGEST_X:g}", lambda value: abs(value) <= LARGEST_X)
 _AMOUNT = Number("a finite number from 0", lambda value: 0 <= value < math.inf)
 _POSITIVE = Number("a finite number above 0", lambda value: 0 < value < math.inf)
 
@@ -143,7 +143,7 @@ _POLYNOMIAL = Record(
     {
         "degree": ("degree", Count()),
         "scales": ("scales", Each(_AMOUNT, "s")),
-        "nodes": ("nodes", Each(Each(_FINITE, "2"), "1+s")),
+        "nodes": ("nodes", Each(Each(_NODE, "2"), "1+s")),
         "intercept": ("intercept", Flag()),
     },
     {"a scale for each degree, and a term": lambda b: len(b.scales) >= b.degree >= (not b.intercept)},
