@@ -123,24 +123,43 @@ def test_memory_is_bounded_whatever_the_threads(transfer, emulated, data):
 
 
 @gpu
-def test_a_card_short_of_memory(transfer, emulated, data, monkeypatch):
-    monkeypatch.setattr(emulated.device_memory, "limit", emulated.device_memory.used + 20_000)
-    assert_same(lsq.ols(*data, device="cuda", threads=1), lsq.ols(*data), "cuda")
-    emulated.device_memory.limit = emulated.device_memory.used + 100
-    with pytest.raises(MemoryError, match=r'too little free memory.*device="cpu"'):
-        lsq.ols(*data, device="cuda", threads=1)
+@pytest.mark.parametrize("threads", [1, 8])
+@pytest.mark.parametrize("options", [{}, {"method": "tsqr"}, {"cov": "HC3"}], ids=str)
+def test_a_card_short_of_memory(transfer, emulated, data, monkeypatch, threads, options):
+    X, y = (part[:6_000] for part in data)
+    X[::100, 0] = np.nan  # the rows that are left are copied on the card
+    monkeypatch.setattr(emulated.device_memory, "limit", emulated.device_memory.used + 70_000)
+    fit = lsq.ols(X, y, missing="drop", device="cuda", threads=threads, **options)
+    assert_same(fit, lsq.ols(X, y, missing="drop", **options), "cuda")
 
 
 @gpu
-def test_an_error_frees_its_lane(cupy, transfer, data):
-    X, y = data
-    X[-1, 1] = np.inf
+@pytest.mark.parametrize("resident", [False, True])
+def test_a_full_card(cupy, transfer, emulated, data, monkeypatch, resident):
+    given = tuple(map(cupy.asarray, data)) if resident else data
+    monkeypatch.setattr(emulated.device_memory, "limit", emulated.device_memory.used + 100)
+    with pytest.raises(MemoryError, match=r'too little free memory.*device="cpu"'):
+        lsq.ols(*given, device="cuda", threads=4)
+    assert_same(lsq.ols(*given, device="cpu"), lsq.ols(*data), "cpu")
+
+
+@gpu
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
+def test_an_interruption_frees_the_lanes(cupy, transfer, data, monkeypatch, error, threads):
+    from lsq_scale._backends.cuda import gram
+
+    def interrupt(*arguments):
+        raise error
+
     stream = cupy.cuda.get_current_stream()
-    with pytest.raises(ValueError, match="infinity") as kept:  # as a notebook keeps the last traceback
-        lsq.ols(X, y, device="cuda", threads=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(gram, "run", interrupt)
+        with pytest.raises(error) as kept:  # as a notebook keeps the last traceback
+            lsq.ols(*data, device="cuda", threads=threads)
     assert cupy.cuda.get_current_stream() == stream
-    lanes = transfer._lanes(cupy.cuda.Device().id)
-    assert lanes.qsize() == transfer.LANES, kept
+    assert transfer._lanes(cupy.cuda.Device().id).busy == 0, kept
+    assert_same(lsq.ols(*data, device="cuda", threads=threads), lsq.ols(*data), "cuda")
 
 
 @gpu

@@ -61,6 +61,11 @@ def run(launch: plans.Launch, *arguments: Any) -> None:
 
 def strided(array: Array) -> tuple[Any, ...]:
     """Return an array and its strides in elements, as kernels take them."""
+    if any(stride % array.itemsize for stride in array.strides):
+        raise ValueError(
+            f"A GPU array of type {array.dtype} has strides of {array.strides} bytes, so its values are not "
+            "aligned, as in a packed record. A GPU cannot read them: store each field as an array of its own."
+        )
     return array, *(stride // array.itemsize for stride in array.strides)
 
 

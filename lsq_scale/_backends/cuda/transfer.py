@@ -2,13 +2,14 @@
 
 A lane is a stream with two pinned buffers: the host fills one while the card fetches the other. The work on
 the rows follows them in the lane's stream, while other lanes go on copying. A thread keeps its lane until
-that work is done, so the count of lanes bounds pinned memory and device memory alike.
+that work is done, so the count of lanes bounds pinned memory and device memory alike. Where the card has
+room for fewer, threads wait their turn; where it has room for none, one lane takes smaller parts.
 """
 
 import functools
-import queue
+import threading
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +25,8 @@ LANES = 8
 BUFFER_BYTES = 4 * 2**20
 PART_BYTES = 40 * 2**20
 """The most that a lane puts on the card at once."""
-_LEAST_BYTES = 2**16
-_ROOM_BYTES = 16 * 2**20
+_COPIES = 6  # the memory for a part and the work on it, in float64 copies of it
+_LEAST_BYTES = 8 * 2**20  # tried even on a card that looks full: another allocator may hold free memory
 
 
 class _Lane:
@@ -61,46 +62,61 @@ class _Lane:
             fetched.record(self.stream)
 
 
+class _Lanes:
+    """The lanes of one GPU, which share out the memory that was free when the first of them set out."""
+
+    def __init__(self) -> None:
+        self.busy = self._unclaimed = 0
+        self._idle: list[_Lane] = []
+        self._turn = threading.Condition()
+
+    @contextmanager
+    def claim(self, wanted: int) -> Iterator[tuple[_Lane, int]]:
+        """Wait for a lane and so many bytes. Only a lane that works alone may be granted fewer."""
+        with self._turn:
+            self._turn.wait_for(lambda: not self.busy or (self.busy < LANES and wanted <= self._unclaimed))
+            if not self.busy:
+                if _free_bytes() < LANES * wanted:
+                    cupy.get_default_memory_pool().free_all_blocks()
+                self._unclaimed = max(_free_bytes(), _LEAST_BYTES)
+            lane, granted = self._idle.pop() if self._idle else _Lane(), min(wanted, self._unclaimed)
+            self.busy, self._unclaimed = self.busy + 1, self._unclaimed - granted
+        try:
+            yield lane, granted
+        finally:
+            with self._turn:
+                self.busy, self._unclaimed = self.busy - 1, self._unclaimed + granted
+                self._idle.append(lane)
+                self._turn.notify_all()
+
+
 @functools.cache
-def _lanes(number: int) -> queue.LifoQueue[_Lane | None]:
-    """Return the idle lanes of a GPU. None stands for one that has not been needed yet."""
-    lanes: queue.LifoQueue[_Lane | None] = queue.LifoQueue()
-    for _ in range(LANES):
-        lanes.put(None)
-    return lanes
+def _lanes(number: int) -> _Lanes:
+    return _Lanes()
+
+
+_finding_lanes = threading.Lock()  # a cache alone would let two threads each make their own
+
+
+def _free_bytes() -> int:
+    pool, free = cupy.get_default_memory_pool(), cupy.cuda.Device().mem_info[0]
+    return int(min(free, pool.get_limit() - pool.total_bytes()) if pool.get_limit() else free)
 
 
 def uploaded(block: Block) -> Generator[Block, None, None]:
     """Yield the rows of a host block on the current GPU, in their own types. Close it to free its lane."""
     number = cupy.cuda.runtime.getDevice()
-    lanes = _lanes(number)
-    lane = lanes.get()
+    with _finding_lanes:
+        lanes = _lanes(number)
+    row_bytes = max(sum(map(_row_bytes, _arrays(block).values())), 1)
+    rows, row_room = max(min(PART_BYTES // row_bytes, block.n), 1), _COPIES * 8 * (1 + block.p + block.k)
     try:
-        lane = lane or _Lane()
-        with lane.stream:
-            yield from _parts(lane, block)
-        lane.stream.synchronize()
+        with lanes.claim(rows * row_room) as (lane, granted), lane.stream:
+            for part in block.split(max(granted // row_room, 1)):
+                yield replace(part, **{name: lane.upload(array) for name, array in _arrays(part).items()})
+            lane.stream.synchronize()
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise out_of_memory(number, error) from None
-    finally:
-        lanes.put(lane)
-
-
-def _parts(lane: _Lane, block: Block) -> Iterator[Block]:
-    row_bytes = max(sum(_row_bytes(array) for array in _arrays(block).values()), 1)
-    start, rows = 0, max(PART_BYTES // row_bytes, 1)
-    while start < block.n:
-        part = block.rows(start, start + rows)
-        try:
-            part = replace(part, **{name: lane.upload(array) for name, array in _arrays(part).items()})
-            cupy.empty(min(part.n * row_bytes, _ROOM_BYTES), np.uint8)  # is there room to work on it?
-        except cupy.cuda.memory.OutOfMemoryError:
-            if part.n == 1 or part.n * row_bytes <= _LEAST_BYTES:
-                raise
-            rows = -(-part.n // 2)
-        else:
-            yield part
-            start += part.n
 
 
 def visiting(block: Block) -> AbstractContextManager[Any]:

@@ -123,6 +123,7 @@ def install():
         size=lambda a: a.size,
         empty_like=_empty_like,
         from_dlpack=_from_dlpack,
+        get_default_memory_pool=cuda.MemoryPool,
         **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
         **{name: on_device(getattr(np, name)) for name in _FUNCTIONS.split()},
     )

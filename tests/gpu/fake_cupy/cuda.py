@@ -65,6 +65,11 @@ class Device:
             "MaxSharedMemoryPerMultiprocessor": 228 * 1024,
         }
 
+    @property
+    def mem_info(self):
+        total = 2**40 if device_memory.limit is None else device_memory.limit
+        return max(total - device_memory.used, 0), total
+
     def __int__(self):
         return self.id
 
@@ -82,9 +87,19 @@ class Device:
         """Kernels have run by the time that their launch returns."""
 
 
+class MemoryPool:
+    """It has no limit of its own, and keeps no freed memory."""
+
+    def get_limit(self):
+        return 0
+
+    def free_all_blocks(self):
+        pass
+
+
 class Stream:
     def __init__(self, non_blocking=False):
-        self._copies = []
+        self._copies, self._device = [], current_device()
 
     def _queue(self, target, source):
         """A copy from pinned memory reads its source only when something waits for it."""
@@ -103,6 +118,8 @@ class Stream:
         self._finish(list(self._copies))
 
     def __enter__(self):
+        if self._device != current_device():
+            raise RuntimeError(f"This stream was not created on device {current_device()}")
         _stack("streams").append(self)
         return self
 
@@ -127,7 +144,8 @@ _null = Stream()
 
 
 def get_current_stream():
-    return (_stack("streams") or [_null])[-1]
+    """Each thread has one for each device."""
+    return next((stream for stream in _stack("streams")[::-1] if stream._device == current_device()), _null)
 
 
 def alloc_pinned_memory(size):
