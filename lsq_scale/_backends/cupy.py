@@ -148,7 +148,7 @@ def _residuals(card: plans.Card, block: Block, shift: Floats, coef: Double) -> D
     """Return a row for each target: AᵀWr, then Σw·r²."""
     at, b = floats_up(shift), floats_up(np.stack([coef.hi.T, coef.lo.T], axis=2))
     total = Double.of(np.zeros((block.k, block.p + 2)))
-    for span in block.split(plans.rows_at_once(32 * (block.p + 2) * block.k)):
+    for span in block.split(plans.rows_at_once(card, 32 * (block.p + 2) * block.k)):
         launch = plans.residuals(card, layout_of(span), span.n)
         parts = cupy.empty((launch.parts, block.k * (block.p + 2)))
         run(launch, *parameters(span, at), b, parts)

@@ -231,7 +231,7 @@ def test_residual_products(cupy, n, p, k, layout, types):
 def test_long_blocks_are_cut_into_launches(cupy, monkeypatch, p):
     from lsq_scale._backends.cuda import gram, qr
 
-    monkeypatch.setattr(plans, "rows_at_once", lambda operations: 50)
+    monkeypatch.setattr(plans, "rows_at_once", lambda card, operations: 50)
     for module in (gram, qr):
         monkeypatch.setattr(module, "_TILE_VALUES", 30_000)
         monkeypatch.setattr(module, "_CHAIN", 2)
@@ -313,6 +313,12 @@ def test_offsets_past_32_bits(cupy, p):
     np.testing.assert_array_equal(backend.survey(block).most, host.X.max(axis=0))
     np.testing.assert_array_equal(backend.sample(block, np.arange(40)), host.X)
     np.testing.assert_allclose(backend.predict(block, shift, np.ones((1 + p, 1))).get()[:, 0], Z.sum(axis=1))
+
+
+def test_packed_records_are_refused(cupy, emulated):
+    X = cupy.ndarray(np.ones((5, 1), [("x", "f8"), ("flag", "i4")])["x"])
+    with pytest.raises(ValueError, match="not aligned"):
+        backend_of(X).gram(Block(X, X), np.zeros(2))
 
 
 def test_the_namespace_follows_the_standard(cupy):

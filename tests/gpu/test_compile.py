@@ -63,6 +63,7 @@ def test_the_main_variants_stay_in_registers(build, card):
         plans.gram(card, layout(8, "f4"), ROWS),
         plans.gram(card, layout(10, w="f8", by_column=True), ROWS),
         plans.gram(card, layout(16, "f4", w="f4"), ROWS),
+        plans.gram(card, layout(22, "f4"), ROWS),
         plans.gram(card, plain, ROWS),
         plans.gram(card, layout(64, "f4", by_column=True), ROWS),
         plans.gram(card, layout(100), ROWS),

@@ -25,7 +25,7 @@ def gram(card: plans.Card, block: Block, shift: Array) -> Floats:
         np.copyto(total, total.T, where=np.tri(m, k=-1, dtype=bool))
         return total
     triangles = []
-    for span in block.split(plans.rows_at_once(m * m)):
+    for span in block.split(plans.rows_at_once(card, m * m)):
         launch = plans.gram(card, layout, span.n)
         parts = cupy.empty((launch.parts, m * (m + 1) // 2))
         run(launch, *parameters(span, shift), parts)

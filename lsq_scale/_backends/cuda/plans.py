@@ -26,6 +26,9 @@ PREDICTED = 4
 
 _FLOATS = {2: "Half", 4: "float", 8: "double"}
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
+# The cards with fast FP64, and the height of their tensor cores' products. Some others accept the
+# instructions too, but run them no faster than FMA.
+_MMA = {80: 8, 90: 16, 100: 16}
 _TILE = 32  # rows that a Householder team folds in at once
 _FACTOR_BYTES = 96 * 2**20
 
@@ -86,12 +89,12 @@ class Launch:
     """How many partial results it writes."""
 
 
-def rows_at_once(operations: int) -> int:
+def rows_at_once(card: Card, operations: int) -> int:
     """Return the rows for one launch, given the FP64 operations on each.
 
-    Ctrl-C waits for a launch to end. This much work takes under a second on a card with little FP64.
+    Ctrl-C waits for a launch to end. This much work takes under a second.
     """
-    return max(min(2**36 // operations, 2**30), 1)
+    return _clip(2 ** (40 if card.capability in _MMA else 36) // operations, 1, 2**30)
 
 
 def gram(card: Card, layout: Layout, n: int) -> Launch:
@@ -130,8 +133,11 @@ def _gram_tiled(card: Card, layout: Layout) -> _Shape:
     bands = _ceil(layout.m, 8)
     patches = (bands + 1) ** 2 // 4
     # A patch takes 12 registers, of 255 with 256 threads on a multiprocessor and of 168 with 384.
-    # Fewer groups mean fewer reads of shared memory.
-    if patches <= 32:
+    # Fewer groups mean fewer reads of shared memory. Short rows need a third block to keep enough loads
+    # in flight: 3 TB/s with a latency of 0.8 µs is 18 kB for each multiprocessor of an H100.
+    if patches <= 4:
+        threads, resident, groups, in_flight = 128, 3, 1, 128
+    elif patches <= 32:
         threads, resident, groups, in_flight = 128, 2, _power_of_two(_ceil(patches, 8)), 176
     elif patches <= 72:
         threads, resident, groups, in_flight = 256, 1, 8, 176
@@ -145,7 +151,7 @@ def _gram_tiled(card: Card, layout: Layout) -> _Shape:
 
     # The driver keeps 1 kB of shared memory for each block.
     room = min(card.shared_per_block, card.shared_per_multiprocessor // resident - 1024)
-    deepest = _clip(in_flight // layout.row_bytes(x_loads, y_loads), 1, 6)
+    deepest = _clip(in_flight // layout.row_bytes(x_loads, y_loads), 1, 8 if patches <= 4 else 6)
     choices = [(16 * depth, 2) for depth in range(deepest, 0, -1)]
     rows, stages = next((choice for choice in choices if shared(*choice) <= room), (16, 1))
     kernel = _for_block(
@@ -160,8 +166,7 @@ def _gram_tiled(card: Card, layout: Layout) -> _Shape:
         STAGES=stages,
         BY_COLUMN=int(layout.by_column),
         GROUPS=groups,
-        # Other cards accept these instructions too, but run them no faster than FMA.
-        MMA={80: 8, 90: 16, 100: 16}.get(card.capability, 0),
+        MMA=_MMA.get(card.capability, 0),
     )
     slices, neighbours = _ceil(warps, groups), _ceil(groups, warps)
     return _Shape(kernel, threads, shared(rows, stages), resident, rows, slices, neighbours)
@@ -173,7 +178,7 @@ def add_parts(entries: int) -> Launch:
 
 def householder_rows(card: Card, m: int) -> int:
     """Return the most rows for one launch: rounding errors grow with the tiles that a team folds in."""
-    return min(_most_teams(card, m) * 512 * _TILE, rows_at_once(m * m))
+    return min(_most_teams(card, m) * 512 * _TILE, rows_at_once(card, m * m))
 
 
 def householder(card: Card, layout: Layout, n: int, plain: bool) -> tuple[Launch, int]:
