@@ -12,6 +12,7 @@ from .numpy import NumpyBackend
 from .portable import Backend, Survey
 
 _DENSE = 0.05  # above this share of stored values, BLAS on dense tiles beats the sparse product
+_RUN = 256  # terms that are added one after another
 
 
 class SparseBackend(NumpyBackend):
@@ -54,7 +55,7 @@ class SparseBackend(NumpyBackend):
             Z = sparse.hstack([ones, piece.X.astype(np.float64) - ones @ offset, y], format="csr")
             if piece.w is not None:
                 Z.data *= np.repeat(np.sqrt(piece.w, dtype=np.float64), np.diff(Z.indptr))
-            total += (Z.T @ Z).toarray()
+            total += _product_in_runs(Z.T.tocsr(), Z).toarray()
         return total
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
@@ -70,3 +71,20 @@ class SparseBackend(NumpyBackend):
 
     def batch_size(self, block: Block) -> None:
         return None  # a product with all the rows costs far less than a step for each batch of them
+
+
+def _product_in_runs(left: Any, right: Any) -> Any:
+    """Multiply CSR arrays, adding up the terms of each entry as a tree.
+
+    SciPy adds them one by one, and where values repeat, so do the rounding errors: 100,000 terms would
+    lose four digits. So a long row of ``left`` is cut into several, whose products are added afterwards.
+    """
+    runs = -(-np.diff(left.indptr) // _RUN)
+    if runs.max() <= 1:
+        return left @ right
+    first = np.r_[0, np.cumsum(runs)]
+    each = np.arange(first[-1])
+    starts = np.repeat(left.indptr[:-1] - _RUN * first[:-1], runs) + _RUN * each
+    indptr = np.r_[starts, left.nnz].astype(left.indptr.dtype)
+    short = sparse.csr_array((left.data, left.indices, indptr), (len(each), left.shape[1]))
+    return _product_in_runs(sparse.csr_array((np.ones(len(each)), each, first)), short @ right)

@@ -21,6 +21,7 @@ class Accuracy:
 
     def __init__(self, system: System) -> None:
         self.scaled = scaled = system.scaled
+        self.penalised = system.penalty is not None
         p, G = scaled.p, system.root
         self.centre = scaled.mean.hi[:p]
         self.size = np.hypot(norms(scaled.R, 0), scaled.qr_noise) / np.sqrt(2)
@@ -60,9 +61,20 @@ class Accuracy:
         )
 
     def of_rss(self, coef: Double, rss: Floats) -> float:
-        """Return the relative error of the residual sum of squares from a Gram matrix."""
+        """Return the relative error of the residual sum of squares from the factor alone."""
         error = EPS * self._load(self.scaled.gram_noise, coef) ** 2
-        return float(np.max(error / np.maximum(rss, 1e-300)))
+        qr = self.of_plain_rss(coef, rss) if self.scaled.qr_noise.any() else 0.0
+        return float(np.max(error / np.maximum(rss, 1e-300))) + qr
+
+    def of_plain_rss(self, coef: Double, rss: Floats) -> float:
+        """Return its relative error from residuals in float64, whose roundings mostly cancel in the sum.
+
+        Where y is a combination of the columns, by the rule for the rank, rss is rounding and has no digits.
+        """
+        scaled, load, residual = self.scaled, self._load(self.size, coef), np.sqrt(rss)
+        level = np.abs(scaled.mean.hi[scaled.p :]) * np.sqrt(scaled.factor.moments.weight)
+        real = residual > EPS * (4 * level + 512 * load)
+        return float(np.max(EPS / 32 * load[real] / residual[real], initial=0.0))
 
     def values(self, coef: Double) -> Floats:
         """Return the sizes of the intercept and the coefficients."""
@@ -80,5 +92,6 @@ class Accuracy:
         per_effect = led_by(np.hypot(self.mean_root, norms(self.centre, 0)), np.ones(scaled.p))[:, None]
         stderr = self.spread * residual / np.sqrt(max(scaled.factor.moments.n - scaled.p - 1, 1))
         effect = np.where(values > 8 * np.maximum(stderr, errors), residual / 16, self.size[scaled.p :])
-        reference = np.maximum(np.maximum(values, stderr), per_effect * effect)
+        # Under a small penalty, dependent columns have a vast spread, but coefficients of ordinary size.
+        reference = np.maximum(values if self.penalised else np.maximum(values, stderr), per_effect * effect)
         return float((errors / np.maximum(reference, 1e-300)).max())

@@ -197,12 +197,10 @@ def _warn_of_narrow_types(system: System, names: tuple[str, ...]) -> None:
 
 def _warn_of_digits(attempt: Attempt, error: float, rss_error: float, refined: bool) -> None:
     condition = attempt.system.rank.condition
+    remedy = 'Refinement mends it: fit data that can be read again, with refine="auto".'
     if error > GOAL:
-        remedy = (
-            "Refinement could not mend it: leave out a column that nearly depends on others."
-            if refined
-            else 'Refinement mends it: fit data that can be read again, with refine="auto".'
-        )
+        if refined:
+            remedy = "Refinement could not mend it: leave out a column that nearly depends on others."
         warn(
             f"The coefficients may have only {_digits(error)} correct digits "
             f"(condition number {condition:.1e}). {remedy}",
@@ -210,10 +208,9 @@ def _warn_of_digits(attempt: Attempt, error: float, rss_error: float, refined: b
         )
     elif rss_error > RSS_GOAL or (not attempt.sound and attempt.system.penalty is None):
         digits = _digits(max(rss_error, attempt.accuracy.gram_contraction))
-        warn(
-            f'rss or the standard errors from XᵀX may have only {digits} correct digits. Use method="tsqr".',
-            AccuracyWarning,
-        )
+        if attempt.system.scaled.factor.method == "gram":
+            remedy = 'They come from XᵀX: use method="tsqr".'
+        warn(f"rss or the standard errors may have only {digits} correct digits. {remedy}", AccuracyWarning)
 
 
 def _digits(error: float) -> int:

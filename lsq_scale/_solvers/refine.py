@@ -8,7 +8,7 @@ from .._double import Double, led_by, norms
 from .._sources.dataset import Dataset
 from .._summary.residuals import residual_pass
 from .._types import EPS, Floats
-from .accuracy import GOAL, UNIT, Accuracy
+from .accuracy import GOAL, RSS_GOAL, UNIT, Accuracy
 from .system import System
 
 _MOST_STEPS = 8
@@ -48,7 +48,11 @@ def refine(data: Dataset, system: System, accuracy: Accuracy, fully: bool) -> So
         left = accuracy.spread * moved * min(accuracy.contraction, 1.0)
         # rss is a difference, which has its own digits only once the step is small beside the residual.
         rss_error = gain * accuracy.contraction / np.maximum(rss, UNIT[slices] ** 2)
-        if done(left, floor) and (not slices or rss_error.max() <= (EPS if fully else GOAL)):
+        if slices:
+            rss_done = rss_error.max() <= (EPS if fully else GOAL)
+        else:
+            rss_done = accuracy.of_plain_rss(coef, rss) <= RSS_GOAL
+        if rss_done and done(left, floor):
             break
         if moved.max() > previous / 2:
             left = np.maximum(left, np.abs(step.hi))

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import lsq_scale as lsq
 from tests.exact import conditioned, digits, exact_fit, noisy, parameters, repeated
@@ -136,3 +137,39 @@ def test_many_columns():
     expected, _, _, singular = np.linalg.lstsq(centred / centred.std(axis=0), y - y.mean())
     np.testing.assert_allclose(fit.coef, expected / centred.std(axis=0), rtol=1e-9)
     assert fit.condition_number == pytest.approx(singular[0] / singular[-1], rel=1e-3)
+
+
+@pytest.mark.parametrize("alpha", [1e-12, 1e-9])
+def test_a_tiny_penalty_on_dependent_columns(backend, alpha):
+    X, y = noisy(0, n=100, p=2)
+    X = np.c_[X, X[:, 0], X.sum(axis=1)]
+    fit = lsq.ridge(*map(backend.put, repeated(40_000, X, y)), alpha)
+    assert digits(parameters(fit), exact_fit(X, y, alpha=alpha / 400).parameters) >= 11
+
+
+@pytest.mark.parametrize("method", ["gram", "tsqr"])
+def test_a_residual_near_rounding_keeps_its_rss(backend, method):
+    X, _ = noisy(0, n=100)
+    y = X @ [1.0, 2.0, 3.0] + 5 + 1e-11 * np.random.default_rng(1).standard_normal(100)
+    fit = lsq.ols(*map(backend.put, repeated(40_000, X, y)), method=method)
+    assert digits(fit.rss, 400 * exact_fit(X, y).rss) >= 9
+
+
+def test_one_read_warns_of_a_residual_near_rounding_but_not_of_an_exact_fit():
+    X, _ = noisy(0, n=40_000)
+    y = X @ [1.0, 2.0, 3.0] + 1e6
+    assert lsq.ols(iter([(X, y)])).r2 == 1
+    assert lsq.ols(X, y).passes == 2
+    with pytest.warns(lsq.AccuracyWarning, match="rss"):
+        lsq.ols(iter([(X, y - 1e6 + 1e-9 * np.sin(np.arange(40_000)))]))
+
+
+def test_repeated_sparse_values_do_not_repeat_their_rounding():
+    rng = np.random.default_rng(0)
+    X = 0.1 * (rng.random((200, 6)) < 0.04)
+    y, w = X @ np.arange(1, 7) + 0.3 + 0.1 * (rng.random(200) < 0.3), np.full(200, 0.1)
+    many, *rest = repeated(200_000, X, y, w)
+    fit, exact = lsq.ols(sparse.csr_array(many), rest[0], weights=rest[1]), exact_fit(X, y, w)
+    assert (fit.method, fit.passes) == ("gram", 1)
+    assert digits(parameters(fit), exact.parameters) >= 13
+    assert digits(fit.rss, 1000 * exact.rss) >= 12
