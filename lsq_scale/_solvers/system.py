@@ -69,7 +69,8 @@ class Scaled:
     def estimate(self, coef: Double, rss: Floats, model_df: float, rank: Rank) -> Estimate:
         """Convert a solution to the user's units."""
         p, targets = self.p, self.exponent[self.p :]
-        coef = coef.ldexp(targets - led_by(0, self.exponent[:p])[:, None])
+        with np.errstate(over="ignore"):
+            coef = coef.ldexp(targets - led_by(0, self.exponent[:p])[:, None])
         if not np.isfinite(coef.hi).all():
             raise ValueError(
                 "A coefficient exceeds 1e308. Measure X in a smaller unit, or y in a larger one."

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,8 @@ from .threads import in_order
 from .values import Values, joint_origin
 
 T = TypeVar("T")
+
+ARGUMENTS = ("X", "y", "weights", "the labels")
 
 _LARGEST_READ = 2**23  # values; storage chunks that are larger than this are read more than once
 
@@ -42,9 +45,11 @@ class ArraySource(Source):
             ("the labels", labels, None),
         ):
             if given is not None:
-                _check_rows(
-                    what, given, np.shape(given)[0] if other is None else other.shape[0], X, self.n_rows
-                )
+                rows = np.shape(given)[0] if other is None else other.shape[0]
+                if rows != self.n_rows:
+                    raise row_mismatch(what, rows, self.n_rows)
+        if hasattr(y, "iloc") or weights is not None or labels is not None:
+            _check_indexes(X, y, weights, labels)
         self.schema = _schema(self._X, self._y)
         self._like = self._X.read(0, 0).array
         self._backend = backend_of(self._like)
@@ -140,22 +145,28 @@ def _moved(array: Array, backend: Backend, like: Array) -> Array:
     return backend.from_host(backend_of(array).to_host(array), like)
 
 
-def _check_rows(what: str, given: Any, rows: int, X: Any, expected: int) -> None:
-    if rows != expected:
-        raise row_mismatch(what, rows, expected)
-    if all(is_instance(data, "pandas", "DataFrame", "Series") for data in (X, given)):
-        ours, theirs = X.index, given.index
-        if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
-            raise index_mismatch(what)
+def index_pairs(arguments: Sequence[Any]) -> Iterator[tuple[int, int]]:
+    """Yield the positions of each two arguments that both have a pandas index, and not the same one."""
+    indexed = [i for i, data in enumerate(arguments) if is_instance(data, "pandas", "DataFrame", "Series")]
+    for i, j in combinations(indexed, 2):
+        if not arguments[i].index.equals(arguments[j].index):
+            yield i, j
+
+
+def _check_indexes(*arguments: Any) -> None:
+    for i, j in index_pairs(arguments):
+        ours, theirs = arguments[i].index, arguments[j].index
+        if ours.nlevels == theirs.nlevels and ours.isin(theirs).all() and theirs.isin(ours).all():
+            raise index_mismatch(ARGUMENTS[i], ARGUMENTS[j])
 
 
 def row_mismatch(what: str, rows: int, expected: int) -> ValueError:
     return ValueError(f"X has {expected:,} rows, but {what} has {rows:,}. They must match row for row.")
 
 
-def index_mismatch(what: str) -> ValueError:
+def index_mismatch(first: str, second: str) -> ValueError:
     return ValueError(
-        f"X and {what} have the same index in a different order, so it is unclear which rows belong "
+        f"{first} and {second} have the same index in a different order, so it is unclear which rows belong "
         "together. Sort both by the index, or pass .values to match them by position."
     )
 

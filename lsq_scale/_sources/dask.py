@@ -17,14 +17,12 @@ from .._backends import Block, backend_of, is_instance
 from .._errors import listing
 from .._types import Array
 from . import dask_chunks as chunks
-from .arrays import ArraySource, index_mismatch, row_mismatch
+from .arrays import ARGUMENTS, ArraySource, index_mismatch, index_pairs, row_mismatch
 from .base import Run, Schema, Source, merge_all
 from .dask_run import active_client, call, on_top, reduce_graph, unique_name
 from .operands import operand, side_by_side
 
 T = TypeVar("T")
-
-_ARGUMENTS = ("X", "y", "weights", "the labels")
 
 
 class DaskSource(Source):
@@ -35,10 +33,10 @@ class DaskSource(Source):
     """
 
     def __init__(self, X: Any, y: Any = None, weights: Any = None, labels: Any = None) -> None:
-        given = zip(_ARGUMENTS, (X, y, weights, labels), strict=True)
+        given = zip(ARGUMENTS, (X, y, weights, labels), strict=True)
         self._graph, arguments = chunks.chunked({what: data for what, data in given if data is not None})
         empties = {each.what: each.empty for each in arguments}
-        self.schema = ArraySource(*map(empties.get, _ARGUMENTS)).schema
+        self.schema = ArraySource(*map(empties.get, ARGUMENTS)).schema
         self._like = getattr(X, "_meta", X)
         self._counted = False
         self._adopt(arguments)
@@ -91,9 +89,9 @@ class DaskSource(Source):
             if not chunks.can_pair(self._arguments):
                 self.scans += 1
                 return self.reduce(work, merge, run)
-        for each, differs, balance in zip(self._arguments, *outcome.indexes, strict=True):
-            if differs and balance == 0:
-                raise index_mismatch(each.what)
+        differs, balance = outcome.indexes
+        for i, j in np.argwhere((differs > 0) & (balance == 0)):
+            raise index_mismatch(self._arguments[i].what, self._arguments[j].what)
         return outcome.value
 
     def _learn(self, found: Sequence[Sequence[int]], firm: bool) -> None:
@@ -173,7 +171,7 @@ class _Reader:
 
     def source(self, rows: list[list[Any]]) -> ArraySource:
         given = {what: _joined(what, band) for what, band in zip(self.whats, rows, strict=True)}
-        source = ArraySource(*map(given.get, _ARGUMENTS))
+        source = ArraySource(*map(given.get, ARGUMENTS))
         found, declared = source.schema, self.schema
         for what, real, expected, named in (
             ("X", found.names, declared.names, found.named and declared.named),
@@ -205,8 +203,8 @@ class _Outcome(Generic[T]):
     lengths: tuple[tuple[int, ...], ...]
     """The rows that were found, by task and then by argument."""
     indexes: Any
-    """By argument: in how many places its pandas index is not that of X, and the difference of their
-    sums of hashes. If the first is not zero and the second is, it has the labels of X in another order."""
+    """By pair of arguments: in how many places their pandas indexes differ, and the difference of their
+    sums of hashes. If the first is not zero and the second is, they have the same labels in another order."""
 
     @staticmethod
     def merge(merge: Callable[[T, T], T], a: _Outcome[T], b: _Outcome[T]) -> _Outcome[T]:
@@ -221,7 +219,7 @@ def _reduce_band(
     pieces: Pieces,
 ) -> _Outcome[T]:
     lengths = tuple(edges[-1] for edges in reader.bounds(pieces))
-    indexes = np.zeros((2, len(pieces)), dtype=np.uint64)
+    indexes = np.zeros((2, len(pieces), len(pieces)), dtype=np.uint64)
 
     def results() -> Iterator[T | None]:
         for start, rows in reader.segments(pieces):
@@ -232,14 +230,12 @@ def _reduce_band(
 
 
 def _compare_indexes(rows: list[Any]) -> Any:
-    found = np.zeros((2, len(rows)), dtype=np.uint64)
-    for i, other in enumerate(rows[1:], 1):
-        frames = all(is_instance(each, "pandas", "DataFrame", "Series") for each in (rows[0], other))
-        if frames and not rows[0].index.equals(other.index):
-            from pandas.util import hash_pandas_object
+    found = np.zeros((2, len(rows), len(rows)), dtype=np.uint64)
+    for i, j in index_pairs(rows):
+        from pandas.util import hash_pandas_object
 
-            ours, theirs = (hash_pandas_object(each.index).to_numpy() for each in (rows[0], other))
-            found[:, i] = 1, (ours - theirs).sum()
+        ours, theirs = (hash_pandas_object(rows[each].index).to_numpy() for each in (i, j))
+        found[:, i, j] = 1, (ours - theirs).sum()
     return found
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import backend_of, is_instance
+from .._backends import is_instance
 from .._errors import require
 from .._types import Array
-from .values import Values, as_values, check_type, is_long_integer, join, refuse_type
+from .values import Values, as_values, check_type, is_long_integer, join, refuse_type, sparse_values
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
@@ -49,6 +49,8 @@ def operand(what: str, data: Any) -> Operand:
         return _sparse(what, data)
     if isinstance(data, list | tuple | range):
         return _nested(what, data)
+    if isinstance(data, memoryview):
+        return operand(what, np.asarray(data))
     if not hasattr(data, "shape") or not hasattr(data, "__getitem__"):
         if (
             hasattr(data, "__array__")
@@ -58,9 +60,14 @@ def operand(what: str, data: Any) -> Operand:
             return operand(what, native(data))
         raise TypeError(f"{what} must be an array, a list or a data frame, not {type(data).__name__}.")
     check_shape(what, tuple(data.shape))
-    if is_instance(data, "torch", "Tensor") or is_instance(data, "jax", "Array"):
+    if is_instance(data, "torch", "Tensor"):
         return _tensor(what, data)
-    return _array(what, data)
+    dtype = getattr(data, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.type.__module__ == "ml_dtypes" and "complex" not in dtype.name:
+        # The narrow types of JAX, which a NumPy array may have too.
+        eps = 0.0 if "int" in dtype.name else importlib.import_module("ml_dtypes").finfo(dtype).eps
+        return _widened(what, data, lambda rows: rows.astype("float32"), float(eps))
+    return _array(what, native(data) if is_instance(data, "jax", "Array") else data)
 
 
 def side_by_side(parts: list[Operand]) -> Operand:
@@ -84,7 +91,8 @@ def native(data: Any) -> Array:
         return data
     tensor = is_instance(data, "torch", "Tensor")
     if tensor:
-        data = data.detach()  # torch does not export a tensor that requires a gradient
+        # torch exports no tensor that requires a gradient, and a lazily negated one without its sign.
+        data = data.detach().resolve_conj().resolve_neg()
     if hasattr(data, "__dlpack_device__") and not hasattr(data, "null_count"):
         if int(data.__dlpack_device__()[0]) in _DLPACK_CUDA:
             return require("cupy", "cuda13").from_dlpack(data)
@@ -117,17 +125,20 @@ def _array(what: str, data: Any) -> Operand:
 
 
 def _tensor(what: str, data: Any) -> Operand:
-    torch = is_instance(data, "torch", "Tensor")
-    if torch and str(data.layout) != "torch.strided":
+    if str(data.layout) != "torch.strided":
         raise TypeError(f"{what} is a sparse torch tensor. Pass a dense one, or a SciPy sparse matrix.")
     if not any(name in str(data.dtype) for name in ("bfloat16", "float8")):
         return _array(what, native(data))
-    # NumPy has no such type, so each slice is widened by its own library.
-    eps = float(importlib.import_module("torch" if torch else "jax.numpy").finfo(data.dtype).eps)
+    return _widened(
+        what, data, lambda rows: rows.float(), importlib.import_module("torch").finfo(data.dtype).eps
+    )
+
+
+def _widened(what: str, data: Any, widen: Callable[[Any], Any], eps: float) -> Operand:
+    """Arrays of a type that NumPy cannot compute with, so that their own library converts each slice."""
 
     def read(start: int, stop: int) -> Values:
-        rows = data[start:stop]
-        values = as_values(what, native(rows.float() if torch else rows.astype("float32")))
+        values = as_values(what, native(widen(data[start:stop])))
         return replace(values, resolution=np.full_like(values.resolution, eps))
 
     return Operand(tuple(data.shape), read)
@@ -176,6 +187,8 @@ def _column(what: str, column: Any) -> Operand:
     if is_instance(column, "polars", "Series"):
         if not (column.dtype.is_numeric() or str(column.dtype) == "Boolean"):
             raise refuse_type(what, column.dtype)
+        if str(column.dtype).endswith("Int128"):
+            raise TypeError(f"{what} holds 128-bit integers. Cast it to Int64 or Float64.")
         return Operand((len(column),), lambda start, stop: arrow_values(what, column[start:stop].to_arrow()))
     if is_instance(column, "pyarrow", "Array", "ChunkedArray"):
         arrow_values(what, column[:0])
@@ -223,14 +236,13 @@ def _sparse(what: str, matrix: Any) -> Operand:
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
     by_column = matrix.format == "csc" and matrix.has_sorted_indices
     matrix = matrix if by_column else matrix.tocsr()
-    resolution = np.full(matrix.shape[1], backend_of(matrix).resolution(matrix))
 
     def read(start: int, stop: int) -> Values:
         rows = sparse.csr_array(_csc_rows(matrix, start, stop) if by_column else matrix[start:stop])
         if not rows.has_canonical_format:
-            rows = rows.astype(np.float64)  # a copy, which the next line may change
+            rows = rows.copy()
             rows.sum_duplicates()
-        return Values(rows, resolution) if what == "X" else as_values(what, rows.toarray())
+        return sparse_values(rows) if what == "X" else as_values(what, rows.toarray())
 
     return Operand(shape, read, density=matrix.nnz / max(matrix.shape[0] * matrix.shape[1], 1))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from .._backends import Block
+from .._backends import Block, is_instance
 from .._errors import listing
 from .arrays import ArraySource
 from .base import Run, Source, merge_all
@@ -33,12 +33,14 @@ class StreamSource(Source):
 
     def _open(self, item: Any, index: int) -> ArraySource:
         if not self._targets:
-            return ArraySource(item)
-        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+            item = (item,)
+        elif not isinstance(item, tuple | list) or len(item) not in (2, 3):
             raise TypeError(
                 f"Without y, X must be an iterator of (X, y) or (X, y, weights) blocks, "
                 f"but its item {index} is a {type(item).__name__}."
             )
+        if any(is_instance(part, "dask.dataframe", "DataFrame", "Series") for part in item):
+            raise TypeError(f"Block {index} holds a Dask frame. Compute it, or join the blocks in Dask.")
         return ArraySource(*item)
 
     def _sources(self) -> Iterator[ArraySource]:

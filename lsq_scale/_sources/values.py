@@ -24,7 +24,9 @@ class Values:
 
 def refuse_type(what: str, dtype: object, kind: str = "") -> TypeError:
     holds = _KINDS.get(kind, "Python objects" if str(dtype) == "object" else "values that are not numbers")
-    remedy = "Convert it to real numbers, or use a formula, which takes text and dates as they are."
+    remedy = "Convert it to real numbers, or use a formula, which takes text, categories and dates."
+    if getattr(dtype, "names", None):
+        holds, remedy = "records", "Pass its fields as columns, with pandas.DataFrame(array)."
     if kind == "c":
         remedy = "Pass the real and imaginary parts as separate columns."
     return TypeError(f"{what} holds {holds} (type {dtype}). {remedy}")
@@ -65,6 +67,22 @@ def as_values(what: str, array: Array) -> Values:
     if mask is not None:
         array = np.where(mask, np.nan, array.astype(np.float64, copy=False))
     return Values(array, np.full(array.shape[1], resolution), origin)
+
+
+def sparse_values(rows: Array) -> Values:
+    """Do as `as_values` does for a CSR array without duplicates."""
+    resolution, origin = backend_of(rows).resolution(rows), None
+    if 0 < resolution < EPS:
+        rows, resolution = rows.astype(np.float64), EPS
+    elif is_long_integer(rows) and rows.nnz and np.abs(rows.data, dtype=np.float64).max() >= 2**53:
+        # Only a column without zeros can be close to an origin that is far from zero.
+        full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
+        stored = full[rows.indices]
+        columns = as_values("X", rows.data[stored].reshape(rows.shape[0], np.count_nonzero(full)))
+        if columns.origin is not None:
+            rows, origin = rows.astype(np.float64), np.zeros(len(full))
+            rows.data[stored], origin[full] = columns.array.ravel(), columns.origin
+    return Values(rows, np.full(rows.shape[1], resolution), origin)
 
 
 def _shift_integers(array: Array, mask: Any) -> tuple[Array, Floats | None]:

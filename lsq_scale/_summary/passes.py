@@ -8,17 +8,22 @@ from .tsqr import qr_factor_of, screened_qr_factor_of
 MOST_COLUMNS = 20_000
 
 
-def check_width(p: int) -> None:
+def check_width(p: int, k: int = 1) -> None:
     if p > MOST_COLUMNS:
         raise ValueError(
             f"X has {p:,} columns, and direct methods take at most {MOST_COLUMNS:,}, since they hold "
             "a p × p matrix. Use gradient_descent, which does not."
         )
+    if k > MOST_COLUMNS:
+        raise ValueError(
+            f"y has {k:,} columns, and direct methods take at most {MOST_COLUMNS:,}, since they hold "
+            "a k × k matrix. Fit a thousand or so at a time."
+        )
 
 
 def reduce_to_factor(data: Dataset, method: str) -> Factor:
     """Read the data once, by "gram" or "tsqr"."""
-    check_width(len(data.schema.names))
+    check_width(len(data.schema.names), len(data.schema.targets))
     if method == "gram":
         return gram_factor(data.reduce(screened_gram_of, merge_grams, "XᵀX", first_try=gram_of))
     return data.reduce(screened_qr_factor_of, Factor.__add__, "QR", first_try=qr_factor_of)

@@ -193,6 +193,19 @@ def merged():
     return left.merge(right, on="index", broadcast=False)
 
 
+def test_weights_in_another_order_than_y_are_refused():
+    x = np.arange(12.0)
+    y, weights = (dd.from_pandas(each, 3, sort=False) for each in (pd.Series(x**2), pd.Series(x)[::-1]))
+    with pytest.raises(ValueError, match="y and weights have the same index"):
+        lsq.ols(x, y, weights=weights)
+
+
+def test_an_iterator_of_dask_frames_is_refused():
+    frame = dd.from_pandas(pd.DataFrame({"x": [1.0, 2.0]}), 1)
+    with pytest.raises(TypeError, match="Block 0 holds a Dask frame"):
+        lsq.ols(iter([(frame, frame.x)]))
+
+
 def test_columns_of_one_merged_frame_stay_together():
     table = merged()
     renamed = table.rename(columns={"y": "target"}).target  # for which Dask would merge a second time

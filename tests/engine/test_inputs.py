@@ -42,6 +42,9 @@ def _jax(X, folder):
 KINDS = {
     "list": lambda X, _: X.tolist(),
     "big-endian": lambda X, _: X.astype(">f8"),
+    "reversed": lambda X, _: X[::-1, ::-1].copy()[::-1, ::-1],
+    "matrix": lambda X, _: X.view(np.matrix),
+    "memoryview": lambda X, _: memoryview(X),
     "longdouble": lambda X, _: X.astype(np.longdouble),
     "masked": lambda X, _: np.ma.array(X, mask=False),
     "memmap": _memmap,
@@ -108,6 +111,41 @@ def test_bfloat16():
     assert digits(lsq.ols(narrow, torch.tensor(y)).coef, exact_fit(narrow.double().numpy(), y).coef) >= 15
 
 
+def test_a_lazily_negated_tensor_keeps_its_sign():
+    torch = pytest.importorskip("torch")
+    X, y = noisy(0)
+    view = (-1j * torch.tensor(X)).conj().imag
+    assert view.is_neg()
+    assert digits(lsq.ols(view, y).coef, exact_fit(X, y).coef) >= 15
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "int4"])
+def test_the_narrow_types_of_jax(dtype):
+    X, y = noisy(0)
+    narrow = pytest.importorskip("jax.numpy").asarray(X - 3).astype(dtype)
+    expected = exact_fit(np.asarray(narrow).astype(float), y).coef
+    for given in (narrow, np.asarray(narrow)):
+        assert digits(lsq.ols(given, y).coef, expected) >= 15
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int64, np.float32])
+def test_sparse_duplicates_add_up_as_in_scipy(dtype):
+    X, y = sparse.csr_array((np.ones(3, dtype), [0, 0, 0], [0, 2, 3, 3]), (3, 1)), [1.0, 2.0, 4.0]
+    assert lsq.ols(X, y).coef == lsq.ols(X.toarray(), y).coef
+    assert X.nnz == 3
+
+
+def test_nanoseconds_in_a_sparse_matrix():
+    rng = np.random.default_rng(0)
+    X, y = np.c_[rng.integers(0, 2, 400), rng.integers(0, 10**6, 400)], rng.standard_normal(400)
+    far = X + np.array([0, 1_700_000_000_000_000_001])
+    fit, exact = lsq.ols(sparse.csr_array(far), y), exact_fit(X, y)
+    assert digits(fit.coef, exact.coef) >= 15
+    np.testing.assert_allclose(
+        fit.predict(sparse.csr_array(far)), exact.intercept + X @ exact.coef, atol=1e-14
+    )
+
+
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_nanoseconds_beside_floats_in_a_frame(make):
     X, y = noisy(0, p=1)
@@ -160,6 +198,8 @@ def test_a_masked_or_null_value_is_missing(column):
         (pd.DataFrame({"code": pd.Categorical([1, 2, 3])}), "Column 'code' of X"),
         (pl.DataFrame({"city": list("xyz")}), "Column 'city' of X"),
         (sparse.csr_array(np.eye(3) * 1j), "complex"),
+        (pl.Series([1, 2, 3], dtype=pl.Int128), "128-bit"),
+        (np.zeros(3, dtype=[("a", float), ("b", float)]), "X holds records"),
         ({"a": [1, 2, 3]}, "not dict"),
     ],
 )
@@ -175,6 +215,10 @@ def test_what_is_not_numbers_is_refused(X, message):
         (([[1, 2], [3]], [1, 2]), {}, ValueError, "differ in length"),
         ((np.ones((2, 2, 2)), [1, 2]), {}, ValueError, "one or two dimensions"),
         ((np.ones((3, 2)),), {}, TypeError, "y is missing"),
+        (([1, 2], np.ones((2, 20_001))), {}, ValueError, "y has 20,001 columns"),
+        (([1e-200, 3e-200], [1e200, 2e200]), {}, ValueError, "coefficient exceeds 1e308"),
+        (([1.7e308, -1.7e308, 0], [1, 2, 3]), {}, ValueError, "exceeds 1e308"),
+        (([1, 2], [1, 2]), {"weights": [1e308, 1e308]}, ValueError, "sum of the weights"),
         (([1, 2], "y"), {}, TypeError, "need a formula"),
         (([1, 2], [1, 2]), {"weights": [1]}, ValueError, "weights has 1"),
         (([1, 2], [1, 2]), {"weights": np.ones((2, 2))}, ValueError, "one value for each row"),
@@ -203,6 +247,14 @@ def test_pandas_rows_in_another_order_are_refused():
     X, y = noisy(0)
     with pytest.raises(ValueError, match="different order"):
         lsq.ols(pd.DataFrame(X), pd.Series(y).sort_values())
+    with pytest.raises(ValueError, match="y and weights have the same index"):
+        lsq.ols(X, pd.Series(y), weights=pd.Series(y**2).sort_values())
+
+
+def test_an_unrelated_multiindex_is_matched_by_position():
+    X, y = noisy(0)
+    frame = pd.DataFrame(X, pd.MultiIndex.from_product([range(20), range(20)]))
+    np.testing.assert_array_equal(lsq.ols(frame, pd.Series(y)).coef, lsq.ols(X, y).coef)
 
 
 def test_an_iterator_is_read_once():
