@@ -9,6 +9,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeVar
@@ -143,8 +144,16 @@ def _locally(graph: Any, root: Any, run: Run) -> Any:
 
     get = _scheduler() or threaded.get
     threads = min(run.threads, config.get("num_workers", None) or run.threads)
-    size = {} if isinstance(get, partial) else {"num_workers": threads}  # the user's executor has its own
-    return get(graph, root, callbacks=[*Callback.active, (None, None, None, finished, None)], **size)
+    callbacks = [*Callback.active, (None, None, None, finished, None)]
+    if get is not threaded.get or config.get("pool", None):
+        size = {} if isinstance(get, partial) else {"num_workers": threads}  # the user's executor has its own
+        return get(graph, root, callbacks=callbacks, **size)
+    # Dask would keep its pool for the next call, and after a fork wait for ever on threads that are gone.
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return get(graph, root, callbacks=callbacks, pool=pool)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _on(client: Any, graph: Any, root: Any, watched: list[Any], run: Run) -> Any:

@@ -76,6 +76,9 @@ _lock = threading.Lock()
 _holders = 0
 _original: list[int] = []
 
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it lacks
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
