@@ -16,7 +16,7 @@ from .._sources.dataset import Dataset
 from .._summary.factor import Factor
 from .._summary.residuals import residual_pass
 from .._types import EPS, Bools, Floats
-from .accuracy import GOAL, Accuracy
+from .accuracy import GOAL, RSS_GOAL, Accuracy
 from .active_set import ActiveSet, Kinks
 from .direct import SMALL, Attempt, finish, no_penalty, solve_factor
 from .estimate import Estimate
@@ -37,10 +37,15 @@ class _Solved(Attempt):
     """An attempt with a better solution than its system's own."""
 
     better: Solution
+    better_rss_error: float
 
     @property
     def solution(self) -> Solution:
         return self.better
+
+    @property
+    def rss_error(self) -> float:
+        return self.better_rss_error
 
 
 class _Accuracy(Accuracy):
@@ -172,7 +177,7 @@ class Lasso:
             if error <= goal or error > previous / 2:
                 break
             previous = error
-        return _Solved(system, accuracy, Solution(coef, rss, error))
+        return _Solved(system, accuracy, Solution(coef, rss, error), 0.0)
 
 
 def _ridge(factor: Factor, alpha: float, standardize: bool) -> Floats:
@@ -213,7 +218,8 @@ def solve_lasso(
     problem.solve(alpha)
     converged, attempt = check_gap(problem.gap()), problem.attempt()
     small = factor.moments.n * factor.R.shape[1] <= SMALL
-    if data is not None and converged and (small or attempt.solution.error > GOAL):
+    rough = attempt.solution.error > GOAL or attempt.rss_error > RSS_GOAL
+    if data is not None and converged and (small or rough):
         attempt = problem.refined(data, attempt, EPS / 16 if small else GOAL / 4)
     coef, (errors, spurious) = attempt.solution.coef, problem.penalty_errors()
     if (error := attempt.accuracy.relative(errors, coef, attempt.solution.rss)) > GOAL:
@@ -231,4 +237,5 @@ def solve_lasso(
         )
     hi = np.vstack([coef.hi[0], slopes]) + 0.0
     solution = replace(attempt.solution, coef=Double(hi, coef.lo * (hi == coef.hi)))
-    return finish(_Solved(attempt.system, attempt.accuracy, solution), names, None, False), converged
+    solved = _Solved(attempt.system, attempt.accuracy, solution, attempt.rss_error)
+    return finish(solved, names, None, False), converged

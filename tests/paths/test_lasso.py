@@ -69,6 +69,13 @@ def test_large_data_is_refined_only_where_it_must_be(backend):
     assert hard.passes > 2 and exact_digits(hard, X, y) > 11
 
 
+@pytest.mark.parametrize("copies", [1, 2000])
+def test_a_tiny_rss_keeps_its_digits(copies):
+    """With orthogonal columns of ±1 and no noise, each coefficient falls short by alpha."""
+    X = np.tile([[1.0, 1], [1, -1], [-1, 1], [-1, -1]], (10 * copies, 1))
+    assert_allclose(lsq.lasso(X, X @ [3, -2], 1e-10).mse, 2e-20, rtol=1e-10)
+
+
 def test_one_read_warns_where_it_would_refine():
     X, y, _ = sparse_problem(3)
     X[:, 7] = X[:, 0] + 1e-9 * X[:, 7]
