@@ -23,7 +23,9 @@ _PER_DECADE = 8  # where a grid of the usual size would have fewer
 _MOST_GRID = 400
 _EXTENSION = 24
 _MOST_EXTENSIONS = 40
-_FLAT = 1e-9  # the relative change of the score, over a few candidates, that is worth no more of them
+_FLAT = 1e-6
+"""The relative change of the score, over a few candidates, that is worth no more of them. A much finer one
+would follow rounding, which beside dependent columns grows as 1/α."""
 _RANGE = 300  # alphas stay between 1e-300 and 1e300
 
 
@@ -136,7 +138,8 @@ class LassoPath(Path):
         unit -= np.log10(self.scales)[:, None] + np.log10(moments.weight) + np.log10(self._l1_ratio)
         # At the top every coefficient is zero. At the bottom none moves the fit by a 30th of the noise.
         spare = moments.n - len(system.rank.independent) - scaled.intercept
-        noise = np.sqrt(system.rss / spare) if spare > 0 else total / np.sqrt(moments.n)
+        # With no rows to spare the noise is unknown, and the grid goes on until the fit all but interpolates.
+        noise = np.sqrt(system.rss / spare) if spare > 0 else total / np.sqrt(moments.n) / 100
         pull, reach = np.abs(scaled.R[:, :p].T @ scaled.R[:, p:]), norms(system.root, 1)[:, None]
         live = (pull > 0) & (reach > 0)
         if not live.any():
@@ -158,7 +161,7 @@ def search(
     def errors_of(alphas: Floats) -> Floats:
         return np.column_stack([folds.errors(fold, path(alphas)) for fold, path in enumerate(trained)])
 
-    alphas, errors = _automatic(whole, errors_of) if given is None else (given, errors_of(given))
+    alphas, errors = _automatic(whole, trained, errors_of) if given is None else (given, errors_of(given))
     path, best = whole(alphas), int(np.lexsort([-alphas, mean_score(errors)])[0])
     if given is not None and given.min() < given.max():
         low, high = alphas[best] == given.min() > 0, alphas[best] == given.max() and path[best].any()
@@ -171,9 +174,13 @@ def search(
     return alphas, path, errors, best
 
 
-def _automatic(whole: Path, errors_of: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+def _automatic(
+    whole: Path, trained: list[Path], errors_of: Callable[[Floats], Floats]
+) -> tuple[Floats, Floats]:
     """Lay out a falling grid, and extend it while the score still improves towards an end."""
     top, bottom = whole.decades() if len(whole.plain.system.rank.independent) else (0.0, -3.0)
+    # The model without columns is a candidate only once it is that of every training set.
+    top = max([top, *(path.decades()[0] for path in trained if len(path.plain.system.rank.independent))])
     top = float(np.clip(top, 3 - _RANGE, _RANGE))
     bottom = float(np.clip(bottom, -_RANGE, top - 3))
     grid = np.linspace(top, bottom, int(np.clip(_PER_DECADE * (top - bottom), _GRID, _MOST_GRID)))

@@ -291,6 +291,23 @@ def test_nothing_to_learn(function):
         assert not fit.coef.any() and fit.intercept == pytest.approx(mean, rel=1e-14)
 
 
+@pytest.mark.filterwarnings("ignore::lsq_scale.ConvergenceWarning")
+def test_with_more_columns_than_rows_the_grid_reaches_the_end_of_the_path():
+    """The error has a first minimum, and a lower one where the fit nearly interpolates."""
+    rng = np.random.default_rng(14)
+    X = (0.3 * rng.standard_normal((12, 20)) + rng.standard_normal((12, 1))) * np.logspace(-1, 1, 20)
+    y = X[:, ::4] @ rng.standard_normal(5) + rng.standard_normal(12)
+    automatic = lsq.lasso_cv(X, y, folds=4).cv
+    beyond = lsq.lasso_cv(X, y, automatic.candidates[-1] * np.logspace(0, -3, 7), folds=4).cv
+    assert automatic.mse.mean(axis=1).min() < 1.01 * beyond.mse.mean(axis=1).min()
+
+
+def test_the_grid_starts_where_no_training_set_has_a_coefficient():
+    X, y = np.random.default_rng(0).standard_normal((2, 20))
+    automatic, none = lsq.lasso_cv(X, y).cv, lsq.lasso_cv(X, y, [1e9]).cv
+    assert_allclose(automatic.mse[0], none.mse[0], rtol=1e-13)
+
+
 def test_the_unit_of_y_does_not_change_the_choice():
     X, y, _ = problem(17)
     for scale in (1e200, 1e-200):
