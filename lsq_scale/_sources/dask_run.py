@@ -25,6 +25,8 @@ _FAN_IN = 4  # results that wait for one merge; each may be a p × p matrix
 _POLL = 0.25  # seconds between two looks at a cluster's progress
 _WATCHED = 100  # leaves that stand for the rest in those looks
 
+_configuring = threading.RLock()  # Dask's settings are shared: two threads would restore each other's
+
 
 def active_client() -> Any:
     """Return the `distributed.Client` that Dask would compute on, or None."""
@@ -53,7 +55,7 @@ def frame_graph(frames: Sequence[Any], optimize: bool = True) -> tuple[dict[Any,
     from dask.base import collections_to_expr
 
     # Tuning would join partitions, and a prediction could then not be assigned to its frame.
-    with config.set({"optimization.tune.active": False}):
+    with _configuring, config.set({"optimization.tune.active": False}):
         whole = collections_to_expr(frames)
         plan: Any = whole.optimize() if optimize else whole.lower_completely()
     return plan.__dask_graph__(), plan.__dask_keys__()

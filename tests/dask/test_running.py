@@ -244,3 +244,15 @@ def test_an_array_in_memory_is_sent_once_and_never_hashed(monkeypatch):
     with dask.config.set(scheduler=get):
         lsq.ols(X, y)
     assert y.nbytes < max(sizes) < 1.5 * y.nbytes
+
+
+def test_frames_fitted_from_several_threads_leave_the_settings_alone(scheduler, request):
+    interval = sys.getswitchinterval()
+    request.addfinalizer(lambda: sys.setswitchinterval(interval))
+    sys.setswitchinterval(1e-4)
+    frame = dd.from_pandas(pd.DataFrame({"x": np.arange(40.0)}), 4)
+    before = dask.config.get("optimization.tune.active", None)
+    with ThreadPoolExecutor(6) as pool:
+        slopes = list(pool.map(lambda slope: lsq.ols(frame, frame.x * slope).coef[0], range(1, 19)))
+    assert slopes == list(range(1, 19))
+    assert dask.config.get("optimization.tune.active", None) == before
