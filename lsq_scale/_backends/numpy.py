@@ -10,6 +10,7 @@ from .lapack import factor_in_place, triangular
 from .portable import Backend, Survey
 
 _BAND = 512  # rows in a tiled shift
+_RUN = 128  # terms that are added one after another
 
 
 class NumpyBackend(Backend):
@@ -70,14 +71,14 @@ class NumpyBackend(Backend):
                 side[0] = 1.0
             else:
                 side[1:] *= np.sqrt(stretch.w, out=side[0], dtype=np.float64)
-            outer += np.vecdot(side[:, None], side) if k < 4 else side @ side.T
+            outer += _in_bands(side, side.T) if k < 4 else side @ side.T
             for start in range(0, stretch.n, rows):
                 X, s = stretch.X[start : start + rows], side[:, start : start + rows]
                 z = _subtract(X, x_shift, Z[: len(X)])
                 if stretch.w is not None:
                     z *= s[0, :, None]
-                inner += self.product(z.T, z)
-                cross += self.product(s, z)
+                inner += self.product(z.T, z) if p > 1 else _in_bands(z.T, z)
+                cross += _in_bands(s, z) if k < 16 else s @ z
         gram = np.empty((1 + p + k, 1 + p + k))
         x, others = slice(1, 1 + p), np.array([0, *range(1 + p, 1 + p + k)])
         gram[x, x], gram[others, x], gram[x, others] = inner, cross, cross.T
@@ -118,6 +119,18 @@ def _subtract(X: Array, tiled: Floats, out: Floats) -> Floats:
     if left:
         np.subtract(X[whole:], tiled[:left], out=out[whole:])
     return out
+
+
+def _in_bands(a: Floats, b: Floats) -> Floats:
+    """Return a @ b from short sums. BLAS adds up a thin product in one run, where the rounding errors of
+    repeated values do not cancel: over 8,000 rows they reach 300 eps."""
+    count, left = divmod(len(b), _RUN)
+    whole = len(b) - left
+    bands = a[:, :whole].reshape(len(a), count, _RUN).swapaxes(0, 1) @ b[:whole].reshape(
+        count, _RUN, b.shape[1]
+    )
+    total: Floats = np.add.reduce(bands)
+    return total + np.dot(a[:, whole:], b[whole:]) if left else total
 
 
 def _is_by_column(X: Array) -> bool:

@@ -173,3 +173,14 @@ def test_repeated_sparse_values_do_not_repeat_their_rounding():
     assert (fit.method, fit.passes) == ("gram", 1)
     assert digits(parameters(fit), exact.parameters) >= 13
     assert digits(fit.rss, 1000 * exact.rss) >= 12
+
+
+@pytest.mark.parametrize("p", [1, 2, 16])
+def test_rounding_errors_of_repeated_values_do_not_pile_up(p):
+    rng = np.random.default_rng(p)
+    X = rng.choice([0.1, 2.3], (2**20 // (p + 2), p))
+    y = 1.37 * X[:, 0] + rng.choice([-1e-2, 1e-2], len(X))
+    once, refined = lsq.ols(X, y), lsq.ols(X, y, refine=True)
+    assert once.passes == 1
+    np.testing.assert_allclose(once.coef[0], refined.coef[0], rtol=1e-14)
+    np.testing.assert_allclose(once.rss, refined.rss, rtol=1e-9)
