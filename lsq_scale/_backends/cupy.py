@@ -1,5 +1,6 @@
 """The tuned backend for CuPy arrays. Each operation runs on the array's own GPU, in the current stream."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +34,9 @@ class CupyBackend(Backend):
     def from_host(self, array: Array, like: Array) -> Array:
         with beside(like):
             return cupy.asarray(array)
+
+    def beside(self, array: Array) -> AbstractContextManager[object]:
+        return beside(array)
 
     def floats(self, array: Array) -> Array:
         if array.dtype == np.float64:

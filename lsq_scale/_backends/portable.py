@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,6 +65,10 @@ class Backend:
     def product(self, a: Array, b: Array) -> Array:
         """Multiply two dense matrices."""
         return a @ b
+
+    def beside(self, array: Array) -> AbstractContextManager[object]:
+        """Make new arrays go to an array's device, in a library that has a current one."""
+        return nullcontext()
 
     def select(self, block: Block, rows: Ints) -> Block:
         """Copy the given rows, which are in ascending order."""
@@ -143,11 +148,10 @@ class Backend:
         xp, count, logs, heaviest = self.xp, 0, 0.0, (0.0, 0)
         for start in range(0, w.shape[0], self.piece_values):
             part = self.floats(w[start : min(start + self.piece_values, w.shape[0])])
-            positive = part > 0
-            found = int(xp.count_nonzero(positive))
-            count += found
-            logs += float(xp.sum(xp.log(part if found == part.shape[0] else part[positive])))
-            top = int(xp.argmax(part))
+            top, log_sum = int(xp.argmax(part)), float(xp.sum(xp.log(part)))
+            positive = part if np.isfinite(log_sum) else part[part > 0]
+            count += positive.shape[0]
+            logs += log_sum if positive is part else float(xp.sum(xp.log(positive)))
             heaviest = max(heaviest, (float(part[top]), start + top))
         return count, logs, heaviest[1]
 

@@ -65,11 +65,13 @@ class ArraySource(Source):
     def map(self, work: Callable[[Block], Array], width: int, run: Run) -> Array:
         if len(self._spans(run)) == 1:
             return work(self._read((0, self.n_rows)))
-        xp = self._backend.xp
-        out = xp.empty((self.n_rows, width), dtype=xp.float64, device=getattr(self._like, "device", None))
+        xp, device = self._backend.xp, getattr(self._like, "device", None)
+        with self._backend.beside(self._like):
+            out = xp.empty((self.n_rows, width), dtype=xp.float64, device=device)
 
         def fill(block: Block) -> None:
-            out[block.offset : block.offset + block.n, :] = work(block)
+            with self._backend.beside(out):
+                out[block.offset : block.offset + block.n, :] = work(block)
 
         for _ in self._each(fill, run):
             pass
@@ -93,14 +95,15 @@ class ArraySource(Source):
                 rows = X.grain * max(rows // X.grain, 1)
             else:
                 rows = max(rows, _LARGEST_READ // width)
-        elif self._labels is None and all(self._is_resident(part) for part in (X, self._y, self._w)):
-            rows = max(n, 1)
         else:
-            rows = max(self._backend.piece_values // width, 1)
+            # Only what has to be converted or brought to the device limits the size of a block.
+            parts = (part for part in (X, self._y, self._w) if part and not self._is_resident(part))
+            copied = sum(part.width for part in parts) + (self._labels is not None)
+            rows = max(self._backend.piece_values // copied if copied else n, 1)
         return [(start, min(start + rows, n)) for start in range(0, n, rows)]
 
-    def _is_resident(self, part: Operand | None) -> bool:
-        return part is None or (part.in_place and type(part.read(0, 0).array) is type(self._like))
+    def _is_resident(self, part: Operand) -> bool:
+        return part.in_place and type(part.read(0, 0).array) is type(self._like)
 
     def _read(self, span: tuple[int, int]) -> Block:
         X = self._X.read(*span)

@@ -251,7 +251,9 @@ def _map_band(
     ]
     if not parts:
         return _no_rows(pieces[0][0][0] if pieces[0] else None, width)
-    return parts[0] if len(parts) == 1 else backend_of(parts[0]).xp.concat(parts)
+    backend = backend_of(parts[0])
+    with backend.beside(parts[0]):
+        return parts[0] if len(parts) == 1 else backend.xp.concat(parts)
 
 
 def _at(offset: int, work: Callable[[Block], T], block: Block) -> T:

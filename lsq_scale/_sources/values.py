@@ -63,7 +63,8 @@ def as_values(what: str, array: Array) -> Values:
     if 0 < resolution < EPS:
         array, resolution = backend.floats(array), EPS
     elif is_long_integer(array) and 0 not in array.shape:
-        array, origin = _shift_integers(array, mask)
+        with backend.beside(array):
+            array, origin = _shift_integers(array, mask)
     if mask is not None:
         array = np.where(mask, np.nan, array.astype(np.float64, copy=False))
     return Values(array, np.full(array.shape[1], resolution), origin)
@@ -112,7 +113,8 @@ def join(parts: list[Values]) -> Values:
         np.concatenate([part.array for part in parts], axis=1, out=array)
     else:
         backend = backend_of(first)
-        array = backend.xp.concat([backend.floats(part.array) for part in parts], axis=1)
+        with backend.beside(first):
+            array = backend.xp.concat([backend.floats(part.array) for part in parts], axis=1)
     return Values(array, np.concatenate([part.resolution for part in parts]), joint_origin(parts))
 
 

@@ -10,8 +10,10 @@ import pytest
 from scipy import sparse
 
 import lsq_scale as lsq
-from lsq_scale._backends import Block
+from lsq_scale._backends import Block, backend_of
 from lsq_scale._sources import placement
+from lsq_scale._sources.arrays import ArraySource
+from lsq_scale._sources.base import Run
 
 gpu = pytest.mark.gpu
 
@@ -190,6 +192,26 @@ def test_a_file_and_an_iterator_stream(transfer, data, tmp_path):
 @gpu
 def test_auto_leaves_host_data_where_it_is(data):
     assert lsq.ols(*data).device == "cpu"
+
+
+@gpu
+def test_integers_and_column_chunks_on_another_gpu(cupy, data):
+    other = cupy.cuda.runtime.getDeviceCount() - 1
+    X, y = data[0].astype(np.int64), data[1]
+    wanted = lsq.ols(X, y)
+    with cupy.cuda.Device(other):
+        on_card = cupy.asarray(X)
+        lazy = da.from_array(on_card, chunks=(5_000, 2), asarray=False, name=False)
+        cupy.cuda.Device().synchronize()
+    for features in on_card, lazy:
+        assert_same(lsq.ols(features, y), wanted, "cuda")
+
+
+@gpu
+def test_a_target_on_the_host_does_not_cut_up_resident_data(cupy, data, monkeypatch):
+    X, y = cupy.asarray(data[0]), data[1]
+    monkeypatch.setattr(backend_of(X), "piece_values", 6_000)
+    assert [block.n for block in ArraySource(X, y).blocks(Run(1))] == [6_000, 6_000]
 
 
 @gpu
