@@ -50,7 +50,8 @@ device : {"auto", "cpu", "cuda"}, default "auto"
 threads : int, optional
     CPU threads; by default all that the process may use.
 read_options : dict, optional
-    How to read CSV files: ``sep``, ``decimal``, ``thousands``, ``encoding``, ``na_values``, ``date_format``.
+    How to read CSV files: ``sep``, ``decimal``, ``thousands``, ``encoding``, ``na_values``, ``date_format``
+    and ``escape``.
 progress : bool, optional
     Show a bar on standard error; by default only on a terminal or in a notebook, after two seconds.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
@@ -338,6 +338,7 @@ class Fit:
         level: float = 0.95,
         *,
         weights: Any = None,
+        read_options: Mapping[str, Any] | None = None,
     ) -> Array:
         """Return the fitted values for new rows; NaN for a row with a missing value.
 
@@ -355,6 +356,8 @@ class Fit:
         weights : array, str or float, optional
             For a prediction interval, which a weighted fit cannot give without them: the weights of the
             new rows. With a formula, a column name; or one number for all.
+        read_options : dict, optional
+            How to read CSV files, as in `lsq_scale.ols`.
 
         Returns
         -------
@@ -369,7 +372,7 @@ class Fit:
         >>> fit.predict([3], interval="confidence").round(2)
         array([[3.  , 1.44, 4.56]])
         """
-        return prediction.predict(self, X, interval, level, weights)
+        return prediction.predict(self, X, interval, level, weights, read_options)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Return the intercept and the coefficients with their inference, as a pandas frame."""

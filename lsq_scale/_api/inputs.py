@@ -1,6 +1,7 @@
 """From a call's arguments to a dataset: the one place that tells the kinds of input apart."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -70,6 +71,12 @@ def open_features(X: Any, schema: Schema, options: Options, y: Any = None) -> Da
         by_name = {str(column): column for column in columns}
         if absent := [name for name in names if name not in by_name]:
             raise ValueError(f"X lacks the columns {listing(absent)}, on which the model was fitted.")
+        counts = Counter(names) | Counter(map(str, columns))
+        if twice := [name for name in dict.fromkeys(names) if counts[name] > 1]:
+            raise ValueError(
+                f"Several columns are named {listing(twice)}, so they cannot be matched by name. "
+                "Pass the columns of the fit in their order, or an array."
+            )
         chosen = [by_name[name] for name in names]
         X = X.select(chosen) if is_instance(X, "pyarrow", "Table", "RecordBatch") else X[chosen]
     data = open_matrix(X, options) if y is None else open_data(X, y, options)

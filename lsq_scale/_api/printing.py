@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._inference.findings import p_phrase, p_text
-from .._types import Floats
+from .._types import EPS, Floats
 from .arguments import check_count
 from .hypotheses import model_test
 from .typeset import Section, number, shortened
@@ -164,6 +164,8 @@ def _setting(fit: Fit) -> Iterator[str]:
     elif fit.cov_type is not None and fit.df_resid > 0:
         kinds = {"classical": "classical", "forgetting": "classical, allowing for forgetting"}
         yield f"Standard errors: {kinds.get(fit.cov_type, f'robust ({fit.cov_type})')}"
+    if fit.cov_type is not None and 1e-5 < (doubt := EPS * (fit.condition_number or 0.0)) < 1:
+        yield f"At this condition number, they may have only {_count(int(-np.log10(doubt)), 'correct digit')}"
     if fit.cov_type is not None and fit.df_resid <= 0:
         yield "No standard errors: there are no more rows than parameters"
 

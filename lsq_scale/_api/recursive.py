@@ -160,7 +160,7 @@ class RecursiveLeastSquares:
             X, y = _as_row(X), _widened(y)
             weights = _widened(weights) if weights is not None and _is_scalar(weights) else weights
         data = open_data(X, y, {"weights": weights, "intercept": self._intercept, "missing": missing})
-        check_width(len(data.schema.names))
+        check_width(len(data.schema.names), len(data.schema.targets))
         if self._state is not None:
             _check_columns(self._state.schema, data.schema)
         return data

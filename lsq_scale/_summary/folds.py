@@ -47,7 +47,7 @@ class Plan:
 
 def reduce_to_parts(data: Dataset, plan: Plan, method: str) -> list[Factor]:
     """Read the data once, by "gram" or "tsqr", and return the factor of each part, in order."""
-    check_width(len(data.schema.names))
+    check_width(len(data.schema.names), len(data.schema.targets))
     width = len(data.schema.names) + len(data.schema.targets)
     most = min(max(_MOST_VALUES // width**2, 10), MOST_FOLDS)
     _check_count(plan.count or 0, most)

@@ -175,3 +175,12 @@ def test_summaries_of_different_models_do_not_merge():
         lsq.summarize(X, y) + lsq.summarize(X[:, :2], y)
     with pytest.raises(ValueError, match="intercept"):
         lsq.summarize(X, y) + lsq.summarize(X, y, intercept=False)
+
+
+def test_repeated_names_are_not_matched_by_name():
+    values = np.random.default_rng(0).standard_normal((20, 4))
+    X = pd.DataFrame(values[:, :3], columns=["a", "a", "b"])
+    fit = lsq.ols(X, values[:, 3])
+    np.testing.assert_allclose(fit.predict(X), fit.intercept + values[:, :3] @ fit.coef)
+    with pytest.raises(ValueError, match="Several columns are named 'a'"):
+        fit.predict(X.iloc[:, ::-1])

@@ -124,6 +124,8 @@ def test_compression_and_encodings(write, expected):
         with pytest.raises(ValueError, match="set the read option encoding"):
             lsq.ols(FORMULA, path)
         assert_same_fit(lsq.ols(FORMULA, path, read_options={"encoding": encoding}), expected)
+        predicted = expected.predict(path, read_options={"encoding": encoding})
+        np.testing.assert_array_equal(predicted, expected.predict(write(CLEAN.encode(), "clean.csv")))
 
 
 def column(early, late, sep=","):

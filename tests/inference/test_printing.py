@@ -141,3 +141,9 @@ def test_many_targets_share_one_covariance():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "Target y4" in text and peak < 8 * p * p * k / 4
+
+
+def test_standard_errors_with_few_digits_say_so():
+    a, b, y = np.random.default_rng(0).standard_normal((3, 200))
+    assert "only 3 correct digits" in str(lsq.ols(np.c_[a, a + 1e-12 * b], y))
+    assert "correct digit" not in str(lsq.ols(np.c_[a, a + 1e-9 * b], y))
