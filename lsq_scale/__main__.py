@@ -1,6 +1,6 @@
 """``python -m lsq_scale`` is the ``lsq-scale`` command."""
 
-from .cli import main
+from .cli import run
 
 if __name__ == "__main__":
-    main(prog_name="lsq-scale")
+    run()

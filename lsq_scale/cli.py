@@ -1,5 +1,7 @@
 """The ``lsq-scale`` command. Each subcommand imports what it needs, so that ``--help`` answers at once."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -216,3 +218,11 @@ def info() -> None:
     from ._cli.info import describe
 
     result(describe())
+
+
+def run() -> None:
+    """Run the command as a process of its own."""
+    # Searching the libraries' objects for cycles, while they load and again at exit, would take 0.25 s.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    main(prog_name="lsq-scale")
