@@ -6,6 +6,7 @@ A number is the unevaluated sum of two floats, which gives about 32 digits. The 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,6 +85,11 @@ class Double:
     def sum(self) -> Double:
         """Add up a host array along its first axis."""
         terms = np.concatenate([self.hi, self.lo])
+        if 0 < terms.size <= 128 and np.abs(terms).max() < 1e300:  # so few are quicker one by one
+            columns = terms.reshape(len(terms), -1).T.tolist()
+            hi = [math.fsum(column) for column in columns]
+            lo = [math.fsum([*column, -top]) for column, top in zip(columns, hi, strict=True)]
+            return Double(*np.array([hi, lo]).reshape(2, *terms.shape[1:]))
         # Rounded to a grid that leaves room for every carry, the terms add up exactly (Rump's extraction).
         room = (len(terms) + 1).bit_length()
         exponent = exponent_of(np.abs(self.hi).max(axis=0, initial=0.0))

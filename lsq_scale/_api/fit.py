@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import scipy
 
-from .._double import norms
+from .._double import led_by, norms
 from .._inference.covariance import Covariance, classical
 from .._inference.results import Diagnostics, HypothesisTest
 from .._solvers.estimate import Estimate
@@ -99,7 +99,7 @@ class Fit:
         line = self._estimate.line
         if self._basis is not None:
             return self._basis.parameters(line)
-        return np.vstack([line.intercept().hi, line.slopes])
+        return np.asarray(led_by(line.intercept().hi, line.slopes))
 
     def _to_parameters(self, root: Floats) -> Floats:
         """Convert the rows of one or more matrices from the coefficients of the line to the parameters."""
@@ -113,7 +113,7 @@ class Fit:
         estimate, covariance = self._estimate, self._covariance
         if covariance is None or estimate.identified is None or estimate.root is None:
             return np.zeros(1 + estimate.line.p, dtype=bool)
-        known = estimate.identified & np.r_[estimate.intercept, np.ones(estimate.line.p, dtype=bool)]
+        known = estimate.identified & led_by(estimate.intercept, np.ones(estimate.line.p, dtype=bool))
         return np.asarray(known & ~covariance.fails(self._to_parameters, estimate))
 
     def _root(self) -> tuple[Floats, Floats]:
@@ -147,7 +147,8 @@ class Fit:
     @property
     def coef(self) -> Floats:
         """The coefficients, of shape (p,) or (p, k). The intercept is not among them."""
-        return np.asarray(self._shaped(self._parameters()[1:]))
+        slopes = self._estimate.line.slopes if self._basis is None else self._parameters()[1:]
+        return np.asarray(self._shaped(slopes))
 
     @property
     def intercept(self) -> Any:

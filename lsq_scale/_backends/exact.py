@@ -28,7 +28,7 @@ def residual_products(
     backend: Backend, block: Block, shift: Floats, coef: Double, slices: int
 ) -> tuple[Double, Floats]:
     """See `Backend.residual_products`."""
-    xp, p = backend.xp, block.p
+    xp, p, k = backend.xp, block.p, block.k
     found = backend.survey(block)
     least, most = found.least[:p], found.most[:p]
     # x - near is exact within a factor of two (Sterbenz); other columns are near zero already.
@@ -36,14 +36,16 @@ def residual_products(
     size = np.maximum(most - near, near - least)
     unit = np.ldexp(1.0, exponent_of(size))
     moved = two_sum(near, -shift[:p])[:, None]
-    level = (coef[1:] * moved).sum() + coef[0]
+    slopes = coef[1:]
+    level = Double.joined(coef[:1], slopes * moved).sum()
 
     def up(array: Floats) -> Array:
         return backend.from_host(array, block.y)
 
     # The slices of X have a grid for each column, so those of b get the inverse grids.
-    b = coef[1:] * np.where(size > 0, -unit, 0.0)[:, None]
-    thin = _Slices(np, Double(b.hi.T, b.lo.T), np.abs(b.hi).max(axis=0, initial=0.0), p, slices)
+    scale = np.where(size > 0, -unit, 0.0)  # powers of two, so the products are exact
+    b = Double(slopes.hi.T * scale, slopes.lo.T * scale)
+    thin = _Slices(np, b, np.abs(b.hi).max(axis=1, initial=0.0), p, slices)
     factors = [up(thin.against(s) / unit) for s in range(slices + 1)]
     grids = [up(_magic(unit, (s + 1) * _BITS)) for s in range(slices)]
     level, y_shift, origin = Double(up(level.hi), up(level.lo)), up(shift[p:, None]), up(near)
@@ -61,11 +63,11 @@ def residual_products(
         r = two_sum(backend.floats(tile.y).T, -y_shift) - level[:, None]
         hi, lo = r.hi, r.lo
         for part, factor in zip(parts, factors, strict=True):
-            terms = _product(backend, factor, part.T)
-            for i in range(terms.shape[0] - 1):
-                step = two_sum(hi, terms[i, ...])
+            terms = backend.product(factor, part.T)
+            for i in range(k, terms.shape[0], k):
+                step = two_sum(hi, terms[i - k : i, :])
                 hi, lo = step.hi, lo + step.lo
-            lo = lo + terms[-1, ...]
+            lo = lo + terms[-k:, :]
         r = two_sum(hi, lo)
         wr = r if tile.w is None else r * backend.floats(tile.w)
         rss = rss + xp.vecdot(wr.hi, r.hi)
@@ -74,19 +76,15 @@ def residual_products(
         cut = _Slices(xp, wr, top, tile.n, slices, backend)
         for s, part in enumerate(parts):
             stack = cut.against(s)
-            sums = xp.sum(stack, axis=2, keepdims=True) if s == 0 else xp.zeros_like(stack[:, :, :1])
-            products.append(backend.to_host(xp.concat([sums, _product(backend, stack, part)], axis=2)))
+            terms = np.zeros((stack.shape[0], 1 + p))
+            terms[:, 1:] = backend.to_host(backend.product(stack, part))
+            if s == 0:
+                terms[:, 0] = backend.to_host(xp.sum(stack, axis=1))
+            products.append(terms)
 
-    total = Double.of(np.concatenate(products).transpose(0, 2, 1)).sum()
+    total = Double.of(np.concatenate(products).reshape(-1, k, 1 + p).transpose(0, 2, 1)).sum()
     cross = total[1:] + moved * total[:1]
     return Double.joined(total[:1], cross), np.array(backend.to_host(rss))
-
-
-def _product(backend: Backend, stack: Array, matrix: Array) -> Array:
-    """Multiply a stack of matrices by one matrix, as a single product."""
-    count, k, inner = stack.shape
-    flat = backend.product(backend.xp.reshape(stack, (count * k, inner)), matrix)
-    return backend.xp.reshape(flat, (count, k, matrix.shape[1]))
 
 
 def _magic(unit: Floats, bits: int) -> Floats:
@@ -115,7 +113,6 @@ class _Slices:
         return math.ceil((self.slices - s) * _BITS / self.bits)
 
     def against(self, s: int) -> Array:
-        """Stack the slices for slice s of X. The last is a remainder, too small for rounding to matter."""
+        """Return the slices for slice s of X, k rows each. The last is a remainder, too small to matter."""
         count = self._needed(s)
-        stack = self.xp.concat([*self.parts[:count], self.rests[count] + self.lo])
-        return self.xp.reshape(stack, (count + 1, *self.lo.shape))
+        return self.xp.concat([*self.parts[:count], self.rests[count] + self.lo])

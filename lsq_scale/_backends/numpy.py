@@ -35,6 +35,9 @@ class NumpyBackend(Backend):
     def product(self, a: Array, b: Array) -> Array:
         return np.dot(a, b)  # a @ b keeps the interpreter lock if its result has at most 500 values
 
+    def sample(self, block: Block, rows: Ints) -> Floats:
+        return np.concatenate([self.dense(block.X[rows]), block.y[rows]], axis=1, dtype=np.float64)
+
     def survey(self, block: Block) -> Survey:
         least, most = (
             np.concatenate([_down_columns(extreme, block.X), _down_columns(extreme, block.y)], dtype=float)
@@ -56,7 +59,7 @@ class NumpyBackend(Backend):
     def gram(self, block: Block, shift: Floats) -> Floats:
         # Every NumPy call hands the interpreter to another thread, so they are few and long.
         p, k = block.p, block.k
-        rows = min(block.n, _BAND * max(2 * self.tile_values // (_BAND * max(p, 1 + k)), 2))
+        rows = min(block.n, _BAND * max(4 * self.tile_values // (_BAND * max(p, 1 + k)), 2))
         by_column = _is_by_column(block.X)
         Z = np.empty((rows, p), order="F" if by_column else "C")
         x_shift = (

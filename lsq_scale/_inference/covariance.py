@@ -36,18 +36,20 @@ class Covariance:
         """Whether it comes from each row's own residual."""
         return self.kind not in ("classical", "forgetting")
 
-    def fails(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools:
+    def fails(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools | np.bool_:
         """Tell which linear functions of the coefficients have a variance that the residuals cannot show.
 
         Besides those that move with `blind`, they are the ones that rest on residuals which the fit forces
         to sum to zero, as does the mean of a category that lies within one cluster.
         """
         assert estimate.root is not None
+        if not self.robust:
+            return np.False_
         classical = norms(functions(estimate.root), 1)
         failed = np.zeros(len(classical), dtype=bool)
         if self.blind is not None:
             failed |= norms(functions(self.blind), 1) > NEGLIGIBLE * classical
-        if self.robust and (noisy := ~is_exact(estimate)).any():
+        if (noisy := ~is_exact(estimate)).any():
             robust = np.broadcast_to(norms(functions(self.root), 2), (len(noisy), len(classical)))
             failed |= robust[noisy].max(axis=0) < ROUNDING * classical
         return failed

@@ -40,7 +40,7 @@ def find_rank(R: Floats, noise: Floats) -> Rank:
     """Sort the columns of a triangular factor into independent, dependent and constant ones."""
     size = norms(R, 0)
     varies = size > noise
-    live, constant = np.flatnonzero(varies), np.flatnonzero(~varies)
+    live, constant = varies.nonzero()[0], (~varies).nonzero()[0]
     R = (triangular(R[:, live]) if len(constant) else R)[: len(live)]
     least, most = _extreme_singular_values(R / size[live])
     rank = len(live)

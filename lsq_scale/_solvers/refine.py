@@ -66,7 +66,7 @@ def _correction(system: System, coef: Double, products: Double) -> tuple[Double,
     scaled = system.scaled
     remainder, weight = scaled.mean.lo[: scaled.p], scaled.factor.moments.weight
     total = products.hi[0] * scaled.intercept
-    slope = gradient = products[1:] - products[:1] * remainder[:, None]
+    slope = gradient = products[1:] - total * remainder[:, None]
     if system.penalty is not None:
         gradient = slope - coef[1:] * system.penalty[:, None] * system.penalty[:, None]
     whitened = system.root.T @ gradient.hi

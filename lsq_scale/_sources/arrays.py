@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeVar
 
@@ -114,8 +113,8 @@ class ArraySource(Source):
             w = values.array[:, 0] if values.origin is None else values.array[:, 0] + float(values.origin[0])
             w = _moved(w, self._backend, X.array)
         labels = None if self._labels is None else read_labels(self._labels, *span)
-        y = replace(y, array=_moved(y.array, self._backend, X.array))
-        return Block(X.array, y.array, w, labels, joint_origin([X, y]), X.resolution, offset=span[0])
+        targets = _moved(y.array, self._backend, X.array)
+        return Block(X.array, targets, w, labels, joint_origin([X, y]), X.resolution, offset=span[0])
 
 
 def read_labels(labels: Any, start: int, stop: int) -> NDArray[Any]:

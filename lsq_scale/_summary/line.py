@@ -30,9 +30,8 @@ class Line:
         """Return the value at x = 0."""
         x = self.shift[: self.p, None]
         balance = (exponent_of(x) - exponent_of(self.slopes)) // 2  # so that neither factor is near overflow
-        return (
-            self.coef[0] + self.shift[self.p :] - (self.coef[1:].ldexp(balance) * np.ldexp(x, -balance)).sum()
-        )
+        products = self.coef[1:].ldexp(balance) * np.ldexp(-x, -balance)
+        return Double.joined(self.coef[:1], Double.of(self.shift[None, self.p :]), products).sum()
 
     def predict(self, block: Block) -> Array:
         """Return ŷ, of shape (n, k), for a block without targets."""
