@@ -1,4 +1,4 @@
-"""Run every case of the ASV suite at tiny sizes, and fail if any of them does."""
+"""Run every case of the ASV suite at tiny sizes, and fail if one raises or gives a wrong answer."""
 
 import sys
 import tempfile
@@ -7,8 +7,9 @@ from pathlib import Path
 from . import commits
 from .suite.problems import make_small
 
-# The memory benchmarks make the very call that is timed, so one class is enough to try them.
-_SELECTED = r"^direct\.Gram\.|^(?!.*\.(peakmem_fit|track_extra_memory)\()"
+# Every benchmark of a class makes the call whose digits are checked, so one class is enough to try the rest.
+# Only cross-validation times another call.
+_SELECTED = r"^direct\.Gram\.|\.track_digits_lost\(|^validation\..*\.time_fit\("
 
 if __name__ == "__main__":
     make_small()

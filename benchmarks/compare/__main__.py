@@ -82,7 +82,7 @@ def main() -> None:
     text += f"\n**Failed:** {'; '.join(failures)}.\n" if failures else ""
     print(text)
     (arguments.output / "compare.md").write_text(text, encoding="utf-8")
-    plot.draw(races, arguments.output / "compare.png")
+    plot.draw(races, report.caption(), arguments.output / "compare.png")
     print(f"The report is in {arguments.output}", file=sys.stderr)
     sys.exit(1 if failures else 0)
 

@@ -13,7 +13,7 @@ import lsq_scale as lsq
 from ..suite import exact
 from ..suite.devices import chunked, extra_memory
 from ..suite.problems import Problem, is_small
-from . import peers
+from . import floors, peers
 from .peers import ours
 from .process import Process
 from .race import Entry, Findings, Race, Verdict, faster, no_slower, race
@@ -34,26 +34,29 @@ def _ols(problem: Problem, name: str = "lsq.ols", **options: object) -> Entry:
 
 def plain() -> Findings:
     """ols, ridge, TSQR and Dask input, against the floor and every peer."""
+    yield floors.ceilings(np).measurement
     for problem in _problems():
         X, y = problem.arrays()
         design, rows = peers.with_ones(X), min(64_000_000 // X[0].nbytes, len(X) // 2)
         answer, shrunk = exact.ridge(problem.gram()), exact.ridge(problem.gram(), 1.0)
-        entries = [
-            floor := peers.bare_products(X, y),
-            ols := _ols(problem),
-            tsqr := _ols(problem, 'lsq.ols(method="tsqr")', method="tsqr"),
+        least_squares = [
+            floors.floor(X, y),
+            bare := peers.bare_products(X, y),
+            ols := ours("lsq.ols", lsq.ols, X, y, answer),
+            tsqr := ours('lsq.ols(method="tsqr")', lsq.ols, X, y, answer, method="tsqr"),
             peers.normal_equations(X, y, answer),
             sklearn := peers.sklearn_ols(X, y, answer),
             numpy := peers.numpy_lstsq(design, y, answer),
             peers.statsmodels_ols(design, y, answer),
-            ridge := ours("lsq.ridge", lsq.ridge, X, y, shrunk, alpha=1.0),
-            sklearn_ridge := peers.sklearn_ridge(X, y, shrunk, 1.0),
             lazy := ours("lsq.ols on Dask", lsq.ols, chunked(X, rows), chunked(y, rows), answer),
             dask := peers.dask_lstsq(chunked(design, rows), chunked(y, rows), answer),
         ]
-        yield race(str(problem), entries)
+        ridge = ours("lsq.ridge", lsq.ridge, X, y, shrunk, alpha=1.0)
+        sklearn_ridge = peers.sklearn_ridge(X, y, shrunk, 1.0)
+        yield race(str(problem), least_squares)
+        yield race(f"{problem}, ridge", [ridge, sklearn_ridge])
         wide = problem.columns >= 256
-        yield no_slower(problem, ols, floor, 1.5)
+        yield no_slower(problem, ols, bare, 1.5)
         yield faster(problem, ols, sklearn, 10)
         yield faster(problem, ols, numpy, 10)
         yield faster(problem, ridge, sklearn_ridge, 1.3 if wide else 2)
@@ -152,7 +155,7 @@ def robust() -> Findings:
     errors = exact.robust_errors(problem.gram(), X, y, "HC1")
     ols, hc1 = _ols(problem), Entry('lsq.ols(cov="HC1")', lambda: lsq.ols(X, y, cov="HC1").stderr, errors)
     statsmodels = peers.statsmodels_hc1(peers.with_ones(X), y, errors)
-    yield race(f"{problem}, robust errors", [ols, hc1, statsmodels])
+    yield race(f"{problem}, robust errors", [hc1, ols, statsmodels])
     yield no_slower(problem, hc1, ols, 3)
     yield faster(problem, hc1, statsmodels, 10)
 

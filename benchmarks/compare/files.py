@@ -63,10 +63,11 @@ def files(source: Path = SAMPLE) -> Findings:
             dask := peer("Dask frames and lstsq", "with_dask"),
             general := peer("DuckDB, a sum per pair of terms", "with_duckdb", "sums"),
             grouped := peer("DuckDB, grouped by category", "with_duckdb", "grouped"),
-            tenfold := entry("lsq-scale fit, 10 × the files", *fit, _copies(path, 10 * count)),
         ]
+        tenfold = entry("lsq-scale fit, 10 × the files", *fit, _copies(path, 10 * count))
         case = f"{count * len(rows):,} flights in {count} files"
         yield race(f"{case}, whole processes", entries)
+        yield race(f"{10 * count} files, a whole process", [tenfold])
     yield Verdict(f"{ours.name}: peak memory", case, ours.megabytes, "<", 500, " MB")
     growth = 100 * (tenfold.megabytes / ours.megabytes - 1)
     yield Verdict(f"{tenfold.name}: rise in peak memory", case, growth, "<", 25, "%")

@@ -1,6 +1,5 @@
 """The races on a GPU, each with its targets. The data is on the card, and is 4 GB or more."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import lsq_scale as lsq
 from ..suite import exact
 from ..suite.devices import cupy, extra_memory
 from ..suite.problems import Problem, is_small
-from . import peers
+from . import floors, peers
 from .peers import ours
 from .race import Entry, Findings, Race, Verdict, faster, no_slower, race
 
@@ -29,31 +28,11 @@ def _on_card(problem: Problem) -> tuple[Any, Any, Any]:
     return *problem.arrays(cupy), exact.ridge(problem.gram())
 
 
-@functools.cache
-def _ceilings() -> tuple[Race, float, float]:
-    """Return the measurement, the bytes a second (read plus written), and the float64 operations a second."""
-    side = 64 if is_small() else 8192
-    source = cupy.ones(8 * side**2)
-    square = cupy.asarray(np.random.default_rng(0).standard_normal((side, side)))
-    copy = peers.card_copy(source, cupy.empty_like(source))
-    product = peers.cublas_product(square, square, "float64 matrix product")
-    race("the card's ceilings", [copy, product])
-    bandwidth, rate = 2 * source.nbytes / copy.seconds, 2 * side**3 / product.seconds
-    title = f"The card's ceilings: {bandwidth / 1e9:,.0f} GB/s, {rate / 1e12:.1f} TFLOP/s in float64"
-    return Race(title, [copy, product]), bandwidth, rate
-
-
-def _floor(X: Any, y: Any) -> Entry:
-    _, bandwidth, rate = _ceilings()
-    seconds = max((X.nbytes + y.nbytes) / bandwidth, X.shape[0] * X.shape[1] ** 2 / rate)
-    return Entry("the card's floor", times=[seconds])
-
-
 def _tall(problem: Problem) -> Findings:
     X, y, answer = _on_card(problem)
     design = peers.with_ones(X, cupy)
     entries = [
-        floor := _floor(X, y),
+        floor := floors.floor(X, y, cupy),
         ols := ours("lsq.ols on CuPy", lsq.ols, X, y, answer),
         normal := peers.normal_equations(X, y, answer, cupy),
         peers.cuml_ols(X, y, answer),
@@ -69,7 +48,7 @@ def _tall(problem: Problem) -> Findings:
 
 def tall() -> Findings:
     """ols up to 128 columns, against the card's measured floor and every peer."""
-    yield _ceilings()[0]
+    yield floors.ceilings(cupy).measurement
     for dtype in ("float64", "float32"):
         for columns in _widths(16, 64, 128):
             yield from _tall(_problem(columns, dtype))
@@ -79,10 +58,7 @@ def wide() -> Findings:
     """ols on 256 and 1,024 columns, against cuBLAS."""
     for problem in map(_problem, _widths(256, 1024)):
         X, y, answer = _on_card(problem)
-        ols, bare = (
-            ours("lsq.ols on CuPy", lsq.ols, X, y, answer),
-            peers.cublas_product(X.T, X, "bare X.T @ X"),
-        )
+        ols, bare = ours("lsq.ols on CuPy", lsq.ols, X, y, answer), peers.cublas_gram(X)
         yield race(f"{problem}, on the card", [bare, ols])
         yield no_slower(problem, ols, bare, 1.3)
 
@@ -112,7 +88,7 @@ def billion() -> Findings:
     else:
         ols = ours(name, lsq.ols, X, y, answer)
         memory = ols.memory = extra_memory(ols.call, gpu=True)
-        yield race(title, [_floor(X, y), ols])
+        yield race(title, [floors.floor(X, y, cupy), ols])
     yield Verdict(f"{name}: time", str(problem), 1e3 * ols.seconds, "<", 30, " ms")
     yield Verdict(f"{name}: extra memory", str(problem), memory / 1e6, "<", 256, " MB")
 

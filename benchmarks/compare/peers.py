@@ -2,6 +2,7 @@
 
 A peer gets the same values in the same memory order as we do. What it needs besides, such as a column of
 ones, is made before the clock starts, and it is asked for no standard errors unless the race is about them.
+Like us it leaves the data as it is, and keeps its own check for NaN.
 """
 
 from collections.abc import Callable
@@ -33,8 +34,10 @@ def bare_products(X: Any, y: Any) -> Entry:
 
 
 def normal_equations(X: Any, y: Any, exact: Any, xp: Any = np) -> Entry:
+    ones = xp.ones_like(y)
+
     def call() -> Any:
-        means, mean = X.mean(0), y.mean()
+        means, mean = ones @ X / len(X), y.mean()  # BLAS adds tall columns faster than X.mean(0) does
         centred = X - means
         slopes = xp.linalg.solve(centred.T @ centred, centred.T @ (y - mean))
         return [float(mean - means @ slopes), *slopes.tolist()]
@@ -94,25 +97,21 @@ def dask_lstsq(design: da.Array, y: da.Array, exact: Any) -> Entry:
     return Entry("dask.array.linalg.lstsq", call, exact)
 
 
-def _on_card(name: str, launch: Callable[[], Any]) -> Entry:
+def on_card(name: str, launch: Callable[[], Any]) -> Entry:
     """For a call that gives no answer to wait for."""
     return Entry(name, lambda: (launch(), synchronize()))
 
 
-def card_copy(source: Any, target: Any) -> Entry:
-    return _on_card("copy on the card", lambda: cupy.copyto(target, source))
-
-
 def pinned_copy(source: Any, target: Any) -> Entry:
-    return _on_card("copy from pinned memory", lambda: target.set(source))
+    return on_card("copy from pinned memory", lambda: target.set(source))
 
 
-def cublas_product(A: Any, B: Any, name: str) -> Entry:
-    return _on_card(name, lambda: A @ B)
+def cublas_gram(X: Any) -> Entry:
+    return on_card("bare X.T @ X", lambda: X.T @ X)
 
 
 def cupy_qr(X: Any) -> Entry:
-    return _on_card('cupy.linalg.qr(mode="r")', lambda: cupy.linalg.qr(X, mode="r"))
+    return on_card('cupy.linalg.qr(mode="r")', lambda: cupy.linalg.qr(X, mode="r"))
 
 
 def cupy_lstsq(design: Any, y: Any, exact: Any) -> Entry:

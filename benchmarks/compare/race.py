@@ -4,16 +4,16 @@ import operator
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..suite.exact import correct_digits
+from ..suite.exact import LEAST_DIGITS, correct_digits
 from ..suite.problems import is_small
 
 ROUNDS = 5
 TURN = 0.2  # seconds. A short call is repeated, which also outlasts the previous entry's spinning threads.
-ENOUGH = 4.0  # seconds, after which an entry that has had two turns gets no more
+ENOUGH = 4.0  # seconds, after which an entry that has had three turns gets no more
 
 
 @dataclass
@@ -50,6 +50,8 @@ class Entry:
                 self.once()
             if self.exact is not None:
                 self.digits = correct_digits(answer, self.exact)
+                if self.is_ours and self.digits < LEAST_DIGITS:  # a wrong answer meets no target
+                    self.error = f"{self.digits:.1f} correct digits"
         except Exception as error:  # one peer that runs out of memory must not cost the whole report
             traceback.print_exc()
             self.error = type(error).__name__
@@ -83,16 +85,15 @@ class Verdict:
 Findings = Iterator[Race | Verdict]
 
 
-def race(title: str, entries: Iterable[Entry]) -> Race:
+def race(title: str, entries: list[Entry]) -> Race:
     """Run the entries in turns, so that a change in the machine's speed falls on all alike.
 
     The best time counts, which leaves out compilation and first imports.
     """
-    entries = list(entries)
     print(title, file=sys.stderr, flush=True)
     for turn in range(1 if is_small() else ROUNDS):
         for entry in entries:
-            if entry.call and not entry.error and (turn < 2 or sum(entry.times) < ENOUGH):
+            if entry.call and not entry.error and (turn < 3 or sum(entry.times) < ENOUGH):
                 entry.take_turn()
     for entry in entries:
         entry.call = None  # it holds the data

@@ -15,6 +15,7 @@ from ..suite.problems import is_small
 from .race import Entry, Race, Verdict
 
 _PACKAGES = "lsq_scale numpy scipy scikit-learn statsmodels dask pandas pyarrow duckdb torch cuml cupy"
+_TINY = "Tiny sizes: these figures only show that the comparison runs."
 
 
 def figure(value: float) -> str:
@@ -26,9 +27,24 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]], alignment: str)
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
 
 
-def _machine() -> str:
+def _cpu() -> str:
     host = Machine.get_defaults()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"{host['cpu']}, {cores} cores, {host['arch']}, {platform.system()}"
+
+
+def _gpu() -> str:
+    if not has_gpu():
+        return "none"
+    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+
+
+def caption() -> str:
+    """Return what a plot has to say of itself, since it is shown without the report."""
+    return f"CPU: {_cpu()}. GPU: {_gpu()}." + f" {_TINY}" * is_small()
+
+
+def _machine() -> str:
     blas = {
         f"{lib['internal_api']} {lib['version']} ({lib.get('architecture')}, {lib['num_threads']} threads)"
         for lib in threadpool_info()
@@ -38,11 +54,9 @@ def _machine() -> str:
     versions = [f"{n} {v}" for p in _PACKAGES.split() for n, v in names if n == p or n.startswith(f"{p}-cu")]
     facts = {
         "Date": str(datetime.date.today()),
-        "CPU": f"{host['cpu']}, {cores} cores, {host['arch']}, {platform.system()}",
+        "CPU": _cpu(),
         "Memory": f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') / 2**30:.0f} GiB",
-        "GPU": cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
-        if has_gpu()
-        else "none",
+        "GPU": _gpu(),
         "BLAS": ", ".join(sorted(blas)),
         "Environment": " ".join(
             f"{name}={value}"
@@ -86,7 +100,7 @@ def _row(entry: Entry) -> list[str]:
 
 def markdown(races: Sequence[Race], verdicts: Sequence[Verdict]) -> str:
     parts = ["# lsq_scale against its peers"]
-    parts += ["**Tiny sizes: these figures only show that the comparison runs.**"] * is_small()
+    parts += [f"**{_TINY}**"] * is_small()
     parts += [_machine(), "## Targets", _targets(verdicts), "## Time and correct digits"]
     for race in races:
         columns = 4 if any(entry.memory for entry in race.entries) else 3

@@ -20,6 +20,7 @@ BACKENDS = ("numpy", "dask", "cupy")
 DTYPES = ("float64", "float32")
 SHAPES = ((1_000_000, 16), (250_000, 64))
 MORE_SHAPES = ((1_000_000, 16), (50_000, 64), (250_000, 64), (60_000, 256))
+DISTINCT = 8191  # rows, repeated. It is prime, so that no block or sample falls into step with them.
 
 
 def grid(
@@ -58,8 +59,7 @@ class Case(abc.ABC):
         yield devices.parameters(self.fit()), exact.ridge(self.problem.gram())
 
     def pose(self, rows: int, columns: int, dtype: str) -> Problem:
-        # A prime number of rows is repeated, so that no block or sample falls into step with them.
-        return Problem(rows, columns, dtype, distinct=8191)
+        return Problem(rows, columns, dtype, distinct=DISTINCT)
 
     def prepare(self, rows: int, columns: int, dtype: str) -> None:
         self.problem = self.pose(rows, columns, dtype)
@@ -95,7 +95,10 @@ class Case(abc.ABC):
 
     def track_digits_lost(self, *_: str) -> float:
         """16 less the correct digits, because ASV takes a rise for a regression."""
-        return exact.MOST_DIGITS - min(exact.correct_digits(*pair) for pair in self.answers())
+        digits = min(exact.correct_digits(*pair) for pair in self.answers())
+        if digits < exact.LEAST_DIGITS:
+            raise ArithmeticError(f"Only {digits:.1f} digits are correct.")
+        return exact.MOST_DIGITS - digits
 
     track_extra_memory.unit = "bytes"
     track_digits_lost.unit = "digits"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import lsq_scale as lsq
 
 from . import exact
-from .case import MORE_SHAPES, Case, grid
+from .case import DISTINCT, MORE_SHAPES, Case, grid
 from .devices import parameters
 from .problems import Polynomial
 
@@ -75,7 +75,7 @@ class Polyfit(Case):
     params = grid([(250_000, 6), (1_000_000, 3)])
 
     def pose(self, *size):
-        return Polynomial(*size, distinct=8191)
+        return Polynomial(*size, distinct=DISTINCT)
 
     def fit(self):
         return lsq.polyfit(self.X, self.y, self.problem.columns)

@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 Decimals = NDArray[np.object_]
 
 MOST_DIGITS = 16.0
+LEAST_DIGITS = 6.0  # with fewer, either our fit or the answer that it is held to is wrong
 _BITS = 20
 _BLOCK = 2 ** (52 - 2 * _BITS)  # so many products of two slices add up exactly in float64
 
@@ -23,9 +24,15 @@ _decimals = np.frompyfunc(Decimal, 1, 1)
 
 
 def correct_digits(found: ArrayLike, exact: ArrayLike) -> float:
-    """Return -log₁₀ of the largest error over the largest exact value, between 0 and 16."""
-    exact = np.asarray(exact, dtype=np.float64)
-    error = np.abs(np.reshape(found, exact.shape) - exact).max() / np.abs(exact).max()
+    """Return -log₁₀ of the largest error over the largest exact value, between 0 and 16.
+
+    The first value is usually an intercept, whose size would hide the errors of smaller slopes. So the others
+    are also judged by themselves, and the worse figure counts.
+    """
+    exact = np.asarray(exact, dtype=np.float64).ravel()
+    errors = np.abs(np.reshape(found, exact.shape) - exact)
+    parts = [slice(None), slice(1, None)] if exact[1:].any() else [slice(None)]
+    error = np.max([errors[part].max() / np.abs(exact[part]).max() for part in parts])
     return float(-np.log10(max(error, 10**-MOST_DIGITS))) if error < 1 else 0.0
 
 
@@ -56,6 +63,18 @@ def gram(X: NDArray[np.floating], y: NDArray[np.floating]) -> Decimals:
     whole = sum(pairs[i, :, j] << (_BITS * (4 - i - j)) for i, j in product(range(3), repeat=2))
     units = np.array([Decimal(2) ** int(exponent - 3 * _BITS) for exponent in exponents])
     return _decimals(whole) * np.outer(units, units)
+
+
+def faded_gram(X: Floats, y: Floats, forgetting: float) -> Decimals:
+    """Return ZᵀWZ, where a row weighs λ to the power of the number of rows after it.
+
+    The rows are scaled in float64. Those roundings are independent, and average out far below the 16th digit.
+    """
+    roots = forgetting ** (np.arange(len(X))[::-1] / 2)
+    Z = np.column_stack([np.ones(len(X)), X, y]) * roots[:, None]
+    unit = 2.0 ** (np.frexp(np.abs(Z).max(0))[1] - 3 * _BITS)
+    Z = np.rint(Z / unit) * unit
+    return gram(Z[:, :-1], Z[:, -1])[1:, 1:]
 
 
 def cholesky(A: Decimals) -> Decimals:
@@ -99,13 +118,15 @@ def ridge(G: Decimals, alpha: float = 0.0) -> Decimals:
     return _with_intercept(G, _solve(A + Decimal(alpha) * np.eye(len(b), dtype=object), b))
 
 
-def lasso(G: Decimals, alpha: float) -> Decimals:
-    """Return the intercept and slopes that minimise Σw·r²/(2Σw) + α‖b‖₁.
+def lasso(G: Decimals, alpha: float, l1_ratio: float = 1.0) -> Decimals:
+    """Return the intercept and slopes that minimise Σw·r²/(2Σw) + αρ‖b‖₁ + ½α(1 - ρ)‖b‖².
 
     Coordinate descent in float64 only proposes the signs. The optimality conditions prove them.
     """
     A, b = _centred(G)
-    bound = Decimal(alpha) * G[0, 0]
+    penalty = Decimal(alpha) * G[0, 0]
+    bound = penalty * Decimal(l1_ratio)
+    A = A + (penalty - bound) * np.eye(len(b), dtype=object)
     rough, guess = A.astype(np.float64), np.zeros(len(b))
     for _, j in product(range(100), range(len(b))):
         pull = float(b[j]) - rough[j] @ guess + rough[j, j] * guess[j]

@@ -1,4 +1,4 @@
-"""Lasso, gradient descent and recursive fits."""
+"""Lasso, elastic net, gradient descent and recursive fits."""
 
 import numpy as np
 
@@ -11,11 +11,17 @@ from .problems import sparse_arrays
 
 
 class Lasso(Case):
+    l1_ratio = 1.0
+
     def fit(self):
-        return lsq.lasso(self.X, self.y, 0.05)
+        return lsq.lasso(self.X, self.y, 0.05, l1_ratio=self.l1_ratio)
 
     def answers(self):
-        yield parameters(self.fit()), exact.lasso(self.problem.gram(), 0.05)
+        yield parameters(self.fit()), exact.lasso(self.problem.gram(), 0.05, self.l1_ratio)
+
+
+class ElasticNet(Lasso):
+    l1_ratio = 0.5
 
 
 class Descent(Case):
@@ -23,6 +29,13 @@ class Descent(Case):
 
     def fit(self):
         return lsq.gradient_descent(self.X, self.y)
+
+
+class BatchDescent(Descent):
+    """On these uncorrelated columns the default takes no batches."""
+
+    def fit(self):
+        return lsq.gradient_descent(self.X, self.y, batch_size=2048)
 
 
 class SparseDescent(Case):
@@ -46,15 +59,24 @@ class SparseDescent(Case):
 class Recursive(Case):
     """The rows arrive in ten blocks."""
 
+    forgetting = 1.0
+
     def updates(self):
         step = self.problem.rows // 10
         return (slice(start, start + step) for start in range(0, self.problem.rows, step))
 
     def fit(self):
-        model = lsq.RecursiveLeastSquares()
+        model = lsq.RecursiveLeastSquares(self.forgetting)
         for rows in self.updates():
             model.update(self.X[rows], self.y[rows])
         return model.result()
+
+
+class RecursiveForgetting(Recursive):
+    forgetting = 0.9999
+
+    def answers(self):
+        yield parameters(self.fit()), exact.ridge(exact.faded_gram(*self.problem.arrays(), self.forgetting))
 
 
 class RecursiveRows(Recursive):
