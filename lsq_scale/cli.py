@@ -1,7 +1,8 @@
-"""The ``lsq-scale`` command. Each subcommand imports what it needs, so that ``--help`` answers at once."""
+"""The ``lsq-scale`` command. Each subcommand imports what it needs, so ``--help`` loads no file reader."""
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -186,6 +187,8 @@ def predict(
         raise click.UsageError("--level needs --interval.")
     if flags["weights"] is not None and interval != "prediction":
         raise click.UsageError("--weights needs --interval prediction.")
+    if os.path.isdir(model):
+        raise click.UsageError(f"The model comes first, and the data after it. {model} is a folder.")
     fitted = load(model)
     if not isinstance(fitted, Fit):
         raise ValueError(f"{model} is a Summary, not a model. In Python: lsq.load(path).ols().save(…).")

@@ -1,6 +1,7 @@
 """The code in the README and the manual runs, and so does every example."""
 
 import contextlib
+import importlib.util
 import io
 import os
 import re
@@ -10,6 +11,9 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+
+import lsq_scale as lsq
+from lsq_scale import plot
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,12 +43,42 @@ def test_the_code_of_a_page(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_of_a_page(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.S)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_reference_has_every_public_name():
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
+    names = {*lsq.__all__, *dir(lsq.Fit), *dir(lsq.Summary), *plot.__all__}
+    assert {name for name in names if not name.startswith("_")} - words == set()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: lsq.ols(X=[1, 2], y=[1, 2]), r"'X'\. The data goes by position, as in ols\(X, y\) or"),
+        (lambda: lsq.ols("y ~ a", data={}), r"'data'\..* ols\(formula, table\)"),
+        (lambda: lsq.lasso_cv([1, 2], [1, 2], cv=2), "'cv'.* The keywords are alphas, folds, "),
+        (lambda: lsq.ols({"a": [1], "y": [2]}, "y ~ a"), "The formula comes first"),
+        (lambda: lsq.ols("~/data.csv", "y ~ a"), "The formula comes first"),
+        (lambda: lsq.ols("y = a", "~/data.csv"), "'y = a' is not a formula"),
+        (lambda: lsq.ols([1, 2, 3], [1, 2, 4]).predict([[1, 2]]), r"2 columns, .* fitted on 1\.$"),
+        (lambda: lsq.ridge([[1, 0], [2, 1], [3, 5]], [1, 2, 4]).predict([1, 2]), "1 column, .* a single row"),
+    ],
+)
+def test_a_newcomers_mistake_is_named(mistake, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        mistake()
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.[ps][yh]")), ids=lambda path: path.name)
 def test_an_example(script, tmp_path):
+    if script.name == "track_regression.sh" and not importlib.util.find_spec("asv"):
+        pytest.skip("needs asv, which is in the dev extra")
     command = [sys.executable if script.suffix == ".py" else "bash", script]
     if "--small" in script.read_text(encoding="utf-8"):
         command.append("--small")

@@ -65,16 +65,18 @@ def fitting(function: Callable[P, R]) -> Callable[P, R]:
     shared = [
         inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=DEFAULTS.get(key)) for key in DEFAULTS
     ]
-    known = {item.name for item in own + shared}
+    data = ", ".join(item.name for item in own if item.kind is item.POSITIONAL_ONLY)
+    known = [item.name for item in own + shared if item.kind is not item.POSITIONAL_ONLY]
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
         for key in kwargs:
             if key not in known:
-                raise TypeError(f"{function.__name__}() got an unexpected keyword argument {key!r}")
-        for item in own:
-            if item.kind is item.POSITIONAL_ONLY and item.name in kwargs:
-                raise TypeError(f"{function.__name__}() takes {item.name} by position only.")
+                name = function.__name__
+                raise TypeError(
+                    f"{name}() got an unexpected keyword argument {key!r}. The data goes by position, as in "
+                    f"{name}({data}) or {name}(formula, table). The keywords are {', '.join(known)}."
+                )
         return function(*args, **kwargs)
 
     checked.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]

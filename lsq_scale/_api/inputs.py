@@ -24,6 +24,8 @@ def open_data(X: Any, y: Any, options: Options, labels: Any = None) -> Dataset:
     """
     given = _checked(options)
     weights, intercept = given["weights"], given["intercept"]
+    if _is_formula(y) and not _is_formula(X):
+        raise TypeError(f"The formula comes first and the data second, as in ({y!r}, data).")
     if isinstance(X, str):
         return _open_formula(X, y, given, labels)
     if given["read_options"] is not None:
@@ -80,12 +82,14 @@ def open_features(X: Any, schema: Schema, options: Options, y: Any = None) -> Da
         chosen = [by_name[name] for name in names]
         X = X.select(chosen) if is_instance(X, "pyarrow", "Table", "RecordBatch") else X[chosen]
     data = open_matrix(X, options) if y is None else open_data(X, y, options)
-    if len(data.schema.names) != len(names):
+    if (width := len(data.schema.names)) == len(names):
+        return data
+    if width == 1:
         raise ValueError(
-            f"X has {len(data.schema.names)} columns, but the model was fitted on {len(names)}. "
+            f"X has 1 column, but the model was fitted on {len(names):,}. "
             "A one-dimensional X is one column: pass a single row as [[a, b, …]]."
         )
-    return data
+    raise ValueError(f"X has {width:,} columns, but the model was fitted on {len(names):,}.")
 
 
 def _open_formula(formula: str, table: Any, given: Options, labels: Any) -> Dataset:
@@ -106,6 +110,10 @@ def _open_formula(formula: str, table: Any, given: Options, labels: Any) -> Data
     if not source.schema.names and not source.intercept:
         raise ValueError("The formula has no terms and no intercept, so there is nothing to fit.")
     return _dataset(source, given, source.intercept, drop)
+
+
+def _is_formula(value: Any) -> bool:
+    return isinstance(value, str) and "~" in value[1:]  # a path may start with ~
 
 
 def _column_names(table: Any) -> Any:

@@ -150,6 +150,7 @@ def test_refused_flags(shell, fit, flags, cause):
 def test_files_that_do_not_serve(shell, table):
     assert "model.lsq: No such file" in shell.error(*PREDICT)
     assert "data.parquet is not a Fit" in shell.error("predict", "data.parquet", "model.lsq")
+    assert "The model comes first" in shell.error("predict", ".", "model.lsq", code=2)
     lsq.summarize("y ~ a", table).save("model.lsq")
     assert "is a Summary" in shell.error(*PREDICT)
     lsq.ridge("y ~ other", table.assign(other=table.b)).save("model.lsq")
