@@ -11,6 +11,10 @@ case "${1:-}" in
     *) echo "Usage: $0 [--small]" >&2 && exit 2 ;;
 esac
 
+if ! python -c "import asv" 2>/dev/null; then
+    echo "This needs ASV. Install it with: pip install asv" >&2 && exit 2
+fi
+
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cp -R lsq_scale ci .gitignore "$scratch"
