@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,14 @@ def led_by(first: Any, rest: Array) -> Array:
     return np.concatenate([[first], rest])
 
 
+def nearest_float(value: Fraction) -> float:
+    """Round an exact number; to infinity, where `float` would raise."""
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
 def exponent_of(values: Floats) -> Ints:
     """Return the least e with ``abs(values) < 2**e``, and 0 for zero."""
     return np.asarray(np.frexp(values)[1], dtype=np.int64)
@@ -124,3 +133,9 @@ def norms(matrix: Floats, axis: int) -> Floats:
     size = np.abs(rows).max(axis=-1)
     rows = rows / np.where(size > 0, size, 1.0)[..., None]
     return np.asarray(size * np.sqrt(np.einsum("...i,...i->...", rows, rows)))
+
+
+def unit_columns(matrix: Floats) -> tuple[Floats, Floats]:
+    """Return a matrix with its columns scaled to length 1, unless they are zero, and their lengths."""
+    lengths = norms(matrix, 0)
+    return matrix / np.where(lengths > 0, lengths, 1.0), lengths

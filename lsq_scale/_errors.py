@@ -1,6 +1,7 @@
-"""The warnings, and the error for an optional dependency that is not installed."""
+"""The warnings, and the parts of messages that several layers share."""
 
 import importlib
+import math
 import sys
 import warnings
 from collections.abc import Sequence
@@ -43,3 +44,16 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     """Quote names for a message, and count those that do not fit."""
     shown = ", ".join(repr(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def correct_digits(error: float) -> int:
+    """Return the decimal digits that a relative error leaves."""
+    return int(max(-math.log10(error), 0.0))
+
+
+def constant_columns(names: Sequence[str], intercept: bool) -> str:
+    return f"These columns are {'constant' if intercept else 'all zero'}, and get 0: {listing(names)}."
+
+
+def coefficient_too_large() -> ValueError:
+    return ValueError("A coefficient exceeds 1e308. Measure X in a smaller unit, or y in a larger one.")

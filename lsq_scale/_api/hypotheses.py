@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import AccuracyWarning, listing, warn
+from .._errors import AccuracyWarning, correct_digits, listing, warn
 from .._inference.covariance import Covariance
 from .._inference.results import HypothesisTest
 from .._inference.wald import wald
@@ -54,7 +54,7 @@ def wald_test(fit: Fit, terms: str | Iterable[str]) -> HypothesisTest:
     statistic, pvalue, condition = wald(lambda matrix: C @ matrix, values, len(rows), root, covariance)
     if condition * EPS > 1e-8:
         warn(
-            f"This test may have only {max(int(-np.log10(condition * EPS)), 0)} correct digits: its "
+            f"This test may have only {correct_digits(condition * EPS)} correct digits: its "
             "coefficients nearly determine each other. Test fewer at once, or centre the columns.",
             AccuracyWarning,
         )

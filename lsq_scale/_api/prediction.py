@@ -7,7 +7,7 @@ import numbers
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .._backends import Block, backend_of, is_instance
+from .._backends import Block, backend_of, is_instance, returned_for
 from .._inference.intervals import Reach
 from .._summary.basis import Basis
 from .._summary.line import Line
@@ -80,15 +80,11 @@ def _noise(fit: Fit, weights: Any) -> float | None:
     return None
 
 
-def predict(
-    fit: Fit, X: Any, interval: str | None, level: float, weights: Any, read_options: Any = None
-) -> Array:
+def predict(fit: Fit, X: Any, interval: str | None, level: float, weights: Any, read_options: Any) -> Array:
     predictor = Predictor.of(fit, interval, level, weights)
     by_row = None if isinstance(weights, numbers.Real) else weights
     data = open_features(X, fit._schema, {"weights": by_row, "read_options": read_options})
-    values = data.map(predictor, predictor.width, "Predicting")
-    if is_instance(values, "cupy", "ndarray") and not is_instance(X, "cupy", "ndarray"):
-        values = backend_of(values).to_host(values)
+    values = returned_for(X, data.map(predictor, predictor.width, "Predicting"))
     if interval is None:
         return values[:, 0] if fit._schema.vector else values
     if fit._schema.vector:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._errors import correct_digits
 from .._inference.findings import p_phrase, p_text
 from .._types import EPS, Floats
 from .arguments import check_count
@@ -165,7 +166,7 @@ def _setting(fit: Fit) -> Iterator[str]:
         kinds = {"classical": "classical", "forgetting": "classical, allowing for forgetting"}
         yield f"Standard errors: {kinds.get(fit.cov_type, f'robust ({fit.cov_type})')}"
     if fit.cov_type is not None and 1e-5 < (doubt := EPS * (fit.condition_number or 0.0)) < 1:
-        yield f"At this condition number, they may have only {_count(int(-np.log10(doubt)), 'correct digit')}"
+        yield f"At this condition number, they may have only {_count(correct_digits(doubt), 'correct digit')}"
     if fit.cov_type is not None and fit.df_resid <= 0:
         yield "No standard errors: there are no more rows than parameters"
 

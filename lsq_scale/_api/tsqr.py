@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, overload
 
-from .._backends import backend_of, is_instance
+from .._backends import returned_for
 from .._solvers.tsqr import q_and_r, r_alone
 from .._types import Array, Floats
 from .arguments import Device
@@ -98,6 +98,4 @@ def tsqr(
         if mode == "r":
             return r_alone(data)
         Q, R = q_and_r(data)
-    if is_instance(Q, "cupy", "ndarray") and not is_instance(X, "cupy", "ndarray"):
-        Q = backend_of(Q).to_host(Q)
-    return Q, R
+    return returned_for(X, Q), R

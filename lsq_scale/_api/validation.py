@@ -66,9 +66,7 @@ def ols_cv(
             fit = inference.add_to(Fit._of(solve_data(clustered, method, refine), clustered), clustered)
             fit = replace(fit, passes=fit.passes + data.passes)
         else:
-            estimate = finish(
-                found.whole, data.schema.names, data if data.source.rereadable else None, refine
-            )
+            estimate = finish(found.whole, data.schema.names, data, refine)
             fit = inference.add_to(Fit._of(estimate, data), data)
     return with_scores(fit, np.zeros(1), least_squares(found.whole)[None], np.column_stack(errors), 0)
 
@@ -120,7 +118,7 @@ def ridge_cv(
         alphas, path, errors, best = search(found, partial(RidgePath, standardize=standardize), alphas)
         alpha = float(alphas[best])
         attempt = Attempt.of(found.factor, data.intercept, ridge_penalty(alpha, standardize))
-        estimate = finish(attempt, data.schema.names, data if data.source.rereadable else None, "auto")
+        estimate = finish(attempt, data.schema.names, data, "auto")
     return with_scores(Fit._of(estimate, data, alpha=alpha), alphas, path, errors, best)
 
 

@@ -10,7 +10,7 @@ from .block import Block
 from .numpy import NumpyBackend
 from .portable import Backend
 
-__all__ = ["NUMPY", "Backend", "Block", "backend_of", "is_instance"]
+__all__ = ["NUMPY", "Backend", "Block", "backend_of", "is_instance", "returned_for"]
 
 NUMPY = NumpyBackend()
 
@@ -30,6 +30,13 @@ def backend_of(array: Array) -> Backend:
     if is_instance(array, "scipy.sparse", "sparray", "spmatrix"):
         return _sparse()
     return Backend(array.__array_namespace__())
+
+
+def returned_for(given: object, result: Array) -> Array:
+    """Bring a result from the GPU to the host, unless the user's own array is CuPy's."""
+    if is_instance(result, "cupy", "ndarray") and not is_instance(given, "cupy", "ndarray"):
+        return backend_of(result).to_host(result)
+    return result
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -12,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .._double import nearest_float
 from .._sources.operands import arrow_values
 from .._sources.tables.arrow import levels_of
 from .._sources.tables.base import Batch, Use
@@ -35,19 +35,12 @@ class Numbers:
     def at(array: Any, origin: Fraction, resolution: float) -> Numbers:
         """Keep the part of an exact origin that is no float in the array."""
         if abs(origin) > 1e300:
-            return Numbers(array + _rounded(origin), 0.0, resolution)
+            return Numbers(array + nearest_float(origin), 0.0, resolution)
         return Numbers(array + float(origin - Fraction(float(origin))), float(origin), resolution)
 
     @property
     def whole(self) -> Floats:
         return self.array + self.origin if self.origin else self.array
-
-
-def _rounded(value: Fraction) -> float:
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf if value > 0 else -math.inf
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from .._backends import Block, backend_of
-from .._double import norms
+from .._double import norms, unit_columns
 from .._solvers.estimate import Estimate
 from .._types import EPS, Array, Floats
 from .covariance import is_exact
@@ -114,8 +114,8 @@ class Checks:
         """
         k = len(self.frame.unit)
         U = products.triangle(scipy.linalg.block_diag(base, np.eye(4 * k)[:, np.multiply(added, k) + t]))
-        size = norms(U, 0)
-        rest = (U / np.where(size > 0, size, 1.0))[given:, given:]
+        U, size = unit_columns(U)
+        rest = U[given:, given:]
         noise = 1024 * EPS * self.frame.condition
         directions, lengths, _ = np.linalg.svd(rest[:, :-1], full_matrices=False)
         directions, target = directions[:, lengths > noise], rest[:, -1]

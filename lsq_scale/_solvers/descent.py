@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._backends.descent import Steps
-from .._double import norms
-from .._errors import ConvergenceWarning, RankWarning, listing, warn
+from .._double import unit_columns
+from .._errors import ConvergenceWarning, RankWarning, constant_columns, listing, warn
 from .._sources.dataset import Dataset
 from .._summary.operator import Operator
 from .._summary.spread import Spread, spread_pass
@@ -147,7 +147,7 @@ class _Descent:
             trace = float(operator.share @ operator.share)
             top = directions.top if self.falls else max(trace, 1.0)
             gradients = _columns([search.gradient for search in active])
-            V = _unit(directions.conjugate(gradients))[0]
+            V = unit_columns(directions.conjugate(gradients))[0]
             d, found = operator.walk(
                 gradients, self._steps(self.batch, 1 / (top + trace / self.batch)), V, label
             )
@@ -155,7 +155,9 @@ class _Descent:
             proposals = [d[:, t] for t, search in enumerate(active) if not search.solved]
             active = owners = [search for search in active if not search.solved]
         if active:
-            V = _unit(directions.conjugate(_columns([search.gradient for search in active] + proposals)))[0]
+            V = unit_columns(
+                directions.conjugate(_columns([search.gradient for search in active] + proposals))
+            )[0]
             minimise(directions, active + owners, everyone, V, *operator.products(V, label))
 
     def _plain(self, active: list[Search], rate: float, label: str) -> None:
@@ -165,7 +167,7 @@ class _Descent:
             d = self.operator.walk(gradients, self._steps(self.batch, rate), gradients[:, :0], label)[0]
         if not np.abs(d).max() < 1e100:
             raise _diverged(rate, len(self.falls) + 1)
-        V, lengths = _unit(d)
+        V, lengths = unit_columns(d)
         products, squares = self.operator.products(V, label)
         for search, v, product, square, length in zip(active, V.T, products.T, squares, lengths, strict=True):
             image, curvature = self.directions.curvature(v, product, square)
@@ -194,7 +196,7 @@ def _shortest(descent: _Descent, spread: Spread, tied: Ints, b: Floats) -> Float
         blur = float(np.hypot.reduce([probe.blur for probe in found]))
         if (null := echelon(np.array([probe.b for probe in found]), blur)) is not None:
             short = shortened(b, null, operator.inverse)
-            V, lengths = _unit(short - b)
+            V, lengths = unit_columns(short - b)
             if (np.sqrt(operator.products(V, "Residuals")[1]) * lengths <= _SAME_FIT).all():
                 return short
     if not (left := settings.max_epochs - len(descent.falls)):
@@ -215,11 +217,6 @@ def _columns(vectors: list[Floats]) -> Floats:
     return np.array(vectors).T
 
 
-def _unit(V: Floats) -> tuple[Floats, Floats]:
-    lengths = norms(V, 0)
-    return V / np.where(lengths > 0, lengths, 1.0), lengths
-
-
 def _diverged(rate: float, epoch: int) -> ValueError:
     return ValueError(
         f"Gradient descent diverged with learning_rate={rate!r}: the loss was rising in epoch {epoch}. "
@@ -230,8 +227,7 @@ def _diverged(rate: float, epoch: int) -> ValueError:
 def _warn_of_rank(descent: _Descent, data: Dataset, tied: Ints, shortest: bool) -> None:
     names, findings = data.schema.names, []
     if not descent.settings.alpha and len(constant := np.flatnonzero(descent.operator.inverse == 0)):
-        kind = "constant" if data.intercept else "all zero"
-        findings.append(f"These columns are {kind}, and get 0: {listing([names[j] for j in constant])}.")
+        findings.append(constant_columns([names[j] for j in constant], data.intercept))
     if len(tied):
         units = "" if shortest else " in standardised units, as that in their own was not reached"
         findings.append(

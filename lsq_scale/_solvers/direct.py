@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from .._double import norms
-from .._errors import AccuracyWarning, RankWarning, listing, warn
+from .._errors import AccuracyWarning, RankWarning, constant_columns, correct_digits, listing, warn
 from .._sources.dataset import Dataset
 from .._summary.factor import Factor
 from .._summary.passes import reduce_to_factor
@@ -113,7 +113,7 @@ def solve_data(data: Dataset, method: str, refinement: bool | str, penalty: Pena
             attempt = Attempt.of(reduce_to_factor(data, "tsqr"), data.intercept, penalty)
     elif not attempt.usable:
         raise _gram_refused(attempt)
-    return finish(attempt, data.schema.names, data if data.source.rereadable else None, refinement)
+    return finish(attempt, data.schema.names, data, refinement)
 
 
 def solve_factor(
@@ -129,11 +129,12 @@ def solve_factor(
 def finish(
     attempt: Attempt, names: tuple[str, ...], data: Dataset | None, refinement: bool | str
 ) -> Estimate:
-    """Refine a usable attempt if there is need and there is data, and issue its warnings."""
+    """Refine a usable attempt if there is need and the data can be read again, and issue its warnings."""
     system, scaled = attempt.system, attempt.system.scaled
     fully = refinement != "auto" or scaled.factor.moments.n * scaled.R.shape[1] <= SMALL
     if (
         data is not None
+        and data.source.rereadable
         and refinement
         and (fully or attempt.solution.error > GOAL or attempt.rss_error > RSS_GOAL)
     ):
@@ -147,7 +148,8 @@ def finish(
 
     rank = len(system.rank.independent)
     if system.penalty is not None:
-        shrunk = float(np.sum((system.penalty[:, None] * system.root) ** 2))  # the trace of the hat matrix
+        # The trace of the hat matrix is the rank less ‖ΛG‖².
+        shrunk = float(np.sum((system.penalty[:, None] * system.root) ** 2))
         return scaled.estimate(solution.coef, solution.rss, max(rank - shrunk, 0.0), scaled.rank())
     estimate = scaled.estimate(solution.coef, solution.rss, rank, system.rank)
     return replace(estimate, root=system.line_root(), identified=system.identified())
@@ -163,8 +165,7 @@ def _gram_refused(attempt: Attempt) -> ValueError:
 def _warn_of_rank(system: System, names: tuple[str, ...]) -> None:
     rank, findings = system.rank, []
     if len(rank.constant):
-        kind = "constant" if system.scaled.intercept else "all zero"
-        findings.append(f"These columns are {kind}, and get 0: {listing([names[j] for j in rank.constant])}.")
+        findings.append(constant_columns([names[j] for j in rank.constant], system.scaled.intercept))
     if len(rank.dependent):
         tied = np.setdiff1d(np.flatnonzero(~rank.identified(len(names))), rank.constant)
         findings.append(
@@ -202,16 +203,12 @@ def _warn_of_digits(attempt: Attempt, error: float, rss_error: float, refined: b
         if refined:
             remedy = "Refinement could not mend it: leave out a column that nearly depends on others."
         warn(
-            f"The coefficients may have only {_digits(error)} correct digits "
+            f"The coefficients may have only {correct_digits(error)} correct digits "
             f"(condition number {condition:.1e}). {remedy}",
             AccuracyWarning,
         )
     elif rss_error > RSS_GOAL or (not attempt.sound and attempt.system.penalty is None):
-        digits = _digits(max(rss_error, attempt.accuracy.gram_contraction))
+        digits = correct_digits(max(rss_error, attempt.accuracy.gram_contraction))
         if attempt.system.scaled.factor.method == "gram":
             remedy = 'They come from XᵀX: use method="tsqr".'
         warn(f"rss or the standard errors may have only {digits} correct digits. {remedy}", AccuracyWarning)
-
-
-def _digits(error: float) -> int:
-    return int(max(-np.log10(error), 0.0))

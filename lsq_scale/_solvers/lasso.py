@@ -11,7 +11,7 @@ import numpy as np
 
 from .._backends.lapack import triangular
 from .._double import Double, norms
-from .._errors import AccuracyWarning, ConvergenceWarning, RankWarning, listing, warn
+from .._errors import AccuracyWarning, ConvergenceWarning, RankWarning, correct_digits, listing, warn
 from .._sources.dataset import Dataset
 from .._summary.factor import Factor
 from .._summary.residuals import residual_pass
@@ -83,7 +83,7 @@ class Lasso:
         self.scaled = scaled = Scaled.of(old.factor, old.intercept, ridge) if ridge.any() else old
         self.slopes = np.ldexp(self.slopes, (scaled.exponent - old.exponent)[:p, None])
         self._ridge, A = np.ldexp(ridge, -scaled.exponent[:p]), scaled.R[:, :p].copy()
-        self._noise = scaled.rank_noise(np.linalg.norm(A, axis=0))
+        self._noise = scaled.factor.moments.rank_noise(scaled.raw, np.linalg.norm(A, axis=0))
         self._sets = [ActiveSet(A, self._ridge, self._noise, np.sign(b)) for b in self.slopes.T]
 
     def _pull(self, b: Floats) -> tuple[Floats, Floats, Floats]:
@@ -224,7 +224,7 @@ def solve_lasso(
     coef, (errors, spurious) = attempt.solution.coef, problem.penalty_errors()
     if (error := attempt.accuracy.relative(errors, coef, attempt.solution.rss)) > GOAL:
         warn(
-            f"The coefficients may have only {max(int(-np.log10(error)), 0)} correct digits: some columns "
+            f"The coefficients may have only {correct_digits(error)} correct digits: some columns "
             "so nearly depend on each other that the last digit of the penalty matters. Lower l1_ratio.",
             AccuracyWarning,
         )

@@ -16,7 +16,7 @@ from .direct import Attempt
 from .lasso import Lasso, check_gap
 from .ridge import penalty_scales
 from .system import System
-from .validation import Folds, in_user_units, least_squares, mean_score
+from .validation import Folds, least_squares, mean_score
 
 _GRID = 100
 _PER_DECADE = 8  # where a grid of the usual size would have fewer
@@ -126,7 +126,7 @@ class LassoPath(Path):
             slopes = problem.slopes
             if len(self.plain.system.rank.dependent):
                 slopes = problem.shortest(slopes)[0]
-            path[i] = in_user_units(problem.scaled, slopes)
+            path[i] = problem.scaled.in_user_units(slopes)
         check_gap(float(np.max(gaps)))
         return path
 

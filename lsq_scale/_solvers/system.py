@@ -9,6 +9,7 @@ import scipy
 
 from .._backends.lapack import triangular
 from .._double import Double, exponent_of, led_by, norms
+from .._errors import coefficient_too_large
 from .._summary.factor import Factor
 from .._summary.line import Line
 from .._types import EPS, Bools, Floats, Ints
@@ -48,14 +49,11 @@ class Scaled:
     def p(self) -> int:
         return self.factor.p
 
-    def rank_noise(self, size: Floats) -> Floats:
-        """Return the error that the rounding of the input, and of a QR factorisation, leaves in a column."""
-        return np.asarray(EPS * (4 * self.raw * (self.factor.moments.resolution > 0) + 512 * size))
-
     def rank(self) -> Rank:
         """Return the rank of X. From a Gram matrix, a direction that squaring has lost counts as missing."""
         X = self.R[:, : self.p]
-        return find_rank(X, self.rank_noise(norms(X, 0)) + 8 * np.sqrt(EPS) * self.gram_noise[: self.p])
+        noise = self.factor.moments.rank_noise(self.raw, norms(X, 0))
+        return find_rank(X, noise + 8 * np.sqrt(EPS) * self.gram_noise[: self.p])
 
     def with_level(self, slopes: Floats) -> Double:
         """Complete slopes to the coefficients of a `Line` that passes through the means."""
@@ -66,15 +64,16 @@ class Scaled:
         residual = self.R[:, self.p :] - self.R[:, : self.p] @ slopes
         return np.asarray((residual * residual).sum(axis=0))
 
+    def in_user_units(self, slopes: Floats) -> Floats:
+        return np.asarray(np.ldexp(slopes, self.exponent[self.p :] - self.exponent[: self.p, None]))
+
     def estimate(self, coef: Double, rss: Floats, model_df: float, rank: Rank) -> Estimate:
         """Convert a solution to the user's units."""
         p, targets = self.p, self.exponent[self.p :]
         with np.errstate(over="ignore"):
             coef = coef.ldexp(targets - led_by(0, self.exponent[:p])[:, None])
         if not np.isfinite(coef.hi).all():
-            raise ValueError(
-                "A coefficient exceeds 1e308. Measure X in a smaller unit, or y in a larger one."
-            )
+            raise coefficient_too_large()
         return Estimate(
             Line(np.ldexp(self.mean.hi, self.exponent), coef),
             self.factor.moments,
@@ -110,7 +109,7 @@ class System:
         else:
             penalty = np.ldexp(penalty, -scaled.exponent[:p])
             A = _penalised(scaled.R, penalty)
-            rank = find_rank(A[:, :p], scaled.rank_noise(norms(A[:, :p], 0)))
+            rank = find_rank(A[:, :p], factor.moments.rank_noise(scaled.raw, norms(A[:, :p], 0)))
         r = len(rank.independent)
         if r < p:
             A = triangular(A[:, np.r_[rank.independent, p : A.shape[1]]])

@@ -13,13 +13,12 @@ from itertools import accumulate
 import numpy as np
 
 from .._double import norms
-from .._errors import AccuracyWarning, RankWarning, warn
+from .._errors import AccuracyWarning, RankWarning, correct_digits, warn
 from .._sources.dataset import Dataset
 from .._summary.factor import Factor
 from .._summary.folds import Plan, reduce_to_parts
 from .._types import Floats
 from .direct import Attempt, first_method
-from .system import Scaled
 
 _ROUGH = 1e-6  # the relative error of a fold's score past which it could mislead
 
@@ -80,7 +79,7 @@ class Folds:
             )
         if (error := max(attempt.accuracy.contraction for attempt in self.training)) > _ROUGH:
             warn(
-                f"The errors of the folds may have only {max(int(-np.log10(error)), 0)} correct digits, "
+                f"The errors of the folds may have only {correct_digits(error)} correct digits, "
                 "since the columns of a training set nearly depend on each other. Use fewer of them.",
                 AccuracyWarning,
             )
@@ -91,10 +90,6 @@ def mean_score(errors: Floats) -> Floats:
     return norms(errors, 1) / math.sqrt(errors.shape[1])
 
 
-def in_user_units(scaled: Scaled, slopes: Floats) -> Floats:
-    return np.asarray(np.ldexp(slopes, scaled.exponent[scaled.p :] - scaled.exponent[: scaled.p, None]))
-
-
 def least_squares(attempt: Attempt) -> Floats:
     """Return the slopes of an attempt, of shape (p, k)."""
-    return in_user_units(attempt.system.scaled, attempt.solution.coef.hi[1:])
+    return attempt.system.scaled.in_user_units(attempt.solution.coef.hi[1:])

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import Block, backend_of
-from .._double import Double, two_sum
+from .._double import Double, nearest_float, two_sum
 from .._errors import AccuracyWarning, warn
 from .._sources.dataset import Dataset
 from .._types import EPS, Floats
@@ -145,10 +145,4 @@ def _powers(basis: Basis, at: float, unit: float) -> Rationals:
 
 
 def _rounded(values: Rationals) -> Floats:
-    def nearest(value: Fraction) -> float:
-        try:
-            return float(value)
-        except OverflowError:
-            return math.inf if value > 0 else -math.inf
-
-    return np.array([nearest(value) for value in values.ravel().tolist()]).reshape(values.shape)
+    return np.array([nearest_float(value) for value in values.ravel().tolist()]).reshape(values.shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backends import Block, backend_of
 from .._double import Double, two_sum
-from .._types import Floats
+from .._types import EPS, Floats
 
 # Spread evenly, but with no period that the data could share.
 _SAMPLE = np.sort(np.arange(1, 32) * 0.6180339887498949 % 1.0)
@@ -29,6 +29,13 @@ class Moments:
     mean: Double
     resolution: Floats
     """The eps of each X column's type in the input, or 0 for integers."""
+
+    def rank_noise(self, raw: Floats, size: Floats) -> Floats:
+        """Return the error that the rounding of the input, and of a QR factorisation, leaves in a column.
+
+        ``raw`` holds the norms of the columns of X as given, and ``size`` their norms as factored.
+        """
+        return np.asarray(EPS * (4 * raw * (self.resolution > 0) + 512 * size))
 
     def merge(self, other: Moments) -> tuple[Moments, Floats]:
         """Return the moments of both, and the row g that their centred cross products lack: ggᵀ (Chan)."""

@@ -15,8 +15,9 @@ import numpy as np
 from .._backends import Block, backend_of
 from .._backends.descent import Steps, Walk
 from .._double import Double
+from .._errors import coefficient_too_large
 from .._sources.dataset import Dataset
-from .._types import EPS, Floats, Ints
+from .._types import Floats, Ints
 from .line import Line
 from .spread import Spread
 
@@ -55,7 +56,7 @@ class Operator:
         size = spread.norms if data.intercept else raw
         mean = moments.mean if data.intercept else Double.of(np.zeros_like(raw))
         shift = np.where(np.abs(mean.hi) * root > _NEAR * size, mean.hi, 0.0)
-        noise = EPS * (4 * raw[:p] * (moments.resolution > 0) + 512 * size[:p])
+        noise = moments.rank_noise(raw[:p], size[:p])
         scale = np.where(size[:p] > noise, np.hypot(size[:p], np.sqrt(alpha)), np.inf)
         return Operator(
             data,
@@ -133,9 +134,7 @@ class Operator:
         """Convert a solution to the user's units."""
         slopes = b * self.inverse[:, None] * self.unit
         if not np.isfinite(slopes).all():
-            raise ValueError(
-                "A coefficient exceeds 1e308. Measure X in a smaller unit, or y in a larger one."
-            )
+            raise coefficient_too_large()
         level = self.mean.lo[self.p :] - self.mean.lo[: self.p] @ slopes
         return Line(self.mean.hi, Double.of(np.vstack([level, slopes])))
 
