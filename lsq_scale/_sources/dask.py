@@ -9,9 +9,7 @@ from itertools import accumulate, pairwise
 from operator import add, itemgetter
 from typing import Any, Generic, TypeVar
 
-import dask.array as da
 import numpy as np
-from dask.task_spec import DataNode, Task, TaskRef
 
 from .._backends import Block, backend_of, is_instance
 from .._errors import listing
@@ -19,7 +17,7 @@ from .._types import Array
 from . import dask_chunks as chunks
 from .arrays import ARGUMENTS, ArraySource, index_mismatch, index_pairs, row_mismatch
 from .base import Run, Schema, Source, merge_all
-from .dask_run import active_client, call, on_top, reduce_graph, unique_name
+from .dask_run import active_client, map_graph, on_top, reduce_graph, unique_name
 from .operands import operand, side_by_side
 
 T = TypeVar("T")
@@ -104,18 +102,11 @@ class DaskSource(Source):
         self._adopt([replace(each, lengths=real) for each, real in lengths])
 
     def map(self, work: Callable[[Block], Array], width: int, run: Run) -> Array:
-        plan, name = self._plan(run), unique_name("lsq-map")
+        plan = self._plan(run)
+        graph = on_top(self._graph, unique_name("lsq-rows"), plan.tasks)
         # The result may be computed on any scheduler, so each task keeps to one thread.
         leaf = partial(_map_band, self._reader(replace(run, threads=1)), work, width)
-        # The work may hold large factors: as a key of its own, it is sent to each worker once.
-        key = unique_name("lsq-work")
-        tasks: dict[Any, Any] = {**plan.tasks, key: DataNode(key, leaf)}
-        for i, arguments in enumerate(self._calls(plan)):
-            tasks[name, i, 0] = Task((name, i, 0), call, True, TaskRef(key), *arguments)
-        rows = plan.lengths or (np.nan,) * len(plan.pieces)
-        return da.Array(
-            on_top(self._graph, name, tasks), name, (rows, (width,)), meta=_no_rows(self._like, 0)
-        )
+        return map_graph(graph, leaf, self._calls(plan), plan.lengths, width, _no_rows(self._like, 0))
 
     def _calls(self, plan: chunks.Plan) -> list[tuple[int, Any]]:
         offsets = accumulate(plan.lengths or [0] * len(plan.pieces), initial=0)

@@ -1,10 +1,11 @@
-"""Ordered tree reductions on Dask's current scheduler, with progress and a prompt stop.
+"""Lazy maps, and ordered tree reductions on Dask's current scheduler, with progress and a prompt stop.
 
 Importing this module does not import Dask.
 """
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import uuid
@@ -15,6 +16,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .._backends import is_instance
+from .._types import Array
 from .base import Run, merge_all
 from .threads import serial_blas
 
@@ -93,11 +95,11 @@ def reduce_graph(
         tasks.update((key, Task(key, function, *call)) for key, call in zip(keys, calls, strict=True))
         return keys
 
-    level = add("lsq-block", call, [(serial, work, *each) for each in arguments])
+    level = add("lsq-block", _call, [(serial, work, *each) for each in arguments])
     watched = level[:: -(-len(level) // _WATCHED)]
     while len(level) > 1:
         groups = [map(TaskRef, level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
-        level = add("lsq-merge", call, [(serial, _merged, merge, *group) for group in groups])
+        level = add("lsq-merge", _call, [(serial, _merged, merge, *group) for group in groups])
     # One output alone: with more, Dask orders the tasks so that many chunks wait in memory.
     (root,) = level
     graph = dask.array.optimize(on_top(inputs, root[0], tasks), [root])
@@ -105,6 +107,27 @@ def reduce_graph(
         _locally(graph, root, run) if client is None else _on(client, graph, root, watched, run)
     )
     return result
+
+
+def map_graph(
+    inputs: Mapping[Any, Any],
+    work: Callable[..., Array],
+    arguments: Sequence[Sequence[Any]],
+    lengths: tuple[int, ...] | None,
+    width: int,
+    meta: Array,
+) -> Array:
+    """Stack ``work(*each)`` for each of ``arguments`` as a lazy array, whose chunks have ``lengths`` rows."""
+    import dask.array
+    from dask.task_spec import DataNode, Task, TaskRef
+
+    name, key = unique_name("lsq-map"), unique_name("lsq-work")
+    # The work may hold large factors: as a key of its own, it is sent to each worker once.
+    tasks: dict[Any, Any] = {key: DataNode(key, work)}
+    for i, each in enumerate(arguments):
+        tasks[name, i, 0] = Task((name, i, 0), _call, True, TaskRef(key), *each)
+    chunks = lengths or (math.nan,) * len(arguments), (width,)
+    return dask.array.Array(on_top(inputs, name, tasks), name, chunks, meta=meta)
 
 
 def on_top(inputs: Mapping[Any, Any], name: str, tasks: dict[Any, Any]) -> Any:
@@ -117,7 +140,7 @@ def on_top(inputs: Mapping[Any, Any], name: str, tasks: dict[Any, Any]) -> Any:
     return HighLevelGraph({**below.layers, name: tasks}, {**below.dependencies, name: set(below.layers)})
 
 
-def call(serial: bool, function: Callable[..., T], *arguments: Any) -> T:
+def _call(serial: bool, function: Callable[..., T], *arguments: Any) -> T:
     """Run a task. Dask does not limit BLAS, whose threads would compete with its own and change the bits."""
     with serial_blas() if serial else nullcontext():
         return function(*arguments)

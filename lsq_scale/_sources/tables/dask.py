@@ -6,15 +6,14 @@ from functools import cached_property, partial
 from operator import add
 from typing import Any, TypeVar
 
-import dask.array as da
 import numpy as np
 from dask.dataframe.utils import has_known_categories
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 
 from ..._types import Array
 from ..base import Run
-from ..dask_run import call, frame_graph, on_top, reduce_graph, unique_name
+from ..dask_run import frame_graph, map_graph, reduce_graph
 from .base import Column, Cursor, Request, Table
 from .memory import MemoryTable
 
@@ -72,13 +71,8 @@ class DaskTable(Table):
         return reduce_graph(self._graph, partial(_visit, visit, self._request), self._calls(), merge, run)
 
     def lazy_map(self, visit: Callable[[Cursor], Array], width: int) -> Array:
-        name, leaf = unique_name("lsq-map"), partial(_visit, visit, self._request)
-        tasks = {
-            (name, i, 0): Task((name, i, 0), call, True, leaf, *each) for i, each in enumerate(self._calls())
-        }
-        graph = on_top(self._graph, name, tasks)
-        rows = self._lengths or (np.nan,) * len(tasks)
-        return da.Array(graph, name, (rows, (width,)), meta=np.empty((0, 0)))
+        leaf = partial(_visit, visit, self._request)
+        return map_graph(self._graph, leaf, self._calls(), self._lengths, width, np.empty((0, 0)))
 
 
 def _cursor(
