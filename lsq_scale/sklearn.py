@@ -30,7 +30,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._api.arguments import Options, check_count, check_number
 from ._api.descent import gradient_descent
-from ._api.estimators import Estimator, ValidatedEstimator
 from ._api.fit import Fit
 from ._api.inputs import open_data
 from ._api.lasso import lasso
@@ -38,6 +37,7 @@ from ._api.ols import ols
 from ._api.ridge import ridge
 from ._api.summary import summarize
 from ._api.validation import lasso_cv, ridge_cv
+from ._sklearn.base import Estimator, ValidatedEstimator
 from ._summary.spread import spread_pass
 from ._types import Floats
 

@@ -22,7 +22,7 @@ LAYERS = [
     {"_inference"},
     {"_api"},
     {"__init__"},
-    {"plot", "_plot", "sklearn"},
+    {"plot", "_plot", "sklearn", "_sklearn"},
     {"cli", "_cli", "__main__"},
 ]
 

@@ -113,17 +113,6 @@ def _formula_terms(fit: Fit) -> dict[str, list[int]]:
     """Return the places of the coefficients of each term."""
     if fit._schema.encoding is None or fit._basis is not None:
         return {}
-    from .._formula.coding import Coded, in_order
     from .._formula.design import Design
 
-    design, start = Design.restore(fit._schema), 1
-    buckets = in_order(design.terms, design.levels)
-    places: dict[str, list[int]] = {}
-    for group in design.groups:
-        # A group may lack some of its term's categories. It belongs to the first term with all of its own.
-        coded = {each.factor for each in group.factors if isinstance(each, Coded)}
-        numeric = frozenset(each.text for each in group.factors if not isinstance(each, Coded))
-        term = next(term for term in buckets[numeric] if coded <= set(term))
-        places.setdefault(":".join(each.name for each in term), []).extend(range(start, start + group.width))
-        start += group.width
-    return places
+    return {term: [1 + j for j in own] for term, own in Design.restore(fit._schema).columns_by_term().items()}

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from .._sources.base import Schema
 from .._sources.tables.base import Kind, Use
-from .coding import Group, code_terms, in_order
+from .coding import Coded, Group, code_terms, in_order
 from .kinds import kind_of
 from .syntax import Factor, Level, columns_of, parse_factor, tokens_of
 from .terms import MOST_FACTORS, MOST_TERMS, Term
@@ -46,6 +46,20 @@ class Design:
             if count > 1:
                 raise ValueError(f"Two terms would both be named {name!r}. Rename a column or a level.")
         return names
+
+    def columns_by_term(self) -> dict[str, list[int]]:
+        """Return the positions of each term's columns, by the term's name."""
+        buckets, start = in_order(self.terms, self.levels), 0
+        columns: dict[str, list[int]] = {}
+        for group in self.groups:
+            # A group may lack some of its term's categories. It belongs to the first term that has its own.
+            coded = {each.factor for each in group.factors if isinstance(each, Coded)}
+            numeric = frozenset(each.text for each in group.factors if not isinstance(each, Coded))
+            term = next(term for term in buckets[numeric] if coded <= set(term))
+            name = ":".join(each.name for each in term)
+            columns.setdefault(name, []).extend(range(start, start + group.width))
+            start += group.width
+        return columns
 
     def schema(self) -> Schema:
         terms = [term for bucket in in_order(self.terms, self.levels).values() for term in bucket]

@@ -21,7 +21,7 @@ from .kinds import column_uses, kind_of
 from .levels import find_levels, given_levels
 from .matrix import Builder
 from .observed import Selection
-from .syntax import Factor, Level, column_factor, columns_of
+from .syntax import Factor, Level, column_factor, columns_of, parse_factor, tokens_of
 from .terms import Formula
 
 T = TypeVar("T")
@@ -178,6 +178,20 @@ def open_encoded(
     )
     scans = _select(table, request, data, _arrays(weights, None), run)
     return FormulaSource(table, design, Selection(request, weight_name), replace(schema, targets=()), scans)
+
+
+def with_responses(schema: Schema, data: Any, read_options: Mapping[str, Any] | None) -> Schema:
+    """Append a formula's responses to its terms, so that any table gives them beside the fit's columns."""
+    design = Design.restore(schema)
+    formula = Formula.parse((schema.encoding or {})["formula"])
+    table = open_table(data, read_options, formula.columns, 1)
+    table.require(formula.columns)
+    uses = {**column_uses(formula.responses, [], lambda name: table.column(name).kind), **design.uses}
+    terms = [
+        (parse_factor(tokens_of(f"I(1 * {each.text})")) if is_categorical(each, uses) else each,)
+        for each in formula.responses
+    ]
+    return replace(design, terms=(*design.terms, *terms), uses=uses).schema()
 
 
 def _column_levels(

@@ -35,33 +35,15 @@ def _open(schema: Schema, X: Any, y: Any, options: Options) -> Dataset:
             raise TypeError(
                 "This fit has a formula, which names its y. Pass the table or path alone, and Axes as ax=."
             )
-        return open_features(X, _with_responses(schema, X, options), options)
+        from .._formula.source import with_responses
+
+        return open_features(X, with_responses(schema, X, options.get("read_options")), options)
     if y is None:
         raise TypeError("y is missing. A fit without a formula is plotted from X and y.")
     data = open_features(X, schema, {"missing": "drop", **options}, y)
     if (found := len(data.schema.targets)) != len(schema.targets):
         raise ValueError(f"y has {found:,} columns, but the model was fitted on {len(schema.targets):,}.")
     return data
-
-
-def _with_responses(schema: Schema, data: Any, options: Options) -> Schema:
-    """Append a formula's responses to its terms, so that any table gives them beside the fit's columns."""
-    from .._formula.design import Design, is_categorical
-    from .._formula.kinds import column_uses
-    from .._formula.syntax import parse_factor, tokens_of
-    from .._formula.terms import Formula
-    from .._sources.tables import open_table
-
-    design = Design.restore(schema)
-    formula = Formula.parse((schema.encoding or {})["formula"])
-    table = open_table(data, options.get("read_options"), formula.columns, 1)
-    table.require(formula.columns)
-    uses = {**column_uses(formula.responses, [], lambda name: table.column(name).kind), **design.uses}
-    terms = [
-        (parse_factor(tokens_of(f"I(1 * {each.text})")) if is_categorical(each, uses) else each,)
-        for each in formula.responses
-    ]
-    return replace(design, terms=(*design.terms, *terms), uses=uses).schema()
 
 
 @dataclass(frozen=True)

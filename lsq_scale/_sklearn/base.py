@@ -1,4 +1,4 @@
-"""What the scikit-learn estimators share: input checks, prediction, scoring and folds."""
+"""What the scikit-learn estimators share: input checks, prediction and scoring."""
 
 from __future__ import annotations
 
@@ -13,19 +13,18 @@ from typing import Any, Self
 import numpy as np
 import scipy
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from .._api.arguments import Device, Options, check_count, check_flag
+from .._api.fit import Fit
+from .._api.inputs import open_data
 from .._backends import Block, backend_of, is_instance
 from .._sources.threads import available_threads
-from .._summary.folds import MOST_FOLDS
 from .._summary.line import Line
 from .._summary.spread import spread_pass
 from .._types import Array, Floats
-from .arguments import Device, Options, check_count, check_flag
-from .fit import Fit
-from .inputs import open_data
+from .splits import folds_of
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -198,7 +197,7 @@ class ValidatedEstimator(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose alpha and refit on all rows. ``groups`` goes to the splitter."""
         X, y, options = self._prepared(X, y, sample_weight)
-        folds = _folds(self.cv, X, y, groups)
+        folds = folds_of(self.cv, X, y, groups)
         with _own_remedies():
             self.result_ = self._solve(X, y, options, **folds)
         return self
@@ -226,43 +225,3 @@ class ValidatedEstimator(Estimator):
     def mse_path_(self) -> Floats:
         """The mean squared error of each of `alphas_` on each fold."""
         return self._by_falling_alpha("mse")
-
-
-def _folds(cv: Any, X: Any, y: Any, groups: Any) -> dict[str, Any]:
-    """Translate scikit-learn's ``cv`` to ``folds`` and ``split``."""
-    n = X.shape[0] if isinstance(X.shape[0], int) else None
-    if cv is None or isinstance(cv, numbers.Integral):
-        count = 5 if cv is None else check_count("cv", cv, least=2)
-        if groups is not None:
-            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
-        if n is not None and n < count:
-            raise ValueError(f"cv={count} asks for more folds than there are rows: n_samples={n}.")
-        return {"folds": count, "split": "contiguous"}
-    if n is None:
-        raise ValueError("A splitter needs the number of rows, which is unknown here. Pass a number as cv.")
-    on_host = isinstance(y, np.ndarray) or is_instance(y, "pandas", "DataFrame", "Series")
-    splitter, rows = check_cv(cv), np.arange(n)
-    given = rows[:, None], y if on_host else None, groups
-    if (count := splitter.get_n_splits(*given)) > MOST_FOLDS:
-        raise ValueError(f"cv gives {count:,} folds, and the limit is {MOST_FOLDS:,}. Use fewer folds.")
-    labels, complements, forward, first = np.zeros(n, dtype=np.int64), True, True, None
-    for label, pair in enumerate(splitter.split(*given), 1):
-        train, test = (np.bincount(rows[part], minlength=n) for part in pair)
-        first = train.clip(max=1) if first is None else first
-        complements &= bool((train + test == 1).all())
-        forward &= bool((train == first + (labels > 0)).all() and (train + test).max() == 1)
-        if labels[test > 0].any() or not (complements or forward):
-            raise _not_a_partition(cv)
-        labels[test > 0] = label
-    if complements and labels.all():
-        return {"folds": labels}
-    if forward and first is not None and (first + labels).all():
-        return {"folds": labels, "split": "forward"}
-    raise _not_a_partition(cv)
-
-
-def _not_a_partition(cv: Any) -> ValueError:
-    return ValueError(
-        f"cv (a {type(cv).__name__}) must hold out each row once and train on the rest, as KFold does, or on "
-        "all earlier rows, as a plain TimeSeriesSplit does. For other splits, use GridSearchCV."
-    )

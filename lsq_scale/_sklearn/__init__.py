@@ -1,0 +1,1 @@
+"""What lies behind `lsq_scale.sklearn`: the base classes, and the translation of splitters."""
