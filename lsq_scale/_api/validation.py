@@ -164,14 +164,14 @@ def lasso_cv(
     >>> fit.coef.round() + 0.0
     array([0., 3., 0., 0.])
     """
-    l1_ratio, standardize = (
-        check_number("l1_ratio", l1_ratio, 0.0, 1.0),
-        check_flag("standardize", standardize),
-    )
+    l1_ratio = check_number("l1_ratio", l1_ratio, 0.0, 1.0)
+    standardize = check_flag("standardize", standardize)
     alphas = None if alphas is None else check_candidates("alphas", alphas, check_number)
 
     def family(plain: Attempt) -> Path:
-        return LassoPath(plain, standardize, l1_ratio) if l1_ratio else RidgePath(plain, standardize, True)
+        if l1_ratio:
+            return LassoPath(plain, standardize, l1_ratio)
+        return RidgePath(plain, standardize, per_weight=True)
 
     data, plan = open_folds(X, y, options, folds, split, seed)
     with data.working():

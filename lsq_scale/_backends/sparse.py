@@ -1,5 +1,7 @@
 """The backend for a SciPy CSR array as X. Tiles are made dense only where that is needed."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ class SparseBackend(NumpyBackend):
     def floats(self, array: Array) -> Array:
         return self.dense(array.astype(np.float64, copy=False))
 
-    def pieces(self, block: Block) -> Any:
+    def pieces(self, block: Block) -> Iterator[Block]:
         per_row = block.X.nnz // max(block.n, 1) + block.k + 1
         return block.split(max(self.piece_values // per_row, 1))
 
@@ -31,7 +33,7 @@ class SparseBackend(NumpyBackend):
         X.data = np.ldexp(X.data, exponent[X.indices])
         origin = None if piece.origin is None else np.ldexp(piece.origin, exponent)
         y = np.ldexp(self.floats(piece.y), exponent[piece.p :])
-        return Block(X, y, piece.w, piece.labels, origin, piece.resolution, None, piece.offset, piece.kept)
+        return replace(piece, X=X, y=y, origin=origin)
 
     def survey(self, block: Block) -> Survey:
         X = block.X.tocsc()

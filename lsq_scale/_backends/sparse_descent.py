@@ -36,13 +36,23 @@ def residual_sums(block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Fl
     return wr.sum(axis=0), _times(Z.T, wr), (wr * r).sum(axis=0)
 
 
+def _compounded(rate: float, penalty: Floats, steps: int) -> tuple[Floats, Floats]:
+    """Write so many steps of d ← (1 - rate·Λ)d + rate·g as d ← keep·d + push·g, by repeated squaring."""
+    keep, push, shrink = np.ones_like(penalty), np.zeros_like(penalty), 1 - rate * penalty
+    for bit in f"{steps:b}":
+        keep, push = keep * keep, push * (1 + keep)
+        if bit == "1":
+            keep, push = keep * shrink, push * shrink + rate
+    return keep, push
+
+
 def walk(block: Block, plan: Walk, weight: float) -> Floats:
     """Do as `descent.walk` does, at a cost in proportion to the stored values.
 
     The terms in g and Λ touch every column. They are applied once in a round of batches, which together
     store about p values. The centring is carried as a number: within a round d = e + c·mean.
     """
-    order, shrink = plan.steps.order(block.n), 1 - plan.steps.rate * plan.penalty
+    order = plan.steps.order(block.n)
     n, p, m, w = block.n, block.p, len(order), block.w
     turn = np.argsort(order)[np.arange(n) % m]
     rows = np.argsort(turn, kind="stable")
@@ -55,11 +65,7 @@ def walk(block: Block, plan: Walk, weight: float) -> Floats:
     lean, size = Z @ mean, mean @ mean
 
     length = min(max(p * m // max(Z.nnz, 1), 1), max(m // 4, 1))
-    keep, push = np.ones(p), np.zeros(p)
-    for bit in f"{length:b}":  # so many steps of d ← (1 - rate·Λ)d + rate·g, by repeated squaring
-        keep, push = keep * keep, push * (1 + keep)
-        if bit == "1":
-            keep, push = keep * shrink, push * shrink + plan.steps.rate
+    keep, push = _compounded(plan.steps.rate, plan.penalty, length)
     rounds = range(0, m, length)
     total, scratch = np.zeros_like(plan.gradient), np.zeros(p)
     for t, g in enumerate(plan.gradient.T):

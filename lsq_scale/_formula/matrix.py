@@ -152,15 +152,19 @@ class Builder:
 
 def _position(value: Level | None, known: dict[Level, int]) -> int:
     """Find a level, which one table may hold as text and another as a number."""
-    if value is None or value in known:
-        return -1 if value is None else known[value]
+    if value is None:
+        return -1
+    if value in known:
+        return known[value]
     return known.get(value_of(value) if isinstance(value, str) else str(value), -1)
 
 
 def _product(factors: list[Numbers], plain: bool) -> Numbers | None:
     """Multiply numeric factors. One alone keeps its origin, unless it must be ``plain``."""
-    if not factors or (len(factors) == 1 and not (plain and factors[0].origin)):
-        return factors[0] if factors else None
+    if not factors:
+        return None
+    if len(factors) == 1 and not (plain and factors[0].origin):
+        return factors[0]
     array = factors[0].whole
     for other in factors[1:]:
         array = array * other.whole

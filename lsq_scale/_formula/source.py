@@ -131,11 +131,33 @@ def open_formula(
     needed = {name: None for factor in factors for name in columns_of(factor.node)}
     table.require(needed)
 
+    uses = _uses(table, formula, factors, weight_name, label_name)
+    categorical = [factor for factor in factors if is_categorical(factor, uses)]
+    levels = {each.text: given for each in categorical if (given := given_levels(each, uses)) is not None}
+    arrays = _arrays(weights, labels)
+    # Rows that are matched by position must be those that another reader would count.
+    request = Request(uses, _column_levels(categorical, levels), blank_rows=bool(arrays))
+    selection = Selection(request, weight_name, label_name, drop)
+    scans = _select(table, request, data, arrays, run)
+    if unknown := [factor for factor in categorical if factor.text not in levels]:
+        levels.update(find_levels(unknown, table, selection, run))
+        scans += 1
+    # How a table stores a category is no part of the model.
+    recorded = {name: "category" if uses[name] == "text" else uses[name] for name in needed}
+    design = Design(formula.responses, tuple(terms), intercept and has_intercept, recorded, levels)
+    return FormulaSource(table, design, selection, design.schema(), scans)
+
+
+def _uses(
+    table: Table, formula: Formula, factors: list[Factor], weights: str | None, labels: str | None
+) -> dict[str, Use]:
+    """Settle what each column must hold, those of the weights and the labels included."""
+
     def kind(name: str) -> Use:
         column = table.column(name)
         return column.kind if column.order is None else "category"
 
-    numeric = [*formula.responses, *([] if weight_name is None else [column_factor(weight_name)])]
+    numeric = [*formula.responses, *([] if weights is None else [column_factor(weights)])]
     uses = column_uses(numeric, factors, kind)
     for factor in formula.responses:
         kind_of(factor, uses.__getitem__)
@@ -145,23 +167,11 @@ def open_formula(
                 f"Column {name!r} is declared categorical, but the model also computes with it. "
                 "Put it in C() where its levels are meant, or convert it to numbers."
             )
-    if label_name is not None and label_name not in uses:
-        column = table.column(label_name)
+    if labels is not None and labels not in uses:
+        column = table.column(labels)
         typed = column.spelt and column.kind != "text" and not column.codes
-        uses[label_name] = column.kind if typed else "category"
-    categorical = [factor for factor in factors if is_categorical(factor, uses)]
-    levels = {each.text: given for each in categorical if (given := given_levels(each, uses)) is not None}
-    # Rows that are matched by position must be those that another reader would count.
-    request = Request(uses, _column_levels(categorical, levels), blank_rows=bool(_arrays(weights, labels)))
-    selection = Selection(request, weight_name, label_name, drop)
-    scans = _select(table, request, data, _arrays(weights, labels), run)
-    if unknown := [factor for factor in categorical if factor.text not in levels]:
-        levels.update(find_levels(unknown, table, selection, run))
-        scans += 1
-    # How a table stores a category is no part of the model.
-    recorded = {name: "category" if uses[name] == "text" else uses[name] for name in needed}
-    design = Design(formula.responses, tuple(terms), intercept and has_intercept, recorded, levels)
-    return FormulaSource(table, design, selection, design.schema(), scans)
+        uses[labels] = column.kind if typed else "category"
+    return uses
 
 
 def open_encoded(

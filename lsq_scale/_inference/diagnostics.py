@@ -39,7 +39,7 @@ class Sums:
     def __add__(self, other: Sums) -> Sums:
         return Sums(
             self.weighted + other.weighted,
-            self.unweighted and other.unweighted and self.unweighted + other.unweighted,
+            self.unweighted + other.unweighted if self.unweighted and other.unweighted else None,
             self.powers + other.powers,
             self.steps + other.steps + (other.first - self.last) ** 2,
             self.first,
@@ -81,7 +81,7 @@ class Checks:
         d2, step = d * d, e[1:, :] - e[:-1, :]
         totals = [xp.sum(part, axis=0) for part in (d, d2, d2 * d, d2 * d2, step * step)]
         found = np.array(backend.to_host(xp.stack([*totals, e[0, :], e[-1, :]])))
-        return Sums(weighted or plain, weighted and plain, found[:4], *found[4:])
+        return Sums(weighted or plain, plain if weighted else None, found[:4], *found[4:])
 
     def diagnostics(
         self, sums: Sums, estimate: Estimate, vector: bool, to_powers: Floats | None

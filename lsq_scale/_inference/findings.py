@@ -4,7 +4,8 @@ With millions of rows every test rejects, and with a dozen none does. So a findi
 effect is both beyond chance and large enough to matter.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
@@ -42,7 +43,8 @@ def findings(
                 Finding(t, "Residuals", "not tested", "The fit is exact: there is nothing to check.", False)
             )
         else:
-            each.extend(_of_target(found, t, n, cov_type))
+            target = _Target(found, t, n, cov_type)
+            each += [target.linearity(), target.equal_variance(), target.independence(), target.normality()]
     return tuple(each)
 
 
@@ -63,72 +65,91 @@ def _collinearity(vif: Floats, names: Sequence[str]) -> Finding:
     )
 
 
-def _of_target(found: Diagnostics, t: int, n: int, cov_type: str) -> Iterator[Finding]:
-    def at(value: Floats) -> float:
-        return float(np.atleast_1d(value)[t])
+@dataclass(frozen=True)
+class _Target:
+    """The checks of one target's residuals."""
 
-    def judge(check: str, figures: str, pvalue: float, size: float, fine: str, trouble: str) -> Finding:
+    found: Diagnostics
+    t: int
+    n: int
+    cov_type: str
+
+    def linearity(self) -> Finding:
+        test = self.found.reset
+        effect, statistic = self._at(test.effect), self._at(test.statistic)
+        return self._judge(
+            "Linearity",
+            f"a curve would remove {effect:.2%} of the squared error; RESET F = {statistic:.4g}",
+            self._at(test.pvalue),
+            effect / _LARGE_CURVATURE,
+            "No sign of a curve that the model misses.",
+            "The model misses a curve. Try powers, logarithms or interactions of the columns, "
+            "or transform y.",
+        )
+
+    def equal_variance(self) -> Finding:
+        test = self.found.breusch_pagan
+        effect, statistic = self._at(test.effect), self._at(test.statistic)
+        remedy = "The standard errors shown allow for that; prediction intervals do not."
+        if self.cov_type == "classical":
+            advice = 'use cov="HC1" ("HC3" with few rows), or weights'
+            remedy = f"Classical standard errors are unreliable: {advice}."
+        return self._judge(
+            "Equal variance",
+            f"the variance moves by {effect:.0%} with the columns; Breusch-Pagan = {statistic:.4g}",
+            self._at(test.pvalue),
+            effect / _LARGE_SPREAD,
+            "No sign that the spread of the errors depends on the columns.",
+            f"The errors are larger for some rows than for others. {remedy}",
+        )
+
+    def independence(self) -> Finding:
+        statistic = self._at(self.found.durbin_watson)
+        autocorrelation = 1 - statistic / 2
+        remedy = "If rows go by time or group, pass that period or group as cluster=, or model it."
+        if self.cov_type.startswith("cluster"):
+            remedy = "The standard errors allow for that as far as such rows share a cluster."
+        return self._judge(
+            "Independence",
+            f"successive errors correlate by {autocorrelation:z.3f}; Durbin-Watson = {statistic:.4g}",
+            2 * scipy.special.ndtr(-abs(autocorrelation) * np.sqrt(self.n)),
+            abs(autocorrelation) / _LARGE_AUTOCORRELATION,
+            "No sign that an error depends on the one before it.",
+            f"Neighbouring rows have {'similar' if autocorrelation > 0 else 'opposite'} errors. {remedy}",
+        )
+
+    def normality(self) -> Finding:
+        test = self.found.jarque_bera
+        skewness, kurtosis = self._at(self.found.skewness), self._at(self.found.kurtosis)
+        statistic = self._at(test.statistic)
+        shapes = ["skewed"] if abs(skewness) >= _LARGE_NON_NORMALITY / 2 else []
+        if abs(kurtosis - 3) >= _LARGE_NON_NORMALITY:
+            shapes.append("heavy-tailed" if kurtosis > 3 else "light-tailed")
+        harmed = "Prediction intervals and p-values are rough"
+        if self.n >= _MANY_ROWS * (len(self.found.vif) + 1):
+            harmed = "With so many rows the coefficients' tests hold, but prediction intervals are rough"
+        return self._judge(
+            "Normality",
+            f"skewness {skewness:z.2f}, kurtosis {kurtosis:.2f}; Jarque-Bera = {statistic:.4g}",
+            self._at(test.pvalue),
+            self._at(test.effect) / _LARGE_NON_NORMALITY,
+            "The errors look normal.",
+            f"The errors are {' and '.join(shapes)}. {harmed}. Look for outliers in plot.qq, or transform y.",
+        )
+
+    def _at(self, value: Floats) -> float:
+        return float(np.atleast_1d(value)[self.t])
+
+    def _judge(
+        self, check: str, figures: str, pvalue: float, size: float, fine: str, trouble: str
+    ) -> Finding:
         """``size`` is the effect over the least that matters."""
         if np.isnan(pvalue):
-            return Finding(
-                t, check, "not tested", "This test needs more rows, or more distinct fitted values.", False
-            )
+            meaning = "This test needs more rows, or more distinct fitted values."
+            return Finding(self.t, check, "not tested", meaning, False)
         if pvalue < _LEVEL:
             meaning = trouble if size >= 1 else "Detectable with so many rows, but too small to matter."
         else:
             meaning = "This could be chance: the rows are too few to tell." if size >= 1 else fine
         figures += f", {p_phrase(pvalue)}"
-        return Finding(t, check, figures, meaning, bool(pvalue < _LEVEL and size >= 1))
-
-    effect = at(found.reset.effect)
-    yield judge(
-        "Linearity",
-        f"a curve would remove {effect:.2%} of the squared error; RESET F = {at(found.reset.statistic):.4g}",
-        at(found.reset.pvalue),
-        effect / _LARGE_CURVATURE,
-        "No sign of a curve that the model misses.",
-        "The model misses a curve. Try powers, logarithms or interactions of the columns, or transform y.",
-    )
-
-    test, effect = found.breusch_pagan, at(found.breusch_pagan.effect)
-    remedy = "The standard errors shown allow for that; prediction intervals do not."
-    if cov_type == "classical":
-        remedy = 'Classical standard errors are unreliable: use cov="HC1" ("HC3" with few rows), or weights.'
-    yield judge(
-        "Equal variance",
-        f"the variance moves by {effect:.0%} with the columns; Breusch-Pagan = {at(test.statistic):.4g}",
-        at(test.pvalue),
-        effect / _LARGE_SPREAD,
-        "No sign that the spread of the errors depends on the columns.",
-        f"The errors are larger for some rows than for others. {remedy}",
-    )
-
-    statistic = at(found.durbin_watson)
-    autocorrelation = 1 - statistic / 2
-    remedy = "If rows go by time or group, pass that period or group as cluster=, or model it."
-    if cov_type.startswith("cluster"):
-        remedy = "The standard errors allow for that as far as such rows share a cluster."
-    yield judge(
-        "Independence",
-        f"successive errors correlate by {autocorrelation:z.3f}; Durbin-Watson = {statistic:.4g}",
-        2 * scipy.special.ndtr(-abs(autocorrelation) * np.sqrt(n)),
-        abs(autocorrelation) / _LARGE_AUTOCORRELATION,
-        "No sign that an error depends on the one before it.",
-        f"Neighbouring rows have {'similar' if autocorrelation > 0 else 'opposite'} errors. {remedy}",
-    )
-
-    test, skewness, kurtosis = found.jarque_bera, at(found.skewness), at(found.kurtosis)
-    shapes = ["skewed"] if abs(skewness) >= _LARGE_NON_NORMALITY / 2 else []
-    if abs(kurtosis - 3) >= _LARGE_NON_NORMALITY:
-        shapes.append("heavy-tailed" if kurtosis > 3 else "light-tailed")
-    harmed = "Prediction intervals and p-values are rough"
-    if n >= _MANY_ROWS * (len(found.vif) + 1):
-        harmed = "With so many rows the coefficients' tests hold, but prediction intervals are rough"
-    yield judge(
-        "Normality",
-        f"skewness {skewness:z.2f}, kurtosis {kurtosis:.2f}; Jarque-Bera = {at(test.statistic):.4g}",
-        at(test.pvalue),
-        at(test.effect) / _LARGE_NON_NORMALITY,
-        "The errors look normal.",
-        f"The errors are {' and '.join(shapes)}. {harmed}. Look for outliers in plot.qq, or transform y.",
-    )
+        return Finding(self.t, check, figures, meaning, bool(pvalue < _LEVEL and size >= 1))

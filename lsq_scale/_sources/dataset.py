@@ -101,11 +101,9 @@ class Dataset:
         if tally is None or tally.value is None:
             self.ledger.n_dropped = tally.dropped if tally else 0
             raise ValueError(_why_empty(tally))
-        self.ledger.n_dropped, self.ledger.device, self.ledger.clean = (
-            tally.dropped,
-            tally.device,
-            tally.clean,
-        )
+        self.ledger.n_dropped = tally.dropped
+        self.ledger.device = tally.device
+        self.ledger.clean = tally.clean
         return tally.value
 
     def map(self, work: Callable[[Block], Array], width: int, label: str) -> Array:

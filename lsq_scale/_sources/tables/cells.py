@@ -150,15 +150,18 @@ class Cells:
         except pa.ArrowInvalid:
             return None
 
+    def _marks(self, text: Any) -> tuple[str | None, bool]:
+        """Return the decimal mark, if it is known, and whether the other mark is known to part thousands."""
+        if self.options.decimal is not None:
+            return self.options.decimal, True
+        evidence = present(self.sample, self.options)
+        proven = decimal_marks(evidence) or decimal_marks(text.drop_null())
+        decimal = self.decimal if len(proven) != 1 else proven.pop()
+        return decimal, decimal is not None and (_is_grouped(evidence, decimal) or _is_grouped(text, decimal))
+
     def _numbers(self, cells: Any) -> Any:
         text = pc.replace_substring(cells, "−", "-")
-        decimal = self.options.decimal
-        grouped = decimal is not None
-        if decimal is None:
-            evidence = present(self.sample, self.options)
-            proven = decimal_marks(evidence) or decimal_marks(text.drop_null())
-            decimal = self.decimal if len(proven) != 1 else proven.pop()
-            grouped = decimal is not None and (_is_grouped(evidence, decimal) or _is_grouped(text, decimal))
+        decimal, grouped = self._marks(text)
         unclear = _matches(text, _UNCLEAR)
         if decimal is not None:
             unclear = pc.and_(unclear, pc.match_substring(text, _OTHER[decimal]))

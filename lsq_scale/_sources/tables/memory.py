@@ -54,9 +54,8 @@ class MemoryTable(PartedTable):
         array = _as_arrow(name, column[start : start + 1000])
         if isinstance(array, pa.ChunkedArray):
             array = array.combine_chunks()
-        kind = type(
-            getattr(column, "dtype", None)
-        ).__name__  # not every Polars tells Arrow of an enum's order
+        # Not every Polars tells Arrow of an enum's order.
+        kind = type(getattr(column, "dtype", None)).__name__
         return describe(name, array, declared=kind in ("CategoricalDtype", "Enum"))
 
     def select(self, request: Request) -> None:
