@@ -2,7 +2,7 @@
 
 `fitted`, `residuals` and `qq` read the data once, in flat memory. Up to 3,000 rows are drawn as points. More
 are counted on a grid, so every row shows and an outlier keeps its place. `overview` draws all that apply
-from one read.
+from one read. The others need the fit alone.
 """
 
 from __future__ import annotations
@@ -91,6 +91,15 @@ def residuals(
 
     A mean that bends shows a curve that the model misses, and a spread that widens shows unequal variance.
     With ``weights`` the residuals are √w·r. The arguments, the cost and the result are as in `fitted`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import lsq_scale as lsq
+    >>> from lsq_scale import plot
+    >>> x, y = [1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0]
+    >>> plot.residuals(lsq.ols(x, y), x, y, ax=Figure().add_subplot()).get_title()
+    'Residuals against fitted'
     """
     return _of_rows("residuals", fit, X, y, ax, target, options)
 
@@ -108,6 +117,15 @@ def qq(
 
     On large data they are right to 1/8,000 of the residuals' range, and the 100 most extreme at each end
     all have a point. The arguments, the cost and the result are as in `fitted`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import lsq_scale as lsq
+    >>> from lsq_scale import plot
+    >>> x, y = [1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0]
+    >>> plot.qq(lsq.ols(x, y), x, y, ax=Figure().add_subplot()).get_title()
+    'Normal Q-Q'
     """
     return _of_rows("qq", fit, X, y, ax, target, options)
 
@@ -124,6 +142,15 @@ def coefficients(
 
     Of more than ``max_terms``, it shows those with the largest t, or the largest of a fit without standard
     errors. ``ax``, ``target`` and the result are as in `fitted`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import lsq_scale as lsq
+    >>> from lsq_scale import plot
+    >>> x, y = [1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0]
+    >>> plot.coefficients(lsq.ols(x, y), ax=Figure().add_subplot()).get_title()
+    'Coefficients'
     """
     index, level, most = _index(fit, target), check_level(level), check_count("max_terms", max_terms)
     ax = _axes(ax, height=max(1.3 + 0.19 * min(len(fit.names), most), 2.4))
@@ -136,6 +163,15 @@ def path(fit: Fit, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
 
     It names the largest and, for the lasso, the last to reach zero.
     ``ax``, ``target`` and the result are as in `fitted`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import lsq_scale as lsq
+    >>> from lsq_scale import plot
+    >>> fit = lsq.polyfit_cv(range(8), [0, 1, 5, 8, 17, 25, 35, 50], range(4), folds=4)
+    >>> plot.path(fit, ax=Figure().add_subplot()).get_title()
+    'Coefficient path'
     """
     index, scores = _index(fit, target), _scores(fit, "path")
     ax = _axes(ax)
@@ -147,6 +183,15 @@ def cv(fit: Fit, ax: Axes | None = None) -> Axes:
     """Draw a cross-validated fit's held-out error against alpha or the degree; for `ols_cv`, by fold.
 
     ``ax`` and the result are as in `fitted`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import lsq_scale as lsq
+    >>> from lsq_scale import plot
+    >>> fit = lsq.polyfit_cv(range(8), [0, 1, 5, 8, 17, 25, 35, 50], range(4), folds=4)
+    >>> plot.cv(fit, ax=Figure().add_subplot()).get_title()
+    'Cross-validation'
     """
     scores = _scores(_checked(fit), "cv")
     ax = _axes(ax)
@@ -158,6 +203,15 @@ def loss(fit: Fit, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     """Draw the loss after each epoch of `gradient_descent`.
 
     ``ax``, ``target`` and the result are as in `fitted`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import lsq_scale as lsq
+    >>> from lsq_scale import plot
+    >>> x, y = [1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0]
+    >>> plot.loss(lsq.gradient_descent(x, y), ax=Figure().add_subplot()).get_title()
+    'Gradient descent: converged'
     """
     index = _index(fit, target)
     if fit.history is None:

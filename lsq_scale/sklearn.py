@@ -1,6 +1,7 @@
 """Estimators for scikit-learn, with its names and conventions. They also take CuPy and Dask input.
 
-Each keeps the whole `Fit` in ``result_``, and has these parameters:
+Each costs the reads and the memory of the function that it names, keeps the whole `Fit` in ``result_``, and
+has these parameters:
 
 fit_intercept : bool, default True
     Fit a constant term. It is never penalised.
@@ -224,7 +225,8 @@ class LassoCV(ValidatedEstimator, _Exact):
 class SGDRegressor(Estimator):
     """Mini-batch descent, by `lsq_scale.gradient_descent`: minimise Σw·r²/(2Σw) + ½α‖b‖².
 
-    It needs no scaling of the columns, and converges to the minimum.
+    It needs no scaling of the columns, and converges to the minimum. A penalty costs one more read for Σw,
+    unless there are no weights and the number of rows is known.
 
     Parameters
     ----------

@@ -54,6 +54,13 @@ class Fit:
         For a cross-validated fit: the `candidates`, their coefficient `path`, and each fold's `mse`.
     diagnostics : Diagnostics or None
         With ``diagnostics=True``: the checks of the model's assumptions.
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> fit = lsq.ols([1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0])
+    >>> print(fit.coef, fit.stderr.round(3), fit.r2.round(2))
+    [0.8] [0.346] 0.64
     """
 
     _estimate: Estimate

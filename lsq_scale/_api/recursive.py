@@ -106,7 +106,13 @@ class RecursiveLeastSquares:
 
         Returns
         -------
-        The model itself.
+        RecursiveLeastSquares
+            The model itself.
+        Examples
+        --------
+        >>> import lsq_scale as lsq
+        >>> lsq.RecursiveLeastSquares().update([[1, 0], [0, 1]], [2, 3]).update([1, 1], 5).n_rows
+        3
         """
         state = self._state
         if state is not None and missing in (None, "raise", "drop"):

@@ -39,6 +39,7 @@ def ridge(
     Returns
     -------
     Fit
+        With its `alpha`, and with NaN standard errors unless that is 0.
 
     Examples
     --------

@@ -19,6 +19,13 @@ class CrossValidation:
         The coefficients of each candidate, fitted on all rows, in the units of X.
     mse : array of shape (c, folds)
         The weighted mean squared error of each candidate on each held-out fold.
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> cv = lsq.ridge_cv([1, 2, 3, 4, 5, 6], [3, 1, 4, 6, 2, 7], [0.1, 10, 1000], folds=6).cv
+    >>> print(cv.mse.shape, cv.candidates[cv.mse.mean(axis=1).argmin()])
+    (3, 6) 10.0
     """
 
     candidates: Floats | Ints

@@ -37,6 +37,13 @@ class Summary:
         Where the data was reduced.
     passes : int
         Reads of the data.
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> total = sum(lsq.summarize(x, y) for x, y in [([1, 2], [3, 5]), ([3, 4], [7, 9])])
+    >>> print(total.n_rows, total.mean, total.ridge(5.0).coef.round(9))
+    4 [2.5 6. ] [1.]
     """
 
     _factor: Factor

@@ -34,7 +34,7 @@ def ols_cv(
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
-    """Fit least squares, as `ols` does, and measure its error on held-out rows.
+    """Minimise Σw·r², as `ols` does, and measure the error of that fit on held-out rows.
 
     It costs the reads of `summarize`, and memory for a few p × p matrices for each fold.
 

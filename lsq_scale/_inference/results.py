@@ -32,6 +32,13 @@ class HypothesisTest:
         The degrees of freedom of χ², or those of the numerator of F.
     effect : float or None
         For a diagnostic: how large the departure is, on a scale that does not grow with the rows.
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> test = lsq.ols([1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0]).wald_test(["Intercept", "x0"])
+    >>> round(test.statistic, 3), test.df
+    (21.417, 2.0)
     """
 
     statistic: Any
@@ -94,6 +101,15 @@ class Diagnostics:
         Of e. They are 0 and 3 for a normal distribution.
     findings : tuple of Finding
         The same in plain words, as the fit prints it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import lsq_scale as lsq
+    >>> x = np.arange(100.0)
+    >>> found = lsq.ols(x, x**2 + np.sin(x), diagnostics=True).diagnostics
+    >>> found.reset.pvalue < 0.01, round(found.reset.effect, 3)
+    (True, 1.0)
     """
 
     vif: Floats
