@@ -116,10 +116,9 @@ class Fit:
             return root if self._basis is None else self._basis.to_powers() @ root
 
     def _known(self) -> Bools:
-        """Tell which parameters have a standard error."""
+        """Tell which parameters have a standard error, in a fit that has a covariance."""
         estimate, covariance = self._estimate, self._covariance
-        if covariance is None or estimate.identified is None or estimate.root is None:
-            return np.zeros(1 + estimate.line.p, dtype=bool)
+        assert covariance is not None and estimate.identified is not None
         known = estimate.identified & led_by(estimate.intercept, np.ones(estimate.line.p, dtype=bool))
         return np.asarray(known & ~covariance.fails(self._to_parameters, estimate))
 

@@ -199,11 +199,8 @@ def _compressed(fillings: list[_Filling], span: slice, width: int) -> Array:
 def _spread(block: Block, kept: Ints, n: int) -> Block:
     X, y = (np.full((n, part.shape[1]), np.nan, order="F") for part in (block.X, block.y))
     X[kept], y[kept] = block.X, block.y
-    w = labels = None
+    w = None
     if block.w is not None:
         w = np.zeros(n)
         w[kept] = block.w
-    if block.labels is not None:
-        labels = np.full(n, None)
-        labels[kept] = block.labels
-    return replace(block, X=X, y=y, w=w, labels=labels, kept=None, dropped=0)
+    return replace(block, X=X, y=y, w=w, labels=None, kept=None, dropped=0)

@@ -52,8 +52,6 @@ class FormulaSource(Source):
         return result
 
     def map(self, work: Callable[[Block], Array], width: int, run: Run) -> Array:
-        if run.offsets:
-            self.count_rows(run)
         visit = partial(_map_part, self._builder, work, width, run.block_values)
         lazy = self._table.lazy_map(visit, width)
         if lazy is not None:

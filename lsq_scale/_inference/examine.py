@@ -38,8 +38,7 @@ def examine(
     ``data`` gives the columns that the estimate was fitted on. For a polynomial those are a basis, and
     ``to_powers`` converts from it.
     """
-    if estimate.root is None or (kind == "classical" and not diagnose):
-        return classical(estimate), None
+    assert estimate.root is not None  # only an unpenalised fit is examined
     frame = Frame.of(estimate, estimate.root)
     errors: sandwich.Sandwich | clusters.Clustered | None = None
     if kind in sandwich.KINDS:

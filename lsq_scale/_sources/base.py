@@ -73,15 +73,9 @@ class Source(ABC):
         raise TypeError("This needs X as an array or a table, not as an iterator of blocks.")
 
     def count_rows(self, run: Run) -> int:
-        """Return `n_rows`, reading the data if it is not known."""
-        if self.n_rows is None:
-            self.n_rows = self.reduce(_length, int.__add__, run) or 0
-            self.scans += 1
+        """Return `n_rows`. A source that does not know it, and can be read again, counts its rows here."""
+        assert self.n_rows is not None
         return self.n_rows
-
-
-def _length(block: Block) -> int:
-    return block.n
 
 
 def merge_all(values: Iterable[T | None], merge: Callable[[T, T], T]) -> T | None:
