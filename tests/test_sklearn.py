@@ -1,5 +1,6 @@
 """The estimators keep scikit-learn's conventions, and agree with its own."""
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -195,3 +196,37 @@ def test_nothing_is_unmasked_or_rounded():
 def test_bad_parameters(estimator, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(*problem())
+
+
+def test_one_weight_for_all_rows_and_a_negative_count_of_jobs():
+    X, y = [[1], [2], [3]], [2, 4, 6]
+    np.testing.assert_allclose(
+        ours.Ridge(4.0, n_jobs=-1).fit(X, y, sample_weight=2.0).coef_, [1.0], rtol=1e-15
+    )
+    assert ours.LinearRegression().fit(X, y).rank_ == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda X: ours.SGDRegressor().fit(X, da.from_array(X)), ValueError, "takes one target, but y has 2"),
+        (lambda X: ours.Ridge().fit(da.from_array(X[:, 0]), X[:, 0]), ValueError, "must have two dimensions"),
+        (
+            lambda X: ours.Ridge().fit(X, X[:, 0]).score(X, X),
+            ValueError,
+            "y has 2 targets, but the model has 1",
+        ),
+        (lambda X: ours.RidgeCV().fit(X, X[:, 0], groups=X[:, 0]), ValueError, "groups needs a splitter"),
+        (lambda X: ours.Ridge().fit(uncounted(X), uncounted(X), 2.0), TypeError, "a value for each row"),
+        (lambda X: ours.RidgeCV(cv=KFold()).fit(uncounted(X), uncounted(X)), ValueError, "number of rows"),
+        (lambda X: ours.RidgeCV(cv=KFold(10_001)).fit(X, X[:, 0]), ValueError, "the limit is 10,000"),
+    ],
+)
+def test_refused_shapes_and_splitters(call, error, message):
+    with pytest.raises(error, match=message):
+        call(np.sin(np.arange(20.0)).reshape(10, 2))
+
+
+def uncounted(X):
+    lazy = da.from_array(X)
+    return lazy[lazy[:, 0] < 2]
