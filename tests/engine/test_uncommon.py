@@ -1,5 +1,6 @@
 """Arrays of uncommon kinds, and the limits that few inputs reach."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import lsq_scale as lsq
+from lsq_scale._backends import NUMPY, Block
 
 X = np.random.default_rng(0).integers(-9, 10, (40, 2)).astype(float)
 Y = X @ [2.0, -1.0] + np.sin(np.arange(40))
@@ -35,6 +37,28 @@ def test_a_missing_label_drops_its_row(labels):
     fit = lsq.ols(X, Y, cluster=labels, missing="drop")
     assert fit.n_dropped == 1
     assert_allclose(fit.stderr, lsq.ols(X[1:], Y[1:], cluster=GROUPS[1:]).stderr, rtol=1e-12)
+
+
+def test_one_long_block_is_factored_in_stages():
+    rows = np.random.default_rng(1).standard_normal((2**16, 2))
+    block = Block(np.tile(rows[:, :1], (23, 1)), np.tile(rows[:, 1:], (23, 1)))
+    R = NUMPY.r_factor(block, np.zeros(2))
+    assert block.n > 64 * NUMPY.tile_values // 3
+    assert_allclose(R.T @ R, NUMPY.gram(block, np.zeros(2)), rtol=1e-10)
+
+
+def test_chunks_side_by_side_must_have_one_length():
+    ragged = da.from_array(X, chunks=(40, 1)).map_blocks(
+        lambda chunk, block_id: chunk[block_id[1] :], meta=np.empty((0, 0))
+    )
+    with pytest.raises(ValueError, match="side by side in X differ in length"):
+        lsq.ols(ragged, da.from_array(Y))
+
+
+def test_a_polynomial_through_the_origin_skips_blocks_of_zeros():
+    x = np.r_[np.zeros(8), 1.0, 2.0, 3.0, 4.0]
+    fit = lsq.polyfit(da.from_array(x, chunks=4), 3 * x - x**2, 2, intercept=False)
+    assert_allclose(fit.coef, [3.0, -1.0], rtol=1e-14)
 
 
 def test_residuals_that_do_not_vary_have_no_shape():

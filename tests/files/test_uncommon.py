@@ -43,3 +43,9 @@ def test_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "a.csv")
     with pytest.raises(ValueError, match="not a regular file"):
         lsq.ols("y ~ x", tmp_path / "a.csv")
+
+
+def test_a_date_of_no_known_format(tmp_path):
+    (path := tmp_path / "a.csv").write_text("y,t\n1,45/45/2013\n2,46/46/2013\n")
+    with pytest.raises(ValueError, match=r"'45/45/2013' at line 2 .* not a date"):
+        lsq.ols("y ~ t", path)

@@ -1,5 +1,7 @@
 """Columns of uncommon types, and the formulas that few people write."""
 
+import itertools
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -85,3 +87,12 @@ def test_refused_tables():
         lsq.ols("y ~ x", FRAME, read_options={"sep": ";"})
     with pytest.raises(TypeError, match="'c' is of type Object"):
         lsq.ols("y ~ c", pl.DataFrame({"y": [1.0], "c": pl.Series([object()], dtype=pl.Object)}))
+
+
+def test_a_dask_frame_that_changes_between_reads():
+    reads = itertools.count()
+    table = dd.from_pandas(FRAME, npartitions=1).map_partitions(
+        lambda rows: rows[next(reads) :], meta=FRAME[:0].astype({"c": "string"})
+    )
+    with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match="same rows each time"):
+        lsq.ols("y ~ x", table, weights=np.ones(30))
