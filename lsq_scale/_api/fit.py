@@ -304,38 +304,27 @@ class Fit:
         with np.errstate(over="ignore"):
             return self._shaped((self._estimate.residual_norm / np.sqrt(self._estimate.moments.weight)) ** 2)
 
-    def _unexplained(self) -> Floats:
-        residual, total = self._estimate.residual_norm, self._estimate.total_norm
-        return np.divide(residual, total, out=np.full_like(total, np.nan), where=total > 0) ** 2
-
     @property
     def r2(self) -> Any:
         """R²; uncentred without an intercept, and NaN if y does not vary."""
-        return self._shaped(1 - self._unexplained())
+        return self._shaped(1 - self._estimate.unexplained())
 
     @property
     def adj_r2(self) -> Any:
         """R² adjusted for the degrees of freedom."""
         rows = self._effective_rows or self.n_rows
         ratio = (rows - self._estimate.intercept) / self.df_resid if self.df_resid > 0 else np.nan
-        return self._shaped(1 - self._unexplained() * ratio)
-
-    def _deviance(self) -> Floats:
-        """Return -2 times the Gaussian log-likelihood, with the weights as inverse variances."""
-        n, estimate = self.n_rows, self._estimate
-        with np.errstate(divide="ignore"):
-            log_variance = 2 * np.log(estimate.residual_norm) - np.log(n)
-        return np.asarray(n * (np.log(2 * np.pi) + log_variance + 1) - estimate.moments.log_weights)
+        return self._shaped(1 - self._estimate.unexplained() * ratio)
 
     @property
     def aic(self) -> Any:
         """Akaike's information criterion, counted as statsmodels does."""
-        return self._shaped(self._deviance() + 2 * self._estimate.model_df)
+        return self._shaped(self._estimate.deviance() + 2 * self._estimate.model_df)
 
     @property
     def bic(self) -> Any:
         """The Bayesian information criterion, counted as statsmodels does."""
-        return self._shaped(self._deviance() + np.log(self.n_rows) * self._estimate.model_df)
+        return self._shaped(self._estimate.deviance() + np.log(self.n_rows) * self._estimate.model_df)
 
     def predict(
         self,

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._summary.line import Line
 from .._summary.moments import Moments
 from .._types import Bools, Floats
@@ -28,3 +30,15 @@ class Estimate:
     columns. So GGᵀ times the variance of the noise is the covariance of ``line.coef``."""
     identified: Bools | None = None
     """With ``root``: whether the data determine the intercept, and each coefficient."""
+
+    def unexplained(self) -> Floats:
+        """Return 1 - R²; NaN for a target that does not vary."""
+        residual, total = self.residual_norm, self.total_norm
+        return np.divide(residual, total, out=np.full_like(total, np.nan), where=total > 0) ** 2
+
+    def deviance(self) -> Floats:
+        """Return -2 times the Gaussian log-likelihood, with the weights as inverse variances."""
+        n = self.moments.n
+        with np.errstate(divide="ignore"):
+            log_variance = 2 * np.log(self.residual_norm) - np.log(n)
+        return np.asarray(n * (np.log(2 * np.pi) + log_variance + 1) - self.moments.log_weights)
