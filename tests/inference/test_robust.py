@@ -218,7 +218,7 @@ LABELS = {
     "list": lambda g: [f"g{v}" if v % 2 else int(v) for v in g],
     "huge integers": lambda g: g + 2**62,
     "floats": lambda g: np.where(g == 0, np.where(np.arange(len(g)) % 2, 0.0, -0.0), g / 7),
-    "dates": lambda g: np.datetime64("2020-01-01") + g,
+    "dates": lambda g: np.datetime64("2020-01-01") + g.astype("m8[D]"),
     "categories": lambda g: pd.Series(g.astype(str), dtype="category"),
     "tuples": lambda g: pd.Series([(v % 3, v // 3) for v in g]),
     "arrow": lambda g: pa.array(g.astype(str)),

@@ -199,7 +199,7 @@ def test_an_iterator_can_be_shuffled_but_not_counted():
         lambda codes: np.array(["a", "b", "c"])[codes],
         lambda codes: [("1", 2.5, 7)[code] for code in codes],
         lambda codes: pd.Series(pd.Categorical.from_codes(codes, ["a", "b", "c"])),
-        lambda codes: np.datetime64("2024-01-01") + codes,
+        lambda codes: np.datetime64("2024-01-01") + codes.astype("m8[D]"),
         lambda codes: codes + 2**62,
     ],
 )
