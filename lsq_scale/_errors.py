@@ -34,9 +34,10 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        other = ', or "lsq_scale[cuda12]" for a CUDA 12 driver' if extra == "cuda13" else ""
         raise ImportError(
             f"This needs {module.partition('.')[0]}, which could not be imported ({error}). "
-            f'Install it with: pip install "lsq_scale[{extra}]"'
+            f'Install it with: pip install "lsq_scale[{extra}]"{other}'
         ) from error
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._sources.dataset import Dataset
 from .._summary.folds import Plan
 from .._types import Floats, Ints
-from .arguments import Options, check_count, check_flag
+from .arguments import Options, check_count
 from .fit import Fit
 from .inference import Inference
 from .scores import CrossValidation
@@ -54,11 +54,6 @@ def open_folds(
     if not hasattr(folds, "__getitem__"):
         raise TypeError(f"folds must be a count, or a fold label for each row, not {type(folds).__name__}.")
     return replace(inference, cluster=folds).open(X, y, options), Plan(None, split, seed)
-
-
-def check_refine(data: Dataset, refine: object) -> None:
-    if not (isinstance(refine, str) and refine == "auto") and check_flag('Unless "auto", refine', refine):
-        data.require_rereadable("refine=True")
 
 
 def check_candidates(name: str, values: Any, check: Callable[[str, Any], Any]) -> Any:

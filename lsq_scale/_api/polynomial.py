@@ -6,7 +6,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from .._errors import listing
-from .._solvers.direct import check_method, summarise
+from .._solvers.direct import check_method, check_refine, summarise
 from .._solvers.polynomial import MOST_DEGREE, Degrees, expanded, solve_polynomial
 from .._solvers.validation import Folds, mean_score
 from .._sources.dataset import Dataset
@@ -14,7 +14,7 @@ from .._summary.basis import Basis
 from .._summary.factor import Factor
 from .arguments import Method, Options, check_count, fitting
 from .fit import Fit
-from .folding import Split, check_candidates, check_refine, open_folds, validating, with_scores
+from .folding import Split, check_candidates, open_folds, validating, with_scores
 from .inference import Cov, Inference
 
 

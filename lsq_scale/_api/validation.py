@@ -6,14 +6,14 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from .._solvers.direct import Attempt, finish, solve_data
+from .._solvers.direct import Attempt, check_refine, finish, solve_data
 from .._solvers.lasso import solve_lasso
 from .._solvers.paths import LassoPath, Path, RidgePath, search
 from .._solvers.ridge import ridge_penalty
 from .._solvers.validation import Folds, least_squares
 from .arguments import Method, Options, check_flag, check_number, fitting
 from .fit import Fit
-from .folding import Split, check_candidates, check_refine, open_folds, validating, with_scores
+from .folding import Split, check_candidates, open_folds, validating, with_scores
 from .inference import Cov, Inference
 
 

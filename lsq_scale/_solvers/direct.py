@@ -80,6 +80,13 @@ def check_method(method: str) -> None:
         raise ValueError(f'method must be "auto", "gram" or "tsqr", not {method!r}.')
 
 
+def check_refine(data: Dataset, refinement: bool | str) -> None:
+    if not (isinstance(refinement, bool | np.bool_) or refinement == "auto"):
+        raise ValueError(f'refine must be "auto", True or False, not {refinement!r}.')
+    if refinement and refinement != "auto":
+        data.require_rereadable("refine=True")
+
+
 def first_method(data: Dataset, method: str) -> str:
     """Return the reduction to begin with. XᵀX is skipped where it must fail, or QR could not follow it."""
     check_method(method)
@@ -103,10 +110,7 @@ def summarise(data: Dataset, method: str) -> Factor:
 
 def solve_data(data: Dataset, method: str, refinement: bool | str, penalty: Penalty = no_penalty) -> Estimate:
     """Fit with as few reads as the promised digits allow."""
-    if not (isinstance(refinement, bool | np.bool_) or refinement == "auto"):
-        raise ValueError(f'refine must be "auto", True or False, not {refinement!r}.')
-    if refinement and refinement != "auto":
-        data.require_rereadable("refine=True")
+    check_refine(data, refinement)
     attempt = Attempt.of(reduce_to_factor(data, first_method(data, method)), data.intercept, penalty)
     if method == "auto" and attempt.system.scaled.factor.method == "gram":
         if not (attempt.sound if refinement else attempt.final):

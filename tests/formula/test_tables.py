@@ -284,3 +284,9 @@ def test_a_damaged_encoding_is_refused():
         broken = dataclasses.replace(fit, _schema=dataclasses.replace(fit._schema, encoding=damaged))
         with pytest.raises(ValueError, match=r"damaged|not among the model's levels"):
             broken.predict(frame)
+
+
+def test_a_dict_of_single_values_is_told_to_use_lists():
+    fit = lsq.ols("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 7]})
+    with pytest.raises(ValueError, match="Each column must be a list"):
+        fit.predict({"x": 1.0})

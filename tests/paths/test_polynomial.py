@@ -254,7 +254,7 @@ def test_air_time_levels_off(backend, reference_data):
         (lambda x: lsq.polyfit(x, x, 2.0), TypeError, "degree must be a whole number"),
         (lambda x: lsq.polyfit(x, x, 10**9), ValueError, "degree must be at most 100"),
         (lambda x: lsq.polyfit(x, x, 0, intercept=False), ValueError, "nothing to fit"),
-        (lambda x: lsq.polyfit(x, x, 1, refine="yes"), TypeError, "refine"),
+        (lambda x: lsq.polyfit(x, x, 1, refine="yes"), ValueError, "refine"),
         (lambda x: lsq.polyfit(np.c_[x, x], x, 2), ValueError, "one column as x, but there are 2"),
         (lambda x: lsq.polyfit(iter([(x, x)]), None, 2), ValueError, "second read"),
         (lambda x: lsq.polyfit(np.r_[x[1:], np.inf], x, 2), ValueError, "'x0' of X .* infinity"),

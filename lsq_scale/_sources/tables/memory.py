@@ -22,6 +22,8 @@ class MemoryTable(PartedTable):
         if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
             import pandas as pd
 
+            if isinstance(data, Mapping) and data and all(map(pd.api.types.is_scalar, data.values())):
+                raise ValueError("Each column must be a list or an array. Pass one row as {'x': [1.0]}.")
             data = pd.DataFrame(data if isinstance(data, np.ndarray) else dict(data), copy=False)
         self._get: Callable[[int], Any]
         if is_instance(data, "pandas", "DataFrame"):
