@@ -1,15 +1,16 @@
 """The tuned backend for NumPy arrays: cache-sized tiles in reused buffers."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .._types import Array, Floats, Ints
 from .block import Block
-from .lapack import factor_in_place, triangular
+from .lapack import add_lower_gram, factor_in_place, triangular
 from .portable import Backend, Survey
 
 _BAND = 512  # rows in a tiled shift
+_IN_PLACE = 64  # columns, from which NumPy's new matrix for each tile costs much
 _RUN = 128  # terms that are added one after another
 
 
@@ -59,15 +60,14 @@ class NumpyBackend(Backend):
     def gram(self, block: Block, shift: Floats) -> Floats:
         # Every NumPy call hands the interpreter to another thread, so they are few and long.
         p, k = block.p, block.k
-        rows = min(block.n, _BAND * max(4 * self.tile_values // (_BAND * max(p, 1 + k)), 2))
-        by_column = _is_by_column(block.X)
-        Z = np.empty((rows, p), order="F" if by_column else "C")
-        x_shift = (
-            shift[None, :p] if by_column or p > 128 else shift[None, :p].repeat(min(rows, _BAND), axis=0)
-        )
+        least = max(4 * self.tile_values // max(p, 1 + k), 1024)
+        rows = -(-block.n // max(block.n // least, 1))  # equal tiles, since a short one is slow
+        order: Literal["C", "F"] = "F" if _is_by_column(block.X) else "C"
+        buffer = np.empty(rows * p)
+        x_shift = shift[None, :p].repeat(1 if order == "F" or p > 128 else min(rows, _BAND), axis=0)
         inner, cross, outer = np.zeros((p, p)), np.zeros((1 + k, p)), np.zeros((1 + k, 1 + k))
         for stretch in block.split(rows * max(self.tile_values // (rows * (1 + k)), 1)):
-            # The ones and the targets have their own buffer, so that Z has the layout of X.
+            # The ones and the targets have their own buffer, so that z has the layout of X.
             side = np.empty((1 + k, stretch.n))
             np.subtract(stretch.y.T, shift[p:, None], out=side[1:])
             if stretch.w is None:
@@ -77,11 +77,16 @@ class NumpyBackend(Backend):
             outer += _in_bands(side, side.T) if k < 4 else side @ side.T
             for start in range(0, stretch.n, rows):
                 X, s = stretch.X[start : start + rows], side[:, start : start + rows]
-                z = _subtract(X, x_shift, Z[: len(X)])
+                z = _subtract(X, x_shift, buffer[: X.size].reshape(X.shape, order=order))
                 if stretch.w is not None:
                     z *= s[0, :, None]
-                inner += self.product(z.T, z) if p > 1 else _in_bands(z.T, z)
+                if p >= _IN_PLACE:
+                    add_lower_gram(inner, z)
+                else:
+                    inner += self.product(z.T, z) if p > 1 else _in_bands(z.T, z)
                 cross += _in_bands(s, z) if k < 16 else s @ z
+        if p >= _IN_PLACE:
+            inner += np.tril(inner, -1).T
         gram = np.empty((1 + p + k, 1 + p + k))
         x, others = slice(1, 1 + p), np.array([0, *range(1 + p, 1 + p + k)])
         gram[x, x], gram[others, x], gram[x, others] = inner, cross, cross.T

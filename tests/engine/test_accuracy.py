@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import lsq_scale as lsq
+from lsq_scale._backends import NUMPY, Block
 from tests.exact import conditioned, digits, exact_fit, noisy, parameters, repeated
 
 
@@ -184,3 +185,13 @@ def test_rounding_errors_of_repeated_values_do_not_pile_up(p):
     assert once.passes == 1
     np.testing.assert_allclose(once.coef[0], refined.coef[0], rtol=1e-14)
     np.testing.assert_allclose(once.rss, refined.rss, rtol=1e-9)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("n", "p"), [(1, 64), (9_001, 63), (9_001, 64), (3_333, 300)])
+def test_the_gram_of_uneven_tiles_is_exact_on_whole_numbers(n, p, order):
+    rng = np.random.default_rng(p)
+    values, root = rng.integers(-9, 9, (n, p + 2)).astype(float), rng.integers(0, 4, n)
+    block = Block(np.asarray(values[:, :p], order=order), values[:, p:], root**2)
+    Z = np.c_[np.ones(n), values - values[0]] * root[:, None]
+    np.testing.assert_array_equal(NUMPY.gram(block, values[0]), Z.T @ Z)
