@@ -12,7 +12,8 @@ from ..suite.exact import LEAST_DIGITS, correct_digits
 from ..suite.problems import is_small
 
 ROUNDS = 5
-TURN = 0.2  # seconds. A short call is repeated, which also outlasts the previous entry's spinning threads.
+TURN = 0.2  # seconds, for which a short call is repeated
+REST = 0.2  # seconds before each turn: the previous entry's BLAS threads spin for about 0.1
 ENOUGH = 4.0  # seconds, after which an entry that has had three turns gets no more
 
 
@@ -43,6 +44,7 @@ class Entry:
         return answer
 
     def take_turn(self) -> None:
+        time.sleep(0 if is_small() else REST)
         end = time.perf_counter() + (0 if is_small() else TURN)
         try:
             answer = self.once()
