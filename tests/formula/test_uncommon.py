@@ -1,7 +1,5 @@
 """Columns of uncommon types, and the formulas that few people write."""
 
-import itertools
-
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -90,9 +88,9 @@ def test_refused_tables():
 
 
 def test_a_dask_frame_that_changes_between_reads():
-    reads = itertools.count()
+    skips = list(range(30))
     table = dd.from_pandas(FRAME, npartitions=1).map_partitions(
-        lambda rows: rows[next(reads) :], meta=FRAME[:0].astype({"c": "string"})
+        lambda rows: rows[skips.pop(0) :], meta=FRAME[:0].astype({"c": "string"})
     )
     with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match="same rows each time"):
         lsq.ols("y ~ x", table, weights=np.ones(30))
