@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from typing import Any
 
-from .._backends import Block, is_instance
+from .._backends import Block, backend_of, is_instance
 from .._errors import require
 from .base import BLOCK_VALUES
 
@@ -62,5 +62,5 @@ def placed(block: Block, device: str) -> Generator[Block, None, None]:
     elif device == "cpu":
         yield from map(transfer.downloaded, block.split(max(BLOCK_VALUES // (1 + block.p + block.k), 1024)))
     else:
-        with transfer.visiting(block):
+        with backend_of(block.X).beside(block.X):
             yield block

@@ -9,7 +9,7 @@ room for fewer, threads wait their turn; where it has room for none, one lane ta
 import functools
 import threading
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -117,12 +117,6 @@ def uploaded(block: Block) -> Generator[Block, None, None]:
             lane.stream.synchronize()
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise out_of_memory(number, error) from None
-
-
-def visiting(block: Block) -> AbstractContextManager[Any]:
-    """Make a block's GPU the current one, which is where CuPy puts new arrays."""
-    number = block.X.device.id
-    return nullcontext() if number == cupy.cuda.runtime.getDevice() else cupy.cuda.Device(number)
 
 
 def downloaded(block: Block) -> Block:
