@@ -148,10 +148,11 @@ class Backend:
         xp, count, logs, heaviest = self.xp, 0, 0.0, (0.0, 0)
         for start in range(0, w.shape[0], self.piece_values):
             part = self.floats(w[start : min(start + self.piece_values, w.shape[0])])
-            top, log_sum = int(xp.argmax(part)), float(xp.sum(xp.log(part)))
-            positive = part if np.isfinite(log_sum) else part[part > 0]
-            count += positive.shape[0]
-            logs += log_sum if positive is part else float(xp.sum(xp.log(positive)))
+            positive = part > 0
+            found = int(xp.count_nonzero(positive))
+            count += found
+            logs += float(xp.sum(xp.log(part if found == part.shape[0] else part[positive])))
+            top = int(xp.argmax(part))
             heaviest = max(heaviest, (float(part[top]), start + top))
         return count, logs, heaviest[1]
 
