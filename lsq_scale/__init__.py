@@ -1,5 +1,6 @@
 """Linear least squares on data of any size: one read at the hardware's speed, with the right digits."""
 
+from ._api.cross_validation.functions import lasso_cv, ols_cv, ridge_cv
 from ._api.descent import gradient_descent
 from ._api.fit import Fit
 from ._api.lasso import lasso
@@ -7,13 +8,12 @@ from ._api.ols import ols
 from ._api.polynomial import polyfit, polyfit_cv
 from ._api.recursive import RecursiveLeastSquares
 from ._api.ridge import ridge
-from ._api.scores import CrossValidation
 from ._api.storage.container import load
 from ._api.summary import Summary, summarize
 from ._api.tsqr import tsqr
-from ._api.validation import lasso_cv, ols_cv, ridge_cv
 from ._errors import AccuracyWarning, ConvergenceWarning, RankWarning
-from ._inference.results import Diagnostics, HypothesisTest
+from ._model.cross_validation import CrossValidation
+from ._model.results import Diagnostics, HypothesisTest
 
 __version__ = "0.1.0"
 

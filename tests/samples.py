@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lsq_scale._api.inputs import open_data
-from lsq_scale._sources.base import Run
+from lsq_scale._execution.run import Run
 
 
 def sample(n=240, seed=0, gaps=False):

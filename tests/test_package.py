@@ -13,17 +13,21 @@ import lsq_scale as lsq
 PACKAGE = Path(lsq.__file__).parent
 
 LAYERS = [
-    {"_double", "_errors", "_types"},
+    {"_errors", "_types"},
+    {"_numerics"},
+    {"_model"},
     {"_backends"},
+    {"_execution"},
     {"_sources"},
     {"_formula"},
-    {"_summary"},
-    {"_solvers"},
+    {"_reductions"},
+    {"_solvers", "_methods"},
     {"_inference"},
+    {"_report"},
     {"_api"},
     {"__init__"},
-    {"plot", "_plot", "sklearn", "_sklearn"},
-    {"cli", "_cli", "__main__"},
+    {"plot", "sklearn"},
+    {"cli", "__main__"},
 ]
 
 

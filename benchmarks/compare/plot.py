@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ..suite.exact import MOST_DIGITS
+from ..suite.exact import MAX_DIGITS
 from .race import Entry, Race
 from .report import figure
 
@@ -37,7 +37,7 @@ def _panel(race: Race, times: Axes, digits: Axes) -> None:
     times.set_title(race.title, loc="left", fontsize=10, fontweight="bold")
     labels = ["" if entry.digits is None else f"{entry.digits:.1f}" for entry in entries]
     _bars(digits, entries, [entry.digits or 0 for entry in entries], labels)
-    digits.set_xlim(0, 1.2 * MOST_DIGITS)
+    digits.set_xlim(0, 1.2 * MAX_DIGITS)
     digits.set_title("correct digits", loc="left", fontsize=9)
 
 

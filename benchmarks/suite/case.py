@@ -98,7 +98,7 @@ class Case(abc.ABC):
         digits = min(exact.correct_digits(*pair) for pair in self.answers())
         if digits < exact.LEAST_DIGITS:
             raise ArithmeticError(f"Only {digits:.1f} digits are correct.")
-        return exact.MOST_DIGITS - digits
+        return exact.MAX_DIGITS - digits
 
     track_extra_memory.unit = "bytes"
     track_digits_lost.unit = "digits"

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Decimals = NDArray[np.object_]
 
-MOST_DIGITS = 16.0
+MAX_DIGITS = 16.0
 LEAST_DIGITS = 6.0  # with fewer, either our fit or the answer that it is held to is wrong
 _BITS = 20
 _BLOCK = 2 ** (52 - 2 * _BITS)  # so many products of two slices add up exactly in float64
@@ -33,7 +33,7 @@ def correct_digits(found: ArrayLike, exact: ArrayLike) -> float:
     errors = np.abs(np.reshape(found, exact.shape) - exact)
     parts = [slice(None), slice(1, None)] if exact[1:].any() else [slice(None)]
     error = np.max([errors[part].max() / np.abs(exact[part]).max() for part in parts])
-    return float(-np.log10(max(error, 10**-MOST_DIGITS))) if error < 1 else 0.0
+    return float(-np.log10(max(error, 10**-MAX_DIGITS))) if error < 1 else 0.0
 
 
 def gram(X: NDArray[np.floating], y: NDArray[np.floating]) -> Decimals:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from .._solvers.descent import Settings, descend
+from .._methods.iterative.descent import Settings, descend
 from .arguments import Options, check_count, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
@@ -80,7 +80,7 @@ def gradient_descent(
     if settings.rate == 0:
         raise ValueError('learning_rate must be above 0, or "auto".')
     data = replace(open_data(X, y, options), matrix_free=True)
-    with data.working(), np.errstate(all="ignore"):
+    with data.blas_limited(), np.errstate(all="ignore"):
         estimate, history, converged = descend(data, settings)
     history = np.array(history[:, 0] if data.schema.vector else history)
     history.flags.writeable = False

@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import scipy
 
-from .._double import led_by, norms
-from .._inference.covariance import Covariance, classical
-from .._inference.results import Diagnostics, HypothesisTest
-from .._solvers.estimate import Estimate
-from .._sources.base import Schema
+from .._methods.polynomial.basis import Basis
+from .._model.covariance import Covariance, classical
+from .._model.cross_validation import CrossValidation
+from .._model.estimate import Estimate
+from .._model.results import Diagnostics, HypothesisTest
+from .._model.schema import Schema
+from .._numerics.double import led_by
+from .._numerics.norms import norms
+from .._report import typeset
 from .._sources.dataset import Dataset
-from .._summary.basis import Basis
 from .._types import Array, Bools, Floats
-from . import hypotheses, prediction, printing, typeset
+from . import hypotheses, prediction, printing
 from .arguments import check_level
-from .scores import CrossValidation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,9 +85,9 @@ class Fit:
     @staticmethod
     def _of(estimate: Estimate, data: Dataset, **extras: Any) -> Fit:
         """Wrap an estimate, after the last pass over its data."""
-        ledger = data.ledger
+        log = data.log
         return Fit(
-            estimate, classical(estimate), data.schema, ledger.n_dropped, ledger.device, data.passes, **extras
+            estimate, classical(estimate), data.schema, log.n_dropped, log.device, data.passes, **extras
         )
 
     @property
@@ -385,7 +387,7 @@ class Fit:
         return typeset.as_text(printing.sections(self, max_terms, level))
 
     def __repr__(self) -> str:
-        return self.text(printing.MOST_TERMS)
+        return self.text(printing.MAX_TERMS)
 
     def _repr_html_(self) -> str:
         return typeset.as_html(printing.sections(self))

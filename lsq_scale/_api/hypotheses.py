@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._errors import AccuracyWarning, correct_digits, listing, warn
-from .._inference.covariance import Covariance
-from .._inference.results import HypothesisTest
 from .._inference.wald import wald
+from .._model.covariance import Covariance
+from .._model.results import HypothesisTest
 from .._types import EPS, Floats, Ints
 
 if TYPE_CHECKING:

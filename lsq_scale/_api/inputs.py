@@ -7,13 +7,15 @@ from typing import Any
 
 from .._backends import is_instance
 from .._errors import listing
+from .._execution.devices import check_device
+from .._execution.progress import Progress
+from .._execution.run import Run
+from .._execution.threads import available_threads
+from .._model.schema import Schema
 from .._sources.arrays import ArraySource
-from .._sources.base import Run, Schema, Source
+from .._sources.base import Source
 from .._sources.dataset import Dataset
-from .._sources.placement import check_device
-from .._sources.progress import Progress
 from .._sources.stream import StreamSource
-from .._sources.threads import available_threads
 from .arguments import DEFAULTS, Options, check_count, check_flag
 
 
@@ -136,7 +138,7 @@ def _is_lazy(data: Any) -> bool:
 
 def _arrays(X: Any, y: Any, weights: Any, labels: Any) -> Source:
     if any(map(_is_lazy, (X, y, weights, labels))):
-        from .._sources.dask import DaskSource
+        from .._sources.dask.source import DaskSource
 
         return DaskSource(X, y, weights, labels)
     return ArraySource(X, y, weights, labels)

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from .._solvers.direct import summarise
+from .._methods.direct import accurate_factor
 from .._solvers.lasso import solve_lasso
 from .arguments import Method, Options, check_flag, check_number, fitting
 from .fit import Fit
@@ -54,8 +54,8 @@ def lasso(
     alpha, l1_ratio = check_number("alpha", alpha), check_number("l1_ratio", l1_ratio, 0.0, 1.0)
     standardize = check_flag("standardize", standardize)
     data = open_data(X, y, options)
-    with data.working():
-        factor = summarise(data, method)
+    with data.blas_limited():
+        factor = accurate_factor(data, method)
         estimate, converged = solve_lasso(
             factor, data.intercept, data.schema.names, data, alpha, l1_ratio, standardize
         )

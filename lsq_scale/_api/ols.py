@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Unpack
 
-from .._solvers.direct import solve_data
+from .._methods.direct import solve_data
 from .arguments import Method, Options, fitting
 from .fit import Fit
 from .inference import Cov, Inference
@@ -65,5 +65,5 @@ def ols(
     """
     inference = Inference.of(cov, cluster, diagnostics)
     data = inference.open(X, y, options)
-    with data.working():
+    with data.blas_limited():
         return inference.add_to(Fit._of(solve_data(data, method, refine), data), data)

@@ -6,15 +6,15 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from .._errors import listing
-from .._solvers.direct import check_method, check_refine, summarise
-from .._solvers.polynomial import MOST_DEGREE, Degrees, expanded, solve_polynomial
-from .._solvers.validation import Folds, mean_score
+from .._methods.cross_validation.training import Folds, mean_score
+from .._methods.direct import accurate_factor, check_method, check_refine
+from .._methods.polynomial.basis import Basis
+from .._methods.polynomial.fit import MAX_DEGREE, Degrees, expanded, solve_polynomial
+from .._model.factor import RFactor
 from .._sources.dataset import Dataset
-from .._summary.basis import Basis
-from .._summary.factor import Factor
 from .arguments import Method, Options, check_count, fitting
+from .cross_validation.arguments import Split, check_candidates, open_folds, validating, with_scores
 from .fit import Fit
-from .folding import Split, check_candidates, open_folds, validating, with_scores
 from .inference import Cov, Inference
 
 
@@ -64,9 +64,9 @@ def polyfit(
     inference = Inference.of(cov, cluster, diagnostics)
     data = inference.open(x, y, options)
     check_refine(data, refine)
-    with data.working():
+    with data.blas_limited():
         basis = _basis(data, degree, degree, method)
-        return _fit(data, basis, summarise(expanded(data, basis), method), refine, inference)
+        return _fit(data, basis, accurate_factor(expanded(data, basis), method), refine, inference)
 
 
 @fitting
@@ -115,7 +115,7 @@ def polyfit_cv(
     inference = Inference.of(cov, cluster, diagnostics)
     data, plan = open_folds(x, y, options, folds, split, seed, inference)
     check_refine(data, refine)
-    with data.working():
+    with data.blas_limited():
         basis = _basis(data, int(degrees.min()), int(degrees.max()), method)
         found = Folds.of(expanded(data, basis), plan, method)
         found.check_unpenalised("They are scored with the highest degree that they do determine.")
@@ -124,21 +124,23 @@ def polyfit_cv(
         basis = replace(basis, degree=int(degrees[best]))
         if plan.count is None and cluster is not None:  # a pass has one label for each row
             clustered = inference.open(x, y, options)
-            fit = _fit(clustered, basis, summarise(expanded(clustered, basis), method), refine, inference)
+            fit = _fit(
+                clustered, basis, accurate_factor(expanded(clustered, basis), method), refine, inference
+            )
             fit = replace(fit, passes=fit.passes + data.passes)
         else:
             fit = _fit(data, basis, found.factor, refine, inference)
     return with_scores(fit, degrees, scores.path, scores.errors, best)
 
 
-def _fit(data: Dataset, basis: Basis, factor: Factor, refine: bool | str, inference: Inference) -> Fit:
+def _fit(data: Dataset, basis: Basis, factor: RFactor, refine: bool | str, inference: Inference) -> Fit:
     fit = Fit._of(solve_polynomial(data, basis, factor, refine), data, _basis=basis)
     return inference.add_to(fit, expanded(data, basis))
 
 
 def _check_degree(name: str, value: object) -> int:
-    if (degree := check_count(name, value, 0)) > MOST_DEGREE:
-        raise ValueError(f"{name} must be at most {MOST_DEGREE}, not {value!r}.")
+    if (degree := check_count(name, value, 0)) > MAX_DEGREE:
+        raise ValueError(f"{name} must be at most {MAX_DEGREE}, not {value!r}.")
     return degree
 
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .._backends import Block, backend_of, is_instance, returned_for
-from .._inference.intervals import Reach
-from .._summary.basis import Basis
-from .._summary.line import Line
+from .._inference.intervals import HalfWidth
+from .._methods.evaluation import fitted_values
+from .._methods.polynomial.basis import Basis
+from .._model.linear import LinearModel
 from .._types import Array
 from .arguments import check_level, check_number
 from .hypotheses import require_inference
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 class Predictor:
     """Takes a block without targets to ŷ, of shape (n, k); with a reach, to [ŷ, lower, upper]."""
 
-    line: Line
+    line: LinearModel
     basis: Basis | None
-    reach: Reach | None = None
+    reach: HalfWidth | None = None
 
     @staticmethod
     def of(fit: Fit, interval: str | None = None, level: float = 0.95, weights: Any = None) -> Predictor:
@@ -39,7 +40,7 @@ class Predictor:
             return Predictor(fit._estimate.line, fit._basis)
         root, covariance = require_inference(fit, "An interval")
         noise = _noise(fit, weights) if interval == "prediction" else 0.0
-        reach = Reach.of(fit._estimate, root, covariance, fit._critical(level), noise)
+        reach = HalfWidth.of(fit._estimate, root, covariance, fit._critical(level), noise)
         return Predictor(fit._estimate.line, fit._basis, reach)
 
     @property
@@ -52,12 +53,12 @@ class Predictor:
 
     def __call__(self, block: Block) -> Array:
         if self.basis is None and self.reach is None:
-            return self.line.predict(block)
+            return fitted_values(self.line, block)
         backend, start = backend_of(block.X), 0
         xp = backend.xp
         out = xp.empty((block.n, self.width), dtype=xp.float64, device=block.y.device)
         for tile in map(self.features, backend.tiles(block)):
-            values = self.line.predict(tile)
+            values = fitted_values(self.line, tile)
             if self.reach is not None:
                 reach = self.reach(tile)
                 values = xp.concat([values, values - reach, values + reach], axis=1)

@@ -9,18 +9,18 @@ import numpy as np
 
 from .._errors import correct_digits
 from .._inference.findings import p_phrase, p_text
+from .._report.typeset import Section, number, shortened
 from .._types import EPS, Floats
 from .arguments import check_count
 from .hypotheses import model_test
-from .typeset import Section, number, shortened
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from .fit import Fit
 
-MOST_TERMS = 50
-_MOST_TARGETS = 5
+MAX_TERMS = 50
+_MAX_TARGETS = 5
 _FEW_CLUSTERS = 30
 _SEE_ALL = "table() and text() give them all."
 
@@ -51,7 +51,7 @@ def frame(fit: Fit, level: float) -> pd.DataFrame:
     return pd.DataFrame({key: values.T.ravel() for key, values in columns.items()}, index=index)
 
 
-def sections(fit: Fit, max_terms: int | None = MOST_TERMS, level: float = 0.95) -> list[Section]:
+def sections(fit: Fit, max_terms: int | None = MAX_TERMS, level: float = 0.95) -> list[Section]:
     """Lay out a fit. Without ``max_terms``, no term or target is left out and no name is shortened."""
     if max_terms is not None:
         max_terms = check_count("max_terms", max_terms)
@@ -63,7 +63,7 @@ def sections(fit: Fit, max_terms: int | None = MOST_TERMS, level: float = 0.95) 
         columns["VIF"] = np.broadcast_to(vif[:, None], columns["coef"].shape)
     header = ["", *(f"{key} {100 * level:g}%" if key in ("lower", "upper") else key for key in columns)]
     targets, setting, (fvalues, pvalues) = fit._schema.targets, list(_setting(fit)), model_test(fit)
-    shown = targets if max_terms is None else targets[:_MOST_TARGETS]
+    shown = targets if max_terms is None else targets[:_MAX_TARGETS]
     if len(shown) < len(targets):
         setting.append(f"Not shown: the last {_count(len(targets) - len(shown), 'target')}; {_SEE_ALL}")
     found = [] if fit.diagnostics is None else fit.diagnostics.findings

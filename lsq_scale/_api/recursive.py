@@ -10,14 +10,15 @@ import numpy as np
 
 from .._backends import is_instance
 from .._errors import listing
-from .._inference.covariance import Covariance, classical
-from .._solvers.recursive import solve_memory
-from .._sources.base import Schema, merge_all
+from .._execution.merge import merge_all
+from .._execution.threads import serial_blas
+from .._methods.recursive.fit import solve_memory
+from .._methods.recursive.state import RecursiveState, memory_of, plain_memory_of
+from .._model.covariance import Covariance, classical
+from .._model.schema import Schema
+from .._reductions.passes import check_width
+from .._reductions.shift import too_large
 from .._sources.dataset import Dataset
-from .._sources.threads import serial_blas
-from .._summary.memory import Memory, memory_of, plain_memory_of
-from .._summary.moments import too_large
-from .._summary.passes import check_width
 from .arguments import check_flag, check_number
 from .buffer import Buffer
 from .fit import Fit
@@ -29,7 +30,7 @@ class _State:
     schema: Schema
     buffer: Buffer
     """The rows that came after those of ``memory``."""
-    memory: Memory
+    memory: RecursiveState
     device: str
 
 
@@ -121,13 +122,13 @@ class RecursiveLeastSquares:
             if state.buffer.take(X, y, weights):
                 return self
         data = self._open(X, y, weights, missing)
-        newer, ledger = self._read(data), data.ledger
+        newer, log = self._read(data), data.log
         if newer is not None and state is not None:
-            self._state = replace(self._joined(state, newer), device=max(state.device, ledger.device))
+            self._state = replace(self._joined(state, newer), device=max(state.device, log.device))
         elif newer is not None:
             buffer = Buffer(len(data.schema.names), len(data.schema.targets))
-            self._state = _State(data.schema, buffer, _checked(newer), ledger.device)
-        self._dropped += ledger.n_dropped
+            self._state = _State(data.schema, buffer, _checked(newer), log.device)
+        self._dropped += log.n_dropped
         return self
 
     def result(self) -> Fit:
@@ -171,29 +172,29 @@ class RecursiveLeastSquares:
             _check_columns(self._state.schema, data.schema)
         return data
 
-    def _read(self, data: Dataset) -> Memory | None:
+    def _read(self, data: Dataset) -> RecursiveState | None:
         first_try = plain_memory_of if self._forgetting == 1 else None
         try:
             return data.reduce(
-                partial(memory_of, self._forgetting), Memory.__add__, "QR", first_try=first_try
+                partial(memory_of, self._forgetting), RecursiveState.__add__, "QR", first_try=first_try
             )
         except ValueError:
-            if data.ledger.passes:  # the read came to its end, and found no observation
+            if data.log.passes:  # the read came to its end, and found no observation
                 return None
             raise
 
-    def _everything(self, state: _State, newer: Memory | None) -> Memory:
+    def _everything(self, state: _State, newer: RecursiveState | None) -> RecursiveState:
         with serial_blas(), np.errstate(all="ignore"):
             held = memory_of(self._forgetting, state.buffer.block()) if state.buffer.n else None
-            return _checked(merge_all((state.memory, held, newer), Memory.__add__) or state.memory)
+            return _checked(merge_all((state.memory, held, newer), RecursiveState.__add__) or state.memory)
 
-    def _joined(self, state: _State, newer: Memory | None) -> _State:
+    def _joined(self, state: _State, newer: RecursiveState | None) -> _State:
         joined = replace(state, memory=self._everything(state, newer))
         state.buffer.clear()
         return joined
 
 
-def _checked(memory: Memory) -> Memory:
+def _checked(memory: RecursiveState) -> RecursiveState:
     if not (np.isfinite(memory.factor.R).all() and memory.factor.moments.weight < np.inf):
         raise too_large()
     return memory

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from .._solvers.direct import solve_data
+from .._methods.direct import solve_data
 from .._solvers.ridge import ridge_penalty
 from .arguments import Method, Options, check_flag, check_number, fitting
 from .fit import Fit
@@ -50,5 +50,5 @@ def ridge(
     alpha = check_number("alpha", alpha)
     penalty = ridge_penalty(alpha, check_flag("standardize", standardize))
     data = open_data(X, y, options)
-    with data.working():
+    with data.blas_limited():
         return Fit._of(solve_data(data, method, "auto", penalty), data, alpha=alpha)

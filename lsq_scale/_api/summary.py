@@ -9,13 +9,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._errors import listing
-from .._inference.covariance import classical
-from .._solvers.direct import solve_factor, summarise
-from .._solvers.estimate import Estimate
+from .._methods.direct import accurate_factor, solve_factor
+from .._model.covariance import classical
+from .._model.estimate import Estimate
+from .._model.factor import RFactor
+from .._model.schema import Schema
 from .._solvers.lasso import solve_lasso
 from .._solvers.ridge import ridge_penalty
-from .._sources.base import Schema
-from .._summary.factor import Factor
 from .._types import Floats
 from .arguments import Method, Options, check_flag, check_number, fitting
 from .fit import Fit
@@ -46,7 +46,7 @@ class Summary:
     4 [2.5 6. ] [1.]
     """
 
-    _factor: Factor
+    _factor: RFactor
     _schema: Schema
     _intercept: bool
     n_dropped: int
@@ -171,8 +171,6 @@ def summarize(X: Any, y: Any = None, /, *, method: Method = "auto", **options: U
     array([1.9429])
     """
     data = open_data(X, y, options)
-    with data.working():
-        factor = summarise(data, method)
-    return Summary(
-        factor, data.schema, data.intercept, data.ledger.n_dropped, data.ledger.device, data.passes
-    )
+    with data.blas_limited():
+        factor = accurate_factor(data, method)
+    return Summary(factor, data.schema, data.intercept, data.log.n_dropped, data.log.device, data.passes)

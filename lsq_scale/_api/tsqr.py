@@ -3,7 +3,7 @@
 from typing import Any, Literal, overload
 
 from .._backends import returned_for
-from .._solvers.tsqr import q_and_r, r_alone
+from .._methods.tsqr import q_and_r, r_alone
 from .._types import Array, Floats
 from .arguments import Device
 from .inputs import open_matrix
@@ -94,7 +94,7 @@ def tsqr(
             'mode="reduced" cannot drop rows, since Q has one for each row of X. Remove them from X first.'
         )
     data = open_matrix(X, {"missing": missing, "device": device, "threads": threads, "progress": progress})
-    with data.working():
+    with data.blas_limited():
         if mode == "r":
             return r_alone(data)
         Q, R = q_and_r(data)

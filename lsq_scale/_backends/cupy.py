@@ -8,12 +8,12 @@ import array_api_compat.cupy
 import cupy
 import numpy as np
 
-from .._double import Double
+from .._numerics.double import Double
 from .._types import Array, Floats, Ints
 from .block import Block
 from .cuda import gram, plans, qr
 from .cuda.device import added, beside, floats_up, is_by_column, layout_of, parameters, run, strided
-from .portable import Backend, Survey
+from .portable import Backend, ColumnRanges
 
 
 class CupyBackend(Backend):
@@ -35,10 +35,10 @@ class CupyBackend(Backend):
         with beside(like):
             return cupy.asarray(array)
 
-    def beside(self, array: Array) -> AbstractContextManager[object]:
+    def on_device_of(self, array: Array) -> AbstractContextManager[object]:
         return beside(array)
 
-    def floats(self, array: Array) -> Array:
+    def as_float64(self, array: Array) -> Array:
         if array.dtype == np.float64:
             return array
         with beside(array) as card:
@@ -64,9 +64,9 @@ class CupyBackend(Backend):
             _widen(card, block.y, listed, out[:, block.p :])
             return np.asarray(out.get())
 
-    def survey(self, block: Block) -> Survey:
+    def column_ranges(self, block: Block) -> ColumnRanges:
         least, most = np.hstack([_ranges(block.X), _ranges(block.y)])
-        return Survey(least, most)
+        return ColumnRanges(least, most)
 
     def any_nonzero(self, block: Block, columns: Ints) -> bool:
         for array, some in ((block.X, columns), (block.y, columns - block.p)):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._double import Double
+from .._numerics.double import Double
 from .._types import Floats, Ints
 from .block import Block
 
@@ -42,7 +42,7 @@ class Steps:
 
 
 @dataclass(frozen=True)
-class Walk:
+class SvrgEpoch:
     """The steps to take on a block, whose standardised rows are (x - centre)·inverse."""
 
     centre: Floats
@@ -81,10 +81,10 @@ def column_sums(
     at, times = (backend.from_host(array, block.y) for array in (shift, scale))
     weight = sums = squares = 0.0
     for strip in strips(backend, block):
-        z = xp.concat([backend.floats(strip.X), backend.floats(strip.y)], axis=1)
+        z = xp.concat([backend.as_float64(strip.X), backend.as_float64(strip.y)], axis=1)
         z -= at
         z *= times
-        v = xp.ones_like(z[:, 0]) if strip.w is None else backend.floats(strip.w) / top
+        v = xp.ones_like(z[:, 0]) if strip.w is None else backend.as_float64(strip.w) / top
         weight, sums, squares = weight + xp.sum(v), sums + v @ z, squares + v @ (z * z)
     return float(weight), np.asarray(backend.to_host(sums)), np.asarray(backend.to_host(squares))
 
@@ -100,7 +100,7 @@ def batch_size(backend: Backend, block: Block) -> int | None:
     return rows if block.p > 8 and block.n >= max(16 * rows, 8 * block.p) else None
 
 
-def walk(backend: Backend, block: Block, plan: Walk, weight: float) -> Floats:
+def svrg_epoch(backend: Backend, block: Block, plan: SvrgEpoch, weight: float) -> Floats:
     """Return the mean of d over the second half of the steps. Nothing reaches the host before the end."""
     xp, rate, order = backend.xp, plan.steps.rate, plan.steps.order(block.n).tolist()
     m = len(order)
@@ -110,9 +110,9 @@ def walk(backend: Backend, block: Block, plan: Walk, weight: float) -> Floats:
     )
     d = total = xp.zeros_like(push)
     for count, j in enumerate(order):
-        Z = backend.floats(block.X[j::m, :]) - centre
+        Z = backend.as_float64(block.X[j::m, :]) - centre
         Z *= inverse
-        share = m / weight if block.w is None else backend.floats(block.w[j::m])[:, None] * (m / weight)
+        share = m / weight if block.w is None else backend.as_float64(block.w[j::m])[:, None] * (m / weight)
         v = Z.T @ (Z @ d * share)
         if plan.steps.guarded:
             along = xp.sum(d * v, axis=0)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._double import Double, exponent_of, two_sum
+from .._numerics.double import Double, exponent_of, two_sum
 from .._types import Array, Floats
 from .block import Block
 
@@ -29,7 +29,7 @@ def residual_products(
 ) -> tuple[Double, Floats]:
     """See `Backend.residual_products`."""
     xp, p, k = backend.xp, block.p, block.k
-    found = backend.survey(block)
+    found = backend.column_ranges(block)
     least, most = found.least[:p], found.most[:p]
     # x - near is exact within a factor of two (Sterbenz); other columns are near zero already.
     near = np.where(most <= 2 * least, least, np.where(least >= 2 * most, most, 0.0))
@@ -52,7 +52,7 @@ def residual_products(
 
     products, rss = [], 0.0
     for tile in block.split(min(_ROWS, max(backend.tile_values // max(p, 1), 256))):
-        rest, parts = backend.floats(tile.X) - origin, []
+        rest, parts = backend.as_float64(tile.X) - origin, []
         for grid in grids:
             part = rest + grid
             part -= grid
@@ -60,7 +60,7 @@ def residual_products(
             parts.append(part)
         parts.append(rest)
 
-        r = two_sum(backend.floats(tile.y).T, -y_shift) - level[:, None]
+        r = two_sum(backend.as_float64(tile.y).T, -y_shift) - level[:, None]
         hi, lo = r.hi, r.lo
         for part, factor in zip(parts, factors, strict=True):
             terms = backend.product(factor, part.T)
@@ -69,7 +69,7 @@ def residual_products(
                 hi, lo = step.hi, lo + step.lo
             lo = lo + terms[-k:, :]
         r = two_sum(hi, lo)
-        wr = r if tile.w is None else r * backend.floats(tile.w)
+        wr = r if tile.w is None else r * backend.as_float64(tile.w)
         rss = rss + xp.vecdot(wr.hi, r.hi)
 
         top = np.asarray(backend.to_host(xp.max(xp.abs(wr.hi), axis=1)))

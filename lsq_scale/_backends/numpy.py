@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._numerics.lapack import add_lower_gram, factor_in_place, triangular
 from .._types import Array, Floats, Ints
 from .block import Block
-from .lapack import add_lower_gram, factor_in_place, triangular
-from .portable import Backend, Survey
+from .portable import Backend, ColumnRanges
 
 _BAND = 512  # rows in a tiled shift
 _IN_PLACE = 64  # columns, from which NumPy's new matrix for each tile costs much
@@ -24,7 +24,7 @@ class NumpyBackend(Backend):
     def from_host(self, array: Array, like: Array) -> Array:
         return array
 
-    def floats(self, array: Array) -> Array:
+    def as_float64(self, array: Array) -> Array:
         return array.astype(np.float64, copy=False)
 
     def resolution(self, array: Array) -> float:
@@ -39,12 +39,12 @@ class NumpyBackend(Backend):
     def sample(self, block: Block, rows: Ints) -> Floats:
         return np.concatenate([self.dense(block.X[rows]), block.y[rows]], axis=1, dtype=np.float64)
 
-    def survey(self, block: Block) -> Survey:
+    def column_ranges(self, block: Block) -> ColumnRanges:
         least, most = (
             np.concatenate([_down_columns(extreme, block.X), _down_columns(extreme, block.y)], dtype=float)
             for extreme in (np.minimum, np.maximum)
         )
-        return Survey(least, most)
+        return ColumnRanges(least, most)
 
     def any_nonzero(self, block: Block, columns: Ints) -> bool:
         in_X = columns < block.p

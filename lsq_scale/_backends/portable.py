@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._double import Double
+from .._numerics.double import Double
 from .._types import Array, Floats, Ints
 from . import descent, exact
 from .block import Block
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnRanges:
     """The range of each column of ``[X y]`` in a block, as stored. NaN where the column holds one."""
 
     least: Floats
@@ -50,7 +50,7 @@ class Backend:
         """Put a small NumPy array on the device of ``like``."""
         return self.xp.asarray(array, device=like.device)
 
-    def floats(self, array: Array) -> Array:
+    def as_float64(self, array: Array) -> Array:
         """Return a dense float64 array, which may be the given one."""
         return self.xp.astype(array, self.xp.float64, copy=False)
 
@@ -66,7 +66,7 @@ class Backend:
         """Multiply two dense matrices."""
         return a @ b
 
-    def beside(self, array: Array) -> AbstractContextManager[object]:
+    def on_device_of(self, array: Array) -> AbstractContextManager[object]:
         """Make new arrays go to an array's device, in a library that has a current one."""
         return nullcontext()
 
@@ -95,7 +95,7 @@ class Backend:
     def shifted(self, tile: Block, shift: Floats) -> tuple[Array, Array]:
         """Return new dense float64 arrays ``X - shift`` and ``y - shift``."""
         at = self.from_host(shift, tile.y)
-        X, y = self.floats(tile.X) - at[: tile.p], self.floats(tile.y)
+        X, y = self.as_float64(tile.X) - at[: tile.p], self.as_float64(tile.y)
         return X, y - at[tile.p :] if tile.k else y
 
     def scaled(self, piece: Block, exponent: Ints) -> Block:
@@ -105,8 +105,8 @@ class Backend:
         p = piece.p
         return replace(
             piece,
-            X=self.floats(piece.X) * a[:p] * b[:p],
-            y=self.floats(piece.y) * a[p:] * b[p:] if piece.k else piece.y,
+            X=self.as_float64(piece.X) * a[:p] * b[:p],
+            y=self.as_float64(piece.y) * a[p:] * b[p:] if piece.k else piece.y,
             low=None if piece.low is None else piece.low * a[:p] * b[:p],
             origin=None if piece.origin is None else np.ldexp(piece.origin, exponent),
         )
@@ -115,26 +115,26 @@ class Backend:
 
     def sample(self, block: Block, rows: Ints) -> Floats:
         """Return a few rows of ``[X y]`` on the host."""
-        parts = [self.floats(self.take(part, rows)) for part in (block.X, block.y)]
+        parts = [self.as_float64(self.take(part, rows)) for part in (block.X, block.y)]
         return np.asarray(self.to_host(self.xp.concat(parts, axis=1)))
 
-    def survey(self, block: Block) -> Survey:
+    def column_ranges(self, block: Block) -> ColumnRanges:
         xp, least, most = self.xp, [], []
         for tile in self.tiles(block):
-            values = xp.concat([self.floats(tile.X), self.floats(tile.y)], axis=1)
+            values = xp.concat([self.as_float64(tile.X), self.as_float64(tile.y)], axis=1)
             least.append(self.to_host(xp.min(values, axis=0)))
             most.append(self.to_host(xp.max(values, axis=0)))
-        return Survey(np.min(least, axis=0), np.max(most, axis=0))
+        return ColumnRanges(np.min(least, axis=0), np.max(most, axis=0))
 
     def any_nonzero(self, block: Block, columns: Ints) -> bool:
         """Tell whether the given columns of ``[X y]`` hold anything but zeros."""
-        found = self.survey(block)
+        found = self.column_ranges(block)
         return bool(found.least[columns].any() or found.most[columns].any())
 
     def incomplete_rows(self, piece: Block) -> Any:
         """Return a host mask of the rows of ``[X y]`` that hold NaN or infinity."""
         xp = self.xp
-        X, y = (xp.all(xp.isfinite(self.floats(part)), axis=1) for part in (piece.X, piece.y))
+        X, y = (xp.all(xp.isfinite(self.as_float64(part)), axis=1) for part in (piece.X, piece.y))
         return ~self.to_host(X & y)
 
     def weight_range(self, w: Array) -> tuple[float, float]:
@@ -147,7 +147,7 @@ class Backend:
         """Return the count of positive weights, the sum of their logarithms, and the heaviest row."""
         xp, count, logs, heaviest = self.xp, 0, 0.0, (0.0, 0)
         for start in range(0, w.shape[0], self.piece_values):
-            part = self.floats(w[start : min(start + self.piece_values, w.shape[0])])
+            part = self.as_float64(w[start : min(start + self.piece_values, w.shape[0])])
             positive = part > 0
             found = int(xp.count_nonzero(positive))
             count += found
@@ -163,7 +163,7 @@ class Backend:
         xp = self.xp
         ones = xp.ones((tile.n, 1), dtype=xp.float64, device=tile.y.device)
         Z = xp.concat([ones, *self.shifted(tile, shift)], axis=1)
-        return Z if tile.w is None else Z * xp.sqrt(self.floats(tile.w))[:, None]
+        return Z if tile.w is None else Z * xp.sqrt(self.as_float64(tile.w))[:, None]
 
     def gram(self, block: Block, shift: Floats) -> Floats:
         """Return the whole symmetric matrix ZᵀZ for Z = √w·[1, X - shift, y - shift].
@@ -205,7 +205,7 @@ class Backend:
         for tile in self.tiles(block):
             X, y = self.shifted(tile, shift)
             r = y - b[0, :] - X @ b[1:, :]
-            wr = r if tile.w is None else r * self.floats(tile.w)[:, None]
+            wr = r if tile.w is None else r * self.as_float64(tile.w)[:, None]
             total, rss = total + xp.sum(wr, axis=0), rss + xp.sum(wr * r, axis=0)
             cross = cross + self.product(X.T, wr)
         return Double.of(np.vstack([self.to_host(total), self.to_host(cross)])), np.array(self.to_host(rss))
@@ -236,6 +236,6 @@ class Backend:
         """Return the rows in a batch that suit this device, or None where batches would not pay."""
         return descent.batch_size(self, block)
 
-    def walk(self, block: Block, plan: descent.Walk, weight: float) -> Floats:
+    def svrg_epoch(self, block: Block, plan: descent.SvrgEpoch, weight: float) -> Floats:
         """Take mini-batch steps on a block of the given total weight, and return where they lead."""
-        return descent.walk(self, block, plan, weight)
+        return descent.svrg_epoch(self, block, plan, weight)

@@ -11,7 +11,7 @@ from .._types import Array, Floats, Ints
 from . import sparse_descent
 from .block import Block
 from .numpy import NumpyBackend
-from .portable import Backend, Survey
+from .portable import Backend, ColumnRanges
 
 _DENSE = 0.05  # above this share of stored values, BLAS on dense tiles beats the sparse product
 _RUN = 256  # terms that are added one after another
@@ -21,7 +21,7 @@ class SparseBackend(NumpyBackend):
     def dense(self, array: Array) -> Array:
         return array.toarray() if sparse.issparse(array) else array
 
-    def floats(self, array: Array) -> Array:
+    def as_float64(self, array: Array) -> Array:
         return self.dense(array.astype(np.float64, copy=False))
 
     def pieces(self, block: Block) -> Iterator[Block]:
@@ -32,12 +32,12 @@ class SparseBackend(NumpyBackend):
         X = piece.X.astype(np.float64)
         X.data = np.ldexp(X.data, exponent[X.indices])
         origin = None if piece.origin is None else np.ldexp(piece.origin, exponent)
-        y = np.ldexp(self.floats(piece.y), exponent[piece.p :])
+        y = np.ldexp(self.as_float64(piece.y), exponent[piece.p :])
         return replace(piece, X=X, y=y, origin=origin)
 
-    def survey(self, block: Block) -> Survey:
+    def column_ranges(self, block: Block) -> ColumnRanges:
         X = block.X.tocsc()
-        return Survey(
+        return ColumnRanges(
             np.r_[X.min(axis=0).toarray().ravel(), block.y.min(axis=0)].astype(np.float64),
             np.r_[X.max(axis=0).toarray().ravel(), block.y.max(axis=0)].astype(np.float64),
         )
@@ -69,7 +69,7 @@ class SparseBackend(NumpyBackend):
 
     column_sums = staticmethod(sparse_descent.column_sums)
     residual_sums = staticmethod(sparse_descent.residual_sums)
-    walk = staticmethod(sparse_descent.walk)
+    svrg_epoch = staticmethod(sparse_descent.svrg_epoch)
 
     def batch_size(self, block: Block) -> None:
         return None  # a product with all the rows costs far less than a step for each batch of them

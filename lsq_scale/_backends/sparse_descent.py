@@ -5,7 +5,7 @@ from scipy import sparse
 
 from .._types import Array, Floats
 from .block import Block
-from .descent import TINY, Walk
+from .descent import TINY, SvrgEpoch
 
 
 def _moved(X: Array, shift: Floats) -> Array:
@@ -46,8 +46,8 @@ def _compounded(rate: float, penalty: Floats, steps: int) -> tuple[Floats, Float
     return keep, push
 
 
-def walk(block: Block, plan: Walk, weight: float) -> Floats:
-    """Do as `descent.walk` does, at a cost in proportion to the stored values.
+def svrg_epoch(block: Block, plan: SvrgEpoch, weight: float) -> Floats:
+    """Do as `descent.svrg_epoch` does, at a cost in proportion to the stored values.
 
     The terms in g and Λ touch every column. They are applied once in a round of batches, which together
     store about p values. The centring is carried as a number: within a round d = e + c·mean.

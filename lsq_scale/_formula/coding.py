@@ -11,8 +11,8 @@ from .._errors import listing
 from .syntax import Factor, Level, shown
 from .terms import Term
 
-MOST_COLUMNS = 100_000
-_MOST_SUBSETS = 200_000
+MAX_COLUMNS = 100_000
+_MAX_SUBSETS = 200_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def code_terms(
     An interaction of categories spans the contrasts of each subset of them. A term gets those that no
     earlier term with the same numeric factors has, so that no column depends on others by construction.
     """
-    if sum(2 ** sum(factor.text in levels for factor in term) for term in terms) > _MOST_SUBSETS:
+    if sum(2 ** sum(factor.text in levels for factor in term) for term in terms) > _MAX_SUBSETS:
         raise ValueError("The formula has too many interactions of categories.")
     groups: list[Group] = []
     width = 0
@@ -79,10 +79,10 @@ def code_terms(
             for full in _merged([subset for subset in subsets if subset not in spanned]):
                 groups.append(Group(tuple(_coded(term, full, levels))))
                 width += groups[-1].width
-                if width > MOST_COLUMNS:
+                if width > MAX_COLUMNS:
                     raise ValueError(
                         f"The term {shown(':'.join(factor.name for factor in term))} brings the columns to "
-                        f"{width:,}, and the most is {MOST_COLUMNS:,}. Leave it out, or merge rare levels."
+                        f"{width:,}, and the most is {MAX_COLUMNS:,}. Leave it out, or merge rare levels."
                     )
             spanned.update(subsets)
     return [group for group in groups if group.width]

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
 
-from .._sources.base import Schema
+from .._model.schema import Schema
 from .._sources.tables.base import Kind, Use
 from .coding import Coded, Group, code_terms, in_order
 from .kinds import kind_of
 from .syntax import Factor, Level, columns_of, parse_factor, tokens_of
-from .terms import MOST_FACTORS, MOST_TERMS, Term
+from .terms import MAX_FACTORS, MAX_TERMS, Term
 
 
 def factors_of(terms: Sequence[Term]) -> list[Factor]:
@@ -100,9 +100,9 @@ def _is_list(value: Any, least: int, most: float) -> bool:
 def _decoded(encoding: Any) -> Design:
     _expect(isinstance(encoding, Mapping), "encoding")
     texts, intercept, uses, levels = (encoding[key] for key in ("terms", "intercept", "columns", "levels"))
-    _expect(_is_list(texts, 0, MOST_TERMS), "terms")
+    _expect(_is_list(texts, 0, MAX_TERMS), "terms")
     _expect(
-        all(_is_list(term, 1, MOST_FACTORS) and all(isinstance(t, str) for t in term) for term in texts),
+        all(_is_list(term, 1, MAX_FACTORS) and all(isinstance(t, str) for t in term) for term in texts),
         "terms",
     )
     _expect(isinstance(intercept, bool), "intercept")

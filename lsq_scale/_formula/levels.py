@@ -13,7 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from .._sources.base import Run, merge_all
+from .._execution.merge import merge_all
+from .._execution.run import Run
 from .._sources.tables.base import Batch, Column, Cursor, Table
 from .._sources.tables.cells import looks_like_number
 from .kinds import kind_of
@@ -22,8 +23,8 @@ from .operations import COMPARISONS, KEEP_INTEGERS, LOGIC
 from .syntax import Factor, Level, Node, columns_of, shown
 from .values import Rows
 
-MOST_LEVELS = 10_000
-MOST_UNASKED_LEVELS = 1_000
+MAX_LEVELS = 10_000
+MAX_UNASKED_LEVELS = 1_000
 """For text that is not in C(): so many levels are a sign of an identifier, or of numbers kept as text."""
 
 _Found: TypeAlias = Mapping[str, Mapping[Level, str]]
@@ -117,7 +118,7 @@ class _Scan:
     def merge(self, a: _Found, b: _Found) -> _Found:
         both = {text: {**b[text], **a[text]} for text in a}
         for factor in self.factors:
-            if len(both[factor.text]) > (MOST_LEVELS if factor.explicit else MOST_UNASKED_LEVELS):
+            if len(both[factor.text]) > (MAX_LEVELS if factor.explicit else MAX_UNASKED_LEVELS):
                 raise _too_many(factor, both[factor.text])
         return both
 
@@ -125,14 +126,14 @@ class _Scan:
 def _too_many(factor: Factor, levels: Mapping[Level, str]) -> ValueError:
     if factor.explicit:
         return ValueError(
-            f"{shown(factor.text)} has more than {MOST_LEVELS:,} levels, which is too many for a category. "
+            f"{shown(factor.text)} has more than {MAX_LEVELS:,} levels, which is too many for a category. "
             "Leave it out, or merge rare levels."
         )
     _refuse_numbers_as_text(factor, levels)
     return ValueError(
         f"Column {factor.column!r} holds text, such as {shown(str(next(iter(levels))))}, with more than "
-        f"{MOST_UNASKED_LEVELS:,} levels. Leave it out, convert it to numbers or dates, or write "
-        f"C({factor.text}), which takes up to {MOST_LEVELS:,} levels."
+        f"{MAX_UNASKED_LEVELS:,} levels. Leave it out, convert it to numbers or dates, or write "
+        f"C({factor.text}), which takes up to {MAX_LEVELS:,} levels."
     )
 
 

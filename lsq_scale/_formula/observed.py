@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import listing
-from .._sources.base import Run, merge_all
+from .._execution.merge import merge_all
+from .._execution.run import Run
 from .._sources.screening import missing_labels
 from .._sources.tables.base import Batch, Cursor, Request, Table
 from .._types import Bools, Floats

@@ -11,8 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._backends import Block, is_instance
+from .._execution.merge import merge_all
+from .._execution.run import Run
+from .._model.schema import Schema
 from .._sources.arrays import ArraySource
-from .._sources.base import Run, Schema, Source, merge_all
+from .._sources.base import Source
 from .._sources.tables import open_table
 from .._sources.tables.base import Batch, Cursor, Request, Table, Use
 from .._types import Array

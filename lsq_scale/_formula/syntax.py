@@ -19,8 +19,8 @@ Node: TypeAlias = tuple[Any, ...]
 """("column", name), ("value", constant), or an operation's name and its arguments."""
 Level: TypeAlias = str | int | float | bool
 
-MOST_CHARACTERS = 500_000
-MOST_DEPTH = 100
+MAX_CHARACTERS = 500_000
+MAX_DEPTH = 100
 
 _WIDE = r"[^\x00-\x7f\s]"
 _NAME = rf"(?:[A-Za-z_]|{_WIDE})(?:[\w.]|{_WIDE})*"
@@ -80,9 +80,9 @@ def shown(text: str) -> str:
 
 
 def tokens_of(text: str) -> list[Token]:
-    if len(text) > MOST_CHARACTERS:
+    if len(text) > MAX_CHARACTERS:
         raise ValueError(
-            f"The formula has {len(text):,} characters, and the most is {MOST_CHARACTERS:,}. "
+            f"The formula has {len(text):,} characters, and the most is {MAX_CHARACTERS:,}. "
             'Write "." for all the other columns.'
         )
     tokens = []
@@ -149,7 +149,7 @@ class _Parser:
         return factor
 
     def too_deep(self) -> ValueError:
-        return self.refuse(f"is more than {MOST_DEPTH} operations deep. Compute it as a column first.")
+        return self.refuse(f"is more than {MAX_DEPTH} operations deep. Compute it as a column first.")
 
     def token(self, masked: str) -> Token:
         return self.tokens[int(masked[1:])]
@@ -216,7 +216,7 @@ class _Parser:
             raise self.refuse("has a backslash that starts no valid escape.") from None
 
     def node(self, tree: ast.expr, depth: int) -> Node:
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             raise self.too_deep()
 
         def apply(operation: str, *arguments: ast.expr) -> Node:

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any, TypeAlias
 
-from .syntax import MOST_DEPTH, Factor, Token, column_factor, columns_of, parse_factor, shown, tokens_of
+from .syntax import MAX_DEPTH, Factor, Token, column_factor, columns_of, parse_factor, shown, tokens_of
 
-MOST_TERMS = 50_000
-MOST_FACTORS = 8
-_MOST_WORK = 1_000_000  # terms that may be formed on the way
+MAX_TERMS = 50_000
+MAX_FACTORS = 8
+_MAX_WORK = 1_000_000  # terms that may be formed on the way
 
 Term: TypeAlias = tuple[Factor, ...]
 _Terms: TypeAlias = dict[frozenset[str], tuple[str, ...]]
@@ -66,8 +66,8 @@ class Formula:
             if isinstance(item, Factor):
                 continue
             depth += (item.text == "(") - (item.text == ")")
-            if depth > MOST_DEPTH:
-                raise self._refuse(f"has more than {MOST_DEPTH} parentheses within each other.")
+            if depth > MAX_DEPTH:
+                raise self._refuse(f"has more than {MAX_DEPTH} parentheses within each other.")
             if item.kind == "number":
                 power = before in _POWERS and item.text.isdigit() and len(item.text) < 9 and int(item.text)
                 if not power and (item.text not in "01" or depth or not {before, after} <= {"+", "-"}):
@@ -138,7 +138,7 @@ class _Expansion:
         self._refuse, self._dot, self._work = formula._refuse, dot, 0
 
     def of(self, tree: Any, depth: int = 0) -> _Terms:
-        if depth > 4 * MOST_DEPTH:
+        if depth > 4 * MAX_DEPTH:
             raise self._refuse("is nested too deeply.")
         steps = []
         while len(getattr(tree, "args", ())) == 2:  # a long sum is a deep tree, on its left side
@@ -157,7 +157,7 @@ class _Expansion:
                 terms = self._power(terms, getattr(right, "token", ""))
             else:
                 terms = self._apply(symbol, terms, self.of(right, depth + 1))
-            if len(terms) > MOST_TERMS:
+            if len(terms) > MAX_TERMS:
                 raise self._too_many()
         return terms
 
@@ -195,20 +195,20 @@ class _Expansion:
         terms: _Terms = {}
         for (a, first), (b, second) in product(left.items(), right.items()):
             if (key := a | b) not in terms:
-                if len(key) > MOST_FACTORS:
-                    raise self._refuse(f"has an interaction of more than {MOST_FACTORS} factors.")
-                if len(terms) == MOST_TERMS:
+                if len(key) > MAX_FACTORS:
+                    raise self._refuse(f"has an interaction of more than {MAX_FACTORS} factors.")
+                if len(terms) == MAX_TERMS:
                     raise self._too_many()
                 terms[key] = first + tuple(name for name in second if name not in a)
         return terms
 
     def _spend(self, work: int) -> None:
         self._work += work
-        if self._work > _MOST_WORK:
+        if self._work > _MAX_WORK:
             raise self._too_many()
 
     def _too_many(self) -> ValueError:
-        return self._refuse(f"expands to too many terms. The most is {MOST_TERMS:,}.")
+        return self._refuse(f"expands to too many terms. The most is {MAX_TERMS:,}.")
 
 
 def _joined(terms: _Terms, more: _Terms) -> _Terms:

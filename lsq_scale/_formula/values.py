@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._double import nearest_float
+from .._numerics.double import nearest_float
 from .._sources.operands import arrow_values
 from .._sources.tables.arrow import levels_of
 from .._sources.tables.base import Batch, Use

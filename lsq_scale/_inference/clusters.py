@@ -14,11 +14,11 @@ import scipy
 from numpy.typing import NDArray
 
 from .._backends import Block, backend_of
-from .._solvers.estimate import Estimate
-from .._sources.base import merge_all
+from .._execution.merge import merge_all
+from .._model.covariance import Covariance, noise_scale
+from .._model.estimate import Estimate
 from .._types import Array, Floats, Ints
-from .covariance import Covariance, noise_scale
-from .frame import Frame
+from .frame import ResidualModel
 from .products import square_triangle
 
 KINDS = ("cluster", "cluster-HC0")
@@ -63,7 +63,7 @@ def _comparable(a: NDArray[Any], b: NDArray[Any]) -> list[NDArray[Any]]:
 
 @dataclass(frozen=True)
 class Clustered:
-    frame: Frame
+    frame: ResidualModel
     kind: str
 
     def reduce(self, piece: Block, w: Array, r: Array, squared: bool) -> Scores | None:

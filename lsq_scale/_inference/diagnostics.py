@@ -12,13 +12,13 @@ import numpy as np
 import scipy
 
 from .._backends import Block, backend_of
-from .._double import norms, unit_columns
-from .._solvers.estimate import Estimate
+from .._model.covariance import is_exact
+from .._model.estimate import Estimate
+from .._model.results import Diagnostics, HypothesisTest, per_target
+from .._numerics.norms import norms, unit_columns
 from .._types import EPS, Array, Floats
-from .covariance import is_exact
-from .frame import Frame
+from .frame import ResidualModel
 from .products import Products
-from .results import Diagnostics, HypothesisTest, per_target
 
 _SQUARE, _CUBE, _RESIDUAL, _SPREAD = range(4)  # the computed columns, each for all targets
 
@@ -49,7 +49,7 @@ class Sums:
 
 @dataclass(frozen=True)
 class Checks:
-    frame: Frame
+    frame: ResidualModel
     intercept: bool
     slopes: Floats
     """Scaled so that the fitted values are at most about 1."""
@@ -57,7 +57,7 @@ class Checks:
     mean_residual: Floats
 
     @staticmethod
-    def of(frame: Frame, estimate: Estimate) -> Checks:
+    def of(frame: ResidualModel, estimate: Estimate) -> Checks:
         line, p = estimate.line, estimate.line.p
         spread = estimate.total_norm / np.sqrt(estimate.moments.weight)
         slopes = line.slopes / np.where(spread > 0, spread, 1.0)

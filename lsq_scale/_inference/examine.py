@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._double import norms
-from .._solvers.direct import SMALL
-from .._solvers.estimate import Estimate
-from .._sources.base import merge_all
+from .._execution.merge import merge_all
+from .._methods.direct import SMALL
+from .._model.covariance import Covariance, classical, is_exact
+from .._model.estimate import Estimate
+from .._model.results import Diagnostics
+from .._numerics.norms import norms
 from .._sources.dataset import Dataset
 from .._types import Floats
 from . import clusters, sandwich
-from .covariance import Covariance, classical, is_exact
 from .diagnostics import Checks
 from .findings import findings
-from .frame import Frame
+from .frame import ResidualModel
 from .products import TooFewDigits
-from .results import Diagnostics
 
 _Reducer = sandwich.Sandwich | clusters.Clustered | Checks
 
@@ -39,7 +39,7 @@ def examine(
     ``to_powers`` converts from it.
     """
     assert estimate.root is not None  # only an unpenalised fit is examined
-    frame = Frame.of(estimate, estimate.root)
+    frame = ResidualModel.of(estimate, estimate.root)
     errors: sandwich.Sandwich | clusters.Clustered | None = None
     if kind in sandwich.KINDS:
         errors = sandwich.Sandwich.of(frame, kind, estimate)
@@ -66,7 +66,7 @@ def examine(
     return attempt(squared=False)
 
 
-def _suits_gram(frame: Frame, estimate: Estimate) -> bool:
+def _suits_gram(frame: ResidualModel, estimate: Estimate) -> bool:
     """Tell whether the data is large enough for speed to matter, and its squares are safe."""
     lengths = norms(frame.root, 1)
     in_range = bool(np.all(np.abs(np.log10(lengths[lengths > 0])) < 100))
@@ -74,7 +74,9 @@ def _suits_gram(frame: Frame, estimate: Estimate) -> bool:
     return large and in_range and frame.condition <= _GRAM_CONDITION and not is_exact(estimate).any()
 
 
-def _of_block(frame: Frame, reducers: Sequence[_Reducer], squared: bool, block: Block) -> list[Any] | None:
+def _of_block(
+    frame: ResidualModel, reducers: Sequence[_Reducer], squared: bool, block: Block
+) -> list[Any] | None:
     def of_piece(piece: Block) -> list[Any]:
         w, r = frame.weights(piece), frame.residuals(piece)
         return [reducer.reduce(piece, w, r, squared) for reducer in reducers]

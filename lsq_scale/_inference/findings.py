@@ -11,8 +11,8 @@ import numpy as np
 import scipy
 
 from .._errors import listing
+from .._model.results import Diagnostics, Finding
 from .._types import Bools, Floats
-from .results import Diagnostics, Finding
 
 _LEVEL = 0.01
 _LARGE_VIF = 10.0

@@ -8,18 +8,20 @@ from typing import Literal
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._double import Double, norms, two_sum
-from .._solvers.estimate import Estimate
-from .._summary.line import Line
+from .._methods.evaluation import residuals
+from .._model.estimate import Estimate
+from .._model.linear import LinearModel
+from .._numerics.double import Double, two_sum
+from .._numerics.norms import norms
 from .._types import EPS, Array, Floats
 
 
 @dataclass(frozen=True)
-class Frame:
+class ResidualModel:
     """For a row a = [1, x - shift], with weight w and residual r in the units below: Σw·r² = Σw = n,
     and u = a·root has Σw·uᵀu = I. So w·‖u‖² is the row's leverage."""
 
-    line: Line
+    line: LinearModel
     root: Floats
     mean_weight: float
     unit: Floats
@@ -30,7 +32,7 @@ class Frame:
     """The cheapest way to the residuals that leaves them their digits."""
 
     @staticmethod
-    def of(estimate: Estimate, root: Floats) -> Frame:
+    def of(estimate: Estimate, root: Floats) -> ResidualModel:
         line, moments, residual = estimate.line, estimate.moments, estimate.residual_norm
         unit = residual / np.sqrt(moments.weight)
         condition = estimate.condition or np.inf
@@ -46,7 +48,7 @@ class Frame:
             arithmetic = "plain"
         mean_weight = float(moments.weight / moments.n)
         unit = np.where(unit > 0, unit, 1.0)
-        return Frame(line, root * np.sqrt(mean_weight), mean_weight, unit, condition, arithmetic)
+        return ResidualModel(line, root * np.sqrt(mean_weight), mean_weight, unit, condition, arithmetic)
 
     def shift(self, block: Block) -> Floats:
         """Return the shift of X, as the block stores it."""
@@ -60,7 +62,7 @@ class Frame:
         backend = backend_of(piece.X)
         if piece.w is None:
             return backend.xp.ones((piece.n, 1), dtype=backend.xp.float64, device=piece.y.device)
-        return backend.floats(piece.w)[:, None] / self.mean_weight
+        return backend.as_float64(piece.w)[:, None] / self.mean_weight
 
     def residuals(self, piece: Block) -> Array:
         """Return the residuals, of shape (n, k)."""
@@ -68,20 +70,22 @@ class Frame:
         if self.arithmetic == "double":
             parts = [_double_residuals(self.line, tile) for tile in backend.tiles(piece)]
         elif self.arithmetic == "centred" or piece.origin is not None:
-            parts = [self.line.centred(tile)[1] for tile in backend.tiles(piece)]
+            parts = [residuals(self.line, tile) for tile in backend.tiles(piece)]
         else:
             line = self.line
             constant = line.coef.hi[0] + line.shift[line.p :] - line.shift[: line.p] @ line.slopes
             b = backend.from_host(np.vstack([constant, line.slopes]), piece.y)
-            fitted = backend.xp.concat([backend.floats(tile.X) @ b[1:, :] for tile in backend.tiles(piece)])
-            parts = [backend.floats(piece.y) - b[0, :] - fitted]
+            fitted = backend.xp.concat(
+                [backend.as_float64(tile.X) @ b[1:, :] for tile in backend.tiles(piece)]
+            )
+            parts = [backend.as_float64(piece.y) - b[0, :] - fitted]
         return backend.xp.concat(parts) / backend.from_host(self.unit, piece.y)
 
 
-def _double_residuals(line: Line, tile: Block) -> Array:
+def _double_residuals(line: LinearModel, tile: Block) -> Array:
     """Return y - ŷ from double-double arithmetic, in which a nearly exact fit keeps its residuals."""
     backend, p = backend_of(tile.X), tile.p
-    X, y = backend.floats(tile.X), backend.floats(tile.y)
+    X, y = backend.as_float64(tile.X), backend.as_float64(tile.y)
     shift = backend.from_host(tile.local(line.shift), y)
     coef = Double(backend.from_host(line.coef.hi, y), backend.from_host(line.coef.lo, y))
     total = two_sum(y, -shift[p:]) - coef[0, :]

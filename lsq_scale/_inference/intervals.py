@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._solvers.estimate import Estimate
+from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance, is_exact, noise_scale
+from .._model.estimate import Estimate
 from .._types import EPS, Array, Floats, Ints
-from .covariance import NEGLIGIBLE, ROUNDING, Covariance, is_exact, noise_scale
 from .frame import unit_rows
 
 
 @dataclass(frozen=True)
-class Span:
+class EstimableSpace:
     """The rows that a deficient X can speak for: those whose columns obey the same dependences."""
 
     constant: Ints
@@ -29,7 +29,7 @@ class Span:
     """How far rounding may have moved the values of each column."""
 
     @staticmethod
-    def of(estimate: Estimate, root: Floats) -> Span | None:
+    def of(estimate: Estimate, root: Floats) -> EstimableSpace | None:
         if estimate.identified is None or (known := estimate.identified[1:]).all():
             return None
         # The solution has minimum norm, so the columns of its root span the rows of X.
@@ -41,7 +41,7 @@ class Span:
         slack = NEGLIGIBLE * np.abs(away) + 64 * EPS / lengths[:rank].min(initial=1.0)
         scale = size[tied, 0].min(initial=np.inf) / size[tied, 0]
         rounding = 64 * EPS * np.abs(estimate.line.shift[: len(known)])
-        return Span(np.flatnonzero(~varies), tied, scale, away, slack, rounding)
+        return EstimableSpace(np.flatnonzero(~varies), tied, scale, away, slack, rounding)
 
     def lacks(self, X: Array) -> Array:
         """Return a mask of shape (n, 1) of the centred rows that lie outside."""
@@ -55,7 +55,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Reach:
+class HalfWidth:
     shift: Floats
     roots: Floats
     """`Covariance.root`, with each target in units of s."""
@@ -63,7 +63,7 @@ class Reach:
     """t·s."""
     noise: float | None
     """The variance of a new row's error over s²: 0 for the mean, and None for 1/w from the block."""
-    span: Span | None
+    span: EstimableSpace | None
     blind: Floats | None
     root: Floats
     robust: bool
@@ -72,13 +72,13 @@ class Reach:
     @staticmethod
     def of(
         estimate: Estimate, root: Floats, covariance: Covariance, critical: float, noise: float | None
-    ) -> Reach:
+    ) -> HalfWidth:
         s = noise_scale(estimate) if covariance.robust else covariance.scale
         shift = estimate.line.shift[: estimate.line.p]
         # The scale is s times a correction that all targets share.
         roots = covariance.root * (covariance.scale.max() / s.max() if s.max() > 0 else 1.0)
-        span, robust = Span.of(estimate, root), covariance.robust and not is_exact(estimate).all()
-        return Reach(shift, roots, critical * s, noise, span, covariance.blind, root, robust)
+        span, robust = EstimableSpace.of(estimate, root), covariance.robust and not is_exact(estimate).all()
+        return HalfWidth(shift, roots, critical * s, noise, span, covariance.blind, root, robust)
 
     def __call__(self, tile: Block) -> Array:
         """Return shape (n, k), with NaN for a row whose prediction the data do not determine."""
@@ -102,7 +102,7 @@ class Reach:
             variance = xp.where(failed, unknown, variance)
         noise = self.noise
         if noise is None:
-            w = backend.floats(tile.w)[:, None]
+            w = backend.as_float64(tile.w)[:, None]
             if xp.any((w < 0) | xp.isinf(w)):
                 raise ValueError(
                     "weights holds a negative or infinite value. They must be finite, from zero."

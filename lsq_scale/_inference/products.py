@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._backends.lapack import triangular
+from .._numerics.lapack import triangular
 from .._solvers.rank import invert
 from .._types import EPS, Floats
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from .._backends import Block, backend_of
 from .._errors import AccuracyWarning, RankWarning, warn
-from .._solvers.estimate import Estimate
+from .._model.covariance import Covariance, noise_scale
+from .._model.estimate import Estimate
 from .._types import EPS, Array, Floats
-from .covariance import Covariance, noise_scale
-from .frame import Frame
+from .frame import ResidualModel
 from .products import Products
 
 KINDS = ("HC0", "HC1", "HC2", "HC3")
@@ -37,12 +37,12 @@ class Meat:
 
 @dataclass(frozen=True)
 class Sandwich:
-    frame: Frame
+    frame: ResidualModel
     kind: str
     leverage_error: float
 
     @staticmethod
-    def of(frame: Frame, kind: str, estimate: Estimate) -> Sandwich:
+    def of(frame: ResidualModel, kind: str, estimate: Estimate) -> Sandwich:
         return Sandwich(frame, kind, EPS * frame.condition ** (2 if estimate.method == "gram" else 1))
 
     def reduce(self, piece: Block, w: Array, r: Array, squared: bool) -> Meat:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from .._backends.lapack import triangular
-from .._double import norms
+from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance
+from .._numerics.lapack import triangular
+from .._numerics.norms import norms
 from .._solvers.rank import invert
 from .._types import Floats
-from .covariance import NEGLIGIBLE, ROUNDING, Covariance
 from .frame import unit_rows
 
 

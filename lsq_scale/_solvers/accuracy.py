@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .._double import Double, led_by, norms
+from .._numerics.double import Double, led_by
+from .._numerics.norms import norms
 from .._types import EPS, Floats
-from .system import System
+from .system import TriangularSystem
 
 GOAL = 1e-11
 """The relative error that a result may have without a word."""
@@ -19,7 +20,7 @@ UNIT = (EPS, 2.0**-74, 2.0**-100)
 class Accuracy:
     """Errors of the intercept and the coefficients, of shape (1 + p, k), in a system's scaled units."""
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: TriangularSystem) -> None:
         self.scaled = scaled = system.scaled
         self.penalised = system.penalty is not None
         p, G = scaled.p, system.root

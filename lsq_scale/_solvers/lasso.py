@@ -9,31 +9,32 @@ from functools import partial
 
 import numpy as np
 
-from .._backends.lapack import triangular
-from .._double import Double, norms
 from .._errors import AccuracyWarning, ConvergenceWarning, RankWarning, correct_digits, listing, warn
+from .._methods.direct import SMALL, AssessedSolution, finish, no_penalty, solve_factor
+from .._methods.refine import Solution
+from .._model.estimate import Estimate
+from .._model.factor import RFactor
+from .._numerics.double import Double
+from .._numerics.lapack import triangular
+from .._numerics.norms import norms
+from .._reductions.residual_products import residual_pass
 from .._sources.dataset import Dataset
-from .._summary.factor import Factor
-from .._summary.residuals import residual_pass
 from .._types import EPS, Bools, Floats
 from .accuracy import GOAL, RSS_GOAL, Accuracy
 from .active_set import ActiveSet, Kinks
-from .direct import SMALL, Attempt, finish, no_penalty, solve_factor
-from .estimate import Estimate
 from .rank import Rank
-from .refine import Solution
 from .ridge import penalty_scales
-from .system import Scaled, System
+from .system import EquilibratedFactor, TriangularSystem
 from .ties import shortest_solution
 
 GAP_GOAL = 1e-12
 """The duality gap that a solution may have, as a share of the objective at b = 0."""
 
-_MOST_READS = 8
+_MAX_READS = 8
 
 
 @dataclass(frozen=True)
-class _Solved(Attempt):
+class _Solved(AssessedSolution):
     """An attempt with a better solution than its system's own."""
 
     better: Solution
@@ -59,9 +60,9 @@ class _Accuracy(Accuracy):
 class Lasso:
     """The problem on one factor, in scaled units. Each solution is the start for the next alpha."""
 
-    def __init__(self, factor: Factor, intercept: bool, l1_ratio: float, standardize: bool) -> None:
+    def __init__(self, factor: RFactor, intercept: bool, l1_ratio: float, standardize: bool) -> None:
         self._scales, self._l1_ratio = penalty_scales(factor, standardize), l1_ratio
-        self.scaled, self._standardize = Scaled.of(factor, intercept), standardize
+        self.scaled, self._standardize = EquilibratedFactor.of(factor, intercept), standardize
         self.slopes = np.zeros((factor.p, factor.R.shape[1] - factor.p))
         self._sets: list[ActiveSet] = []
 
@@ -80,7 +81,7 @@ class Lasso:
 
     def _factor(self, ridge: Floats) -> None:
         old, p = self.scaled, self.scaled.p
-        self.scaled = scaled = Scaled.of(old.factor, old.intercept, ridge) if ridge.any() else old
+        self.scaled = scaled = EquilibratedFactor.of(old.factor, old.intercept, ridge) if ridge.any() else old
         self.slopes = np.ldexp(self.slopes, (scaled.exponent - old.exponent)[:p, None])
         self._ridge, A = np.ldexp(ridge, -scaled.exponent[:p]), scaled.R[:, :p].copy()
         self._noise = scaled.factor.moments.rank_noise(scaled.raw, np.linalg.norm(A, axis=0))
@@ -132,29 +133,33 @@ class Lasso:
             spurious[free, t] = np.abs(self.slopes[free, t]) <= np.minimum(16 * norms(each, 1), 64 * EPS)
         return errors, spurious
 
-    def attempt(self) -> Attempt:
+    def attempt(self) -> AssessedSolution:
         """Describe the solution as that of a linear problem on the columns in use."""
         used = np.asarray(self.slopes.any(axis=1))
         system, doubted = self._system(used), used | self._on_edge(self.slopes).any(axis=1)
-        return Attempt(system, _Accuracy(system if (doubted == used).all() else self._system(doubted)))
+        return AssessedSolution(
+            system, _Accuracy(system if (doubted == used).all() else self._system(doubted))
+        )
 
-    def _system(self, columns: Bools) -> System:
+    def _system(self, columns: Bools) -> TriangularSystem:
         scaled, used = self.scaled, np.flatnonzero(columns)
         ridge = np.ldexp(self._ridge, scaled.exponent[: scaled.p])[used]
-        part = System.of(scaled.factor.columns(used), scaled.intercept, ridge if ridge.any() else None)
+        part = TriangularSystem.of(
+            scaled.factor.columns(used), scaled.intercept, ridge if ridge.any() else None
+        )
         root = np.zeros((scaled.p, part.root.shape[1]))
         root[used] = part.root
         independent, empty = used[part.rank.independent], np.zeros((root.shape[1], 0))
         rank = Rank(independent, used[:0], empty, empty, used[:0], part.rank.condition, part.rank.least)
-        return System(
+        return TriangularSystem(
             scaled, self._ridge, rank, root, scaled.with_level(self.slopes), scaled.rss(self.slopes)
         )
 
-    def refined(self, data: Dataset, attempt: Attempt, goal: float) -> Attempt:
+    def refined(self, data: Dataset, attempt: AssessedSolution, goal: float) -> AssessedSolution:
         """Solve for corrections with the data's own gradient. Columns may still enter and leave."""
         scaled, p, coef, previous = self.scaled, self.scaled.p, attempt.solution.coef, np.inf
         A, remainder, weight = scaled.R[:, :p], scaled.mean.lo[:p], scaled.factor.moments.weight
-        for _ in range(_MOST_READS):
+        for _ in range(_MAX_READS):
             found = residual_pass(data, scaled.exponent, scaled.mean.hi, coef, 2)
             lift = found.products.hi[0] * scaled.intercept / weight
             slope = found.products[1:] - found.products[:1] * remainder[:, None]
@@ -180,7 +185,7 @@ class Lasso:
         return _Solved(system, accuracy, Solution(coef, rss, error), 0.0)
 
 
-def _ridge(factor: Factor, alpha: float, standardize: bool) -> Floats:
+def _ridge(factor: RFactor, alpha: float, standardize: bool) -> Floats:
     """Return the diagonal of Λ for the penalty ½α‖s∘b‖². Past 1e300 a coefficient is zero in any case."""
     with np.errstate(over="ignore"):
         ridge = np.sqrt(factor.moments.weight) * np.sqrt(alpha) * penalty_scales(factor, standardize)
@@ -199,7 +204,7 @@ def check_gap(gap: float) -> bool:
 
 
 def solve_lasso(
-    factor: Factor,
+    factor: RFactor,
     intercept: bool,
     names: tuple[str, ...],
     data: Dataset | None,
@@ -213,7 +218,7 @@ def solve_lasso(
         penalty = partial(_ridge, alpha=alpha, standardize=standardize) if alpha else no_penalty
         if data is None:
             return solve_factor(factor, intercept, names, penalty), True
-        return finish(Attempt.of(factor, intercept, penalty), names, data, "auto"), True
+        return finish(AssessedSolution.of(factor, intercept, penalty), names, data, "auto"), True
     problem = Lasso(factor, intercept, l1_ratio, standardize)
     problem.solve(alpha)
     converged, attempt = check_gap(problem.gap()), problem.attempt()

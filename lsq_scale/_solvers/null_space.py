@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from .._double import norms
+from .._numerics.norms import norms
 from .._types import Floats
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from .._backends.lapack import triangular
-from .._double import norms
+from .._numerics.lapack import triangular
+from .._numerics.norms import norms
 from .._types import EPS, Bools, Floats, Ints
 
 _LARGE = 600  # columns, past which a few Lanczos steps are much cheaper than all the singular values

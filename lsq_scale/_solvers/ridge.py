@@ -6,13 +6,13 @@ the error estimate and the refinement of ordinary least squares.
 
 import numpy as np
 
-from .._double import norms
-from .._summary.factor import Factor
+from .._methods.direct import Penalty
+from .._model.factor import RFactor
+from .._numerics.norms import norms
 from .._types import EPS, Floats
-from .direct import Penalty
 
 
-def penalty_scales(factor: Factor, standardize: bool) -> Floats:
+def penalty_scales(factor: RFactor, standardize: bool) -> Floats:
     """Return s: the weighted standard deviations, with 1 for a constant column; or all ones."""
     if not standardize:
         return np.ones(factor.p)

@@ -7,21 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from .._backends.lapack import triangular
-from .._double import Double, exponent_of, led_by, norms
 from .._errors import coefficient_too_large
-from .._summary.factor import Factor
-from .._summary.line import Line
+from .._model.estimate import Estimate
+from .._model.factor import RFactor
+from .._model.linear import LinearModel
+from .._numerics.double import Double, exponent_of, led_by
+from .._numerics.lapack import triangular
+from .._numerics.norms import norms
 from .._types import EPS, Bools, Floats, Ints
-from .estimate import Estimate
 from .rank import Rank, find_rank, invert, minimum_norm_map
 
 
 @dataclass(frozen=True)
-class Scaled:
+class EquilibratedFactor:
     """A factor with column j in units of ``2**exponent[j]``, so that no product leaves the range."""
 
-    factor: Factor
+    factor: RFactor
     intercept: bool
     exponent: Ints
     R: Floats
@@ -34,7 +35,7 @@ class Scaled:
     """The norms of the columns of X before centring."""
 
     @staticmethod
-    def of(factor: Factor, intercept: bool, penalty: Floats | None = None) -> Scaled:
+    def of(factor: RFactor, intercept: bool, penalty: Floats | None = None) -> EquilibratedFactor:
         R, raw, p = factor.about(intercept), factor.raw_norms(), factor.p
         size = norms(R, 0)
         qr_noise = factor.qr_noise if intercept else np.hypot(factor.qr_noise, raw)
@@ -43,7 +44,7 @@ class Scaled:
         exponent = exponent_of(np.maximum(size, EPS * raw))
         mean = factor.moments.mean.ldexp(-exponent) if intercept else Double.of(np.zeros_like(raw))
         R, gram_noise, qr_noise, raw = (np.ldexp(a, -exponent) for a in (R, factor.gram_noise, qr_noise, raw))
-        return Scaled(factor, intercept, exponent, R, mean, gram_noise, qr_noise, raw[:p])
+        return EquilibratedFactor(factor, intercept, exponent, R, mean, gram_noise, qr_noise, raw[:p])
 
     @property
     def p(self) -> int:
@@ -56,7 +57,7 @@ class Scaled:
         return find_rank(X, noise + 8 * np.sqrt(EPS) * self.gram_noise[: self.p])
 
     def with_level(self, slopes: Floats) -> Double:
-        """Complete slopes to the coefficients of a `Line` that passes through the means."""
+        """Complete slopes to the coefficients of a `LinearModel` that passes through the means."""
         level = self.mean.lo[self.p :] - self.mean.lo[: self.p] @ slopes
         return Double.of(led_by(level, slopes))
 
@@ -75,7 +76,7 @@ class Scaled:
         if not np.isfinite(coef.hi).all():
             raise coefficient_too_large()
         return Estimate(
-            Line(np.ldexp(self.mean.hi, self.exponent), coef),
+            LinearModel(np.ldexp(self.mean.hi, self.exponent), coef),
             self.factor.moments,
             self.intercept,
             self.factor.method,
@@ -88,10 +89,10 @@ class Scaled:
 
 
 @dataclass(frozen=True)
-class System:
+class TriangularSystem:
     """The factored problem and its first solution, in scaled units."""
 
-    scaled: Scaled
+    scaled: EquilibratedFactor
     penalty: Floats | None
     """The diagonal of Λ."""
     rank: Rank
@@ -102,8 +103,8 @@ class System:
     rss: Floats
 
     @staticmethod
-    def of(factor: Factor, intercept: bool, penalty: Floats | None = None) -> System:
-        scaled, p = Scaled.of(factor, intercept, penalty), factor.p
+    def of(factor: RFactor, intercept: bool, penalty: Floats | None = None) -> TriangularSystem:
+        scaled, p = EquilibratedFactor.of(factor, intercept, penalty), factor.p
         if penalty is None:
             A, rank = scaled.R, scaled.rank()
         else:
@@ -117,7 +118,7 @@ class System:
         if r < p:
             shortest = minimum_norm_map(rank, scaled.exponent[:p])
             root, slopes = shortest @ root, shortest @ slopes
-        return System(scaled, penalty, rank, root, scaled.with_level(slopes), scaled.rss(slopes))
+        return TriangularSystem(scaled, penalty, rank, root, scaled.with_level(slopes), scaled.rss(slopes))
 
     def identified(self) -> Bools:
         """Tell whether the data determine the intercept, and each coefficient."""

@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import NUMPY, Backend, Block, backend_of, is_instance
+from .._execution.merge import merge_all
+from .._execution.run import Run
+from .._execution.threads import in_order
+from .._model.schema import Schema
 from .._types import Array
-from .base import Run, Schema, Source, merge_all
+from .base import Source
 from .operands import Operand, is_column, native, operand
-from .threads import in_order
 from .values import Values, joint_origin
 
 T = TypeVar("T")
@@ -65,11 +68,11 @@ class ArraySource(Source):
         if len(self._spans(run)) == 1:
             return work(self._read((0, self.n_rows)))
         xp, device = self._backend.xp, getattr(self._like, "device", None)
-        with self._backend.beside(self._like):
+        with self._backend.on_device_of(self._like):
             out = xp.empty((self.n_rows, width), dtype=xp.float64, device=device)
 
         def fill(block: Block) -> None:
-            with self._backend.beside(out):
+            with self._backend.on_device_of(out):
                 out[block.offset : block.offset + block.n, :] = work(block)
 
         for _ in self._each(fill, run):

@@ -11,12 +11,15 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from .._backends import Block, backend_of
+from .._execution.devices import block_values, placed
+from .._execution.merge import merge_all
+from .._execution.progress import Progress
+from .._execution.run import Run
+from .._execution.threads import serial_blas
+from .._model.schema import Schema
 from .._types import Array
-from .base import Run, Schema, Source, merge_all
-from .placement import block_values, placed
-from .progress import Progress
+from .base import Source
 from .screening import Screen, missing_labels
-from .threads import serial_blas
 
 T = TypeVar("T")
 
@@ -24,7 +27,7 @@ _WIDE = 1024  # past so many columns the matrices are large, and BLAS does the t
 
 
 @dataclass
-class Ledger:
+class PassLog:
     """What the passes have found and cost so far."""
 
     passes: int = 0
@@ -45,20 +48,20 @@ class Dataset:
     schema: Schema
     """The columns that work sees: the source's, unless there are ``steps``."""
     steps: tuple[Callable[[Block], Block], ...] = ()
-    ledger: Ledger = field(default_factory=Ledger)
+    log: PassLog = field(default_factory=PassLog)
     matrix_free: bool = False
     """Whether the method holds no p × p matrix, so that our threads serve however wide the data is."""
 
     @property
     def passes(self) -> int:
-        return self.ledger.passes + self.source.scans
+        return self.log.passes + self.source.scans
 
     def transformed(self, step: Callable[[Block], Block], schema: Schema | None = None) -> Dataset:
         """Return the same rows with a pure function applied to each screened piece. Passes count for both."""
         return replace(self, steps=(*self.steps, step), schema=schema or self.schema)
 
     @contextmanager
-    def working(self) -> Iterator[None]:
+    def blas_limited(self) -> Iterator[None]:
         """Set up BLAS for a whole call. Its own threads would only compete with ours on small matrices."""
         with nullcontext() if self._blas_threads else serial_blas():
             yield
@@ -91,19 +94,19 @@ class Dataset:
             Spares the screening of blocks that need none. It may get zero weights and values that are
             not finite, and returns None if it meets the latter; the block then goes to ``work``.
         """
-        if self.ledger.passes:
+        if self.log.passes:
             self.require_rereadable(label)
         screen = Screen(self.source.schema, self.drop)
-        task = _Task(work, merge, first_try, screen, self.steps, self.device, self.ledger.clean)
+        task = _Task(work, merge, first_try, screen, self.steps, self.device, self.log.clean)
         with self._run(label, offsets) as run:
             tally: _Tally[T] | None = self.source.reduce(task, partial(_merge_tallies, merge), run)
-        self.ledger.passes += 1
+        self.log.passes += 1
         if tally is None or tally.value is None:
-            self.ledger.n_dropped = tally.dropped if tally else 0
+            self.log.n_dropped = tally.dropped if tally else 0
             raise ValueError(_why_empty(tally))
-        self.ledger.n_dropped = tally.dropped
-        self.ledger.device = tally.device
-        self.ledger.clean = tally.clean
+        self.log.n_dropped = tally.dropped
+        self.log.device = tally.device
+        self.log.clean = tally.clean
         return tally.value
 
     def map(self, work: Callable[[Block], Array], width: int, label: str) -> Array:
@@ -128,7 +131,7 @@ class Dataset:
     @contextmanager
     def _run(self, label: str, offsets: bool) -> Iterator[Run]:
         threads = 1 if self._blas_threads else self.threads
-        with self.working(), self.progress.stage(label) as report:
+        with self.blas_limited(), self.progress.stage(label) as report:
             yield Run(threads, offsets, block_values(self.device), report)
 
 

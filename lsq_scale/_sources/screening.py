@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import Block, backend_of
+from .._model.schema import Schema
 from .._types import Bools
-from .base import Schema
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Screen:
         missing = backend.incomplete_rows(piece)
         observed = np.ones(piece.n, dtype=bool)
         if piece.w is not None:
-            w = backend.to_host(backend.floats(piece.w))
+            w = backend.to_host(backend.as_float64(piece.w))
             unknown, observed = np.isnan(w), w != 0
             if not unknown.all():
                 self.check_weights(

@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 from .._backends import Block, is_instance
 from .._errors import listing
+from .._execution.merge import merge_all
+from .._execution.run import Run
 from .arrays import ArraySource
-from .base import Run, Source, merge_all
+from .base import Source
 
 T = TypeVar("T")
 

@@ -61,9 +61,9 @@ def as_values(what: str, array: Array) -> Values:
     backend, origin = backend_of(array), None
     resolution = backend.resolution(array)
     if 0 < resolution < EPS:
-        array, resolution = backend.floats(array), EPS
+        array, resolution = backend.as_float64(array), EPS
     elif is_long_integer(array) and 0 not in array.shape:
-        with backend.beside(array):
+        with backend.on_device_of(array):
             array, origin = _shift_integers(array, mask)
     if mask is not None:
         array = np.where(mask, np.nan, array.astype(np.float64, copy=False))
@@ -93,14 +93,14 @@ def _shift_integers(array: Array, mask: Any) -> tuple[Array, Floats | None]:
         return array, None
     # Without its last 11 bits an integer is a float, and so is the difference of two that are close.
     tail = array & 2047
-    head = backend.floats(array - tail)
+    head = backend.as_float64(array - tail)
     if mask is None:
         head_sample = backend.to_host(head[:: max(array.shape[0] // 31, 1), :])
         origin = np.sort(head_sample, axis=0)[len(head_sample) // 2]
     else:
         origin = head[mask.argmin(axis=0), np.arange(array.shape[1])]
     origin = np.where(np.abs(origin) > 2.0**52, origin, 0.0)
-    return (head - backend.from_host(origin, head)) + backend.floats(tail), origin
+    return (head - backend.from_host(origin, head)) + backend.as_float64(tail), origin
 
 
 def join(parts: list[Values]) -> Values:
@@ -113,8 +113,8 @@ def join(parts: list[Values]) -> Values:
         np.concatenate([part.array for part in parts], axis=1, out=array)
     else:
         backend = backend_of(first)
-        with backend.beside(first):
-            array = backend.xp.concat([backend.floats(part.array) for part in parts], axis=1)
+        with backend.on_device_of(first):
+            array = backend.xp.concat([backend.as_float64(part.array) for part in parts], axis=1)
     return Values(array, np.concatenate([part.resolution for part in parts]), joint_origin(parts))
 
 

@@ -10,8 +10,8 @@ import click
 import pytest
 
 import lsq_scale as lsq
-from lsq_scale._cli.wording import in_flags
 from lsq_scale.cli import main
+from lsq_scale.cli._wording import in_flags
 
 HEAVY = {"pandas", "pyarrow", "dask", "distributed", "formulaic", "rich", "cupy", "sklearn", "matplotlib"}
 

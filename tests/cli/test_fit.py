@@ -12,7 +12,7 @@ import pytest
 from pyarrow import csv
 
 import lsq_scale as lsq
-from lsq_scale._cli import cluster as connection
+from lsq_scale.cli import _cluster as connection
 
 FORMULA = "y ~ a + b + C(c)"
 FIT = ("fit", FORMULA, "data.parquet")

@@ -12,7 +12,7 @@ import pytest
 from pyarrow import csv
 
 import lsq_scale as lsq
-from lsq_scale._cli import predictions
+from lsq_scale.cli import _predictions as predictions
 
 PREDICT = ("predict", "model.lsq", "data.parquet")
 

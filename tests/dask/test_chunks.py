@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import lsq_scale as lsq
-from lsq_scale._sources.base import Run
-from lsq_scale._sources.dask import DaskSource
+from lsq_scale._execution.run import Run
+from lsq_scale._sources.dask.source import DaskSource
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((60, 5)) + 3

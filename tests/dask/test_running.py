@@ -22,9 +22,9 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import lsq_scale as lsq
-from lsq_scale._sources.base import Run
-from lsq_scale._sources.dask import DaskSource
-from lsq_scale._sources.dask_run import active_client, reduce_parts
+from lsq_scale._execution.dask import active_client, reduce_parts
+from lsq_scale._execution.run import Run
+from lsq_scale._sources.dask.source import DaskSource
 
 ROWS = 1000
 

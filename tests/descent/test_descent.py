@@ -14,7 +14,7 @@ from scipy import sparse
 
 import lsq_scale as lsq
 from lsq_scale._backends import NUMPY, Block, backend_of
-from lsq_scale._backends.descent import Steps, Walk
+from lsq_scale._backends.descent import Steps, SvrgEpoch
 
 batches = pytest.mark.parametrize("batch_size", [None, 64])
 
@@ -126,8 +126,8 @@ def walk_on(X, rate, guarded, batch=8, penalty=0.0):
     Z, g = (dense - dense.mean(axis=0)) / dense.std(axis=0), np.cos(np.arange(2.0 * p)).reshape(p, 2)
     penalties = penalty * np.linspace(0, 1, p)
     steps = Steps(batch, rate, guarded, (0,))
-    plan = Walk(dense.mean(axis=0), np.zeros(p), 1 / dense.std(axis=0), penalties, g, steps)
-    d = backend_of(X).walk(Block(X, np.empty((n, 0))), plan, n)
+    plan = SvrgEpoch(dense.mean(axis=0), np.zeros(p), 1 / dense.std(axis=0), penalties, g, steps)
+    d = backend_of(X).svrg_epoch(Block(X, np.empty((n, 0))), plan, n)
     return d, np.linalg.solve(Z.T @ Z / n + np.diag(penalties), g)
 
 

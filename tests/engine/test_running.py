@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import lsq_scale as lsq
-from lsq_scale._sources import progress
+from lsq_scale._execution import progress
 from tests.exact import noisy
 
 

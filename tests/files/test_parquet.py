@@ -11,7 +11,7 @@ import pytest
 
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
-from lsq_scale._sources.base import Run
+from lsq_scale._execution.run import Run
 from tests.samples import assert_same_fit, matrix, sample
 
 FRAME = sample(gaps=True)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
-from lsq_scale._solvers.direct import summarise
+from lsq_scale._methods.direct import accurate_factor
 
 FRAME = pd.DataFrame({"y": np.sin(np.arange(12)), "x": np.arange(12) % 5, "year": np.repeat([1, 2], 6)})
 
@@ -29,7 +29,7 @@ def test_a_file_that_changes_after_its_rows_were_counted(tmp_path, rows):
     data = open_data("y ~ x", path, {"weights": np.ones(12)})
     FRAME[:rows].to_csv(path, index=False)
     with pytest.raises(ValueError, match="changed while it was being read"):
-        summarise(data, "auto")
+        accurate_factor(data, "auto")
 
 
 def test_utf_16_without_a_mark(tmp_path):

@@ -18,7 +18,7 @@ import statsmodels.formula.api as smf
 
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
-from lsq_scale._sources.base import Run
+from lsq_scale._execution.run import Run
 from tests.samples import assert_same_fit, matrix, sample
 
 FORMULA = "y ~ x*a + log(z) + C(i) + b"

@@ -7,8 +7,9 @@ import pytest
 
 from lsq_scale._backends import NUMPY, Block, backend_of
 from lsq_scale._backends.cuda import plans
-from lsq_scale._double import Double, norms, two_product
-from lsq_scale._sources.threads import serial_blas
+from lsq_scale._execution.threads import serial_blas
+from lsq_scale._numerics.double import Double, two_product
+from lsq_scale._numerics.norms import norms
 from lsq_scale._types import EPS
 
 pytestmark = pytest.mark.gpu
@@ -254,13 +255,13 @@ def test_looking(cupy, layout, n, p, k):
     if p > 2:
         host.X[:, 0], host.X[n // 2, 1], host.X[-1, 2] = 0, np.nan, -np.inf
     backend, block = upload(cupy, host, layout)
-    values, found = np.c_[host.X, host.y], backend.survey(block)
+    values, found = np.c_[host.X, host.y], backend.column_ranges(block)
     np.testing.assert_array_equal([found.least, found.most], [values.min(axis=0), values.max(axis=0)])
     for columns in ([0], [0, p + k - 1]):
         assert backend.any_nonzero(block, np.array(columns)) == values[:, columns].any()
     rows = np.array([n - 1, 0, n // 2, 0])
     np.testing.assert_array_equal(backend.sample(block, rows), values[rows])
-    np.testing.assert_array_equal(backend.floats(block.X).get(), host.X)
+    np.testing.assert_array_equal(backend.as_float64(block.X).get(), host.X)
     np.testing.assert_array_equal(backend.incomplete_rows(block), ~np.isfinite(values).all(axis=1))
 
 
@@ -269,7 +270,7 @@ def test_subnormal_values_survive(cupy, dtype):
     host = np.arange(-3, 4).astype(dtype) * np.finfo(dtype).smallest_subnormal
     values = cupy.asarray(host)
     backend = backend_of(values)
-    np.testing.assert_array_equal(backend.floats(values).get(), host)
+    np.testing.assert_array_equal(backend.as_float64(values).get(), host)
     assert backend.weight_range(values) == (host[0], host[-1])
 
 
@@ -310,7 +311,7 @@ def test_offsets_past_32_bits(cupy, p):
     backend, block, Z = backend_of(X), Block(X, cupy.empty((40, 0))), design(host, shift)
     assert error_in_eps(backend.gram(block, shift), Z) < 8
     assert_is_factor(backend.r_factor(block, shift), Z)
-    np.testing.assert_array_equal(backend.survey(block).most, host.X.max(axis=0))
+    np.testing.assert_array_equal(backend.column_ranges(block).most, host.X.max(axis=0))
     np.testing.assert_array_equal(backend.sample(block, np.arange(40)), host.X)
     np.testing.assert_allclose(backend.predict(block, shift, np.ones((1 + p, 1))).get()[:, 0], Z.sum(axis=1))
 

@@ -11,9 +11,9 @@ from scipy import sparse
 
 import lsq_scale as lsq
 from lsq_scale._backends import Block, backend_of
-from lsq_scale._sources import placement
+from lsq_scale._execution import devices as placement
+from lsq_scale._execution.run import Run
 from lsq_scale._sources.arrays import ArraySource
-from lsq_scale._sources.base import Run
 
 gpu = pytest.mark.gpu
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import lsq_scale as lsq
 from lsq_scale._backends import Block
-from lsq_scale._summary.folds import _shuffled
+from lsq_scale._methods.cross_validation.folds import _shuffled
 from tests.exact import conditioned, digits, exact_fit, parameters
 from tests.paths.oracles import fold_errors, splits_of
 

@@ -6,17 +6,17 @@ A new key is a `Maybe`, so that older files still load, and takes a new `VERSION
 
 import math
 
-from ..._double import Double
-from ..._inference.covariance import Covariance
-from ..._inference.results import Diagnostics, Finding, HypothesisTest
-from ..._solvers.estimate import Estimate
-from ..._sources.base import Schema
-from ..._summary.basis import LARGEST_X, Basis
-from ..._summary.factor import Factor
-from ..._summary.line import Line
-from ..._summary.moments import Moments
+from ..._methods.polynomial.basis import LARGEST_X, Basis
+from ..._model.covariance import Covariance
+from ..._model.cross_validation import CrossValidation
+from ..._model.estimate import Estimate
+from ..._model.factor import RFactor
+from ..._model.linear import LinearModel
+from ..._model.moments import Moments
+from ..._model.results import Diagnostics, Finding, HypothesisTest
+from ..._model.schema import Schema
+from ..._numerics.double import Double
 from ..fit import Fit
-from ..scores import CrossValidation
 from ..summary import Summary
 from .kinds import (
     Array,
@@ -102,7 +102,9 @@ _MOMENTS = Record(
     },
 )
 
-_LINE = Record(Line, {"shift": ("shift", Array("p+k", finite=True)), "coef": ("coef", _double("1+p", "k"))})
+_LINE = Record(
+    LinearModel, {"shift": ("shift", Array("p+k", finite=True)), "coef": ("coef", _double("1+p", "k"))}
+)
 
 _ESTIMATE = Record(
     Estimate,
@@ -224,7 +226,7 @@ _FIT = Record(
 )
 
 _FACTOR = Record(
-    Factor,
+    RFactor,
     {
         "moments": ("moments", _MOMENTS),
         "triangle": ("R", Array("r", "p+k", finite=True)),

@@ -3,10 +3,10 @@
 import cupy
 import numpy as np
 
-from ..._double import exponent_of
+from ..._numerics.double import exponent_of
+from ..._numerics.lapack import triangular
 from ..._types import Array, Floats
 from ..block import Block
-from ..lapack import triangular
 from . import plans
 from .device import floats_up, layout_of, parameters, run, transposed_design
 

@@ -14,10 +14,11 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from numpy.typing import NDArray
 
 from ..._errors import listing
+from ..._execution.dask import active_client, reduce_parts
+from ..._execution.merge import merge_all
+from ..._execution.run import BLOCK_VALUES, Run
+from ..._execution.threads import in_order
 from ..._types import Array
-from ..base import BLOCK_VALUES, Run, merge_all
-from ..dask_run import active_client, reduce_parts
-from ..threads import in_order
 
 T = TypeVar("T")
 

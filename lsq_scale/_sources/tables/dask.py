@@ -11,9 +11,9 @@ from dask.dataframe.utils import has_known_categories
 from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 
+from ..._execution.dask import frame_graph, map_graph, reduce_graph
+from ..._execution.run import Run
 from ..._types import Array
-from ..base import Run
-from ..dask_run import frame_graph, map_graph, reduce_graph
 from .base import Column, Cursor, Request, Table
 from .memory import MemoryTable
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from ..threads import in_order
+from ..._execution.threads import in_order
 from .base import Batch, Column, Part, PartedTable, Request
 from .cells import Cells, guess_column, looks_like_number
 from .options import ReadOptions

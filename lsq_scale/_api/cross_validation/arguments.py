@@ -1,0 +1,73 @@
+"""The arguments and the result that all cross-validated fits share."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from ..._methods.cross_validation.folds import Plan
+from ..._model.cross_validation import CrossValidation
+from ..._sources.dataset import Dataset
+from ..._types import Floats, Ints
+from ..arguments import Options, check_count
+from ..fit import Fit
+from ..inference import Inference
+
+F = TypeVar("F", bound=Callable[..., Fit])
+
+Split = Literal["shuffle", "contiguous", "forward"]
+
+_CLASSICAL = Inference.of("classical", None, False)
+
+_FOLDS_DOC = """folds : int, array or str, default 5
+    The number of folds, or a fold label for each row; with a formula, a column name.
+split : {"shuffle", "contiguous", "forward"}, default "shuffle"
+    "shuffle" deals the rows out at random. "contiguous" cuts them as scikit-learn's KFold does. "forward"
+    trains on earlier rows only, as TimeSeriesSplit does; with labels, on the labels that sort earlier.
+seed : int, default 0
+    For "shuffle". The folds depend on this and on the order of the rows, and on nothing else.
+
+"""
+
+
+def validating(function: F) -> F:
+    """Add the arguments that choose the folds to a function's docstring."""
+    function.__doc__ = inspect.cleandoc(function.__doc__ or "").replace(
+        "\nReturns\n--", _FOLDS_DOC + "Returns\n--"
+    )
+    return function
+
+
+def open_folds(
+    X: Any, y: Any, options: Options, folds: Any, split: str, seed: int, inference: Inference = _CLASSICAL
+) -> tuple[Dataset, Plan]:
+    """Open the data with the folds as its labels if they are labels, and else with the clusters."""
+    if split not in ("shuffle", "contiguous", "forward"):
+        raise ValueError(f'split must be "shuffle", "contiguous" or "forward", not {split!r}.')
+    seed = check_count("seed", seed, 0)
+    if isinstance(folds, numbers.Number):
+        plan = Plan(check_count("folds", folds, 2), split, seed)
+        return inference.open(X, y, options), plan
+    if not hasattr(folds, "__getitem__"):
+        raise TypeError(f"folds must be a count, or a fold label for each row, not {type(folds).__name__}.")
+    return replace(inference, cluster=folds).open(X, y, options), Plan(None, split, seed)
+
+
+def check_candidates(name: str, values: Any, check: Callable[[str, Any], Any]) -> Any:
+    """Return a sequence of alphas or degrees as an array."""
+    if isinstance(values, str) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) != 1:
+        raise TypeError(f"{name} must be a sequence of candidates, not {values!r}.")
+    checked = np.array([check(f"Each of {name}", value) for value in values])
+    if not len(checked):
+        raise ValueError(f"{name} is empty. Give at least one candidate.")
+    return checked
+
+
+def with_scores(fit: Fit, candidates: Floats | Ints, path: Floats, errors: Floats, best: int) -> Fit:
+    """Attach a validation to its refit, whose coefficients may be more accurate than the path's."""
+    path[best, : len(fit.names)] = fit._parameters()[1:]
+    with np.errstate(over="ignore"):
+        return replace(fit, cv=CrossValidation(candidates, fit._shaped(path), errors**2))

@@ -1,0 +1,185 @@
+"""Cross-validated least squares, ridge and lasso."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from ..._methods.cross_validation.paths import LassoPath, Path, RidgePath, search
+from ..._methods.cross_validation.training import Folds, least_squares
+from ..._methods.direct import AssessedSolution, check_refine, finish, solve_data
+from ..._solvers.lasso import solve_lasso
+from ..._solvers.ridge import ridge_penalty
+from ..arguments import Method, Options, check_flag, check_number, fitting
+from ..fit import Fit
+from ..inference import Cov, Inference
+from .arguments import Split, check_candidates, open_folds, validating, with_scores
+
+
+@fitting
+@validating
+def ols_cv(
+    X: Any,
+    y: Any = None,
+    /,
+    *,
+    folds: Any = 5,
+    split: Split = "shuffle",
+    seed: int = 0,
+    method: Method = "auto",
+    refine: bool | Literal["auto"] = "auto",
+    cov: Cov = "classical",
+    cluster: Any = None,
+    diagnostics: bool = False,
+    **options: Unpack[Options],
+) -> Fit:
+    """Minimise Σw·r², as `ols` does, and measure the error of that fit on held-out rows.
+
+    It costs the reads of `summarize`, and memory for a few p × p matrices for each fold.
+
+    Parameters
+    ----------
+    X, y, method, refine, cov, cluster, diagnostics
+        As in `ols`.
+
+    Returns
+    -------
+    Fit
+        The fit to all rows. ``cv.mse[0]`` holds the mean squared error on each fold.
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> lsq.ols_cv([1, 2, 3, 4], [1, 2, 3, 5], folds=2, split="contiguous").cv.mse
+    array([[2.5, 0.5]])
+    """
+    inference = Inference.of(cov, cluster, diagnostics)
+    data, plan = open_folds(X, y, options, folds, split, seed, inference)
+    check_refine(data, refine)
+    with data.blas_limited():
+        found = Folds.of(data, plan, method)
+        found.check_unpenalised("They are scored with the solution of minimum norm.")
+        errors = [found.errors(i, least_squares(each)[None]) for i, each in enumerate(found.training)]
+        if plan.count is None and cluster is not None:  # a pass has one label for each row
+            clustered = inference.open(X, y, options)
+            fit = inference.add_to(Fit._of(solve_data(clustered, method, refine), clustered), clustered)
+            fit = replace(fit, passes=fit.passes + data.passes)
+        else:
+            estimate = finish(found.whole, data.schema.names, data, refine)
+            fit = inference.add_to(Fit._of(estimate, data), data)
+    return with_scores(fit, np.zeros(1), least_squares(found.whole)[None], np.column_stack(errors), 0)
+
+
+@fitting
+@validating
+def ridge_cv(
+    X: Any,
+    y: Any = None,
+    /,
+    alphas: Any = None,
+    *,
+    folds: Any = 5,
+    split: Split = "shuffle",
+    seed: int = 0,
+    standardize: bool = False,
+    method: Method = "auto",
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit `ridge` with the alpha whose mean squared error, averaged over the held-out folds, is least.
+
+    Each training set is fitted with the same α in Σw·r² + α‖b‖², as a scikit-learn grid search does.
+    It costs the reads of `summarize`, and a few p × p matrices and one SVD for each fold.
+
+    Parameters
+    ----------
+    X, y, standardize, method
+        As in `ridge`. Each training set is standardised by its own deviations.
+    alphas : sequence of float, optional
+        The candidates; if the best is the smallest or the largest, there is a `ConvergenceWarning`.
+        By default, a grid that is extended until it holds the best.
+
+    Returns
+    -------
+    Fit
+        The fit to all rows, with its `alpha`, and every candidate's results in `cv`.
+
+    Examples
+    --------
+    >>> import lsq_scale as lsq
+    >>> lsq.ridge_cv([1, 2, 3, 4, 5, 6], [3, 1, 4, 6, 2, 7], [0.1, 10, 1000], folds=6).alpha
+    10.0
+    """
+    standardize = check_flag("standardize", standardize)
+    alphas = None if alphas is None else check_candidates("alphas", alphas, check_number)
+    data, plan = open_folds(X, y, options, folds, split, seed)
+    with data.blas_limited():
+        found = Folds.of(data, plan, method)
+        alphas, path, errors, best = search(found, partial(RidgePath, standardize=standardize), alphas)
+        alpha = float(alphas[best])
+        attempt = AssessedSolution.of(found.factor, data.intercept, ridge_penalty(alpha, standardize))
+        estimate = finish(attempt, data.schema.names, data, "auto")
+    return with_scores(Fit._of(estimate, data, alpha=alpha), alphas, path, errors, best)
+
+
+@fitting
+@validating
+def lasso_cv(
+    X: Any,
+    y: Any = None,
+    /,
+    alphas: Any = None,
+    *,
+    folds: Any = 5,
+    split: Split = "shuffle",
+    seed: int = 0,
+    l1_ratio: float = 1.0,
+    standardize: bool = False,
+    method: Method = "auto",
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit `lasso` with the alpha whose mean squared error, averaged over the held-out folds, is least.
+
+    It costs the reads of `summarize`, and a few p × p matrices for each fold. Each alpha starts from the
+    solution for the one before, and is solved exactly.
+
+    Parameters
+    ----------
+    X, y, l1_ratio, standardize, method
+        As in `lasso`. Each training set is standardised by its own deviations.
+    alphas : sequence of float, optional
+        As in `ridge_cv`. The default grid falls from the alpha that makes every coefficient zero.
+
+    Returns
+    -------
+    Fit
+        The fit to all rows, with its `alpha`, and every candidate's results in `cv`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import lsq_scale as lsq
+    >>> X = np.cos(np.outer(np.arange(200), [1, 2, 3, 4]))
+    >>> fit = lsq.lasso_cv(X, 3 * X[:, 1] + np.sin(np.arange(200) ** 2))
+    >>> fit.coef.round() + 0.0
+    array([0., 3., 0., 0.])
+    """
+    l1_ratio = check_number("l1_ratio", l1_ratio, 0.0, 1.0)
+    standardize = check_flag("standardize", standardize)
+    alphas = None if alphas is None else check_candidates("alphas", alphas, check_number)
+
+    def family(plain: AssessedSolution) -> Path:
+        if l1_ratio:
+            return LassoPath(plain, standardize, l1_ratio)
+        return RidgePath(plain, standardize, per_weight=True)
+
+    data, plan = open_folds(X, y, options, folds, split, seed)
+    with data.blas_limited():
+        found = Folds.of(data, plan, method)
+        alphas, path, errors, best = search(found, family, alphas)
+        alpha = float(alphas[best])
+        estimate, converged = solve_lasso(
+            found.factor, data.intercept, data.schema.names, data, alpha, l1_ratio, standardize
+        )
+    fit = Fit._of(estimate, data, alpha=alpha, l1_ratio=l1_ratio, converged=converged)
+    return with_scores(fit, alphas, path, errors, best)

@@ -1,0 +1,1 @@
+"""Running work: the tree of merges, threads, Dask, devices and progress."""

@@ -1,0 +1,205 @@
+"""Lazy maps, and ordered tree reductions on Dask's current scheduler, with progress and a prompt stop.
+
+Importing this module does not import Dask.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, TypeVar
+
+from .._backends import is_instance
+from .._types import Array
+from .merge import merge_all
+from .run import Run
+from .threads import serial_blas
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+_FAN_IN = 4  # results that wait for one merge; each may be a p × p matrix
+_POLL = 0.25  # seconds between two looks at a cluster's progress
+_WATCHED = 100  # leaves that stand for the rest in those looks
+
+_configuring = threading.RLock()  # Dask's settings are shared: two threads would restore each other's
+
+
+def active_client() -> Any:
+    """Return the `distributed.Client` that Dask would compute on, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    client = getattr(_scheduler(), "__self__", None)
+    return client if is_instance(client, "distributed", "Client") else None
+
+
+def reduce_parts(
+    work: Callable[[S], T | None], parts: Sequence[S], merge: Callable[[T, T], T], run: Run
+) -> T | None:
+    """Apply ``work`` to each part in a task of its own, and merge the results as `Source.reduce` does.
+
+    The functions and the parts are pickled, so a part should name its data and not hold it.
+    """
+    return reduce_graph({}, work, [(part,) for part in parts], merge, run)
+
+
+def frame_graph(frames: Sequence[Any], optimize: bool = True) -> tuple[dict[Any, Any], list[list[Any]]]:
+    """Return one graph for some Dask frames, and the keys of the partitions of each.
+
+    Optimised one by one, columns of one table would be read separately, and cut into different partitions.
+    """
+    from dask import config
+    from dask.base import collections_to_expr
+
+    # Tuning would join partitions, and a prediction could then not be assigned to its frame.
+    with _configuring, config.set({"optimization.tune.active": False}):
+        whole = collections_to_expr(frames)
+        plan: Any = whole.optimize() if optimize else whole.lower_completely()
+    return plan.__dask_graph__(), plan.__dask_keys__()
+
+
+def unique_name(stem: str) -> str:
+    """Name a layer of tasks. A token of its contents would cost a read of any array in it."""
+    return f"{stem}-{uuid.uuid4().hex}"
+
+
+def reduce_graph(
+    inputs: Mapping[Any, Any],
+    work: Callable[..., T | None],
+    arguments: Sequence[Sequence[Any]],
+    merge: Callable[[T, T], T],
+    run: Run,
+) -> T | None:
+    """Merge ``work(*each)`` for each of ``arguments``, which may refer to the tasks in ``inputs``.
+
+    The tree depends on the number of leaves alone, so every scheduler gives the same bits.
+    """
+    import dask.array
+    from dask.task_spec import Task, TaskRef
+
+    if not arguments:
+        return None
+    client = active_client()
+    # With one local thread the caller has settled BLAS, and may want its threads for large matrices.
+    serial = client is not None or run.threads > 1
+    tasks: dict[Any, Task] = {}
+
+    def add(stem: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
+        name = unique_name(stem)
+        keys = [(name, i) for i in range(len(calls))]
+        tasks.update((key, Task(key, function, *call)) for key, call in zip(keys, calls, strict=True))
+        return keys
+
+    level = add("lsq-block", _call, [(serial, work, *each) for each in arguments])
+    watched = level[:: -(-len(level) // _WATCHED)]
+    while len(level) > 1:
+        groups = [map(TaskRef, level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        level = add("lsq-merge", _call, [(serial, _merged, merge, *group) for group in groups])
+    # One output alone: with more, Dask orders the tasks so that many chunks wait in memory.
+    (root,) = level
+    graph = dask.array.optimize(on_top(inputs, root[0], tasks), [root])
+    result: T | None = (
+        _locally(graph, root, run) if client is None else _on(client, graph, root, watched, run)
+    )
+    return result
+
+
+def map_graph(
+    inputs: Mapping[Any, Any],
+    work: Callable[..., Array],
+    arguments: Sequence[Sequence[Any]],
+    lengths: tuple[int, ...] | None,
+    width: int,
+    meta: Array,
+) -> Array:
+    """Stack ``work(*each)`` for each of ``arguments`` as a lazy array, whose chunks have ``lengths`` rows."""
+    import dask.array
+    from dask.task_spec import DataNode, Task, TaskRef
+
+    name, key = unique_name("lsq-map"), unique_name("lsq-work")
+    # The work may hold large factors: as a key of its own, it is sent to each worker once.
+    tasks: dict[Any, Any] = {key: DataNode(key, work)}
+    for i, each in enumerate(arguments):
+        tasks[name, i, 0] = Task((name, i, 0), _call, True, TaskRef(key), *each)
+    chunks = lengths or (math.nan,) * len(arguments), (width,)
+    return dask.array.Array(on_top(inputs, name, tasks), name, chunks, meta=meta)
+
+
+def on_top(inputs: Mapping[Any, Any], name: str, tasks: dict[Any, Any]) -> Any:
+    """Return a high-level graph with a layer of ``tasks`` that may depend on any in ``inputs``."""
+    from dask.highlevelgraph import HighLevelGraph
+
+    below: Any = inputs
+    if not isinstance(inputs, HighLevelGraph):
+        below = HighLevelGraph.from_collections(unique_name("lsq-input"), inputs)
+    return HighLevelGraph({**below.layers, name: tasks}, {**below.dependencies, name: set(below.layers)})
+
+
+def _call(serial: bool, function: Callable[..., T], *arguments: Any) -> T:
+    """Run a task. Dask does not limit BLAS, whose threads would compete with its own and change the bits."""
+    with serial_blas() if serial else nullcontext():
+        return function(*arguments)
+
+
+def _merged(merge: Callable[[T, T], T], *values: T | None) -> T | None:
+    return merge_all(values, merge)
+
+
+def _scheduler() -> Any:
+    """Return the scheduler that the user has chosen, or None."""
+    import dask
+    from dask.base import get_scheduler
+
+    # Asking Dask would import distributed, which takes longer than many fits.
+    return get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
+
+
+def _locally(graph: Any, root: Any, run: Run) -> Any:
+    from dask import config, threaded
+    from dask.callbacks import Callback
+
+    def finished(_key: Any, _result: Any, _graph: Any, state: dict[str, Any], _worker: Any) -> None:
+        done, *left = (len(state[stage]) for stage in ("finished", "running", "ready", "waiting"))
+        run.report(done, done + sum(left))
+
+    get = _scheduler() or threaded.get
+    threads = min(run.threads, config.get("num_workers", None) or run.threads)
+    callbacks = [*Callback.active, (None, None, None, finished, None)]
+    if get is not threaded.get or config.get("pool", None):
+        size = {} if isinstance(get, partial) else {"num_workers": threads}  # the user's executor has its own
+        return get(graph, root, callbacks=callbacks, **size)
+    # Dask would keep its pool for the next call, and after a fork wait for ever on threads that are gone.
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return get(graph, root, callbacks=callbacks, pool=pool)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _on(client: Any, graph: Any, root: Any, watched: list[Any], run: Run) -> Any:
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        pass
+    else:  # A task that waits must give up its thread, as the blocking call does.
+        return client.get(graph, root)
+    future, ended = client.get(graph, root, sync=False), threading.Event()
+    try:
+        future.add_done_callback(lambda _: ended.set())
+        while not ended.wait(_POLL):
+            states = client.sync(client.scheduler.get_task_status, keys=watched).values()
+            run.report(sum(state in ("memory", "released") for state in states), len(watched))
+        result = future.result()
+        run.report(1, 1)
+        return result
+    finally:
+        # This cancels what is left. A traceback could keep the future alive, and with it the work.
+        future.release()

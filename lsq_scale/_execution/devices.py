@@ -1,0 +1,66 @@
+"""Moving blocks to the device that the user asked for."""
+
+from collections.abc import Generator
+from typing import Any
+
+from .._backends import Block, backend_of, is_instance
+from .._errors import require
+from .run import BLOCK_VALUES
+
+
+def check_device(device: str) -> None:
+    """Refuse a device that is unknown or not there."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise ValueError(f'device must be "auto", "cpu" or "cuda", not {device!r}.')
+    if device == "cuda" and (reason := _why_no_gpu(require("cupy", "cuda13"))):
+        raise ValueError(f'device="cuda" needs a GPU, but {reason}. Pass device="auto" to use the CPU.')
+
+
+def describe_gpus() -> list[str]:
+    """Return a line on each GPU that can be used, or one line on why there is none."""
+    try:
+        cupy = require("cupy", "cuda13")
+    except ImportError as error:
+        return [f"none. {error}"]
+    if reason := _why_no_gpu(cupy):
+        return [f"none: {reason}"]
+    runtime = cupy.cuda.runtime
+    cards = map(runtime.getDeviceProperties, range(runtime.getDeviceCount()))
+    return [
+        f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB, "
+        f"compute capability {card['major']}.{card['minor']}"
+        for card in cards
+    ]
+
+
+def _why_no_gpu(cupy: Any) -> str | None:
+    try:
+        return None if cupy.cuda.runtime.getDeviceCount() else "CuPy finds no GPU"
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        return f"CuPy finds no GPU ({error})"
+
+
+def block_values(device: str) -> int:
+    """Return the size of the blocks to cut host data into. A GPU is done with a small one too soon."""
+    return 4 * BLOCK_VALUES if device == "cuda" else BLOCK_VALUES
+
+
+def placed(block: Block, device: str) -> Generator[Block, None, None]:
+    """Yield the rows of a block on the given device. Each part is valid until the next is drawn.
+
+    Until the generator ends, it may hold transfer buffers, and have changed this thread's current GPU and
+    stream. So close it on the same thread, also after an error: ``with closing(placed(...))``.
+    """
+    on_gpu = is_instance(block.X, "cupy", "ndarray")
+    if not on_gpu and device != "cuda":
+        yield block
+        return
+    from .._backends.cuda import transfer
+
+    if not on_gpu:
+        yield from transfer.uploaded(block)
+    elif device == "cpu":
+        yield from map(transfer.downloaded, block.split(max(BLOCK_VALUES // (1 + block.p + block.k), 1024)))
+    else:
+        with backend_of(block.X).on_device_of(block.X):
+            yield block

@@ -1,0 +1,1 @@
+"""The methods that read the data, as often as their digits need."""

@@ -1,0 +1,1 @@
+"""Cross-validation from one factor for each fold."""

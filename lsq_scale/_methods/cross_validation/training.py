@@ -1,0 +1,95 @@
+"""Cross-validation from one factor for each fold.
+
+A training set's factor is merged from its folds: subtracting one from the whole would cancel. A model's
+error on a held-out fold is a sum of squares in that fold's factor, so no candidate needs the data.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from ..._errors import AccuracyWarning, RankWarning, correct_digits, warn
+from ..._model.factor import RFactor
+from ..._numerics.norms import norms
+from ..._sources.dataset import Dataset
+from ..._types import Floats
+from ..direct import AssessedSolution, first_method
+from .folds import Plan, reduce_to_parts
+
+_ROUGH = 1e-6  # the relative error of a fold's score past which it could mislead
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Plain least squares on all rows and on each training set, and the factors of the held-out rows."""
+
+    whole: AssessedSolution
+    training: list[AssessedSolution]
+    held_out: list[RFactor]
+
+    @staticmethod
+    def of(data: Dataset, plan: Plan, method: str) -> Folds:
+        """Read the data once, or twice where XᵀX turns out to leave fewer than 11 digits."""
+        first = first_method(data, method)
+        folds = Folds._merged(reduce_to_parts(data, plan, first), plan.forward, data.intercept)
+        attempts = [folds.whole, *folds.training]
+        if first == "gram" and method == "auto" and not all(attempt.final for attempt in attempts):
+            return Folds.of(data, plan, "tsqr")
+        if not all(attempt.usable for attempt in attempts):
+            raise ValueError(
+                "XᵀX cannot solve this problem: its columns are dependent, or nearly so, in a training set. "
+                'Read the data with method="tsqr".'
+            )
+        return folds
+
+    @staticmethod
+    def _merged(parts: list[RFactor], forward: bool, intercept: bool) -> Folds:
+        *training, whole = accumulate(parts)
+        if not forward:
+            after = list(accumulate(parts[:0:-1]))[::-1]
+            training = [after[0], *map(RFactor.__add__, training, after[1:]), training[-1]]
+        attempts = [AssessedSolution.of(factor, intercept) for factor in training]
+        return Folds(AssessedSolution.of(whole, intercept), attempts, parts[forward:])
+
+    @property
+    def factor(self) -> RFactor:
+        return self.whole.system.scaled.factor
+
+    def errors(self, fold: int, path: Floats) -> Floats:
+        """Return the root mean squared error on a fold, for slopes (c, p, k) from its training set."""
+        held, trained = self.held_out[fold], self.training[fold].system.scaled
+        # The line passes through the training means, so this row is the mean of the held-out residuals.
+        mean = held.moments.mean - trained.factor.moments.mean if trained.intercept else held.moments.mean
+        R, (count, p, k) = np.vstack([held.R / np.sqrt(held.moments.weight), mean.hi]), path.shape
+        fitted = (R[:, :p] @ path.transpose(1, 0, 2).reshape(p, count * k)).reshape(len(R), count, k)
+        return norms(norms(R[:, None, p:] - fitted, 0), 1) / math.sqrt(k)
+
+    def check_unpenalised(self, remedy: str) -> None:
+        """Warn where least squares on a training set is less well determined than on all rows."""
+        rank = len(self.whole.system.rank.independent)
+        if short := sum(len(attempt.system.rank.independent) < rank for attempt in self.training):
+            warn(
+                f"In {short:,} of {len(self.training):,} folds, the training rows do not determine every "
+                f"coefficient that all rows do. {remedy}",
+                RankWarning,
+            )
+        if (error := max(attempt.accuracy.contraction for attempt in self.training)) > _ROUGH:
+            warn(
+                f"The errors of the folds may have only {correct_digits(error)} correct digits, "
+                "since the columns of a training set nearly depend on each other. Use fewer of them.",
+                AccuracyWarning,
+            )
+
+
+def mean_score(errors: Floats) -> Floats:
+    """Return the root of the mean over the folds of the mean squared error, for errors (c, folds)."""
+    return norms(errors, 1) / math.sqrt(errors.shape[1])
+
+
+def least_squares(attempt: AssessedSolution) -> Floats:
+    """Return the slopes of an attempt, of shape (p, k)."""
+    return attempt.system.scaled.in_user_units(attempt.solution.coef.hi[1:])

@@ -1,0 +1,187 @@
+"""A ridge problem in standardised units, known only through passes over the data.
+
+With A the centred columns of √(w/Σw)·X, each times its ``inverse``, the loss of one target is
+‖y - Ab‖² + bᵀΛb. The scales give y the norm 1, and H = AᵀA + Λ a unit diagonal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from ..._backends import Block, backend_of
+from ..._backends.descent import Steps, SvrgEpoch
+from ..._errors import coefficient_too_large
+from ..._model.linear import LinearModel
+from ..._numerics.double import Double
+from ..._reductions.column_stats import ColumnStats
+from ..._sources.dataset import Dataset
+from ..._types import Floats, Ints
+
+_NEAR = 4.0  # a mean within so many deviations of zero can be taken out after a product, at no loss
+
+_Sums = tuple[Floats, ...]
+
+
+@dataclass(frozen=True)
+class Operator:
+    data: Dataset
+    mean: Double
+    """Of ``[X y]``; zero without an intercept."""
+    shift: Floats
+    """The part of the mean that is taken out before any product."""
+    rest: Floats
+    """The part that is taken out afterwards."""
+    weight: float
+    inverse: Floats
+    """0 for a column that does not vary."""
+    share: Floats
+    """The norms of the columns of A."""
+    penalty: Floats
+    """The diagonal of Λ."""
+    noise: Floats
+    """What rounding may have left in each column of A, as in the rule for the rank."""
+    unit: Floats
+    """The root mean square of each centred target, or 1 if that is 0."""
+    total_norm: Floats
+
+    @staticmethod
+    def of(data: Dataset, spread: ColumnStats, alpha: float) -> Operator:
+        moments, p = spread.moments, len(data.schema.names)
+        root = np.sqrt(moments.weight)
+        raw = np.hypot(spread.norms, root * moments.mean.hi)
+        size = spread.norms if data.intercept else raw
+        mean = moments.mean if data.intercept else Double.of(np.zeros_like(raw))
+        shift = np.where(np.abs(mean.hi) * root > _NEAR * size, mean.hi, 0.0)
+        noise = moments.rank_noise(raw[:p], size[:p])
+        scale = np.where(size[:p] > noise, np.hypot(size[:p], np.sqrt(alpha)), np.inf)
+        return Operator(
+            data,
+            mean,
+            shift,
+            (mean - shift).hi,
+            moments.weight,
+            root / scale,
+            size[:p] / scale,
+            (np.sqrt(alpha) / scale) ** 2,
+            noise / scale,
+            np.where(size[p:] > 0, size[p:] / root, 1.0),
+            size[p:],
+        )
+
+    def in_one_unit(self, columns: Ints) -> Operator:
+        """Give some columns the scale of the largest, so that the norm of their b is the user's own."""
+        ratio = np.ones(self.p)
+        ratio[columns] = self.inverse[columns].min() / self.inverse[columns]
+        inverse, share, noise = (values * ratio for values in (self.inverse, self.share, self.noise))
+        return replace(self, inverse=inverse, share=share, noise=noise, penalty=self.penalty * ratio**2)
+
+    @property
+    def p(self) -> int:
+        return len(self.inverse)
+
+    def residuals(self, b: Floats, label: str) -> _Sums:
+        """Read the data once, and return Aᵀ(y - Ab) and ‖y - Ab‖² for each column of b.
+
+        For columns past those of the targets, y is 0.
+        """
+        # The residuals are made to have Σw·r² near 1, unless they are within range as they are.
+        k, size = len(self.unit), self.unit * np.sqrt(self.weight)
+        plain = bool((np.abs(np.log2(np.r_[size, self.weight])) < 100).all())
+        factor = np.ones_like(size) if plain else 1 / size
+        coef = self._coef(b[:, :k] * (self.unit * factor))
+        coef[0] += self.rest[self.p :] * factor
+        work = partial(
+            _of_residuals, self.shift, coef, None if plain else factor, self._multiplier(-b[:, k:])
+        )
+        sizes = np.r_[size * factor, np.ones(b.shape[1] - k)]
+        return self._standardised(self.data.reduce(work, _added, label), sizes)
+
+    def products(self, V: Floats, label: str) -> _Sums:
+        """Read the data once, and return AᵀAv and ‖Av‖² for each column v of V, which has length 1."""
+        return self._standardised(self.data.reduce(self._multiplier(V), _added, label), 1.0)
+
+    def svrg_epoch(self, gradient: Floats, steps: Steps, V: Floats, label: str) -> tuple[Floats, _Sums]:
+        """Read the data once: take steps from d = 0 within each block, and average where they lead.
+
+        The same read gives the `products` of V.
+        """
+        walk = SvrgEpoch(
+            self.mean.hi[: self.p], self.shift[: self.p], self.inverse, self.penalty, gradient, steps
+        )
+        work = partial(_of_walk, walk, self.weight, self._multiplier(V))
+        d, *sums = self.data.reduce(work, _added, label)
+        return d, self._standardised(tuple(sums), 1.0)
+
+    def _multiplier(self, V: Floats) -> Callable[[Block], _Sums]:
+        shift = np.r_[self.shift[: self.p], np.zeros(V.shape[1])]
+        return partial(_of_directions, shift, self._coef(V / -np.sqrt(self.weight)))
+
+    def _coef(self, b: Floats) -> Floats:
+        slopes = b * self.inverse[:, None]
+        return np.asfortranarray(np.vstack([-self.rest[: self.p] @ slopes, slopes]))
+
+    def _standardised(self, found: _Sums, size: Floats | float) -> _Sums:
+        total, cross, squares = found
+        cross = (cross - self.rest[: self.p, None] * total) / (size * np.sqrt(self.weight))
+        cross *= self.inverse[:, None]
+        if not (np.isfinite(cross).all() and np.isfinite(squares).all()):
+            raise ValueError("A product of the data leaves the range of float64. Use units nearer to 1.")
+        return cross, squares / size**2
+
+    def line(self, b: Floats) -> LinearModel:
+        """Convert a solution to the user's units."""
+        slopes = b * self.inverse[:, None] * self.unit
+        if not np.isfinite(slopes).all():
+            raise coefficient_too_large()
+        level = self.mean.lo[self.p :] - self.mean.lo[: self.p] @ slopes
+        return LinearModel(self.mean.hi, Double.of(np.vstack([level, slopes])))
+
+
+def _added(a: _Sums, b: _Sums) -> _Sums:
+    return tuple(map(np.add, a, b))
+
+
+def _of_residuals(
+    shift: Floats, coef: Floats, factor: Floats | None, multiply: Callable[[Block], _Sums], block: Block
+) -> _Sums:
+    backend, shift = backend_of(block.X), block.local(shift)
+    found: _Sums
+    if factor is None:
+        found = backend.residual_sums(block, shift, coef)
+    else:
+        at, times = (backend.from_host(array, block.y) for array in (shift[block.p :], factor))
+        pieces = (
+            replace(piece, y=(backend.as_float64(piece.y) - at) * times) for piece in backend.pieces(block)
+        )
+        shift = np.r_[shift[: block.p], np.zeros(block.k)]
+        parts: Iterator[_Sums] = (backend.residual_sums(piece, shift, coef) for piece in pieces)
+        found = reduce(_added, parts)
+    return tuple(np.hstack(pair) for pair in zip(found, multiply(block), strict=True))
+
+
+def _in_stored_values(point: Floats, block: Block) -> Floats:
+    """Do as `Block.local` does, for the columns of X alone."""
+    if block.origin is None:
+        return point
+    return np.concatenate([point[: block.p] - block.origin[: block.p], point[block.p :]])
+
+
+def _of_directions(shift: Floats, coef: Floats, block: Block) -> _Sums:
+    """The product with a direction is the residual for y = 0."""
+    if not coef.size:
+        return coef[0], coef[1:], coef[0]
+    backend, zeros = backend_of(block.X), np.zeros(coef.shape[1])
+    y = backend.xp.broadcast_to(backend.from_host(zeros, block.y), (block.n, len(zeros)))
+    return backend.residual_sums(replace(block, y=y, origin=None), _in_stored_values(shift, block), coef)
+
+
+def _of_walk(walk: SvrgEpoch, total: float, multiply: Callable[[Block], _Sums], block: Block) -> _Sums:
+    backend, weight = backend_of(block.X), float(block.n)
+    if block.w is not None:
+        weight = sum(float(backend.xp.sum(backend.as_float64(piece.w))) for piece in backend.pieces(block))
+    d = backend.svrg_epoch(block, replace(walk, centre=_in_stored_values(walk.centre, block)), weight)
+    return d * (weight / total), *multiply(block)

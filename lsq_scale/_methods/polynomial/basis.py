@@ -1,0 +1,148 @@
+"""A well-conditioned basis for polynomials in one column, and its exact conversion to plain powers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import accumulate, starmap
+from operator import mul
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._backends import Block, backend_of
+from ..._errors import AccuracyWarning, warn
+from ..._model.linear import LinearModel
+from ..._numerics.double import Double, nearest_float, two_sum
+from ..._sources.dataset import Dataset
+from ..._types import EPS, Floats
+from .leja import leja_points
+
+Rationals = NDArray[np.object_]
+
+LARGEST_X = 1e250
+
+_rational: Any = np.frompyfunc(Fraction, 1, 1)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Newton's polynomials on Leja points of the data: column k is column k - 1 times (x - node)·scale.
+
+    Each column is about 1 at the next node and no larger elsewhere, and the later ones are 0 there. So they
+    are well conditioned however x is spread, with outliers, clusters or a long tail, and as plain products
+    they keep their digits. The first m columns span the model of degree m.
+    """
+
+    nodes: tuple[tuple[float, float], ...]
+    """More than ``degree`` of them, each a sum of two floats. Without an intercept the first is 0."""
+    scales: tuple[float, ...]
+    """One fewer: powers of two, and 0 for the degrees that the values of x do not determine."""
+    degree: int
+    intercept: bool
+
+    @staticmethod
+    def of(data: Dataset, degree: int) -> Basis:
+        """Read the data once, for the nodes."""
+        points = leja_points(data, degree + data.intercept)
+        zero = [] if data.intercept else [0.0]
+        x = Double(np.r_[zero, points.x.hi], np.r_[zero, points.x.lo])
+        if np.abs(x.hi).max() > LARGEST_X or (len(x.hi) > 1 and np.abs(x.hi).max() < 1e-230):
+            raise ValueError(
+                f"x reaches {np.abs(x.hi).max():g} in size, and a polynomial needs a size between 1e-230 and "
+                "1e250. Measure x in another unit."
+            )
+        distances, exponents = np.abs((x[:, None] - x[None]).hi), [0]
+        # Values that differ by no more than this are the same, as in the rule for the rank.
+        span = distances[len(zero) :, len(zero) :].max(initial=0.0)
+        noise = EPS * (512 * span + 4 * np.abs(x.hi) * (not points.whole))
+        while (k := len(exponents)) < len(x.hi) and distances[k, :k].min() > noise[k]:
+            exponents.append(round(np.log2(distances[k, :k]).sum()))
+        scales = np.pad(np.ldexp(1.0, -np.diff(exponents)), (0, degree + 1 - len(exponents)))
+        x = x[np.minimum(np.arange(degree + 1), len(x.hi) - 1)]
+        nodes = tuple(zip(x.hi.tolist(), x.lo.tolist(), strict=True))
+        return Basis(nodes, tuple(scales.tolist()), degree, data.intercept)
+
+    def names(self, x: str) -> tuple[str, ...]:
+        return tuple(x if k == 1 else f"{x}^{k}" for k in range(1, self.degree + 1))
+
+    def _steps(self) -> Iterator[tuple[tuple[float, float], float]]:
+        return zip(self.nodes[: self.degree], self.scales[: self.degree], strict=True)
+
+    def expand(self, block: Block, exactly: bool = False) -> Block:
+        """Replace x by the columns. Column k is off by about k·eps, unless ``exactly`` adds `Block.low`."""
+        backend = backend_of(block.X)
+        xp, x = backend.xp, backend.as_float64(block.X)[:, 0]
+        origin = 0.0 if block.origin is None else float(block.origin[0])
+
+        def factor(node: tuple[float, float], scale: float) -> Any:
+            at = two_sum(node[0], -origin) + node[1]
+            gap = two_sum(x, -at.hi) if exactly else x - at.hi
+            gap = gap - at.lo if at.lo else gap
+            return Double(gap.hi * scale, gap.lo * scale) if exactly else gap * scale
+
+        terms = list(accumulate(starmap(factor, self._steps()), mul))
+
+        def matrix(columns: list[Any]) -> Any:
+            return xp.stack(columns).T if columns else x[:, None][:, :0]
+
+        return replace(
+            block,
+            X=matrix([term.hi for term in terms] if exactly else terms),
+            low=matrix([term.lo for term in terms]) if exactly else None,
+            origin=None if block.origin is None else np.r_[np.zeros(self.degree), block.origin[1:]],
+            resolution=np.full(self.degree, EPS),
+        )
+
+    def to_powers(self) -> Floats:
+        """Return the matrix that takes an intercept and coefficients in this basis to those of 1, x, x², …"""
+        matrix = _rounded(_powers(self, 0.0, 1.0))
+        return np.where(np.isinf(matrix), np.nan, matrix)
+
+    def parameters(self, line: LinearModel, at: float = 0.0, unit: float = 1.0) -> Floats:
+        """Return a line's coefficients in powers of (x - at) / unit, of shape (1 + degree, k).
+
+        The conversion cancels without bound for x far from zero, so it is done in rational numbers.
+        """
+        coef, shift = _rational(line.coef.hi) + _rational(line.coef.lo), _rational(line.shift)
+        coef[0] += shift[line.p :] - shift[: line.p] @ coef[1:]
+        return _rounded(_powers(self, at, unit) @ coef)
+
+    def polynomials(self, line: LinearModel) -> list[np.polynomial.Polynomial]:
+        """Return each target's polynomial. NumPy maps a domain of width 2ⁿ to its window without rounding."""
+        x = np.unique([node[0] for node in self.nodes[not self.intercept :]])
+        # A power series keeps most digits near its centre, which outliers must not draw away from the rest.
+        centre = float(np.quantile(x, 0.25, method="lower") + np.quantile(x, 0.75, method="lower")) / 2
+        half = float(np.abs(x - centre).max())
+        unit = max(2.0 ** math.ceil(math.log2(half or abs(centre) or 1.0)), 4 * math.ulp(centre))
+        grid = max(unit / 1024, 4 * math.ulp(centre))
+        at = round(centre / grid) * grid
+        coef = self.parameters(line, at, unit)
+        terms = np.polynomial.polynomial.polyval(np.abs(x - at).max() / unit, np.abs(coef))
+        if not (
+            EPS * terms <= 1e-11 * (np.abs(line.coef.hi).sum(axis=0) + np.abs(line.shift[line.p :]))
+        ).all():
+            warn(
+                "As a power series, this polynomial has fewer than 11 digits at the ends of the range of x, "
+                "and may have none. Evaluate the fit with predict.",
+                AccuracyWarning,
+            )
+        return [np.polynomial.Polynomial(each, domain=[at - unit, at + unit]) for each in coef.T]
+
+
+@functools.lru_cache(maxsize=4)
+def _powers(basis: Basis, at: float, unit: float) -> Rationals:
+    """Return M, whose columns hold the constant 1 and the basis in powers of (x - at) / unit."""
+    terms = [np.array([1] + [0] * basis.degree, dtype=object)]
+    for node, scale in basis._steps():
+        offset, last = Fraction(at) - sum(map(Fraction, node)), terms[-1] * Fraction(scale)
+        terms.append(last * offset + np.r_[0, last[:-1]] * Fraction(unit))
+    return np.column_stack(terms)
+
+
+def _rounded(values: Rationals) -> Floats:
+    return np.array([nearest_float(value) for value in values.ravel().tolist()]).reshape(values.shape)

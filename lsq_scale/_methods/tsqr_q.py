@@ -1,0 +1,127 @@
+"""Tall-skinny QR that also gives Q, in two passes (Demmel, Grigori, Hoemmen and Langou's TSQR).
+
+The first pass factors each block, Xᵢ = QᵢRᵢ, and keeps Rᵢ. The stack of those is factored in turn,
+Rᵢ = SᵢR. The second pass factors each block again, and its rows of Q are QᵢSᵢ. A product of Householder
+factors is orthonormal whatever the condition and the rank of X, which X·R⁻¹ is not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from .._backends import Block, backend_of
+from .._execution.devices import placed
+from .._execution.threads import serial_blas
+from .._numerics.norms import norms
+from .._types import Array, Floats
+
+Leaves = tuple[tuple[int, Floats], ...]
+"""The row count and the Rᵢ of some consecutive blocks."""
+
+_AGREEMENT = 2.0**-40  # of a column's norm; rounding leaves about 2⁻⁵⁰
+
+
+def leaf_of(block: Block) -> Leaves:
+    """Factor a block, and keep its Rᵢ."""
+    return ((block.n, _factored(block, None)[1]),)
+
+
+def finite_leaf_of(block: Block) -> Leaves | None:
+    """Like `leaf_of`, but None if the block has a value that is not finite."""
+    leaves = leaf_of(block)
+    return leaves if np.isfinite(leaves[0][1]).all() else None
+
+
+def signs(R: Floats) -> Floats:
+    """Return the column of ±1 by which to multiply the rows of R for a non-negative diagonal."""
+    return np.where(np.signbit(R.diagonal()), -1.0, 1.0)[:, None]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """R, and the Sᵢ of each block by the position of its first row."""
+
+    R: Floats
+    shares: dict[int, Floats]
+    device: str
+
+    @staticmethod
+    def of(leaves: Leaves, device: str) -> Tree:
+        counts, factors = zip(*leaves, strict=True)
+        S, R = np.linalg.qr(np.concatenate(factors))
+        S *= signs(R).T
+        shares = np.split(S, list(accumulate(map(len, factors[:-1]))))
+        return Tree(
+            np.triu(signs(R) * R), dict(zip(accumulate(counts, initial=0), shares, strict=False)), device
+        )
+
+    def q_of(self, block: Block) -> Array:
+        """Return a block's rows of Q, on the block's own device."""
+        home = backend_of(block.X)
+        out = home.xp.empty((block.n, len(self.R)), dtype=home.xp.float64, device=block.y.device)
+        start = 0
+        with closing(placed(block, self.device)) as parts:
+            for part in parts:
+                backend = backend_of(part.X)
+                if backend.device == home.device:
+                    self._fill(out, start, part, block.offset + start)
+                else:
+                    Q = backend.xp.empty(
+                        (part.n, len(self.R)), dtype=backend.xp.float64, device=part.y.device
+                    )
+                    self._fill(Q, 0, part, block.offset + start)
+                    out[start : start + part.n, :] = home.from_host(backend.to_host(Q), out)
+                start += part.n
+        return out
+
+    def _fill(self, out: Array, start: int, block: Block, offset: int) -> None:
+        """Write QᵢSᵢ over the rows of ``out`` from ``start`` on."""
+        (S, R), share = _factored(block, (out, start)), self.shares.get(offset)
+        # Qᵢ fits Sᵢ only if this factorisation is the first pass's, so that Rᵢ = SᵢR.
+        slack = _AGREEMENT * norms(self.R, 0) + np.finfo(float).tiny
+        if share is None or len(share) != len(R) or not (np.abs(share @ self.R - R) <= slack).all():
+            raise ValueError(
+                f"The rows of X from {offset:,} on do not factor as they did when R was computed. Either X "
+                "has changed since, or it is ill-conditioned and this machine rounds differently from the "
+                "first. Call tsqr again, on data that stays the same and on machines of one kind."
+            )
+        S, top = S @ backend_of(block.X).from_host(share, out), 0
+        for tile in _tiles(block):
+            rows, size = slice(start, start + tile.n), min(tile.n, tile.p)
+            out[rows, :] = out[rows, :size] @ S[top : top + size, :]
+            start, top = start + tile.n, top + size
+
+
+def _tiles(block: Block) -> Iterator[Block]:
+    """Cut a block so that the factors of its tiles are at most a sixteenth of it."""
+    return block.split(max(backend_of(block.X).tile_values // block.p, 16 * block.p))
+
+
+def _factored(block: Block, into: tuple[Array, int] | None) -> tuple[Any, Floats]:
+    """Factor each tile, then the stack of their factors; return that stack's Q, and its R on the host.
+
+    The Q of each tile is written ``into`` an array, from a given row on.
+    """
+    backend = backend_of(block.X)
+    qr, factors = backend.xp.linalg.qr, []
+    # The bits of both passes must agree, wherever and whenever the second runs.
+    with serial_blas():
+        for tile in _tiles(block):
+            X = backend.as_float64(tile.X)
+            Q, R = qr(X if tile.origin is None else X + backend.from_host(tile.origin, X))
+            factors.append(R)
+            if into is not None:
+                top = into[1] + tile.offset - block.offset
+                into[0][top : top + tile.n, : Q.shape[1]] = Q
+        S, R = qr(backend.xp.concat(factors))
+    return S, np.asarray(backend.to_host(R))
+
+
+def q_of_no_columns(block: Block) -> Array:
+    return backend_of(block.X).as_float64(block.X)

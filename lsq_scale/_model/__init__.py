@@ -1,0 +1,1 @@
+"""Passive records: what is known of the data, and of a fit."""

@@ -1,0 +1,75 @@
+"""The covariance of an estimate, kept as a square root: it cannot go negative, or overflow early."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._numerics.norms import norms
+from .._types import EPS, Bools, Floats
+from .estimate import Estimate
+
+NEGLIGIBLE = 1e-6
+"""A share of a standard error that counts as none at all."""
+ROUNDING = 1e-8
+"""A robust standard error below this share of the classical one is the rounding of sums that are zero."""
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """For target t, ``line.coef[:, t]`` has covariance LLᵀ, with L = scale[t]·root[t]."""
+
+    kind: str
+    root: Floats
+    """Shape (k, 1 + p, q); or (1, 1 + p, q), where the targets share it. It is `Estimate.root` times a
+    matrix that is close to orthogonal if the classical assumptions hold."""
+    scale: Floats
+    df: float
+    """The degrees of freedom of t and F."""
+    n_clusters: int | None = None
+    blind: Floats | None = None
+    """Shape (1 + p, m): the directions of `Estimate.root` that rest on one row of leverage 1. Its residual
+    is zero whatever its error, so under HC2 and HC3 what moves with them has an unknown variance."""
+
+    @property
+    def robust(self) -> bool:
+        """Whether it comes from each row's own residual."""
+        return self.kind not in ("classical", "forgetting")
+
+    def fails(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools | np.bool_:
+        """Tell which linear functions of the coefficients have a variance that the residuals cannot show.
+
+        Besides those that move with `blind`, they are the ones that rest on residuals which the fit forces
+        to sum to zero, as does the mean of a category that lies within one cluster.
+        """
+        assert estimate.root is not None
+        if not self.robust:
+            return np.False_
+        classical = norms(functions(estimate.root), 1)
+        failed = np.zeros(len(classical), dtype=bool)
+        if self.blind is not None:
+            failed |= norms(functions(self.blind), 1) > NEGLIGIBLE * classical
+        if (noisy := ~is_exact(estimate)).any():
+            robust = np.broadcast_to(norms(functions(self.root), 2), (len(noisy), len(classical)))
+            failed |= robust[noisy].max(axis=0) < ROUNDING * classical
+        return failed
+
+
+def is_exact(estimate: Estimate) -> Bools:
+    """Tell, for each target, whether the residuals are no more than the rounding of y."""
+    no_freedom = estimate.moments.n <= estimate.model_df
+    return np.asarray(no_freedom | (estimate.residual_norm <= 64 * EPS * estimate.total_norm))
+
+
+def noise_scale(estimate: Estimate) -> Floats:
+    """Return s = √(rss / (n - rank)), or NaN without degrees of freedom."""
+    df = estimate.moments.n - estimate.model_df
+    return estimate.residual_norm / np.sqrt(df) if df > 0 else np.full_like(estimate.residual_norm, np.nan)
+
+
+def classical(estimate: Estimate) -> Covariance | None:
+    """Return s²·(XᵀWX)⁻¹; None for an estimate to which that does not apply."""
+    if estimate.root is None:
+        return None
+    df = estimate.moments.n - estimate.model_df
+    return Covariance("classical", estimate.root[None], noise_scale(estimate), df)

@@ -1,0 +1,62 @@
+"""The triangular factor of the centred columns: all that a direct method needs of the data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._numerics.lapack import triangular
+from .._numerics.norms import norms
+from .._types import Floats, Ints
+from .moments import Moments
+
+
+@dataclass(frozen=True)
+class RFactor:
+    """RᵀR = CᵀWC, for C the centred columns of ``[X y]``.
+
+    Rounding is tracked by two vectors of column norms. Entry (i, j) of RᵀR may be off by about
+    eps·gram_noise[i]·gram_noise[j], and besides, column j of C by about eps·qr_noise[j].
+    """
+
+    moments: Moments
+    R: Floats
+    """Upper triangular, with p + k columns and at most as many rows."""
+    gram_noise: Floats
+    qr_noise: Floats
+
+    @property
+    def p(self) -> int:
+        return len(self.moments.resolution)
+
+    @property
+    def method(self) -> str:
+        return "gram" if self.gram_noise.any() else "tsqr"
+
+    def __add__(self, other: RFactor) -> RFactor:
+        moments, gap = self.moments.merge(other.moments)
+        return RFactor(
+            moments,
+            triangular(gap[None], self.R, other.R),
+            np.hypot(self.gram_noise, other.gram_noise),
+            np.hypot(np.hypot(self.qr_noise, other.qr_noise), gap),
+        )
+
+    def uncentred(self) -> Floats:
+        """Return the factor of the columns as they are."""
+        return triangular(np.sqrt(self.moments.weight) * self.moments.mean.hi[None], self.R)
+
+    def about(self, intercept: bool) -> Floats:
+        """Return the factor that a model with or without an intercept works on."""
+        return self.R if intercept else self.uncentred()
+
+    def raw_norms(self) -> Floats:
+        """Return the norms of the columns as they are."""
+        return np.asarray(np.hypot(norms(self.R, 0), np.sqrt(self.moments.weight) * self.moments.mean.hi))
+
+    def columns(self, kept: Ints) -> RFactor:
+        """Return the factor of some columns of X, with all the targets."""
+        at = np.r_[kept, self.p : self.R.shape[1]].astype(np.int64)
+        moments = replace(self.moments, mean=self.moments.mean[at], resolution=self.moments.resolution[kept])
+        return RFactor(moments, triangular(self.R[:, at]), self.gram_noise[at], self.qr_noise[at])

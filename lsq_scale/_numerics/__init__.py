@@ -1,0 +1,1 @@
+"""Double-double arithmetic, norms that cannot overflow, and LAPACK without the interpreter lock."""

@@ -1,0 +1,1 @@
+"""The source for Dask arrays and frames."""

@@ -1,1 +1,0 @@
-"""The small, mergeable description of a tall problem, and the reductions that produce it."""

@@ -1,0 +1,231 @@
+"""The ``lsq-scale`` command. Each subcommand imports what it needs, so ``--help`` loads no file reader."""
+
+import atexit
+import gc
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import click
+
+from .. import __version__
+from ._console import note, reporting, result
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_READ_OPTIONS = ("sep", "decimal", "thousands", "encoding", "na_values", "date_format", "escape")
+
+
+def _count_or_text(text: str) -> int | str:
+    with suppress(ValueError):
+        return int(text)
+    return text
+
+
+def _alphas(text: str) -> tuple[float, ...]:
+    return tuple(map(click.FLOAT, text.split(",")))
+
+
+def _separator(text: str) -> str:
+    return "\t" if text in ("tab", r"\t") else text
+
+
+def _number_or(number: Callable[[str], Any], *words: str) -> Callable[[str], Any]:
+    return lambda text: text if text in words else number(text)
+
+
+def _choice(name: str, choices: str, text: str) -> Callable[[F], F]:
+    return click.option(name, type=click.Choice(choices.split("|")), help=text)
+
+
+def _value(name: str, metavar: str, text: str, kind: Any = str, **more: Any) -> Callable[[F], F]:
+    return click.option(*name.split(), type=kind, metavar=metavar, help=text, **more)
+
+
+def _switch(name: str, text: str) -> Callable[[F], F]:
+    return click.option(*name.split(), is_flag=True, default=None, help=text)
+
+
+def _reading(command: F) -> F:
+    """Add the options of every command that reads data."""
+    options: list[Callable[[F], F]] = [
+        _value("--sep", "CHAR", "CSV: the separator, or 'tab'. Default: that of the header.", _separator),
+        _choice("--decimal", ".|,", "CSV: the decimal mark, where the values do not show it."),
+        _value("--thousands", "CHAR", "CSV: the mark between thousands."),
+        _value("--encoding", "NAME", "CSV: such as cp1252 or utf-16. Default: utf-8."),
+        _value("--na-values", "TEXT", "CSV: a spelling of a missing value. Repeatable.", multiple=True),
+        _value("--date-format", "FORMAT", "CSV: such as %d/%m/%Y."),
+        _value("--escape", "CHAR", "CSV: a backslash, if one precedes each quote within a value."),
+        _value("--threads", "N", "CPU threads. Default: all.", click.IntRange(1)),
+        _switch("--progress/--no-progress", "Default: a bar on a terminal, after two seconds."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the flags that were set, as the library's keywords. The defaults are the library's own."""
+    given = {name: value for name, value in flags.items() if value is not None and value != ()}
+    if read_options := {name: given.pop(name) for name in _READ_OPTIONS if name in given}:
+        given["read_options"] = read_options
+    return given
+
+
+_json: Callable[[Any], Any] = _switch("--json as_json", "Print JSON in place of the table.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="lsq-scale")
+def main() -> None:
+    """Linear least squares on Parquet and CSV files of any size.
+
+    \b
+      lsq-scale fit "price ~ area + C(city)" sales/ --save model.lsq
+      lsq-scale predict model.lsq offers.csv -o prices.csv
+    """
+
+
+@main.command(short_help="Fit a formula to files, and print the coefficients.")
+@click.argument("formula")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@_json
+@_value("--save", "FILE", "Save the model, for predict and show.")
+@_value("--plot", "FILE", "Draw the fit and its residuals to a .png, .svg or .pdf file.")
+@_value("--weights", "COLUMN", "Weigh each row.")
+@_choice("--missing", "drop|raise", "Rows with a missing value. Default: drop and count them.")
+@_choice("--cov", "classical|HC0|HC1|HC2|HC3", "Standard errors. The HC kinds allow unequal variances.")
+@_value("--cluster", "COLUMN", "Cluster the standard errors.")
+@_switch("--diagnostics", "Check the model's assumptions, and say what to try.")
+@_choice("--penalty", "ridge|lasso|elastic-net", "Shrink the coefficients.")
+@_value("--alpha", "A[,A...]", "Its strength. Default: 1, or with --folds a grid.", _alphas, multiple=True)
+@_value("--l1-ratio", "R", "The lasso's share of the elastic net. Default: 0.5.", click.FloatRange(0, 1))
+@_switch("--standardize", "Penalise as if each column had standard deviation 1.")
+@_value("--folds", "N|COLUMN", "Cross-validate, and with --penalty choose alpha.", _count_or_text)
+@_choice("--split", "shuffle|contiguous|forward", "How to cut the folds. Default: shuffle.")
+@_value("--seed", "N", "For shuffled folds and for descent. Default: 0.", click.IntRange(0))
+@_choice("--method", "auto|gram|tsqr|descent", "Default: auto, which takes gram and if need be tsqr.")
+@_switch("--refine/--no-refine", "Refine to the last digit, or never. Default: to 11 digits.")
+@_value("--batch-size", "N|all", "Descent: rows in a step.", _number_or(click.IntRange(1), "all", "auto"))
+@_value("--learning-rate", "RATE", "Descent: the step. Default: auto.", _number_or(click.FLOAT, "auto"))
+@_value("--max-epochs", "N", "Descent: the most epochs to run.", click.IntRange(1))
+@_value("--tol", "ERROR", "Descent: the relative error at which to stop.", click.FloatRange(0, 1))
+@_choice("--device", "auto|cpu|cuda", "Where to compute. Default: auto.")
+@_value("--scheduler", "ADDRESS", "Run on this Dask cluster, whose workers must see the same paths.")
+@_reading
+@reporting()
+def fit(
+    formula: str,
+    paths: tuple[str, ...],
+    as_json: bool | None,
+    save: str | None,
+    plot: str | None,
+    scheduler: str | None,
+    **flags: Any,
+) -> None:
+    """Fit FORMULA to Parquet or CSV files, and print the coefficients.
+
+    Each PATH is a file, a folder or a glob. Memory does not grow with the rows.
+
+    \b
+      lsq-scale fit "y ~ a + log(b) + C(c)" data/ --cov HC1 --diagnostics
+      lsq-scale fit "y ~ ." "data/*.csv" --penalty lasso --folds 5 --standardize
+    """
+    from . import _figure as figure
+    from ._choices import choose
+    from ._cluster import connected
+    from ._outputs import check_outputs
+    from ._results import render
+
+    if "~" not in formula:
+        raise click.UsageError(f'The formula comes first, in quotes, such as "y ~ a + b". Found {formula!r}.')
+    function, keywords = choose(_given(flags))
+    if save is not None and save.lower().endswith((".parquet", ".csv", ".gz")):  # as in --save data/*.csv
+        raise click.UsageError(f"--save {save} names a data file. Give the model a name such as model.lsq.")
+    check_outputs({"--save": save, "--plot": plot}, paths)
+    if plot is not None:
+        figure.check(plot)
+    with connected(scheduler):
+        model = function(formula, list(paths), **keywords)
+        try:  # Neither a closed pipe nor a full disk may cost the user what took so long to compute.
+            if save is not None:
+                model.save(save)
+            if plot is not None:
+                figure.draw(model, paths, keywords, plot)
+        finally:
+            result(render(model, bool(as_json)))
+
+
+@main.command(short_help="Apply a saved model to files.")
+@click.argument("model")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@_value("-o --output", "FILE", "A .csv or .parquet file. Default: CSV on standard output.")
+@_choice("--interval", "confidence|prediction", "Add limits for the mean, or for a new observation.")
+@_value("--level", "P", "Of the interval. Default: 0.95.", click.FloatRange(0, 1, True, True))
+@_value("--weights", "COLUMN", "The rows' weights, for the prediction interval of a weighted model.")
+@_reading
+@reporting()
+def predict(
+    model: str,
+    paths: tuple[str, ...],
+    output: str | None,
+    interval: str | None,
+    level: float | None,
+    **flags: Any,
+) -> None:
+    """Apply a saved MODEL to Parquet or CSV files: one prediction for each row, in order.
+
+    A row with a missing input gets an empty value. The output file appears only once it is whole.
+    """
+    from .. import Fit, load
+    from ._outputs import check_outputs
+    from ._predictions import write_predictions
+
+    if level is not None and interval is None:
+        raise click.UsageError("--level needs --interval.")
+    if flags["weights"] is not None and interval != "prediction":
+        raise click.UsageError("--weights needs --interval prediction.")
+    if os.path.isdir(model):
+        raise click.UsageError(f"The model comes first, and the data after it. {model} is a folder.")
+    fitted = load(model)
+    if not isinstance(fitted, Fit):
+        raise ValueError(f"{model} is a Summary, not a model. In Python: lsq.load(path).ols().save(…).")
+    output = None if output == "-" else output
+    check_outputs({"--output": output}, paths, model)
+    options: Any = _given(flags)
+    if output is None and sys.stdout is not None and sys.stdout.isatty():
+        options.setdefault("progress", False)  # a bar would be drawn across the rows
+    tally = write_predictions(fitted, paths, output, interval, level or 0.95, options)
+    gaps = f" ({tally.empty:,} empty, for a missing input)" if tally.empty else ""
+    note(f"Wrote {tally.rows:,} row{'s' * (tally.rows != 1)}{gaps}.")
+
+
+@main.command()
+@click.argument("file")
+@_json
+@reporting()
+def show(file: str, as_json: bool | None) -> None:
+    """Print a saved model or summary."""
+    from .. import load
+    from ._results import render
+
+    result(render(load(file), bool(as_json)))
+
+
+@main.command()
+@reporting()
+def info() -> None:
+    """List the backends that were found."""
+    from ._info import describe
+
+    result(describe())
+
+
+def run() -> None:
+    """Run the command as a process of its own."""
+    # Searching the libraries' objects for cycles, while they load and again at exit, would take 0.25 s.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    main(prog_name="lsq-scale")

@@ -1,0 +1,62 @@
+"""From the flags of ``fit`` to a fitting function and its keywords."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from .. import Fit, gradient_descent, lasso, lasso_cv, ols, ols_cv, ridge, ridge_cv
+from ._wording import flag
+
+_FUNCTIONS: dict[str | None, tuple[Callable[..., Fit], Callable[..., Fit]]] = {
+    None: (ols, ols_cv),
+    "ridge": (ridge, ridge_cv),
+    "lasso": (lasso, lasso_cv),
+    "elastic-net": (lasso, lasso_cv),
+}
+
+_INFERENCE = ("cov", "cluster", "diagnostics", "refine")
+_DESCENT = ("batch_size", "learning_rate", "max_epochs", "tol")
+
+
+def choose(given: dict[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
+    """``given`` holds the flags that were set. One that would have no effect is refused, never ignored."""
+    if "alpha" in given:
+        given = {**given, "alpha": sum(given["alpha"], ())}  # the flag may be repeated
+    _check(given)
+    keywords, penalty, validated = dict(given), given.get("penalty"), "folds" in given
+    keywords.pop("penalty", None)
+    if alphas := keywords.pop("alpha", None):
+        keywords.update({"alphas": alphas} if validated else {"alpha": alphas[0]})
+    if penalty == "elastic-net":
+        keywords.setdefault("l1_ratio", 0.5)
+    if given.get("method") != "descent":
+        return _FUNCTIONS[penalty][validated], keywords
+    del keywords["method"]
+    if penalty is not None:
+        keywords.setdefault("alpha", 1.0)
+    if keywords.get("batch_size") == "all":
+        keywords["batch_size"] = None
+    return gradient_descent, keywords
+
+
+def _check(given: dict[str, Any]) -> None:
+    penalty, descent, validated = given.get("penalty"), given.get("method") == "descent", "folds" in given
+    shuffled = isinstance(given.get("folds"), int) and given.get("split", "shuffle") == "shuffle"
+
+    def refuse(names: tuple[str, ...], unless: bool, reason: str) -> None:
+        for name in names:
+            if name in given and not unless:
+                raise click.UsageError(f"{flag(name)} {reason}.")
+
+    refuse(("alpha", "standardize"), penalty is not None, "needs --penalty ridge, lasso or elastic-net")
+    refuse(("l1_ratio",), penalty == "elastic-net", "needs --penalty elastic-net")
+    refuse(("alpha",), validated or len(given.get("alpha", ())) < 2, "takes several values only with --folds")
+    refuse(_INFERENCE, penalty is None, "is for plain least squares, and does not go with --penalty")
+    refuse((*_INFERENCE, "standardize", "folds"), not descent, "does not go with --method descent")
+    refuse(("penalty",), not descent or penalty == "ridge", f"{penalty} does not go with --method descent")
+    refuse(_DESCENT, descent, "needs --method descent")
+    refuse(("split",), validated, "needs --folds")
+    refuse(("seed",), descent or shuffled, "is for shuffled --folds and for --method descent")
+    if given.get("cov") in ("classical", "HC2", "HC3"):
+        refuse(("cluster",), False, f"does not go with --cov {given['cov']}: leave --cov out")

@@ -1,0 +1,113 @@
+"""Streaming predictions from files to a file."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import click
+import numpy as np
+import pyarrow as pa
+
+from .. import Fit
+from .._api.arguments import Options
+from .._api.inputs import open_features
+from .._api.prediction import Predictor
+from .._api.storage.atomic import replacing
+from .._execution.run import Run
+from .._formula.design import Design
+from .._formula.source import FormulaSource
+from .._formula.syntax import column_factor
+from .._model.schema import Schema
+from .._types import Floats
+from ._console import standard_output
+
+_VALUES = 2**17  # written at once: a row group of Parquet
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    empty: int = 0
+
+
+def write_predictions(
+    fit: Fit, paths: Sequence[str], output: str | None, interval: str | None, level: float, options: Options
+) -> Tally:
+    """Write a row for each row of the files, in order. Without ``output``, write CSV to standard output."""
+    suffix = os.path.splitext(output or "")[1].lower()
+    if suffix not in _WRITERS:
+        raise click.UsageError(f"--output {output} must end in .csv or .parquet, which sets its format.")
+    predictor, tally = Predictor.of(fit, interval, level, options.get("weights")), Tally()
+    names = ["prediction"] if interval is None else ["prediction", "lower", "upper"]
+    if not fit._schema.vector:
+        names = [f"{name}_{target}" for name in names for target in fit._schema.targets]
+    data = open_features(list(paths), _by_formula(fit._schema), options)
+    assert isinstance(data.source, FormulaSource)
+
+    def tables(blocks: Iterable[Any]) -> Iterator[Any]:
+        for values in _joined(map(predictor, blocks)):
+            tally.rows += len(values)
+            tally.empty += int(np.isnan(values[:, 0]).sum())
+            yield pa.table([pa.array(column, from_pandas=True) for column in values.T], names)
+
+    with (
+        standard_output() if output is None else replacing(output) as file,
+        data.blas_limited(),
+        data.progress.stage("Predicting") as report,
+        np.errstate(all="ignore"),
+    ):
+        _WRITERS[suffix](file, names, tables(data.source.blocks(Run(data.threads, report=report))))
+    return tally
+
+
+def _by_formula(schema: Schema) -> Schema:
+    """Give a model that was fitted on arrays the formula that reads its columns by name."""
+    if schema.encoding is not None:
+        return schema
+    terms = tuple((column_factor(name),) for name in schema.names)
+    return Design((), terms, False, dict.fromkeys(schema.names, "number"), {}).schema()
+
+
+def _joined(parts: Iterable[Floats]) -> Iterator[Floats]:
+    """Stack consecutive arrays up to a size that is worth writing."""
+    waiting, size = [], 0
+    for part in parts:
+        waiting.append(part)
+        size += part.size
+        if size >= _VALUES:
+            yield np.concatenate(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield np.concatenate(waiting)
+
+
+def _write_parquet(file: BinaryIO, names: list[str], tables: Iterable[Any]) -> None:
+    import pyarrow.parquet as pq
+
+    schema = pa.schema([(name, pa.float64()) for name in names])
+    with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
+def _write_csv(file: BinaryIO, names: list[str], tables: Iterable[Any]) -> None:
+    from pyarrow.csv import WriteOptions, write_csv
+
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(names)
+    file.write(header.getvalue().encode())
+    for table in tables:
+        lines = io.BytesIO()
+        write_csv(table, lines, WriteOptions(include_header=False))
+        # Readers skip a blank line, which would move every later prediction up a row.
+        file.write(re.sub(b"\n(?=\n)", b'\n""', b"\n" + lines.getvalue())[1:])
+
+
+_WRITERS = {
+    **dict.fromkeys(("", ".csv", ".txt"), _write_csv),
+    **dict.fromkeys((".parquet", ".parq", ".pq"), _write_parquet),
+}

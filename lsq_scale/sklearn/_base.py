@@ -1,0 +1,229 @@
+"""What the scikit-learn estimators share: input checks, prediction and scoring."""
+
+from __future__ import annotations
+
+import numbers
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import scipy
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from .._api.arguments import Device, Options, check_count, check_flag
+from .._api.fit import Fit
+from .._api.inputs import open_data
+from .._backends import Block, backend_of, is_instance
+from .._execution.threads import available_threads
+from .._model.linear import LinearModel
+from .._reductions.column_stats import column_stats
+from .._types import Array, Floats
+from ._splits import folds_of
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A linear regressor that keeps its `Fit` in ``result_``."""
+
+    fit_intercept: bool = True
+    n_jobs: int | None = None
+    device: Device = "auto"
+
+    _several_targets = True
+    _keeps_single_column = False
+    """Whether a y of shape (n, 1) gives results with an axis for the target."""
+
+    @abstractmethod
+    def _solve(self, X: Any, y: Any, options: Options) -> Fit:
+        """Call the fitting function."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model to X of shape (n, p) and y. ``sample_weight`` is a number, or one for each row."""
+        X, y, options = self._prepared(X, y, sample_weight)
+        with _own_remedies():
+            self.result_: Fit = self._solve(X, y, options)
+        return self
+
+    def _prepared(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Options]:
+        options = self._options()
+        self.__dict__.pop("result_", None)  # it would not match the new columns, if this fit fails
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, y = self._features(X, reset=True), _converted(y, "y")
+        if not self._several_targets and len(y.shape) > 1:
+            if isinstance(y, np.ndarray) and not np.ma.isMaskedArray(y):
+                y = column_or_1d(y, warn=True)
+            elif y.shape[1] != 1:
+                raise ValueError(f"{type(self).__name__} takes one target, but y has {y.shape[1]}.")
+        return X, y, {**options, "weights": _weights(weights, y)}
+
+    def _options(self) -> Options:
+        jobs = self.n_jobs
+        if isinstance(jobs, numbers.Integral) and jobs < 0:
+            jobs = max(available_threads() + 1 + jobs, 1)
+        return {
+            "intercept": check_flag("fit_intercept", self.fit_intercept),
+            "threads": None if jobs is None else check_count("n_jobs", jobs),
+            "device": self.device,
+        }
+
+    def _features(self, X: Any, reset: bool) -> Any:
+        checked = _converted(X, "X")
+        if len(checked.shape) != 2:
+            raise ValueError(
+                f"X must have two dimensions, but its shape is {checked.shape}. Reshape your data with "
+                "X.reshape(-1, 1) if it is one column."
+            )
+        if is_instance(X, "dask.dataframe", "DataFrame"):
+            X = X._meta  # scikit-learn finds the names of eager frames only
+        validate_data(self, X if hasattr(X, "shape") else checked, reset=reset, skip_check_array=True)
+        return checked
+
+    def _fitted(self) -> Fit:
+        check_is_fitted(self)
+        return self.result_
+
+    def _shaped(self, values: Array) -> Array:
+        """Drop the last axis of a single target, where scikit-learn does."""
+        single = not self.result_._schema.vector and values.shape[-1] == 1
+        return values[..., 0] if single and not self._keeps_single_column else values
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients, of shape (p,) or (k, p). They are read-only."""
+        return np.asarray(self._shaped(self._fitted().coef).T)
+
+    @property
+    def intercept_(self) -> Any:
+        """The constant term: a number, or one for each target."""
+        return self.result_.intercept if self._fitted()._estimate.intercept else 0.0
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    def predict(self, X: Any) -> Array:
+        """Return the fitted values: CuPy for CuPy, lazy for Dask, and NumPy otherwise."""
+        fit = self._fitted()
+        # scikit-learn checks names that are text, and always matches columns by position.
+        values = replace(fit, _schema=replace(fit._schema, named=False)).predict(
+            self._features(X, reset=False)
+        )
+        if isinstance(values, np.ndarray) and not np.isfinite(values).all():
+            raise ValueError("X holds NaN, infinity or a value too large to predict from. Impute or drop it.")
+        return self._shaped(values)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², averaged over the targets. It reads the data once, where it is."""
+        line = self._fitted()._estimate.line
+        X, y = self._features(X, reset=False), _converted(y, "y")
+        data = open_data(X, y, {**self._options(), "weights": _weights(sample_weight, y)})
+        k = len(self.result_._schema.targets)
+        if len(data.schema.targets) != k:
+            raise ValueError(f"y has {len(data.schema.targets)} targets, but the model has {k}.")
+        with _own_remedies():
+            spread = column_stats(data.transformed(partial(_residuals_beside_y, line)))
+        moments, total = spread.moments, spread.norms[k:]
+        residual = np.hypot(spread.norms[:k], np.sqrt(moments.weight) * moments.mean.hi[:k])
+        unexplained = np.divide(residual, total, out=np.sign(residual), where=total > 0) ** 2
+        return float(np.mean(1 - unexplained)) if moments.n > 1 else np.nan
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._several_targets
+        return tags
+
+
+def _residuals_beside_y(line: LinearModel, block: Block) -> Block:
+    backend, p, k = backend_of(block.X), block.p, block.k
+    origin = np.zeros(p + k) if block.origin is None else block.origin
+    coef = line.coef.hi.copy()
+    coef[0] += line.shift[p:] - origin[p:]
+    fitted = backend.predict(replace(block, y=block.y[:, :0]), line.shift[:p] - origin[:p], coef)
+    return Block(
+        backend.as_float64(block.y) - fitted, block.y, block.w, origin=np.r_[np.zeros(k), origin[p:]]
+    )
+
+
+def _converted(value: Any, name: str) -> Any:
+    """Check what scikit-learn can check without copying, moving or unmasking it, and leave the rest."""
+    if is_instance(value, "pandas", "DataFrame", "Series"):
+        as_it_is = all(dtype.kind in "biuf" for dtype in np.atleast_1d(value.dtypes))
+    elif isinstance(value, np.ndarray):
+        as_it_is = np.ma.isMaskedArray(value)
+    else:
+        as_it_is = hasattr(value, "shape") and not scipy.sparse.issparse(value)
+    if as_it_is:
+        return value
+    return check_array(
+        value,
+        accept_sparse=("csr", "csc"),
+        dtype=np.float64 if is_instance(value, "pandas", "DataFrame", "Series") else "numeric",
+        ensure_all_finite=False,  # the fit finds such values without a read of its own
+        ensure_2d=name == "X",
+        input_name=name,
+    )
+
+
+def _weights(weights: Any, y: Any) -> Any:
+    if not isinstance(weights, numbers.Real):
+        return None if weights is None else _converted(weights, "sample_weight")
+    if not isinstance(y.shape[0], int):
+        raise TypeError("sample_weight must have a value for each row where the number of rows is unknown.")
+    return np.broadcast_to(float(weights), y.shape[0])
+
+
+@contextmanager
+def _own_remedies() -> Iterator[None]:
+    """The estimators have no ``missing`` argument to recommend."""
+    try:
+        yield
+    except ValueError as error:
+        symptom, found, _ = str(error).partition('Pass missing="drop"')
+        if found:
+            raise ValueError(f"{symptom}Impute it, or drop such rows.") from None
+        raise
+
+
+class ValidatedEstimator(Estimator):
+    """An estimator that chooses its alpha by cross-validation."""
+
+    cv: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose alpha and refit on all rows. ``groups`` goes to the splitter."""
+        X, y, options = self._prepared(X, y, sample_weight)
+        folds = folds_of(self.cv, X, y, groups)
+        with _own_remedies():
+            self.result_ = self._solve(X, y, options, **folds)
+        return self
+
+    @abstractmethod
+    def _solve(self, X: Any, y: Any, options: Options, **folds: Any) -> Fit:
+        """Call the fitting function."""
+
+    @property
+    def alpha_(self) -> float | None:
+        """The alpha with the least mean squared error."""
+        return self._fitted().alpha
+
+    def _by_falling_alpha(self, field: str) -> Floats:
+        cv = self._fitted().cv
+        assert cv is not None
+        return np.asarray(getattr(cv, field)[np.argsort(-cv.candidates, kind="stable")])
+
+    @property
+    def alphas_(self) -> Floats:
+        """The candidates, from the largest down."""
+        return self._by_falling_alpha("candidates")
+
+    @property
+    def mse_path_(self) -> Floats:
+        """The mean squared error of each of `alphas_` on each fold."""
+        return self._by_falling_alpha("mse")
