@@ -1,5 +1,7 @@
 """Command-line options of the test suite. pytest reads them from the root alone."""
 
+import os
+
 import pytest
 
 # These import CuPy, and hold no doctests.
@@ -12,6 +14,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("LSQ_SCALE_CACHE", str(config.rootpath / ".kernel_cache"))
     if config.getoption("--emulate-gpu"):
         if config.getoption("--require-gpu"):
             raise pytest.UsageError("--require-gpu asks for a real GPU, so it excludes --emulate-gpu")

@@ -11,5 +11,7 @@ Array: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
+Labels: TypeAlias = NDArray[Any]
+"""Numbers, dates or durations in their own type; text and the rest as Python objects."""
 
 EPS = 2.0**-52

@@ -72,6 +72,7 @@ class Arrays:
 @pytest.fixture(
     params=[
         "numpy",
+        "compiled",
         "strict",
         "dask",
         pytest.param("cupy", marks=pytest.mark.gpu),
@@ -80,7 +81,16 @@ class Arrays:
 )
 def backend(request):
     """Every backend. "strict" is the portable one, on a device that refuses hidden transfers."""
+    if request.param == "compiled":
+        request.getfixturevalue("kernels")
     return Arrays(request.param)
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """Send host data of any size through the compiled kernels, with their bounds checks on."""
+    monkeypatch.setattr("lsq_scale._sources.dataset._LARGE", 0)
+    monkeypatch.setattr("lsq_scale._backends.compiled.calling.CHECK_BOUNDS", True)
 
 
 @pytest.fixture(scope="session")

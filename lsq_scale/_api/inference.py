@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Literal
 
 from .._errors import RankWarning, listing, warn
-from .._inference.examine import examine
-from .._inference.sandwich import KINDS
+from .._inference.covariance import sandwich_for
+from .._inference.covariance.base import Sandwich
+from .._inference.residual_statistics import residual_statistics
 from .._sources.dataset import Dataset
 from .arguments import Options, check_flag
 from .fit import Fit
@@ -22,43 +23,35 @@ Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
 class Inference:
     """What to add to a fit. Check the arguments with `of`, `open` the data, solve, then `add_to` the fit."""
 
-    kind: str
-    cluster: Any
+    sandwich: Sandwich[Any] | None
+    keys: Mapping[str, Any]
+    """The labels of the keys that the sandwich needs."""
     diagnostics: bool
 
     @staticmethod
     def of(cov: str, cluster: Any, diagnostics: bool) -> Inference:
-        if not isinstance(cov, str) or cov not in ("classical", *KINDS):
-            raise ValueError(
-                f'cov must be "classical", "HC0", "HC1", "HC2" or "HC3", not {cov!r}. '
-                "For clustered standard errors, pass the labels as cluster=."
-            )
-        if cluster is not None:
-            if cov in ("HC2", "HC3"):
-                raise ValueError(
-                    f'cov="{cov}" does not go with cluster. Leave cov out for the usual small-sample '
-                    'correction, or pass cov="HC0" for none.'
-                )
-            if not isinstance(cluster, str) and not hasattr(cluster, "__getitem__"):
-                raise TypeError(f"cluster must be a label for each row, or a column name, not {cluster!r}.")
-            cov = "cluster-HC0" if cov == "HC0" else "cluster"
-        return Inference(cov, cluster, check_flag("diagnostics", diagnostics))
+        keys = {} if cluster is None else {"cluster": cluster}
+        sandwich = sandwich_for(cov, keys)
+        for name, labels in keys.items():
+            if not hasattr(labels, "__getitem__"):
+                raise TypeError(f"{name} must be a label for each row, or a column name, not {labels!r}.")
+        return Inference(sandwich, keys, check_flag("diagnostics", diagnostics))
 
     @property
     def _purpose(self) -> str | None:
         """The argument that asks for a further read, if one does."""
-        if self.kind != "classical":
-            return f'cov="{self.kind}"' if self.cluster is None else "cluster"
+        if self.sandwich is not None:
+            return self.sandwich.argument
         return "diagnostics=True" if self.diagnostics else None
 
-    def open(self, X: Any, y: Any, options: Options) -> Dataset:
-        """Open the data, with the clusters as its labels. An iterator is refused with its blocks intact."""
+    def open(self, X: Any, y: Any, options: Options, **keys: Any) -> Dataset:
+        """Open the data, with these keys beside its own. An iterator is refused with its blocks intact."""
         if self._purpose and isinstance(X, Iterator):
             raise ValueError(
                 f"{self._purpose} needs the residuals, from a second read of the data, which an iterator "
                 "cannot give. Pass arrays, a memory map, a Dask collection or files instead."
             )
-        data = open_data(X, y, options, self.cluster)
+        data = open_data(X, y, options, {**self.keys, **keys})
         if self._purpose:
             data.require_rereadable(self._purpose)
         return data
@@ -69,21 +62,23 @@ class Inference:
             return fit
         to_powers = None if fit._basis is None else fit._basis.to_powers()
         before = data.passes
-        covariance, diagnostics = examine(data, fit._estimate, self.kind, self.diagnostics, to_powers)
+        covariance, diagnostics = residual_statistics(
+            data, fit._estimate, self.sandwich, self.diagnostics, to_powers
+        )
         passes = fit.passes + data.passes - before
         examined = replace(fit, _covariance=covariance, diagnostics=diagnostics, passes=passes)
         if covariance is not None and covariance.robust and covariance.blind is None:
             lost = fit._known() & ~examined._known()
             if names := list(compress(["Intercept", *fit.names], lost)):
-                self._warn_of(names)
+                self._warn_of(covariance.kind, names)
         return examined
 
-    def _warn_of(self, names: list[str]) -> None:
+    def _warn_of(self, kind: str, names: list[str]) -> None:
         cause = "a category has one row, or one value of y. Merge such categories, or leave those rows out"
-        if self.cluster is not None:
+        if "cluster" in self.keys:
             cause = "each category lies within one cluster. Use smaller clusters, or leave that term out"
         warn(
-            f"The {self.kind} standard errors of {listing(names, 5)} are NaN: the residuals that they rest "
+            f"The {kind} standard errors of {listing(names, 5)} are NaN: the residuals that they rest "
             f"on sum to zero whatever the errors were, as when {cause}.",
             RankWarning,
         )

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._backends import is_instance
@@ -19,30 +19,31 @@ from .._sources.stream import StreamSource
 from .arguments import DEFAULTS, Options, check_count, check_flag
 
 
-def open_data(X: Any, y: Any, options: Options, labels: Any = None) -> Dataset:
+def open_data(X: Any, y: Any, options: Options, keys: Mapping[str, Any] | None = None) -> Dataset:
     """Open the data of a fit: ``(X, y)``, ``(formula, table)``, or an iterator of blocks alone.
 
-    ``labels`` gives each row a fold or cluster: an array or, with a formula, a column name.
+    ``keys`` has the labels of each key, such as "cluster": an array or, with a formula, a column name.
     """
+    keys = keys or {}
     given = _checked(options)
     weights, intercept = given["weights"], given["intercept"]
     if _is_formula(y) and not _is_formula(X):
         raise TypeError(f"The formula comes first and the data second, as in ({y!r}, data).")
     if isinstance(X, str):
-        return _open_formula(X, y, given, labels)
+        return _open_formula(X, y, given, keys)
     if given["read_options"] is not None:
         raise ValueError("read_options applies to files only, which need a formula as the first argument.")
-    for name, value in (("y", y), ("weights", weights), ("A fold or cluster label", labels)):
+    for name, value in (("y", y), ("weights", weights), *keys.items()):
         if isinstance(value, str | os.PathLike):
             raise TypeError(
                 f"{name} is the text {str(value)!r}. Column names and paths need a formula in place of X."
             )
     source: Source
     if y is not None:
-        source = _arrays(X, y, weights, labels)
+        source = _arrays(X, y, weights, keys)
     elif not _is_stream(X):
         raise TypeError("y is missing. Pass X and y, a formula and a table, or an iterator of (X, y) blocks.")
-    elif weights is not None or labels is not None:
+    elif weights is not None or keys:
         raise TypeError("An iterator takes no separate weights or labels. Yield (X, y, weights) blocks.")
     else:
         source = StreamSource(X)
@@ -55,7 +56,7 @@ def open_matrix(X: Any, options: Options) -> Dataset:
     """Open X alone, or an iterator of its blocks."""
     given = _checked(options)
     stream = isinstance(X, Iterator)
-    source = StreamSource(X, targets=False) if stream else _arrays(X, None, given["weights"], None)
+    source = StreamSource(X, targets=False) if stream else _arrays(X, None, given["weights"], {})
     return _dataset(source, given, intercept=False, drop=given["missing"] == "drop")
 
 
@@ -94,7 +95,7 @@ def open_features(X: Any, schema: Schema, options: Options, y: Any = None) -> Da
     raise ValueError(f"X has {width:,} columns, but the model was fitted on {len(names):,}.")
 
 
-def _open_formula(formula: str, table: Any, given: Options, labels: Any) -> Dataset:
+def _open_formula(formula: str, table: Any, given: Options, keys: Mapping[str, Any]) -> Dataset:
     from .._formula.source import open_formula
 
     drop = given["missing"] != "raise"
@@ -104,7 +105,7 @@ def _open_formula(formula: str, table: Any, given: Options, labels: Any) -> Data
             table,
             Run(given["threads"] or available_threads(), report=report),
             weights=given["weights"],
-            labels=labels,
+            keys=keys,
             intercept=given["intercept"],
             drop=drop,
             read_options=given["read_options"],
@@ -136,12 +137,12 @@ def _is_lazy(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
-def _arrays(X: Any, y: Any, weights: Any, labels: Any) -> Source:
-    if any(map(_is_lazy, (X, y, weights, labels))):
+def _arrays(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Source:
+    if any(map(_is_lazy, (X, y, weights, *keys.values()))):
         from .._sources.dask.source import DaskSource
 
-        return DaskSource(X, y, weights, labels)
-    return ArraySource(X, y, weights, labels)
+        return DaskSource(X, y, weights, keys)
+    return ArraySource(X, y, weights, keys)
 
 
 def _checked(options: Options) -> Options:

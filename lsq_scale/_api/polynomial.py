@@ -122,14 +122,7 @@ def polyfit_cv(
         scores = Degrees.of(found, basis, degrees)
         best = int(np.lexsort([degrees, mean_score(scores.errors)])[0])
         basis = replace(basis, degree=int(degrees[best]))
-        if plan.count is None and cluster is not None:  # a pass has one label for each row
-            clustered = inference.open(x, y, options)
-            fit = _fit(
-                clustered, basis, accurate_factor(expanded(clustered, basis), method), refine, inference
-            )
-            fit = replace(fit, passes=fit.passes + data.passes)
-        else:
-            fit = _fit(data, basis, found.factor, refine, inference)
+        fit = _fit(data, basis, found.factor, refine, inference)
     return with_scores(fit, degrees, scores.path, scores.errors, best)
 
 

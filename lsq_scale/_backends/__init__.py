@@ -6,11 +6,22 @@ import sys
 import numpy as np
 
 from .._types import Array
-from .block import Block
+from .block import Block, Key
+from .matrices import SelectedRows, SideBySide
 from .numpy import NumpyBackend
 from .portable import Backend
 
-__all__ = ["NUMPY", "Backend", "Block", "backend_of", "is_instance", "returned_for"]
+__all__ = [
+    "NUMPY",
+    "Backend",
+    "Block",
+    "Key",
+    "SelectedRows",
+    "SideBySide",
+    "backend_of",
+    "is_instance",
+    "returned_for",
+]
 
 NUMPY = NumpyBackend()
 
@@ -21,10 +32,13 @@ def is_instance(value: object, module: str, *names: str) -> bool:
     return loaded is not None and any(isinstance(value, getattr(loaded, name, ())) for name in names)
 
 
-def backend_of(array: Array) -> Backend:
-    """Choose the backend from an array's own type."""
-    if isinstance(array, np.ndarray):
-        return NUMPY
+def backend_of(data: Block | Array) -> Backend:
+    """Choose the backend from the type of an array, or from that of a block's X and the size of its input."""
+    array = data.X if isinstance(data, Block) else data
+    if isinstance(array, SelectedRows):
+        array = array.array
+    if isinstance(array, np.ndarray | SideBySide):
+        return _compiled() if isinstance(data, Block) and data.large else NUMPY
     if is_instance(array, "cupy", "ndarray"):
         return _cupy()
     if is_instance(array, "scipy.sparse", "sparray", "spmatrix"):
@@ -37,6 +51,14 @@ def returned_for(given: object, result: Array) -> Array:
     if is_instance(result, "cupy", "ndarray") and not is_instance(given, "cupy", "ndarray"):
         return backend_of(result).to_host(result)
     return result
+
+
+@functools.cache
+def _compiled() -> Backend:
+    from .compiled.backend import CompiledBackend
+    from .compiled.cpu import host
+
+    return CompiledBackend() if host().is_supported else NUMPY
 
 
 @functools.cache

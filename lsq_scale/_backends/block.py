@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._types import Array, Floats, Ints
+from .._types import Array, Floats, Labels
+
+
+@dataclass(frozen=True)
+class Key:
+    """A label for each row, such as its cluster or its fold: codes into a dictionary."""
+
+    codes: Array
+    """32-bit integers on the block's device; -1 where the label is missing."""
+    levels: Labels
+    """The distinct labels, on the host. Some may have no row, and another block may number them otherwise."""
+    complete: bool = True
+    """False if a label may be missing."""
 
 
 @dataclass(frozen=True)
 class Block:
     """Consecutive rows of ``[X y]``, with all that belongs to them.
 
-    ``X``, ``y``, ``w`` and ``low`` live on one device, and may be views of the user's data of any real
-    type and layout: never write to them. The other arrays are on the host.
+    The arrays with an entry for each row live on one device, and may be views of the user's data of any real
+    type and layout: never write to them. The others are on the host.
     """
 
     X: Array
-    """Shape (n, p); dense, or a SciPy CSR array."""
+    """Shape (n, p): dense, a SciPy CSR array, or one of `matrices`."""
     y: Array
     """Shape (n, k). k is 0 where there is no target, as in a prediction."""
     w: Array | None = None
     """Shape (n,)."""
-    labels: NDArray[Any] | None = None
-    """A fold or cluster for each row."""
+    keys: Mapping[str, Key] = field(default_factory=dict)
     origin: Floats | None = None
     """Shape (p + k,). The true values are ``origin + [X y]``; this carries 64-bit integers exactly."""
     resolution: Floats | None = None
@@ -36,16 +46,18 @@ class Block:
     """Shape (n, p). What computed columns lost in rounding, for refinement: the exact X is ``X + low``."""
     offset: int = 0
     """Position in the input of the block's first row, dropped or not. Valid in a pass with offsets."""
-    kept: Ints | None = None
+    kept: Array | None = None
     """Where rows were dropped: the position of each remaining row, counted from ``offset``."""
     dropped: int = 0
     """Rows that the source itself left out for a missing value. With some, the block may have no others."""
+    large: bool = False
+    """Whether the whole input is large enough to pay for compiled kernels."""
 
     @property
     def n(self) -> int:
-        return int(self.X.shape[0])
+        return int(self.y.shape[0])
 
-    @property
+    @cached_property
     def p(self) -> int:
         return int(self.X.shape[1])
 
@@ -53,13 +65,15 @@ class Block:
     def k(self) -> int:
         return int(self.y.shape[1])
 
-    def positions(self) -> Ints:
-        """Return each row's position in the input."""
-        return self.offset + (np.arange(self.n) if self.kept is None else self.kept)
-
     def local(self, point: Floats) -> Floats:
-        """Translate a point of ``[X y]`` from true values to those that this block stores."""
-        return point if self.origin is None else point - self.origin
+        """Translate a point of ``[X y]``, or of X, from true values to those that this block stores."""
+        return point if self.origin is None else point - self.origin[: len(point)]
+
+    def with_targets(self, y: Array | None = None, w: Array | None = None) -> Block:
+        """Return the same X beside computed targets and weights, or none."""
+        y = self.y[:, :0] if y is None else y
+        origin = None if self.origin is None else np.pad(self.origin[: self.p], (0, y.shape[1]))
+        return replace(self, y=y, w=w, origin=origin)
 
     def rows(self, start: int, stop: int) -> Block:
         """Return a view of some rows."""
@@ -71,7 +85,7 @@ class Block:
             X=self.X[span, :],
             y=self.y[span, :],
             w=None if self.w is None else self.w[span],
-            labels=None if self.labels is None else self.labels[span],
+            keys={name: replace(key, codes=key.codes[span]) for name, key in self.keys.items()},
             low=None if self.low is None else self.low[span, :],
             offset=self.offset + start if self.kept is None else self.offset,
             kept=None if self.kept is None else self.kept[span],

@@ -13,7 +13,7 @@ from .._types import Array, Floats, Ints
 from .block import Block
 from .cuda import gram, plans, qr
 from .cuda.device import added, beside, floats_up, is_by_column, layout_of, parameters, run, strided
-from .portable import Backend, ColumnRanges
+from .portable import Backend, ColumnRanges, WeightStats
 
 
 class CupyBackend(Backend):
@@ -75,17 +75,13 @@ class CupyBackend(Backend):
                 return True
         return False
 
-    def weight_range(self, w: Array) -> tuple[float, float]:
+    def weight_stats(self, w: Array) -> WeightStats:
         least, most = _ranges(w[:, None])[:, 0]
-        return float(least), float(most)
-
-    def weigh(self, w: Array) -> tuple[int, float, int]:
         with beside(w) as card:
             launch = plans.weigh(card, w.dtype, len(w))
             parts = cupy.empty((launch.parts, 4))
             run(launch, *strided(w), len(w), parts)
-            counts, logs, greatest, rows = parts.get().T
-        return int(counts.sum()), float(logs.sum()), int(rows[greatest == greatest.max()].min())
+            return WeightStats(float(least), float(most), float(parts.get()[:, 1].sum()))
 
     # Reducing
 

@@ -11,7 +11,7 @@ from .._types import Array, Floats, Ints
 from . import sparse_descent
 from .block import Block
 from .numpy import NumpyBackend
-from .portable import Backend, ColumnRanges
+from .portable import INFINITE, MISSING, Backend, ColumnRanges
 
 _DENSE = 0.05  # above this share of stored values, BLAS on dense tiles beats the sparse product
 _RUN = 256  # terms that are added one after another
@@ -22,11 +22,21 @@ class SparseBackend(NumpyBackend):
         return array.toarray() if sparse.issparse(array) else array
 
     def as_float64(self, array: Array) -> Array:
-        return self.dense(array.astype(np.float64, copy=False))
+        return self.dense(array).astype(np.float64, copy=False)
 
     def pieces(self, block: Block) -> Iterator[Block]:
-        per_row = block.X.nnz // max(block.n, 1) + block.k + 1
-        return block.split(max(self.piece_values // per_row, 1))
+        return block.split(self.span_rows(block, 1))
+
+    def span_rows(self, block: Block, vectors: int) -> int:
+        per_row = block.X.nnz // max(block.n, 1) + block.k + vectors
+        return max(self.piece_values // int(per_row), 1)
+
+    def row_faults(self, block: Block) -> Array:
+        faults = super().row_faults(replace(block, X=block.y[:, :0]))
+        at = np.flatnonzero(~np.isfinite(block.X.data))
+        rows = np.searchsorted(block.X.indptr, at, side="right") - 1
+        np.maximum.at(faults, rows, np.where(np.isinf(block.X.data[at]), INFINITE, MISSING).astype(np.int8))
+        return faults
 
     def scaled(self, piece: Block, exponent: Ints) -> Block:
         X = piece.X.astype(np.float64)
@@ -41,8 +51,6 @@ class SparseBackend(NumpyBackend):
             np.r_[X.min(axis=0).toarray().ravel(), block.y.min(axis=0)].astype(np.float64),
             np.r_[X.max(axis=0).toarray().ravel(), block.y.max(axis=0)].astype(np.float64),
         )
-
-    any_nonzero = Backend.any_nonzero
 
     def gram(self, block: Block, shift: Floats) -> Floats:
         # A shifted column is dense, but the shift is a median: it is zero where most values are.

@@ -51,7 +51,7 @@ def placed(block: Block, device: str) -> Generator[Block, None, None]:
     Until the generator ends, it may hold transfer buffers, and have changed this thread's current GPU and
     stream. So close it on the same thread, also after an error: ``with closing(placed(...))``.
     """
-    on_gpu = is_instance(block.X, "cupy", "ndarray")
+    on_gpu = is_instance(block.y, "cupy", "ndarray")
     if not on_gpu and device != "cuda":
         yield block
         return
@@ -62,5 +62,5 @@ def placed(block: Block, device: str) -> Generator[Block, None, None]:
     elif device == "cpu":
         yield from map(transfer.downloaded, block.split(max(BLOCK_VALUES // (1 + block.p + block.k), 1024)))
     else:
-        with backend_of(block.X).on_device_of(block.X):
+        with backend_of(block).on_device_of(block.y):
             yield block

@@ -22,3 +22,5 @@ class Run:
     """The size to aim at, where the source cuts host data into blocks."""
     report: Callable[[float, float | None], None] = _silent
     """Takes the work done and the total, if that is known, in any one unit."""
+    min_rows: int = 0
+    """The rows to aim at in a block, if that is more, and takes no copy."""

@@ -56,7 +56,7 @@ class Builder:
             if filling.numbers is not None:
                 span = slice(filling.start, filling.start + group.width)
                 origin[span], resolution[span] = filling.numbers.origin, filling.numbers.resolution
-        labels = self.selection.labels_of(rows)
+        keys = {name: self.selection.key_of(name, rows) for name in self.selection.keys}
         groups = len(design.groups)
         sparse = not dense and p >= _SPARSE_WIDTH and groups <= _SPARSE_SHARE * p
         width = (groups if sparse else p) + k + 1
@@ -67,7 +67,7 @@ class Builder:
                 (_compressed if sparse else _filled)(fillings[:groups], span, p),
                 _filled([replace(each, start=each.start - p) for each in fillings[groups:]], span, k),
                 None if seen.w is None else seen.w[span],
-                None if labels is None else labels[span],
+                {name: replace(key, codes=key.codes[span]) for name, key in keys.items()},
                 origin if origin.any() else None,
                 resolution[:p],
                 offset=batch.offset + (span.start if rows.kept is None else 0),
@@ -203,4 +203,4 @@ def _spread(block: Block, kept: Ints, n: int) -> Block:
     if block.w is not None:
         w = np.zeros(n)
         w[kept] = block.w
-    return replace(block, X=X, y=y, w=w, labels=None, kept=None, dropped=0)
+    return replace(block, X=X, y=y, w=w, keys={}, kept=None, dropped=0)

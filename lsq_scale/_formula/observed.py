@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from operator import and_
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._backends import Key
 from .._errors import listing
 from .._execution.merge import merge_all
 from .._execution.run import Run
-from .._sources.screening import missing_labels
+from .._sources.keys import read_key
 from .._sources.tables.base import Batch, Cursor, Request, Table
-from .._types import Bools, Floats
+from .._types import Bools, Floats, Labels
 from .values import Rows
 
 
@@ -32,7 +32,8 @@ class Selection:
 
     request: Request
     weights: str | None = None
-    labels: str | None = None
+    keys: Mapping[str, str | Labels] = field(default_factory=dict)
+    """For each key its column; or its levels, where its codes lie beside the table."""
     drop: bool = True
 
     def observe(self, batch: Batch) -> Observed:
@@ -45,8 +46,8 @@ class Selection:
                 raise ValueError(
                     f"Column {name!r}{batch.place} holds infinity. Remove or replace those rows."
                 )
-        if "labels" in batch.beside:
-            masks["The fold or cluster label"] = missing_labels(batch.beside["labels"])
+        for name in self.keys.keys() & batch.beside.keys():
+            masks[f"The {name} label"] = batch.beside[name] < 0
         observed = np.ones(batch.n, dtype=bool)
         if w is not None:
             if (unusable := w[(w < 0) | (w == np.inf)]).size:
@@ -82,12 +83,10 @@ class Selection:
 
         return merge_all(cursor.each(self.request, empty), and_)
 
-    def labels_of(self, rows: Rows) -> NDArray[Any] | None:
-        if self.labels is None:
-            given = rows.batch.beside.get("labels")
-            return None if given is None else rows.taken(given)
-        found = rows.categories(self.labels)
-        filler = next((value for value in found.values if value is not None), 0)
-        values = [filler if value is None else value for value in found.values]
-        huge = type(filler) is int and max(values, default=0) >= 2**63  # NumPy might make floats of these
-        return np.array(values, dtype=np.uint64 if huge else None).take(found.codes)
+    def key_of(self, name: str, rows: Rows) -> Key:
+        given = self.keys[name]
+        if not isinstance(given, str):
+            return Key(rows.taken(rows.batch.beside[name]), given)
+        found = rows.categories(given)
+        entries = read_key(list(found.values) or [None], 0, len(found.values) + 1)
+        return Key(entries.codes.take(found.codes), entries.levels)

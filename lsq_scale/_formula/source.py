@@ -18,7 +18,7 @@ from .._sources.arrays import ArraySource
 from .._sources.base import Source
 from .._sources.tables import open_table
 from .._sources.tables.base import Batch, Cursor, Request, Table, Use
-from .._types import Array
+from .._types import Array, Labels
 from .design import Design, factors_of, is_categorical
 from .kinds import column_uses, kind_of
 from .levels import find_levels, given_levels
@@ -113,7 +113,7 @@ def open_formula(
     run: Run,
     *,
     weights: Any,
-    labels: Any,
+    keys: Mapping[str, Any],
     intercept: bool,
     drop: bool,
     read_options: Mapping[str, Any] | None,
@@ -122,8 +122,9 @@ def open_formula(
     formula = Formula.parse(text)
     if data is None:
         raise TypeError("The data is missing. Pass a table or a path after the formula.")
-    weight_name, label_name = (each if isinstance(each, str) else None for each in (weights, labels))
-    roles = [name for name in (weight_name, label_name) if name is not None]
+    weight_name = weights if isinstance(weights, str) else None
+    key_columns = {name: labels for name, labels in keys.items() if isinstance(labels, str)}
+    roles = [name for name in (weight_name, *key_columns.values()) if name is not None]
     table = open_table(data, read_options, formula.columns + roles, run.threads)
     table.require(formula.columns + roles)
     taken = {*roles, *(name for factor in formula.responses for name in columns_of(factor.node))}
@@ -132,14 +133,14 @@ def open_formula(
     needed = {name: None for factor in factors for name in columns_of(factor.node)}
     table.require(needed)
 
-    uses = _uses(table, formula, factors, weight_name, label_name)
+    uses = _uses(table, formula, factors, weight_name, list(key_columns.values()))
     categorical = [factor for factor in factors if is_categorical(factor, uses)]
     levels = {each.text: given for each in categorical if (given := given_levels(each, uses)) is not None}
-    arrays = _arrays(weights, labels)
+    arrays = _arrays(weights, keys)
     # Rows that are matched by position must be those that another reader would count.
     request = Request(uses, _column_levels(categorical, levels), blank_rows=bool(arrays))
-    selection = Selection(request, weight_name, label_name, drop)
-    scans = _select(table, request, data, arrays, run)
+    scans, key_levels = _select(table, request, data, arrays, run)
+    selection = Selection(request, weight_name, {**key_columns, **key_levels}, drop)
     if unknown := [factor for factor in categorical if factor.text not in levels]:
         levels.update(find_levels(unknown, table, selection, run))
         scans += 1
@@ -150,7 +151,7 @@ def open_formula(
 
 
 def _uses(
-    table: Table, formula: Formula, factors: list[Factor], weights: str | None, labels: str | None
+    table: Table, formula: Formula, factors: list[Factor], weights: str | None, keys: list[str]
 ) -> dict[str, Use]:
     """Settle what each column must hold, those of the weights and the labels included."""
 
@@ -168,7 +169,7 @@ def _uses(
                 f"Column {name!r} is declared categorical, but the model also computes with it. "
                 "Put it in C() where its levels are meant, or convert it to numbers."
             )
-    if labels is not None and labels not in uses:
+    for labels in set(keys) - set(uses):
         column = table.column(labels)
         typed = column.spelt and column.kind != "text" and not column.codes
         uses[labels] = column.kind if typed else "category"
@@ -187,7 +188,7 @@ def open_encoded(
     request = Request(
         uses, _column_levels(factors_of(design.terms), design.levels), blank_rows=True, fitting=False
     )
-    scans = _select(table, request, data, _arrays(weights, None), run)
+    scans, _ = _select(table, request, data, _arrays(weights, {}), run)
     return FormulaSource(table, design, Selection(request, weight_name), replace(schema, targets=()), scans)
 
 
@@ -211,17 +212,19 @@ def _column_levels(
     return {each.column: levels[each.text] for each in factors if each.column and each.text in levels}
 
 
-def _arrays(weights: Any, labels: Any) -> dict[str, Any]:
+def _arrays(weights: Any, keys: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of the two that are given row by row."""
-    given = {"weights": weights, "labels": labels}
+    given = {"weights": weights, **keys}
     return {what: each for what, each in given.items() if not isinstance(each, str | None)}
 
 
-def _select(table: Table, request: Request, data: Any, arrays: dict[str, Any], run: Run) -> int:
+def _select(
+    table: Table, request: Request, data: Any, arrays: dict[str, Any], run: Run
+) -> tuple[int, dict[str, Labels]]:
     """Fix the columns, and put arrays of weights and labels beside them. Return the reads that this took."""
     table.select(request)
     if not arrays:
-        return 0
+        return 0, {}
     scans = int(table.n_rows is None)
     n = table.count_rows(run) if table.n_rows is None else table.n_rows
     arrays = {
@@ -235,11 +238,11 @@ def _select(table: Table, request: Request, data: Any, arrays: dict[str, Any], r
                 f"The table has {n:,} rows, but {what} {found}. Pass a value for each, or a column's name."
             )
     rows = data[[]] if is_instance(data, "pandas", "DataFrame") else np.empty((n, 0))
-    source = ArraySource(rows, None, arrays.get("weights"), arrays.get("labels"))
-    for block in source.blocks(Run(1, block_values=2**62)):
-        found_arrays = {
-            "weights": None if block.w is None else block.w.astype(np.float64),
-            "labels": block.labels,
-        }
-        table.beside = {what: each for what, each in found_arrays.items() if each is not None}
-    return scans
+    keys = {name: labels for name, labels in arrays.items() if name != "weights"}
+    levels = {}
+    for block in ArraySource(rows, None, arrays.get("weights"), keys).blocks(Run(1, block_values=2**62)):
+        table.beside = {name: key.codes for name, key in block.keys.items()}
+        levels = {name: key.levels for name, key in block.keys.items()}
+        if block.w is not None:
+            table.beside = {**table.beside, "weights": block.w.astype(np.float64)}
+    return scans, levels

@@ -16,9 +16,9 @@ from .._model.covariance import is_exact
 from .._model.estimate import Estimate
 from .._model.results import Diagnostics, HypothesisTest, per_target
 from .._numerics.norms import norms, unit_columns
-from .._types import EPS, Array, Floats
-from .frame import ResidualModel
+from .._types import EPS, Floats
 from .products import Products
+from .residuals import ResidualModel, ResidualRows
 
 _SQUARE, _CUBE, _RESIDUAL, _SPREAD = range(4)  # the computed columns, each for all targets
 
@@ -49,7 +49,7 @@ class Sums:
 
 @dataclass(frozen=True)
 class Checks:
-    frame: ResidualModel
+    model: ResidualModel
     intercept: bool
     slopes: Floats
     """Scaled so that the fitted values are at most about 1."""
@@ -57,37 +57,48 @@ class Checks:
     mean_residual: Floats
 
     @staticmethod
-    def of(frame: ResidualModel, estimate: Estimate) -> Checks:
+    def of(model: ResidualModel, estimate: Estimate) -> Checks:
         line, p = estimate.line, estimate.line.p
         spread = estimate.total_norm / np.sqrt(estimate.moments.weight)
         slopes = line.slopes / np.where(spread > 0, spread, 1.0)
         mean = (estimate.moments.mean - line.shift).hi
-        residual = (mean[p:] - line.coef.hi[0] - mean[:p] @ line.slopes) / frame.unit
-        return Checks(frame, estimate.intercept, slopes, mean[:p] @ slopes, residual)
+        residual = (mean[p:] - line.coef.hi[0] - mean[:p] @ line.slopes) / model.unit
+        return Checks(model, estimate.intercept, slopes, mean[:p] @ slopes, residual)
 
-    def reduce(self, piece: Block, w: Array, r: Array, squared: bool) -> Sums:
-        backend = backend_of(piece.X)
-        xp, frame = backend.xp, self.frame
-        slopes = backend.from_host(self.slopes, r)
-        fitted = xp.concat([frame.centred(tile) @ slopes for tile in backend.tiles(piece)])
-        # Beside X these span the same as the square and the cube of ŷ, however far that is from zero.
-        f = fitted - backend.from_host(self.mean_fitted, r)
-        square, e = f * (f if self.intercept else fitted), xp.sqrt(w) * r
-        columns, shift = xp.concat([square, square * f, r, e * e], axis=1), frame.shift(piece)
-        plain = Products.of(Block(piece.X, columns), shift, squared)
-        weighted = None if piece.w is None else Products.of(Block(piece.X, columns, w[:, 0]), shift, squared)
+    def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> Sums:
+        block, r = rows.block, rows.r
+        backend, shift = backend_of(block), model.shift(block)
+        xp = backend.xp
+        # Beside X, these span the same as the square and the cube of ŷ, however far that is from zero.
+        f = backend.predict(block.with_targets(), shift, np.vstack([-self.mean_fitted, self.slopes]))
+        square = f * (f if self.intercept else f + backend.from_host(self.mean_fitted, r))
+        e = r if rows.w is None else r * xp.sqrt(rows.w)[:, None]
+        columns = xp.concat([square.T, (square * f).T, r.T, (e * e).T]).T
+        plain = Products.of(block.with_targets(columns), shift, squared)
+        weighted = (
+            None if rows.w is None else Products.of(block.with_targets(columns, rows.w), shift, squared)
+        )
 
+        k = block.k
         d = e - backend.from_host(self.mean_residual, r)
-        d2, step = d * d, e[1:, :] - e[:-1, :]
-        totals = [xp.sum(part, axis=0) for part in (d, d2, d2 * d, d2 * d2, step * step)]
-        found = np.array(backend.to_host(xp.stack([*totals, e[0, :], e[-1, :]])))
-        return Sums(weighted or plain, plain if weighted else None, found[:4], *found[4:])
+        G = backend.gram(Block(d, d * d, large=block.large), np.zeros(2 * k))
+        ones, once, twice = 0, np.arange(1, 1 + k), np.arange(1 + k, 1 + 2 * k)
+        step = e[1:, :] - e[:-1, :]
+        ends = backend.to_host(xp.stack([xp.sum(step * step, axis=0), e[0, :], e[-1, :]]))
+        return Sums(
+            weighted=weighted or plain,
+            unweighted=plain if weighted else None,
+            powers=np.array([G[ones, once], G[once, once], G[once, twice], G[twice, twice]]),
+            steps=ends[0],
+            first=ends[1],
+            last=ends[2],
+        )
 
     def diagnostics(
         self, sums: Sums, estimate: Estimate, vector: bool, to_powers: Floats | None
     ) -> Diagnostics:
         """``to_powers`` takes the coefficients to those that the user sees, where they differ."""
-        n, k = estimate.moments.n, len(self.frame.unit)
+        n, k = estimate.moments.n, len(self.model.unit)
         spread, normality, shape = np.full((3, 4, k), np.nan)  # the fields of each test, by target
         durbin_watson, skewness, kurtosis = np.full((3, k), np.nan)
         for t in np.flatnonzero(~is_exact(estimate)).tolist():
@@ -112,11 +123,11 @@ class Checks:
         Return the sum of squares that is explained beyond the first ``given`` columns, the sum that remains,
         and the number of independent columns that did the explaining.
         """
-        k = len(self.frame.unit)
+        k = len(self.model.unit)
         U = products.triangle(scipy.linalg.block_diag(base, np.eye(4 * k)[:, np.multiply(added, k) + t]))
         U, size = unit_columns(U)
         rest = U[given:, given:]
-        noise = 1024 * EPS * self.frame.condition
+        noise = 1024 * EPS * self.model.condition
         directions, lengths, _ = np.linalg.svd(rest[:, :-1], full_matrices=False)
         directions, target = directions[:, lengths > noise], rest[:, -1]
         if not directions.size or np.linalg.norm(target) <= noise:
@@ -126,14 +137,14 @@ class Checks:
         return np.append(size[-1] ** 2 * np.array([explained @ explained, left @ left]), len(explained))
 
     def _breusch_pagan(self, products: Products, t: int, n: int) -> tuple[float, ...]:
-        G = self.frame.root
+        G = self.model.inverse_factor
         base = np.column_stack([np.eye(len(G), 1), G[:, int(self.intercept) :]])
         explained, left, df = self._regress(products, base, 1, [_SPREAD], t)
         statistic = n * explained / (explained + left)
         return statistic, scipy.special.chdtrc(df, statistic), df, np.sqrt(explained / n)  # e² has mean 1
 
     def _reset(self, products: Products, t: int, n: int) -> tuple[float, ...]:
-        G = self.frame.root
+        G = self.model.inverse_factor
         explained, left, df = self._regress(products, G, G.shape[1], [_SQUARE, _CUBE, _RESIDUAL], t)
         df_resid = n - G.shape[1] - df
         with np.errstate(divide="ignore"):
@@ -142,7 +153,7 @@ class Checks:
 
     def _vif(self, products: Products, estimate: Estimate, to_powers: Floats | None) -> Floats:
         """Return ‖x‖² times the diagonal of (XᵀWX)⁻¹, both about the mean if there is an intercept."""
-        G, M = self.frame.root[1:], products.matrix
+        G, M = self.model.inverse_factor[1:], products.matrix
         x = slice(1, 1 + len(G))
         with np.errstate(all="ignore"):
             if products.squared:

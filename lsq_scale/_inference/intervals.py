@@ -10,8 +10,9 @@ import numpy as np
 from .._backends import Block, backend_of
 from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance, is_exact, noise_scale
 from .._model.estimate import Estimate
+from .._sources.screening import check_weights
 from .._types import EPS, Array, Floats, Ints
-from .frame import unit_rows
+from .residuals import unit_rows
 
 
 @dataclass(frozen=True)
@@ -82,18 +83,16 @@ class HalfWidth:
 
     def __call__(self, tile: Block) -> Array:
         """Return shape (n, k), with NaN for a row whose prediction the data do not determine."""
-        backend = backend_of(tile.X)
-        xp, X = backend.xp, backend.shifted(tile, tile.local(self.shift))[0]
+        backend = backend_of(tile)
+        xp, shift = backend.xp, tile.local(self.shift)
 
         def squares(root: Floats) -> Array:
-            L = backend.from_host(root, X)
-            u = X @ L[1:, :] + L[0, :]
-            return xp.vecdot(u, u)[:, None]
+            return backend.squared_norms(tile, shift, root)[:, None]
 
         variance = xp.concat([squares(root) for root in self.roots], axis=1)
         unknown = xp.full_like(variance, xp.nan)
         if self.span is not None:
-            variance = xp.where(self.span.lacks(X), unknown, variance)
+            variance = xp.where(self.span.lacks(backend.shifted(tile, shift)[0]), unknown, variance)
         if self.robust:
             classical = squares(self.root)
             failed = xp.max(variance, axis=1, keepdims=True) < ROUNDING**2 * classical
@@ -103,9 +102,7 @@ class HalfWidth:
         noise = self.noise
         if noise is None:
             w = backend.as_float64(tile.w)[:, None]
-            if xp.any((w < 0) | xp.isinf(w)):
-                raise ValueError(
-                    "weights holds a negative or infinite value. They must be finite, from zero."
-                )
+            known = xp.where(xp.isnan(w), xp.ones_like(w), w)
+            check_weights(float(xp.min(known)), float(xp.max(known)))
             noise = 1.0 / xp.abs(w)
-        return xp.sqrt(variance + noise) * backend.from_host(self.unit, X)
+        return xp.sqrt(variance + noise) * backend.from_host(self.unit, variance)

@@ -27,7 +27,7 @@ class Products:
 
     @staticmethod
     def of(block: Block, shift: Floats, squared: bool) -> Products:
-        backend = backend_of(block.X)
+        backend = backend_of(block)
         kernel = backend.gram if squared else backend.r_factor
         return Products(kernel(block, np.r_[shift, np.zeros(block.k)]), squared)
 

@@ -13,7 +13,7 @@ from .._numerics.lapack import triangular
 from .._numerics.norms import norms
 from .._solvers.rank import invert
 from .._types import Floats
-from .frame import unit_rows
+from .residuals import unit_rows
 
 
 def wald(

@@ -63,12 +63,12 @@ class Tree:
 
     def q_of(self, block: Block) -> Array:
         """Return a block's rows of Q, on the block's own device."""
-        home = backend_of(block.X)
+        home = backend_of(block)
         out = home.xp.empty((block.n, len(self.R)), dtype=home.xp.float64, device=block.y.device)
         start = 0
         with closing(placed(block, self.device)) as parts:
             for part in parts:
-                backend = backend_of(part.X)
+                backend = backend_of(part)
                 if backend.device == home.device:
                     self._fill(out, start, part, block.offset + start)
                 else:
@@ -91,7 +91,7 @@ class Tree:
                 "has changed since, or it is ill-conditioned and this machine rounds differently from the "
                 "first. Call tsqr again, on data that stays the same and on machines of one kind."
             )
-        S, top = S @ backend_of(block.X).from_host(share, out), 0
+        S, top = S @ backend_of(block).from_host(share, out), 0
         for tile in _tiles(block):
             rows, size = slice(start, start + tile.n), min(tile.n, tile.p)
             out[rows, :] = out[rows, :size] @ S[top : top + size, :]
@@ -100,7 +100,7 @@ class Tree:
 
 def _tiles(block: Block) -> Iterator[Block]:
     """Cut a block so that the factors of its tiles are at most a sixteenth of it."""
-    return block.split(max(backend_of(block.X).tile_values // block.p, 16 * block.p))
+    return block.split(max(backend_of(block).tile_values // block.p, 16 * block.p))
 
 
 def _factored(block: Block, into: tuple[Array, int] | None) -> tuple[Any, Floats]:
@@ -108,7 +108,7 @@ def _factored(block: Block, into: tuple[Array, int] | None) -> tuple[Any, Floats
 
     The Q of each tile is written ``into`` an array, from a given row on.
     """
-    backend = backend_of(block.X)
+    backend = backend_of(block)
     qr, factors = backend.xp.linalg.qr, []
     # The bits of both passes must agree, wherever and whenever the second runs.
     with serial_blas():
@@ -124,4 +124,4 @@ def _factored(block: Block, into: tuple[Array, int] | None) -> tuple[Any, Floats
 
 
 def q_of_no_columns(block: Block) -> Array:
-    return backend_of(block.X).as_float64(block.X)
+    return backend_of(block).as_float64(block.X)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backends import Block, backend_of
+from .._backends.portable import WeightStats
 from .._model.moments import Moments
 from .._numerics.double import exponent_of
 from .._sources.dataset import Dataset
 from .._types import Floats
-from .shift import FAR, InitialShift, too_large
+from .shift import FAR, Shifted, near_the_means, too_large
 
 
 @dataclass(frozen=True)
@@ -41,29 +42,30 @@ def column_stats(data: Dataset) -> ColumnStats:
 
 
 def _of_block(block: Block) -> ColumnStats | None:
-    """None if the block has a value that is not finite, or a row of weight zero."""
-    backend = backend_of(block.X)
-    n, log_weights, top = block.n, 0.0, 1.0
-    if block.w is not None:
-        n, log_weights, _ = backend.weigh(block.w)
-        top = backend.weight_range(block.w)[1]
-    found = backend.column_ranges(block)
-    size = np.maximum(found.most, -found.least)
-    if n < block.n or not np.isfinite(size).all():
+    """None if a row is no observation."""
+    backend = backend_of(block)
+    weights = WeightStats(1.0, 1.0, 0.0) if block.w is None else backend.weight_stats(block.w)
+    ranges = backend.column_ranges(block)
+    size = np.maximum(ranges.most, -ranges.least)
+    if not (weights.usable and np.isfinite(size).all()):
         return None
     unit = np.ldexp(1.0, np.clip(exponent_of(size), -1000, 1000))
+
+    def lengths(shift: Floats) -> Shifted[Floats]:
+        weight, sums, squares = backend.column_sums(block, shift, 1 / unit, weights.most)
+        centred = squares - sums * (sums / weight)
+        return Shifted(
+            value=np.sqrt(np.maximum(centred, 0.0) * weights.most) * unit,
+            weight=weight * weights.most,
+            shift=shift,
+            remainder=sums / weight * unit,
+            far=centred * FAR**2 < squares,
+        )
+
     # This shift is the value of a constant column, and zero for a sparse one.
-    shift = np.clip(0.0, found.least, found.most)
-    for last in (False, False, False, True):
-        weight, sums, squares = backend.column_sums(block, shift, 1 / unit, top)
-        remainder = sums / weight
-        centred = squares - sums * remainder
-        far = centred * FAR**2 < squares
-        if last or not far.any():
-            break
-        shift = shift + np.where(far, remainder * unit, 0.0)
-    moments = InitialShift(n, log_weights, shift).moments(block, weight * top, shift, remainder * unit)
-    return ColumnStats(moments, np.sqrt(np.maximum(centred, 0.0) * top) * unit, n, backend.batch_size(block))
+    found = near_the_means(lengths, np.clip(0.0, ranges.least, ranges.most))
+    assert found is not None
+    return ColumnStats(found.moments(block, weights.log_sum), found.value, block.n, backend.batch_size(block))
 
 
 def _of_screened(block: Block) -> ColumnStats:

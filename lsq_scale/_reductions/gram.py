@@ -6,6 +6,7 @@ It costs n·p² operations and p² memory, and squares the condition number.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .._execution.merge import merge_all
 from .._model.moments import Moments
 from .._numerics.double import exponent_of
 from .._types import EPS, Floats, Ints
-from .shift import FAR, InitialShift, too_large
+from .shift import FAR, Shifted, about_medians, too_large
 
 _RANGE = 2.0**600  # sums of squares between 1/_RANGE and _RANGE have lost nothing
 
@@ -39,24 +40,27 @@ def _converted(products: Floats, change: Ints) -> Floats:
 
 
 def gram_of(block: Block) -> Gram | None:
-    """Reduce a block as it stands. None if it has a value that is not finite, or squares out of range."""
-    backend, start = backend_of(block.X), InitialShift.of(block)
-    if start.n == 0 or not np.isfinite(start.shift).all():
+    """Reduce a block as it stands. None if a row is no observation, or the squares are out of range."""
+    found = about_medians(block, partial(_shifted_gram, block))
+    if found is None:
         return None
-    shift = start.shift
-    for last in (False, False, True):
-        G = backend.gram(block, shift)
-        weight, sums, squares = G[0, 0], G[0, 1:], G.diagonal()[1:]
-        if not (0 < weight < np.inf and (squares < _RANGE).all()):
-            return None
-        remainder = sums / weight
-        if last or ((squares - sums * remainder) * FAR**2 >= squares).all():
-            break
-        shift = shift + remainder
-    moments = start.moments(block, weight, shift, remainder)
-    if squares.min() < 1 / _RANGE and _has_underflow(block, moments, shift, squares):
+    shifted, moments = found
+    G = shifted.value
+    squares = G.diagonal()[1:]
+    if squares.min() < 1 / _RANGE and _has_underflow(block, moments, shifted.shift, squares):
         return None
-    return Gram(moments, G[1:, 1:] - sums[:, None] * remainder, np.sqrt(squares))
+    return Gram(moments, G[1:, 1:] - G[0, 1:, None] * shifted.remainder, np.sqrt(squares))
+
+
+def _shifted_gram(block: Block, shift: Floats) -> Shifted[Floats] | None:
+    G = backend_of(block).gram(block, shift)
+    weight = G[0, 0]
+    sums = G[0, 1:]
+    squares = G.diagonal()[1:]
+    if not (0 < weight < np.inf and squares.max() < _RANGE):
+        return None
+    remainder = sums / weight
+    return Shifted(G, weight, shift, remainder, far=(squares - sums * remainder) * FAR**2 < squares)
 
 
 def _has_underflow(block: Block, moments: Moments, shift: Floats, squares: Floats) -> bool:
@@ -69,20 +73,20 @@ def _has_underflow(block: Block, moments: Moments, shift: Floats, squares: Float
     unsure = tiny & (least * np.sqrt(moments.weight / moments.n) < _RANGE**-0.5)
     if squares[tiny].any() or shift[unsure].any():
         return True
-    return bool(unsure.any()) and backend_of(block.X).any_nonzero(block, np.flatnonzero(unsure))
+    return bool(unsure.any()) and backend_of(block).any_nonzero(block, np.flatnonzero(unsure))
 
 
 def screened_gram_of(block: Block) -> Gram | None:
     """Reduce a block of finite values, scaling it by powers of two if its squares are out of range."""
-    return gram_of(block) or merge_all(map(_scaled_gram_of, backend_of(block.X).pieces(block)), merge_grams)
+    return gram_of(block) or merge_all(map(_scaled_gram_of, backend_of(block).pieces(block)), merge_grams)
 
 
 def _scaled_gram_of(piece: Block) -> Gram:
-    backend = backend_of(piece.X)
+    backend = backend_of(piece)
     found = backend.column_ranges(piece)
     exponent = exponent_of(np.maximum(found.most, -found.least))
     if piece.w is not None:
-        exponent += exponent_of(np.sqrt(backend.weight_range(piece.w)[1]))
+        exponent += exponent_of(np.sqrt(backend.weight_stats(piece.w).most))
     gram = gram_of(backend.scaled(piece, -exponent))
     if gram is None or not np.isfinite(noise := np.ldexp(gram.noise, exponent)).all():
         raise too_large()

@@ -4,30 +4,33 @@ It costs 2n·p² operations and p² memory, and is backward stable. A column of 
 so the first row of its R holds the means, and the rest is the factor of the centred columns.
 """
 
+from functools import partial
+
 import numpy as np
 
 from .._backends import Block, backend_of
 from .._model.factor import RFactor
 from .._numerics.norms import norms
-from .shift import FAR, InitialShift, too_large
+from .._types import Floats
+from .shift import FAR, Shifted, about_medians, too_large
 
 
 def qr_factor_of(block: Block) -> RFactor | None:
-    """Reduce a block as it stands. None if it has a value that is not finite."""
-    backend, start = backend_of(block.X), InitialShift.of(block)
-    if start.n == 0 or not np.isfinite(start.shift).all():
+    """Reduce a block as it stands. None if a row is no observation."""
+    found = about_medians(block, partial(_shifted_factor, block))
+    if found is None:
         return None
-    shift = start.shift
-    for last in (False, False, True):
-        R = backend.r_factor(block, shift)
-        if not np.isfinite(R).all() or not 0 < R[0, 0] ** 2 < np.inf:
-            return None
-        remainder, centred = R[0, 1:] / R[0, 0], norms(R[1:, 1:], 0)
-        if last or (centred * FAR >= np.abs(R[0, 1:])).all():
-            break
-        shift = shift + remainder
-    moments = start.moments(block, R[0, 0] ** 2, shift, remainder)
-    return RFactor(moments, R[1:, 1:], np.zeros_like(shift), np.hypot(centred, R[0, 1:]))
+    shifted, moments = found
+    R = shifted.value
+    return RFactor(moments, R[1:, 1:], gram_noise=np.zeros(R.shape[1] - 1), qr_noise=norms(R[:, 1:], 0))
+
+
+def _shifted_factor(block: Block, shift: Floats) -> Shifted[Floats] | None:
+    R = backend_of(block).r_factor(block, shift)
+    if not np.isfinite(R).all() or not 0 < R[0, 0] ** 2 < np.inf:
+        return None
+    far = norms(R[1:, 1:], 0) * FAR < np.abs(R[0, 1:])
+    return Shifted(R, R[0, 0] ** 2, shift, remainder=R[0, 1:] / R[0, 0], far=far)
 
 
 def screened_qr_factor_of(block: Block) -> RFactor:

@@ -39,7 +39,7 @@ def residual_pass(data: Dataset, exponent: Ints, shift: Floats, coef: Double, sl
 
 
 def _of_scaled(exponent: Ints, shift: Floats, coef: Double, slices: int, block: Block) -> Residuals | None:
-    backend = backend_of(block.X)
+    backend = backend_of(block)
     parts = (
         _of_block(shift, coef, slices, backend.scaled(piece, -exponent)) for piece in backend.pieces(block)
     )
@@ -47,12 +47,17 @@ def _of_scaled(exponent: Ints, shift: Floats, coef: Double, slices: int, block: 
 
 
 def _of_block(shift: Floats, coef: Double, slices: int, block: Block) -> Residuals:
-    backend, p = backend_of(block.X), block.p
+    backend, p = backend_of(block), block.p
     if block.low is not None:
         # X + low is the matrix [X, low] with each coefficient twice.
         twice, once = np.r_[0 : 1 + p, 1 : 1 + p], np.r_[0, 1 + p : 1 + 2 * p]
         origin = None if block.origin is None else np.insert(block.origin, p, np.zeros(p))
-        wide = replace(block, X=backend.xp.concat([block.X, block.low], axis=1), low=None, origin=origin)
+        wide = replace(
+            block,
+            X=backend.xp.concat([backend.as_float64(block.X), block.low], axis=1),
+            low=None,
+            origin=origin,
+        )
         found = _of_block(np.insert(shift, p, np.zeros(p)), coef[twice], slices, wide)
         low = found.products.hi[once]
         low[0] = 0.0

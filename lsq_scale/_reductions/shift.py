@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from .._backends import Block, backend_of
 from .._model.moments import Moments
 from .._numerics.double import two_sum
-from .._types import Floats
+from .._types import Bools, Floats
+
+T = TypeVar("T")
 
 # Spread evenly, but with no period that the data could share.
 _SAMPLE = np.sort(np.arange(1, 32) * 0.6180339887498949 % 1.0)
@@ -17,40 +21,63 @@ _SAMPLE = np.sort(np.arange(1, 32) * 0.6180339887498949 % 1.0)
 FAR = 8.0
 """A shift is too far from the mean when it leaves a column this many times longer than centring would."""
 
+_MAX_SHIFTS = 4
+
 
 @dataclass(frozen=True)
-class InitialShift:
-    """What is known of a block before its values are read."""
+class Shifted(Generic[T]):
+    """A reduction of the columns less a shift."""
 
-    n: int
-    log_weights: float
+    value: T
+    weight: float
     shift: Floats
-    """The median of a few observations. Being one of the values, it leaves a constant column exactly zero,
-    whole numbers whole, and a column of mostly zeros as it is."""
+    remainder: Floats
+    """The means less the shift."""
+    far: Bools
+    """Which columns' shifts are `FAR` from their means."""
 
-    @staticmethod
-    def of(block: Block) -> InitialShift:
-        backend = backend_of(block.X)
-        rows, n, log_weights = (_SAMPLE * block.n).astype(np.int64), block.n, 0.0
-        if block.w is not None:
-            n, log_weights, heaviest = backend.weigh(block.w)
-            rows = np.append(rows[backend.to_host(backend.take(block.w, rows)) > 0], heaviest)
-        sample = np.sort(backend.sample(block, rows), axis=0)
-        return InitialShift(n, log_weights, sample[len(sample) // 2])
-
-    def moments(self, block: Block, weight: float, shift: Floats, remainder: Floats) -> Moments:
-        mean = two_sum(shift, remainder)
+    def moments(self, block: Block, log_weights: float) -> Moments:
+        mean = two_sum(self.shift, self.remainder)
         resolution = block.resolution
         if resolution is None:
-            resolution = np.full(block.p, backend_of(block.X).resolution(block.X))
-        weight = float(self.n) if block.w is None else weight
+            resolution = np.full(block.p, backend_of(block).resolution(block.X))
         return Moments(
-            self.n,
-            weight,
-            self.log_weights,
-            mean if block.origin is None else mean + block.origin,
-            resolution,
+            n=block.n,
+            weight=float(block.n) if block.w is None else self.weight,
+            log_weights=log_weights,
+            mean=mean if block.origin is None else mean + block.origin,
+            resolution=resolution,
         )
+
+
+def near_the_means(reduce: Callable[[Floats], Shifted[T] | None], shift: Floats) -> Shifted[T] | None:
+    """Reduce about a shift, and again about the means of any columns for which that was too far."""
+    for _ in range(_MAX_SHIFTS):
+        found = reduce(shift)
+        if found is None or not found.far.any():
+            break
+        shift = shift + np.where(found.far, found.remainder, 0.0)
+    return found
+
+
+def about_medians(
+    block: Block, reduce: Callable[[Floats], Shifted[T] | None]
+) -> tuple[Shifted[T], Moments] | None:
+    """Reduce a block, which may be unscreened. None if a row is no observation, or ``reduce`` gives None.
+
+    The first shift is the median of a few rows. Being one of the values, it leaves a constant column exactly
+    zero, whole numbers whole, and a column of mostly zeros as it is.
+    """
+    backend = backend_of(block)
+    weights = None if block.w is None else backend.weight_stats(block.w)
+    if weights is not None and not weights.usable:
+        return None
+    sample = backend.sample(block, (_SAMPLE * block.n).astype(np.int64))
+    sample.sort(axis=0)
+    if not np.isfinite(sample).all():
+        return None
+    found = near_the_means(reduce, sample[len(sample) // 2])
+    return None if found is None else (found, found.moments(block, weights.log_sum if weights else 0.0))
 
 
 def too_large() -> ValueError:

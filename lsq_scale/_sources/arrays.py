@@ -2,59 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._backends import NUMPY, Backend, Block, backend_of, is_instance
+from .._backends.matrices import SideBySide
 from .._execution.merge import merge_all
 from .._execution.run import Run
 from .._execution.threads import in_order
 from .._model.schema import Schema
 from .._types import Array
 from .base import Source
-from .operands import Operand, is_column, native, operand
+from .keys import check_labels, read_key
+from .operands import Operand, operand
 from .values import Values, joint_origin
 
 T = TypeVar("T")
 
-ARGUMENTS = ("X", "y", "weights", "the labels")
-
 _LARGEST_READ = 2**23  # values; storage chunks that are larger than this are read more than once
+_BLOCK_OVERHEAD = 2**19  # values that could be read in the time that Python spends on a block
+_MAX_BLOCK_WORK = 2**27  # in the same unit: a tenth of a second, for which Ctrl-C may have to wait
 
 
 class ArraySource(Source):
-    """X with its y, weights and labels, any of which may be None. X may be an `Operand` already."""
+    """X with its y, weights and the labels of any keys. X and y may be `Operand`s already."""
 
     n_rows: int
 
-    def __init__(self, X: Any, y: Any = None, weights: Any = None, labels: Any = None) -> None:
+    def __init__(
+        self, X: Any, y: Any = None, weights: Any = None, keys: Mapping[str, Any] | None = None
+    ) -> None:
         self._X = X if isinstance(X, Operand) else operand("X", X)
         self._y = y if y is None or isinstance(y, Operand) else operand("y", y)
         self._w = None if weights is None else operand("weights", weights)
-        self._labels = labels
+        self._keys = keys or {}
         self.n_rows = self._X.shape[0]
         if self._w is not None and self._w.width != 1:
             raise ValueError(f"weights must have one value for each row, but its shape is {self._w.shape}.")
-        if labels is not None and np.ndim(labels[:1]) != 1:
-            raise ValueError("The fold or cluster labels must be one-dimensional, with one for each row.")
-        for what, given, other in (
-            ("y", y, self._y),
-            ("weights", weights, self._w),
-            ("the labels", labels, None),
-        ):
-            if given is not None:
-                rows = np.shape(given)[0] if other is None else other.shape[0]
-                if rows != self.n_rows:
-                    raise row_mismatch(what, rows, self.n_rows)
-        if hasattr(y, "iloc") or weights is not None or labels is not None:
-            _check_indexes(X, y, weights, labels)
+        lengths = {what: part.shape[0] for what, part in (("y", self._y), ("weights", self._w)) if part}
+        for name, labels in self._keys.items():
+            check_labels(name, labels)
+            lengths[name] = np.shape(labels)[0]
+        for what, rows in lengths.items():
+            if rows != self.n_rows:
+                raise row_mismatch(what, rows, self.n_rows)
+        if hasattr(y, "iloc") or weights is not None or keys:
+            _check_indexes({"X": X, "y": y, "weights": weights, **self._keys})
         self.schema = _schema(self._X, self._y)
         self._like = self._X.read(0, 0).array
         self._backend = backend_of(self._like)
+        self._on_host = isinstance(self._backend, type(NUMPY))
 
     def blocks(self, run: Run) -> Iterator[Block]:
         """Yield the blocks in order, on the calling thread."""
@@ -81,7 +83,7 @@ class ArraySource(Source):
 
     def _each(self, work: Callable[[Block], T], run: Run) -> Iterator[T]:
         spans = self._spans(run)
-        threads = run.threads if isinstance(self._backend, type(NUMPY)) else 1
+        threads = run.threads if self._on_host else 1
         for (_, stop), result in zip(
             spans, in_order(lambda span: work(self._read(span)), spans, threads), strict=True
         ):
@@ -89,56 +91,62 @@ class ArraySource(Source):
             yield result
 
     def _spans(self, run: Run) -> list[tuple[int, int]]:
-        X, n = self._X, self.n_rows
-        width = int(X.width * X.density) + 1 + len(self.schema.targets)
-        if isinstance(self._backend, type(NUMPY)):
-            rows = max(run.block_values // width, min(16 * width, 4096))
-            if X.grain * width <= _LARGEST_READ:
-                rows = X.grain * max(rows // X.grain, 1)
-            else:
-                rows = max(rows, _LARGEST_READ // width)
+        n = self.n_rows
+        copied = [part for part in (self._X, self._y, self._w) if part and not self._is_resident(part)]
+        if self._on_host:
+            rows = self._host_rows(run, sum(part.width for part in copied))
         else:
             # Only what has to be converted or brought to the device limits the size of a block.
-            parts = (part for part in (X, self._y, self._w) if part and not self._is_resident(part))
-            copied = sum(part.width for part in parts) + (self._labels is not None)
-            rows = max(self._backend.piece_values // copied if copied else n, 1)
+            width = sum(part.width for part in copied) + len(self._keys)
+            rows = max(4 * self._backend.piece_values // width if width else n, 1)
         return [(start, min(start + rows, n)) for start in range(0, n, rows)]
 
+    def _host_rows(self, run: Run, copied: int) -> int:
+        X, n = self._X, self.n_rows
+        width = int(X.width * X.density) + 1 + len(self.schema.targets)
+        rows = max(run.block_values // width, min(16 * width, 4096))
+        if X.grain * width > _LARGEST_READ:
+            return max(rows, _LARGEST_READ // width)
+        if n > rows and X.in_place:
+            longest = _length_of_views(n, width)
+            if vectors := copied + len(self._keys):
+                longest = min(longest, run.block_values // (4 * vectors))
+            rows = max(rows, longest, run.min_rows)
+            # Equal blocks, and an even number, keep the threads busy to the end.
+            return math.ceil(n / (2 * math.ceil(n / (2 * rows))))
+        return X.grain * max(rows // X.grain, 1)
+
     def _is_resident(self, part: Operand) -> bool:
-        return part.in_place and type(part.read(0, 0).array) is type(self._like)
+        return part.in_place and (self._on_host or type(part.read(0, 0).array) is type(self._like))
 
     def _read(self, span: tuple[int, int]) -> Block:
         X = self._X.read(*span)
         y = self._y.read(*span) if self._y else Values(np.empty((span[1] - span[0], 0)), np.empty(0))
+        targets = _moved(_whole(y.array), self._backend, X.array)
         w = None
         if self._w is not None:
             values = self._w.read(*span)
             w = values.array[:, 0] if values.origin is None else values.array[:, 0] + float(values.origin[0])
-            w = _moved(w, self._backend, X.array)
-        labels = None if self._labels is None else read_labels(self._labels, *span)
-        targets = _moved(y.array, self._backend, X.array)
-        return Block(X.array, targets, w, labels, joint_origin([X, y]), X.resolution, offset=span[0])
+            w = _moved(w, self._backend, targets)
+        keys = {}
+        for name, labels in self._keys.items():
+            key = read_key(labels, *span)
+            keys[name] = replace(key, codes=_moved(key.codes, self._backend, targets))
+        return Block(X.array, targets, w, keys, joint_origin([X, y]), X.resolution, offset=span[0])
 
 
-def read_labels(labels: Any, start: int, stop: int) -> NDArray[Any]:
-    """Return some labels on the host. A missing one is NaN, NaT or None."""
-    if is_instance(labels, "pandas", "Series"):
-        labels = labels.array
-    rows = labels[start:stop]
-    if is_instance(rows, "polars", "Series"):
-        rows = rows.to_arrow()
-    if is_instance(rows, "pyarrow", "Array", "ChunkedArray"):
-        return np.array(rows.to_pylist(), dtype=object) if rows.null_count else np.asarray(rows)
-    if is_column(rows):
-        return np.asarray(
-            rows.to_numpy(dtype=object, na_value=None) if rows.isna().any() else rows.to_numpy()
-        )
-    if isinstance(rows, list | tuple) and len(set(map(type, rows))) > 1:
-        return np.array(rows, dtype=object)  # NumPy would turn a NaN among texts into "nan"
-    rows = native(rows)
-    if np.ma.is_masked(rows):
-        return np.where(rows.mask, np.array(None), rows.data)
-    return np.asarray(backend_of(rows).to_host(rows))
+def _length_of_views(n: int, width: int) -> int:
+    """Return the rows for a block that costs no memory.
+
+    Each block holds the interpreter for a fixed time, and the threads can share out only whole blocks. The
+    sum of the two losses is least where the work in a block is the geometric mean of that time and all work.
+    """
+    work = width * (1 + width / 32)  # for a row, in units of the time to read a value
+    return int(min(math.sqrt(n * work * _BLOCK_OVERHEAD), _MAX_BLOCK_WORK) / work)
+
+
+def _whole(matrix: Array) -> Array:
+    return NUMPY.as_float64(matrix) if isinstance(matrix, SideBySide) else matrix
 
 
 def _moved(array: Array, backend: Backend, like: Array) -> Array:
@@ -158,11 +166,12 @@ def index_pairs(arguments: Sequence[Any]) -> Iterator[tuple[int, int]]:
             yield i, j
 
 
-def _check_indexes(*arguments: Any) -> None:
+def _check_indexes(named: Mapping[str, Any]) -> None:
+    names, arguments = list(named), list(named.values())
     for i, j in index_pairs(arguments):
         ours, theirs = arguments[i].index, arguments[j].index
         if ours.nlevels == theirs.nlevels and ours.isin(theirs).all() and theirs.isin(ours).all():
-            raise index_mismatch(ARGUMENTS[i], ARGUMENTS[j])
+            raise index_mismatch(names[i], names[j])
 
 
 def row_mismatch(what: str, rows: int, expected: int) -> ValueError:

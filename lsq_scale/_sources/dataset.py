@@ -19,11 +19,19 @@ from .._execution.threads import serial_blas
 from .._model.schema import Schema
 from .._types import Array
 from .base import Source
-from .screening import Screen, missing_labels
+from .screening import Screen
 
 T = TypeVar("T")
 
 _WIDE = 1024  # past so many columns the matrices are large, and BLAS does the threading
+
+_LARGE = 2**20
+"""Values. The portable code takes some milliseconds for so many, which is less than loading a kernel does."""
+
+
+def is_large(values: int) -> bool:
+    """Tell whether work on so many values pays for compiled kernels."""
+    return values >= _LARGE
 
 
 @dataclass
@@ -35,6 +43,8 @@ class PassLog:
     device: str = "cpu"
     clean: bool = False
     """Whether a pass has shown that every row is an observation, so that none needs screening."""
+    levels: int = 0
+    """The most levels that a key had in one block."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,14 @@ class Dataset:
     def _blas_threads(self) -> bool:
         return len(self.schema.names) > _WIDE and self.threads > 1 and not self.matrix_free
 
+    @property
+    def _large(self) -> bool | None:
+        """`Block.large`; None where the size of the input is unknown."""
+        if self.source.n_rows is None:
+            return None
+        values = self.source.n_rows * (len(self.schema.names) + len(self.schema.targets))
+        return is_large(values * (8 if self.matrix_free else 1))  # a matrix-free method reads many times
+
     def reduce(
         self,
         work: Callable[[Block], T | None],
@@ -77,6 +95,7 @@ class Dataset:
         label: str,
         *,
         offsets: bool = False,
+        min_rows: int = 0,
         first_try: Callable[[Block], T | None] | None = None,
     ) -> T:
         """Make one pass: apply ``work`` to every block, and merge the results in row order.
@@ -89,16 +108,18 @@ class Dataset:
         label
             For the progress bar.
         offsets
-            Whether ``work`` uses `Block.positions`.
+            Whether ``work`` uses `Block.offset`.
+        min_rows
+            Asks for blocks of so many rows, where that takes no copy.
         first_try
-            Spares the screening of blocks that need none. It may get zero weights and values that are
-            not finite, and returns None if it meets the latter; the block then goes to ``work``.
+            Spares the screening of blocks that need none. It may get any values and weights, and returns
+            None unless they are finite and the weights positive; the block then goes to ``work``.
         """
         if self.log.passes:
             self.require_rereadable(label)
         screen = Screen(self.source.schema, self.drop)
-        task = _Task(work, merge, first_try, screen, self.steps, self.device, self.log.clean)
-        with self._run(label, offsets) as run:
+        task = _Task(work, merge, first_try, screen, self.steps, self.device, self.log.clean, self._large)
+        with self._run(label, offsets, min_rows) as run:
             tally: _Tally[T] | None = self.source.reduce(task, partial(_merge_tallies, merge), run)
         self.log.passes += 1
         if tally is None or tally.value is None:
@@ -107,12 +128,13 @@ class Dataset:
         self.log.n_dropped = tally.dropped
         self.log.device = tally.device
         self.log.clean = tally.clean
+        self.log.levels = tally.levels
         return tally.value
 
     def map(self, work: Callable[[Block], Array], width: int, label: str) -> Array:
         """Return ``work`` of every block, stacked, as in `Source.map`. No row is screened or dropped."""
         with self._run(label, offsets=False) as run:
-            return self.source.map(partial(_quietly, work), width, run)
+            return self.source.map(partial(_quietly, work, self._large), width, run)
 
     def count_rows(self) -> int:
         """Return the number of rows in the input, missing ones included."""
@@ -129,23 +151,35 @@ class Dataset:
             )
 
     @contextmanager
-    def _run(self, label: str, offsets: bool) -> Iterator[Run]:
+    def _run(self, label: str, offsets: bool, min_rows: int = 0) -> Iterator[Run]:
         threads = 1 if self._blas_threads else self.threads
         with self.blas_limited(), self.progress.stage(label) as report:
-            yield Run(threads, offsets, block_values(self.device), report)
+            yield Run(threads, offsets, block_values(self.device), report, min_rows)
 
 
 @dataclass(frozen=True)
 class _Tally(Generic[T]):
     value: T | None
-    dropped: int
-    clean: bool
     device: str
+    dropped: int = 0
+    clean: bool = True
+    levels: int = 0
 
 
 def _merge_tallies(merge: Callable[[T, T], T], a: _Tally[T], b: _Tally[T]) -> _Tally[T]:
-    value = merge_all((a.value, b.value), merge)
-    return _Tally(value, a.dropped + b.dropped, a.clean and b.clean, max(a.device, b.device))
+    return _Tally(
+        value=merge_all((a.value, b.value), merge),
+        device=b.device if a.device == "cpu" else a.device,  # an accelerator, if any took part
+        dropped=a.dropped + b.dropped,
+        clean=a.clean and b.clean,
+        levels=max(a.levels, b.levels),
+    )
+
+
+def _sized(block: Block, large: bool | None) -> Block:
+    """Set `Block.large`. An input of unknown size is taken to have a few such blocks."""
+    large = is_large(4 * block.n * (block.p + block.k)) if large is None else large
+    return replace(block, large=True) if large else block
 
 
 @dataclass(frozen=True)
@@ -159,50 +193,53 @@ class _Task(Generic[T]):
     steps: tuple[Callable[[Block], Block], ...]
     device: str
     clean: bool
+    large: bool | None
 
-    def __call__(self, block: Block) -> _Tally[T] | None:
+    def __call__(self, block: Block) -> _Tally[T]:
         # Values that are not finite are found in the results, and reported by name.
         with (
             np.errstate(all="ignore"),
             serial_blas() if block.p <= _WIDE else nullcontext(),
-            closing(placed(block, self.device)) as parts,
+            closing(placed(_sized(block, self.large), self.device)) as parts,
         ):
             tallies = map(self._tally, parts if block.n else ())
-            tally = merge_all(tallies, partial(_merge_tallies, self.merge)) or _Tally(None, 0, True, "cpu")
-        return replace(tally, dropped=tally.dropped + block.dropped) if block.dropped else tally
+            tally = merge_all(tallies, partial(_merge_tallies, self.merge)) or _Tally(None, "cpu")
+        if not block.dropped and not block.keys:
+            return tally
+        levels = max((len(key.levels) for key in block.keys.values()), default=0)
+        return replace(tally, dropped=tally.dropped + block.dropped, levels=levels)
 
     def _tally(self, block: Block) -> _Tally[T] | None:
-        backend = backend_of(block.X)
+        backend = backend_of(block)
         if not self.steps:
             if self.clean:
-                return _Tally(self.work(block), 0, True, backend.device)
-            if self.first_try is not None and (
-                block.labels is None or not missing_labels(block.labels).any()
-            ):
-                least = self.screen.check_weights(block)
-                if least >= 0 and (value := self.first_try(block)) is not None:
-                    return _Tally(value, 0, least > 0, backend.device)
-        return merge_all(map(self._screened, backend.pieces(block)), partial(_merge_tallies, self.merge))
+                return _Tally(self.work(block), backend.device)
+            if self.first_try is not None and all(key.complete for key in block.keys.values()):
+                value = self.first_try(block)
+                if value is not None:
+                    return _Tally(value, backend.device)
+        spans = block.split(backend.span_rows(block, 2))
+        return merge_all(map(self._screened, spans), partial(_merge_tallies, self.merge))
 
-    def _screened(self, piece: Block) -> _Tally[T]:
-        rows, dropped = (piece, 0) if self.clean else self.screen(piece)
+    def _screened(self, span: Block) -> _Tally[T]:
+        rows, dropped = (span, 0) if self.clean else self.screen(span)
         value = merge_all(map(self.work, _stepped(rows, self.steps)), self.merge) if rows.n else None
-        return _Tally(value, dropped, rows.n == piece.n, backend_of(piece.X).device)
+        return _Tally(value, backend_of(span).device, dropped, clean=rows.n == span.n)
 
 
 def _stepped(piece: Block, steps: tuple[Callable[[Block], Block], ...]) -> Iterator[Block]:
     if not steps:
         yield piece
         return
-    backend = backend_of(piece.X)
+    backend = backend_of(piece)
     # A step may widen the rows, so it is tried on one of them to see how many fit.
     probe = steps[0](piece.rows(0, 1))
     for part in piece.split(max(backend.piece_values // (probe.p + probe.k), 1024)):
         yield from _stepped(steps[0](part), steps[1:])
 
 
-def _quietly(work: Callable[[Block], Array], block: Block) -> Array:
-    with np.errstate(all="ignore"), closing(placed(block, "auto")) as where_it_is:
+def _quietly(work: Callable[[Block], Array], large: bool | None, block: Block) -> Array:
+    with np.errstate(all="ignore"), closing(placed(_sized(block, large), "auto")) as where_it_is:
         return work(next(where_it_is))
 
 

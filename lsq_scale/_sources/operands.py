@@ -12,7 +12,7 @@ import numpy as np
 from .._backends import is_instance
 from .._errors import require
 from .._types import Array
-from .values import Values, as_values, check_type, is_long_integer, join, refuse_type, sparse_values
+from .values import Values, as_values, check_type, is_read_as_it_is, join, refuse_type, sparse_values
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
@@ -73,7 +73,10 @@ def operand(what: str, data: Any) -> Operand:
 def side_by_side(parts: list[Operand]) -> Operand:
     """Join operands with the same rows into one, which copies only what is read."""
     shape = (parts[0].shape[0], sum(part.width for part in parts))
-    return Operand(shape, lambda start, stop: join([part.read(start, stop) for part in parts]))
+    in_place = all(part.in_place and isinstance(part.read(0, 0).array, np.ndarray) for part in parts)
+    return Operand(
+        shape, lambda start, stop: join([part.read(start, stop) for part in parts]), in_place=in_place
+    )
 
 
 def is_column(data: Any) -> bool:
@@ -119,9 +122,8 @@ def _array(what: str, data: Any) -> Operand:
     check_type(what, view)
     chunks = getattr(data, "chunks", None)
     grain = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
-    return Operand(
-        tuple(data.shape), read, grain=grain, in_place=type(view) is type(data) and not is_long_integer(view)
-    )
+    views = type(view) is type(data) and not np.ma.isMaskedArray(data) and is_read_as_it_is(view)
+    return Operand(tuple(data.shape), read, grain=grain, in_place=views)
 
 
 def _tensor(what: str, data: Any) -> Operand:

@@ -1,85 +1,86 @@
 """Finding the rows that are no observation, and the values that are an error."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._backends import Block, backend_of
+from .._backends.portable import INFINITE
 from .._model.schema import Schema
-from .._types import Bools
+from .._types import Array
+
+
+def check_weights(least: float, most: float, place: str = "") -> None:
+    """Refuse negative and infinite weights, given the range of those that are not missing."""
+    if least < 0:
+        raise ValueError(f"weights holds the negative value {least:g}{place}. Weights must be zero or more.")
+    if most == np.inf:
+        raise ValueError(f"weights holds infinity{place}. Weights must be finite.")
+
+
+def infinite_value(what: str) -> ValueError:
+    return ValueError(f"{what} holds infinity. Remove or replace those rows.")
+
+
+def missing_value(what: str) -> ValueError:
+    return ValueError(
+        f'{what} has a missing value (NaN, null or masked). Pass missing="drop" to leave out such rows.'
+    )
 
 
 @dataclass(frozen=True)
 class Screen:
-    """The rules for missing and unusable values."""
+    """The rules for missing and unusable values. Only counts, and a row at fault, leave the device."""
 
     schema: Schema
     drop: bool
 
-    def check_weights(self, block: Block) -> float:
-        """Refuse negative and infinite weights, and return the least one: NaN if one is missing."""
-        if block.w is None:
-            return 1.0
-        least, most = backend_of(block.X).weight_range(block.w)
-        if least < 0:
-            raise ValueError(f"weights holds the negative value {least:g}. Weights must be zero or more.")
-        if most == np.inf:
-            raise ValueError("weights holds infinity. Weights must be finite.")
-        return least
+    def __call__(self, span: Block) -> tuple[Block, int]:
+        """Return the observations of a span, and the count of rows dropped for a missing value."""
+        backend = backend_of(span)
+        xp = backend.xp
+        faults = backend.row_faults(span)
+        worst = int(xp.max(faults))
+        observed, gaps = self._of_weights(span)
+        if worst == INFINITE:
+            raise infinite_value(self._column_at_fault(span, faults == INFINITE, infinite=True))
+        if worst:
+            gaps = {None: faults != 0, **gaps}
+        gaps.update(
+            {f"The {name} label": key.codes < 0 for name, key in span.keys.items() if not key.complete}
+        )
+        if observed is None and not gaps:
+            return span, 0
 
-    def __call__(self, piece: Block) -> tuple[Block, int]:
-        """Return the observations of a piece, and the count of rows dropped for a missing value."""
-        backend = backend_of(piece.X)
-        missing = backend.incomplete_rows(piece)
-        observed = np.ones(piece.n, dtype=bool)
-        if piece.w is not None:
-            w = backend.to_host(backend.as_float64(piece.w))
-            unknown, observed = np.isnan(w), w != 0
-            if not unknown.all():
-                self.check_weights(
-                    backend.select(piece, np.flatnonzero(~unknown)) if unknown.any() else piece
-                )
-        if missing.any():
-            self._check_values(piece, np.flatnonzero(missing), observed)
-        if piece.w is not None:
-            missing = missing | self._allowed(unknown, "weights")
-        if piece.labels is not None:
-            missing = missing | self._allowed(
-                missing_labels(piece.labels) & observed, "The fold or cluster label"
-            )
-        keep = observed & ~missing
-        kept = piece if keep.all() else backend.select(piece, np.flatnonzero(keep))
-        return kept, int(np.count_nonzero(observed & missing))
+        keep = observed
+        for what, gap in gaps.items():
+            if not self.drop and xp.any(found := gap if observed is None else gap & observed):
+                raise missing_value(what or self._column_at_fault(span, found, infinite=False))
+            keep = ~gap if keep is None else keep & ~gap
+        rows = xp.astype(xp.nonzero(keep)[0], xp.int32)
+        candidates = span.n if observed is None else int(xp.count_nonzero(observed))
+        return span if rows.shape[0] == span.n else backend.select(span, rows), candidates - rows.shape[0]
 
-    def _check_values(self, piece: Block, rows: NDArray[np.int64], observed: Bools) -> None:
-        step = max(2**18 // (piece.p + piece.k), 1)
-        for start in range(0, len(rows), step):
-            some = rows[start : start + step]
-            values = backend_of(piece.X).sample(piece, some)
-            for column in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
-                raise ValueError(f"{self._describe(column)} holds infinity. Remove or replace those rows.")
-            for column in np.flatnonzero(np.isnan(values[observed[some]]).any(axis=0)).tolist():
-                self._allowed(np.ones(1, dtype=bool), self._describe(column))
+    def _of_weights(self, span: Block) -> tuple[Array | None, dict[str | None, Array]]:
+        """Check the weights. Return masks of those that are not zero, and of the missing ones, if any are."""
+        backend = backend_of(span)
+        if span.w is None or (stats := backend.weight_stats(span.w)).usable:
+            return None, {}
+        xp, w = backend.xp, backend.as_float64(span.w)
+        gaps: dict[str | None, Array] = {}
+        if np.isnan(stats.least):
+            gaps["weights"] = xp.isnan(w)
+            stats = backend.weight_stats(xp.where(gaps["weights"], xp.ones_like(w), w))
+        check_weights(stats.least, stats.most)
+        return w != 0, gaps
 
-    def _allowed(self, missing: Bools, what: str) -> Bools:
-        if not self.drop and missing.any():
-            raise ValueError(
-                f"{what} has a missing value (NaN, null or masked). "
-                'Pass missing="drop" to leave out such rows.'
-            )
-        return missing
-
-    def _describe(self, column: int) -> str:
+    def _column_at_fault(self, span: Block, rows: Array, infinite: bool) -> str:
+        backend = backend_of(span)
+        row = int(backend.xp.argmax(backend.xp.astype(rows, backend.xp.int8)))
+        values = backend.sample(span, np.array([row]))[0]
+        column = int((np.isinf(values) if infinite else np.isnan(values)).argmax())
         names, targets = self.schema.names, self.schema.targets
         if column < len(names):
             return f"Column {names[column]!r} of X" + ("" if self.schema.named else f" (column {column})")
         name = targets[column - len(names)]
         return "y" if name == "y" else f"Column {name!r} of y"
-
-
-def missing_labels(labels: NDArray[Any]) -> Bools:
-    """Return a mask of the labels that are NaN, NaT or None."""
-    missing = labels != labels
-    return np.asarray(missing | np.equal(labels, np.array(None)) if labels.dtype == object else missing)

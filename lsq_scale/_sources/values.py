@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backends import backend_of
+from .._backends.matrices import SideBySide, parts_of
 from .._types import EPS, Array, Floats
 
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
@@ -47,6 +48,11 @@ def is_long_integer(array: Array) -> bool:
         return array.dtype.kind in "iu" and array.dtype.itemsize == 8
     xp = backend_of(array).xp
     return bool(array.dtype in (xp.int64, xp.uint64))
+
+
+def is_read_as_it_is(array: Array) -> bool:
+    """Tell whether `as_values` never copies an array of this type."""
+    return not is_long_integer(array) and not 0 < backend_of(array).resolution(array) < EPS
 
 
 def as_values(what: str, array: Array) -> Values:
@@ -104,13 +110,12 @@ def _shift_integers(array: Array, mask: Any) -> tuple[Array, Floats | None]:
 
 
 def join(parts: list[Values]) -> Values:
-    """Put columns side by side."""
+    """Put columns side by side; on the host, without a copy."""
     if len(parts) == 1:
         return parts[0]
     first = parts[0].array
-    if isinstance(first, np.ndarray):
-        array = np.empty((len(first), sum(part.array.shape[1] for part in parts)), order="F")
-        np.concatenate([part.array for part in parts], axis=1, out=array)
+    if isinstance(first, np.ndarray | SideBySide):
+        array = SideBySide(tuple(each for part in parts for each in parts_of(part.array)))
     else:
         backend = backend_of(first)
         with backend.on_device_of(first):

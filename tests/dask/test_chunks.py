@@ -98,13 +98,16 @@ def test_every_layout_gives_the_fit_of_numpy(layout):
 
 
 def rows_seen(block):
-    return list(zip(block.positions(), block.y[:, 0], block.w, block.labels, strict=True))
+    key = block.keys["row"]
+    return list(
+        zip(block.offset + np.arange(block.n), block.y[:, 0], block.w, key.levels[key.codes], strict=True)
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_blocks_come_in_row_order_with_their_offsets(layout):
     labels = [f"row {i}" for i in range(60)]
-    source = DaskSource(*LAYOUTS[layout][0](), labels=known(np.array(labels), 11))
+    source = DaskSource(*LAYOUTS[layout][0](), keys={"row": known(np.array(labels), 11)})
     seen = source.reduce(rows_seen, add, Run(2, offsets=True))
     assert seen == list(zip(range(60), Y, W, labels, strict=True))
     assert source.n_rows == 60

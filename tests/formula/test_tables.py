@@ -240,7 +240,11 @@ def test_many_batches_on_any_number_of_threads():
     assert one.coef.tobytes() == three.coef.tobytes()
     assert one.n_dropped == len(frame) - len(frame.dropna())
     source = open_data("y ~ x", frame, {}).source
-    found = source.reduce(lambda block: list(block.positions()), operator.add, Run(2, True, 10_000))
+
+    def positions(block):
+        return list(block.offset + (np.arange(block.n) if block.kept is None else block.kept))
+
+    found = source.reduce(positions, operator.add, Run(2, True, 10_000))
     assert found == list(frame.dropna(subset=["x", "y"]).index)
 
 

@@ -128,7 +128,7 @@ def test_the_refit_has_every_digit():
 
 
 def shuffled(n, count, key=12345):
-    return _shuffled(count, np.uint64(key), Block(np.empty((n, 1)), np.empty((n, 1))))[1]
+    return _shuffled(count, key, Block(np.empty((n, 1)), np.empty((n, 1)))).codes
 
 
 def test_shuffled_folds_are_balanced_and_follow_no_period():

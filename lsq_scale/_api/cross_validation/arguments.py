@@ -44,7 +44,7 @@ def validating(function: F) -> F:
 def open_folds(
     X: Any, y: Any, options: Options, folds: Any, split: str, seed: int, inference: Inference = _CLASSICAL
 ) -> tuple[Dataset, Plan]:
-    """Open the data with the folds as its labels if they are labels, and else with the clusters."""
+    """Open the data with the key "folds" if those are labels."""
     if split not in ("shuffle", "contiguous", "forward"):
         raise ValueError(f'split must be "shuffle", "contiguous" or "forward", not {split!r}.')
     seed = check_count("seed", seed, 0)
@@ -53,7 +53,7 @@ def open_folds(
         return inference.open(X, y, options), plan
     if not hasattr(folds, "__getitem__"):
         raise TypeError(f"folds must be a count, or a fold label for each row, not {type(folds).__name__}.")
-    return replace(inference, cluster=folds).open(X, y, options), Plan(None, split, seed)
+    return inference.open(X, y, options, folds=folds), Plan(None, split, seed)
 
 
 def check_candidates(name: str, values: Any, check: Callable[[str, Any], Any]) -> Any:

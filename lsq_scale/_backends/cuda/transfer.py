@@ -8,7 +8,7 @@ room for fewer, threads wait their turn; where it has room for none, one lane ta
 
 import functools
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -18,6 +18,7 @@ import numpy as np
 
 from ..._types import Array
 from .. import Block, backend_of, is_instance
+from ..matrices import SideBySide
 from .device import is_by_column, out_of_memory
 
 LANES = 8
@@ -113,26 +114,34 @@ def uploaded(block: Block) -> Generator[Block, None, None]:
     try:
         with lanes.claim(rows * row_room) as (lane, granted), lane.stream:
             for part in block.split(max(granted // row_room, 1)):
-                yield replace(part, **{name: lane.upload(array) for name, array in _arrays(part).items()})
+                yield _moved(part, lane.upload)
             lane.stream.synchronize()
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise out_of_memory(number, error) from None
 
 
 def downloaded(block: Block) -> Block:
-    return replace(block, **{name: _on_host(array) for name, array in _arrays(block).items()})
+    return _moved(block, _on_host)
+
+
+def _moved(block: Block, move: Callable[[Array], Array]) -> Block:
+    keys = {name: replace(key, codes=move(key.codes)) for name, key in block.keys.items()}
+    return replace(block, keys=keys, **{name: move(array) for name, array in _arrays(block).items()})
 
 
 def _arrays(block: Block) -> dict[str, Any]:
-    return {name: array for name in ("X", "y", "w", "low") if (array := getattr(block, name)) is not None}
+    return {
+        name: array for name in ("X", "y", "w", "low", "kept") if (array := getattr(block, name)) is not None
+    }
 
 
 def _row_bytes(array: Array) -> int:
-    itemsize = array.dtype.itemsize if isinstance(array.dtype, np.dtype) else 8
-    return itemsize * (1 if array.ndim == 1 else int(array.shape[1]))
+    itemsize = array.dtype.itemsize if isinstance(getattr(array, "dtype", None), np.dtype) else 8
+    return itemsize * (1 if len(array.shape) == 1 else int(array.shape[1]))
 
 
 def _on_host(array: Array) -> Any:
     if is_instance(array, "scipy.sparse", "sparray", "spmatrix"):
         return array.toarray()
-    return backend_of(array).to_host(array)
+    backend = backend_of(array)
+    return backend.to_host(backend.as_float64(array) if isinstance(array, SideBySide) else array)

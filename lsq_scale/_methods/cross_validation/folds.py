@@ -7,29 +7,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from datetime import date
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..._backends import Block, backend_of
+from ..._backends import Block, Key, backend_of
 from ..._model.factor import RFactor
+from ..._reductions.by_key import as_list, compacted
 from ..._reductions.cholesky import gram_factor
 from ..._reductions.gram import gram_of, merge_grams, screened_gram_of
 from ..._reductions.passes import check_width
 from ..._reductions.qr import qr_factor_of, screened_qr_factor_of
 from ..._sources.dataset import Dataset
-from ..._types import Ints
+from ..._types import Array, Ints
 
 T = TypeVar("T")
 
 MAX_FOLDS = 10_000
 _MAX_VALUES = 2**27  # in the factors of all folds together
 
-Assign = Callable[[Block], tuple[list[Any], Ints]]
-"""Gives the names of some folds, and for each row of a block an index into them."""
+Assign = Callable[[Block], Key]
+"""Gives the fold of each row of a block."""
 
 
 @dataclass(frozen=True)
@@ -101,41 +100,45 @@ def _assignment(data: Dataset, plan: Plan) -> Assign:
     if n is not None and 0 < n < count + plan.forward:
         raise ValueError(f"folds={count} is too many for {n:,} rows. Use fewer folds.")
     if shuffled or n is None:
-        return partial(_shuffled, count, np.random.SeedSequence(plan.seed).generate_state(1, np.uint64)[0])
+        return partial(
+            _shuffled, count, int(np.random.SeedSequence(plan.seed).generate_state(1, np.uint64)[0])
+        )
     # The sizes are those of scikit-learn's TimeSeriesSplit and KFold.
     if plan.forward:
         return partial(_by_range, n - n // (count + 1) * np.arange(count, 0, -1))
     return partial(_by_range, np.cumsum(n // count + (np.arange(count - 1) < n % count)))
 
 
-def _by_label(block: Block) -> tuple[list[Any], Ints]:
-    import pandas as pd
-
-    codes, names = pd.factorize(block.labels)
-    # A block with a missing label holds dates as Python objects, and another block as NumPy's.
-    names = pd.Index(names, tupleize_cols=False).tolist()
-    return [pd.Timestamp(name).to_datetime64() if isinstance(name, date) else name for name in names], codes
+def _by_label(block: Block) -> Key:
+    return compacted(block, block.keys["folds"])[0]
 
 
-def _by_range(starts: Ints, block: Block) -> tuple[list[Any], Ints]:
-    return list(range(len(starts) + 1)), np.searchsorted(starts, block.positions(), side="right")
+def _stretch(block: Block) -> tuple[int, int]:
+    """Return the positions in the input of a block's first row, and past its last."""
+    if block.kept is None:
+        return block.offset, block.offset + block.n
+    return block.offset + int(block.kept[0]), block.offset + int(block.kept[-1]) + 1
 
 
-def _shuffled(count: int, key: np.uint64, block: Block) -> tuple[list[Any], Ints]:
-    """Deal each run of ``count`` rows to the folds, from a random first one. Sizes differ by one at most."""
-    positions = block.positions()
-    runs = positions // count
-    first = _mixed(np.arange(runs[0], runs[-1] + 1, dtype=np.uint64), key) % np.uint64(count)
-    folds = positions - runs * count + first.astype(np.int64)[runs - runs[0]]
-    return list(range(count)), folds - count * (folds >= count)
+def _of_kept(block: Block, codes: Array, count: int) -> Key:
+    """Make a key from the folds of all rows in a block's `_stretch`."""
+    if block.kept is not None:
+        codes = backend_of(block).take(codes, block.kept - block.kept[0])
+    return Key(codes, np.arange(count))
 
 
-def _mixed(counter: NDArray[np.uint64], key: np.uint64) -> NDArray[np.uint64]:
-    """Return the outputs of the SplitMix64 generator at the given places in its stream."""
-    z = counter * np.uint64(0x9E3779B97F4A7C15) + key
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        z = (z ^ (z >> np.uint64(shift))) * np.uint64(multiplier)
-    return np.asarray(z ^ (z >> np.uint64(31)))
+def _by_range(starts: Ints, block: Block) -> Key:
+    backend = backend_of(block)
+    first, end = _stretch(block)
+    xp = backend.xp
+    positions = xp.arange(first, end, device=block.y.device)
+    codes = xp.searchsorted(backend.from_host(starts, block.y), positions, side="right")
+    return _of_kept(block, xp.astype(codes, xp.int32), len(starts) + 1)
+
+
+def _shuffled(count: int, seed: int, block: Block) -> Key:
+    first, end = _stretch(block)
+    return _of_kept(block, backend_of(block).dealt(block.y, first, end, count, seed), count)
 
 
 @dataclass(frozen=True)
@@ -166,18 +169,15 @@ class _ByFold(Generic[T]):
         _check_count(len(found), self.most)
 
     def _groups(self, block: Block) -> Iterator[tuple[Hashable, Block]]:
-        backend = backend_of(block.X)
-        size = next(backend.pieces(block)).n
-        for part in block.split(8 * size):
-            names, codes = self.assign(part)
-            _check_count(len(names) - 1, self.most)
-            order = np.argsort(codes.astype(np.uint16), kind="stable")  # a radix sort
-            counts = np.bincount(codes)
-            ends = np.cumsum(counts)
-            for code in np.flatnonzero(counts):
-                rows = order[ends[code] - counts[code] : ends[code]]
-                if rows[-1] - rows[0] < len(rows):
-                    yield names[code], part.rows(int(rows[0]), int(rows[-1]) + 1)
-                    continue
-                for start in range(0, len(rows), size):
-                    yield names[code], backend.select(part, rows[start : start + size])
+        backend = backend_of(block)
+        for span in block.split(backend.span_rows(block, 2)):
+            key = self.assign(span)
+            _check_count(len(key.levels) // 2, self.most)
+            rows, ends = backend.rows_by_code(key.codes, len(key.levels))
+            for name, start, end in zip(
+                as_list(key.levels), [0, *ends[:-1].tolist()], ends.tolist(), strict=True
+            ):
+                if end - start == span.n:
+                    yield name, span
+                elif end > start:
+                    yield name, backend.select(span, rows[start:end])

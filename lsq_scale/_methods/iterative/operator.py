@@ -148,7 +148,7 @@ def _added(a: _Sums, b: _Sums) -> _Sums:
 def _of_residuals(
     shift: Floats, coef: Floats, factor: Floats | None, multiply: Callable[[Block], _Sums], block: Block
 ) -> _Sums:
-    backend, shift = backend_of(block.X), block.local(shift)
+    backend, shift = backend_of(block), block.local(shift)
     found: _Sums
     if factor is None:
         found = backend.residual_sums(block, shift, coef)
@@ -163,25 +163,20 @@ def _of_residuals(
     return tuple(np.hstack(pair) for pair in zip(found, multiply(block), strict=True))
 
 
-def _in_stored_values(point: Floats, block: Block) -> Floats:
-    """Do as `Block.local` does, for the columns of X alone."""
-    if block.origin is None:
-        return point
-    return np.concatenate([point[: block.p] - block.origin[: block.p], point[block.p :]])
-
-
 def _of_directions(shift: Floats, coef: Floats, block: Block) -> _Sums:
     """The product with a direction is the residual for y = 0."""
     if not coef.size:
         return coef[0], coef[1:], coef[0]
-    backend, zeros = backend_of(block.X), np.zeros(coef.shape[1])
+    backend, zeros = backend_of(block), np.zeros(coef.shape[1])
     y = backend.xp.broadcast_to(backend.from_host(zeros, block.y), (block.n, len(zeros)))
-    return backend.residual_sums(replace(block, y=y, origin=None), _in_stored_values(shift, block), coef)
+    return backend.residual_sums(
+        replace(block, y=y, origin=None), np.r_[block.local(shift[: block.p]), zeros], coef
+    )
 
 
 def _of_walk(walk: SvrgEpoch, total: float, multiply: Callable[[Block], _Sums], block: Block) -> _Sums:
-    backend, weight = backend_of(block.X), float(block.n)
+    backend, weight = backend_of(block), float(block.n)
     if block.w is not None:
         weight = sum(float(backend.xp.sum(backend.as_float64(piece.w))) for piece in backend.pieces(block))
-    d = backend.svrg_epoch(block, replace(walk, centre=_in_stored_values(walk.centre, block)), weight)
+    d = backend.svrg_epoch(block, replace(walk, centre=block.local(walk.centre)), weight)
     return d * (weight / total), *multiply(block)

@@ -75,7 +75,7 @@ class Basis:
 
     def expand(self, block: Block, exactly: bool = False) -> Block:
         """Replace x by the columns. Column k is off by about k·eps, unless ``exactly`` adds `Block.low`."""
-        backend = backend_of(block.X)
+        backend = backend_of(block)
         xp, x = backend.xp, backend.as_float64(block.X)[:, 0]
         origin = 0.0 if block.origin is None else float(block.origin[0])
 

@@ -43,16 +43,19 @@ class _Picker:
     intercept: bool
 
     def __call__(self, block: Block) -> Points:
-        backend = backend_of(block.X)
+        backend = backend_of(block)
         resolution = backend.resolution(block.X) if block.resolution is None else block.resolution[0]
         return reduce(self.merge, map(partial(self._of_tile, not resolution), backend.tiles(block)))
 
     def _of_tile(self, whole: bool, tile: Block) -> Points:
-        backend, origin = backend_of(tile.X), 0.0 if tile.origin is None else float(tile.origin[0])
+        backend, origin = backend_of(tile), 0.0 if tile.origin is None else float(tile.origin[0])
         xp, x = backend.xp, backend.as_float64(tile.X)[:, 0]
         root = xp.ones_like(x) if tile.w is None else xp.sqrt(backend.as_float64(tile.w))
         rows = self._pivots(xp, x, root, origin)
-        x, root = (np.asarray(backend.to_host(backend.take(values, rows))) for values in (x, root))
+        x, root = (
+            np.asarray(backend.to_host(backend.take(values, backend.from_host(rows, x))))
+            for values in (x, root)
+        )
         return Points(two_sum(x, origin), root, whole)
 
     def merge(self, a: Points, b: Points) -> Points:

@@ -91,7 +91,7 @@ def memory_of(forgetting: float, block: Block) -> RecursiveState:
     """Reduce a block of observations, which is small enough to copy."""
     if forgetting == 1:
         return RecursiveState(screened_qr_factor_of(block))
-    backend = backend_of(block.X)
+    backend = backend_of(block)
     recent = block.rows(max(block.n - _age(_NOTHING, forgetting), 0), block.n)
     decay = backend.from_host(forgetting ** np.arange(recent.n - 1.0, -1.0, -1.0), recent.y)
     w = decay if recent.w is None else decay * backend.as_float64(recent.w)
@@ -105,7 +105,7 @@ def memory_of(forgetting: float, block: Block) -> RecursiveState:
 
 def _quiet(block: Block, last: Floats) -> Ints:
     """Count the rows at the end of each column of X that equal its last."""
-    backend, quiet, seen = backend_of(block.X), np.zeros(block.p, dtype=np.int64), 0
+    backend, quiet, seen = backend_of(block), np.zeros(block.p, dtype=np.int64), 0
     for tile in reversed(list(backend.tiles(block))):
         if not (quiet == seen).any():
             break

@@ -19,10 +19,13 @@ from ..._backends import is_instance
 from ..._execution.dask import frame_graph, unique_name
 from ..operands import check_shape, operand
 
+NUMERIC = ("X", "y", "weights")
+"""The arguments that hold numbers. Any others are keys."""
+
 
 @dataclass(frozen=True)
 class Chunked:
-    """X, y, the weights or the labels, as bands of rows."""
+    """X, y, the weights or a key, as bands of rows."""
 
     what: str
     bands: list[list[Any]]
@@ -109,7 +112,7 @@ def _array(what: str, array: Any) -> Chunked:
 def _in_memory(what: str, data: Any) -> Chunked:
     if is_dask_collection(data):
         raise TypeError(f"{what} must be a Dask array, frame or series, not {type(data).__name__}.")
-    rows = np.shape(data)[0] if what == "the labels" else operand(what, data).shape[0]
+    rows = operand(what, data).shape[0] if what in NUMERIC else np.shape(data)[0]
     data = readable(data)
     empty = np.empty((0, *np.shape(data[:1])[1:])) if isinstance(data, list | tuple) else cut(data, 0, 0)
     return Chunked(what, [], (rows,), empty, data)

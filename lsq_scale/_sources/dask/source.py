@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
@@ -18,7 +18,7 @@ from ..._execution.merge import merge_all
 from ..._execution.run import Run
 from ..._model.schema import Schema
 from ..._types import Array
-from ..arrays import ARGUMENTS, ArraySource, index_mismatch, index_pairs, row_mismatch
+from ..arrays import ArraySource, index_mismatch, index_pairs, row_mismatch
 from ..base import Source
 from ..operands import operand, side_by_side
 from . import chunks as chunks
@@ -27,17 +27,19 @@ T = TypeVar("T")
 
 
 class DaskSource(Source):
-    """X with its y, weights and labels, of which at least one is in Dask. Rows are matched by position.
+    """X with its y, weights and keys, of which at least one is in Dask. Rows are matched by position.
 
     Bands of unknown length are paired off on trust, and each task reports the lengths that it found.
     Where they differ, that pass has served to count the rows, and the next one cuts them to match.
     """
 
-    def __init__(self, X: Any, y: Any = None, weights: Any = None, labels: Any = None) -> None:
-        given = zip(ARGUMENTS, (X, y, weights, labels), strict=True)
+    def __init__(
+        self, X: Any, y: Any = None, weights: Any = None, keys: Mapping[str, Any] | None = None
+    ) -> None:
+        given = {"X": X, "y": y, "weights": weights, **(keys or {})}.items()
         self._graph, arguments = chunks.chunked({what: data for what, data in given if data is not None})
         empties = {each.what: each.empty for each in arguments}
-        self.schema = ArraySource(*map(empties.get, ARGUMENTS)).schema
+        self.schema = _array_source(empties).schema
         self._like = getattr(X, "_meta", X)
         self._counted = False
         self._adopt(arguments)
@@ -120,7 +122,12 @@ class DaskSource(Source):
         bands = next(len(each.bands) for each in self._arguments if each.bands)
         threads = 1 if active_client() else max(run.threads // bands, 1)
         whats = tuple(each.what for each in self._arguments)
-        return _Reader(whats, self.schema, Run(threads, run.offsets, run.block_values))
+        return _Reader(whats, self.schema, Run(threads, run.offsets, run.block_values, min_rows=run.min_rows))
+
+
+def _array_source(arguments: Mapping[str, Any]) -> ArraySource:
+    keys = {name: labels for name, labels in arguments.items() if name not in chunks.NUMERIC}
+    return ArraySource(arguments["X"], arguments.get("y"), arguments.get("weights"), keys)
 
 
 def _no_rows(like: Any, width: int) -> Array:
@@ -165,7 +172,7 @@ class _Reader:
 
     def source(self, rows: list[list[Any]]) -> ArraySource:
         given = {what: _joined(what, band) for what, band in zip(self.whats, rows, strict=True)}
-        source = ArraySource(*map(given.get, ARGUMENTS))
+        source = _array_source(given)
         found, declared = source.schema, self.schema
         for what, real, expected, named in (
             ("X", found.names, declared.names, found.named and declared.named),

@@ -1,0 +1,1 @@
+"""Kernels for large host data: written in Numba, kept on disk as machine code, and run without Numba."""

@@ -1,0 +1,286 @@
+"""The backend for large NumPy data. BLAS keeps the work that it does faster, as on many columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._numerics.double import Double, two_sum
+from ..._numerics.lapack import triangular
+from ..._numerics.norms import norms
+from ..._types import EPS, Array, Floats, Ints
+from ..block import Block
+from ..descent import TINY, SvrgEpoch
+from ..matrices import SelectedRows, parts_of
+from ..numpy import NumpyBackend
+from ..portable import ColumnRanges, WeightStats
+from .calling import Tiles, aligned_zeros, doubles, rounded_up, run
+from .cpu import host
+
+_BAND = 4  # as in `kernels.vectors`
+_MAX_PATCHED = 304  # columns; past that a tile leaves the L2 cache, and BLAS's blocking wins
+_MAX_TILED = 8192  # columns; past that even the shortest tile is large
+_MAX_TARGETS = 8  # each takes a sweep of the tile, where BLAS takes them together
+
+_IN_L1 = 2**12
+_IN_L2 = 2**15
+"""Values in a tile."""
+
+_SAFE = 1e100  # the squares of a column with a norm between this and its inverse are in range
+_QR_CHAIN = 32  # tiles that are folded into one factor; its rounding errors grow with their root
+_QR_FACTORS = 2**19  # values in the factors of one call
+_SPAN_VALUES = 2**19
+
+
+class CompiledBackend(NumpyBackend):
+    def select_matrix(self, X: Array, rows: Array) -> Array:
+        if isinstance(X, np.ndarray):
+            return SelectedRows(X, rows)
+        return super().select_matrix(X, rows)
+
+    def span_rows(self, block: Block, vectors: int) -> int:
+        if block.p > _MAX_PATCHED:
+            return super().span_rows(block, vectors)
+        return max(_SPAN_VALUES // (block.k + vectors), 1024)
+
+    # Looking
+
+    def column_ranges(self, block: Block) -> ColumnRanges:
+        if block.p + block.k > _MAX_TILED:
+            return super().column_ranges(block)
+        found = np.empty((block.p + block.k, 3, host().lanes))
+        found[:] = [[np.inf], [-np.inf], [0.0]]
+        run("scans", "column_ranges", Tiles(_columns(block)), found)
+        found[np.isnan(found[:, 2]).any(axis=1)] = np.nan
+        return ColumnRanges(found[:, 0].min(axis=1), found[:, 1].max(axis=1))
+
+    def any_nonzero(self, block: Block, columns: Ints) -> bool:
+        if len(columns) > 4 or not isinstance(block.X, np.ndarray):
+            return super().any_nonzero(block, columns)
+        return any((block.X[:, j] if j < block.p else block.y[:, j - block.p]).any() for j in columns)
+
+    def row_faults(self, block: Block) -> Array:
+        if block.p + block.k > _MAX_TILED:
+            return super().row_faults(block)
+        tiles = Tiles(_columns(block))
+        faults = np.empty(block.n, dtype=np.int8)
+        run("scans", "row_faults", tiles, tiles.columns(1), faults)
+        return faults
+
+    def weight_stats(self, w: Array) -> WeightStats:
+        found = np.empty((5, host().lanes))
+        found[:] = [[np.inf], [-np.inf], [0.0], [1.0], [0.0]]
+        run("scans", "weight_stats", Tiles([w[:, None]]), found)
+        least, most, sums, mantissas, exponents = found
+        if 0 < least.min() < np.finfo(np.float64).tiny or np.isnan(sums).any():
+            return super().weight_stats(w)
+        logs = np.log(mantissas).sum() + exponents.sum() * np.log(2)
+        return WeightStats(float(least.min()), float(most.max()), float(logs))
+
+    # Reducing
+
+    def gram(self, block: Block, shift: Floats) -> Floats:
+        width = 1 + block.p + block.k
+        if width > _MAX_PATCHED:
+            return super().gram(block, shift)
+        size = rounded_up(width, _BAND)
+        recent, high, low = aligned_zeros(3 * size * size).reshape(3, size, size)
+        run(
+            "gram", "gram", Tiles(_columns(block), shift, block.w), recent, high, low, _plan(size * size // 8)
+        )
+        upper = (high + low)[size - width :, size - width :]
+        total: Floats = upper + upper.T
+        np.fill_diagonal(total, upper.diagonal())
+        return total
+
+    def r_factor(self, block: Block, shift: Floats) -> Floats:
+        width = 1 + block.p + block.k
+        if width > _MAX_PATCHED or block.n < width:
+            return super().r_factor(block, shift)
+        size = rounded_up(width, _BAND)
+        lead = size - width
+        skipped = np.zeros(size)
+        R = np.zeros((0, width))
+        for span in block.split(max(_QR_FACTORS // size**2, 8) * _QR_CHAIN * 128):
+            tiles = Tiles(_columns(span), shift, span.w)
+            factors = np.zeros((-(-span.n // (_QR_CHAIN * tiles.height)), size, size))
+            work = np.zeros(_BAND * (2 * _BAND + size))
+            run("qr", "r_factors", tiles, _QR_CHAIN, factors, skipped, work, _plan(size * size // 8))
+            R = triangular(R, *factors[:, lead:, lead:])
+        lengths = norms(R, 0)
+        in_range = (lengths < _SAFE) & ((lengths > 1 / _SAFE) | (lengths == 0))
+        if (in_range & (skipped[lead:] <= EPS * EPS * lengths)).all():
+            return R
+        return super().r_factor(block, shift)
+
+    def residual_products(
+        self, block: Block, shift: Floats, coef: Double, slices: int
+    ) -> tuple[Double, Floats]:
+        p, k = block.p, block.k
+        if p > _MAX_TILED or k > _MAX_TARGETS:
+            return super().residual_products(block, shift, coef, slices)
+        if slices == 0:
+            tiles = Tiles(_columns_and_weights(block), shift)
+            products = np.zeros((k, rounded_up(1 + p, _BAND)))
+            rss = np.zeros(k)
+            b = doubles(coef.hi.T)
+            run(
+                "residuals",
+                "residual_products",
+                tiles,
+                p,
+                k,
+                b,
+                tiles.columns(1),
+                products,
+                products.shape[1],
+                rss,
+            )
+            return Double.of(products[:, : 1 + p].T), rss
+        sums = np.zeros((k, p + 2, 2, host().lanes))
+        _run_exactly(
+            "exact_products", Tiles(_columns_and_weights(block), values=_IN_L1), block, shift, coef, sums
+        )
+        total = Double(*sums.transpose(2, 3, 1, 0)).sum()
+        return total[:-1], total.hi[-1]
+
+    # By code
+
+    def rows_by_code(self, codes: Array, count: int) -> tuple[Array, Ints]:
+        ends = np.zeros(count, dtype=np.int64)
+        rows = np.empty(len(codes), dtype=np.int32)
+        run("by_code", "rows_by_code", np.ascontiguousarray(codes, np.int32), len(codes), count, ends, rows)
+        return rows, ends
+
+    def sums_by_code(self, block: Block, shift: Floats, codes: Array, count: int, exactly: bool) -> Double:
+        if block.p + block.k > _MAX_TILED:
+            return super().sums_by_code(block, shift, codes, count, exactly)
+        tiles = Tiles(_columns(block), shift, block.w, "plain", _IN_L1)
+        width = rounded_up(tiles.width, host().lanes)
+        high = aligned_zeros(count * width)
+        low = aligned_zeros(count * width if exactly else 0)
+        listed = np.ascontiguousarray(codes, np.int32)
+        run("by_code", "sums_by_code", tiles, listed, count, width, exactly, high, low)
+        sums = high.reshape(count, width)[:, : tiles.width]
+        if exactly:
+            return two_sum(sums, low.reshape(count, width)[:, : tiles.width])
+        return Double(sums, np.broadcast_to(0.0, sums.shape))
+
+    # For each row
+
+    def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
+        if block.p > _MAX_TILED or coef.shape[1] > _MAX_TARGETS:
+            return super().predict(block, shift, coef)
+        return _evaluated(block, shift, coef, np.ones(coef.shape[1]))
+
+    def residuals(self, block: Block, shift: Floats, coef: Floats, scale: Floats) -> Array:
+        if block.p > _MAX_TILED or block.k > _MAX_TARGETS:
+            return super().residuals(block, shift, coef, scale)
+        return _evaluated(block, shift, coef, scale)
+
+    def exact_residuals(self, block: Block, shift: Floats, coef: Double) -> Double:
+        out = np.empty((2, block.k, block.n))
+        _run_exactly("exact_residuals", Tiles(_columns(block), values=_IN_L1), block, shift, coef, out)
+        return Double(out[0].T, out[1].T)
+
+    def squared_norms(self, block: Block, shift: Floats, matrix: Floats) -> Array:
+        if block.p > _MAX_PATCHED:
+            return super().squared_norms(block, shift, matrix)
+        # The inverse of a triangular factor is triangular, and its zeros are half of the work.
+        padded = np.zeros((len(matrix), rounded_up(matrix.shape[1], 6)))
+        padded[:, : matrix.shape[1]] = matrix
+        depths = np.maximum.accumulate(((padded != 0) * np.arange(1, 1 + len(padded))[:, None]).max(axis=0))
+        tiles = Tiles(_columns(block), shift)
+        out = np.empty(block.n)
+        run(
+            "residuals",
+            "squared_norms",
+            tiles,
+            padded,
+            matrix.shape[1],
+            padded.shape[1],
+            depths,
+            tiles.columns(1),
+            out,
+        )
+        return out
+
+    # Descending
+
+    def column_sums(
+        self, block: Block, shift: Floats, scale: Floats, top: float
+    ) -> tuple[float, Floats, Floats]:
+        if block.p + block.k > _MAX_TILED:
+            return super().column_sums(block, shift, scale, top)
+        sums, squares = np.zeros((2, 1 + len(scale)))
+        tiles = Tiles(_columns_and_weights(block), shift)
+        run("scans", "column_sums", tiles, len(sums), np.append(1.0, scale), float(top), sums, squares)
+        return float(sums[0]), sums[1:], squares[1:]
+
+    def svrg_epoch(self, block: Block, plan: SvrgEpoch, weight: float) -> Floats:
+        p, k = plan.gradient.shape
+        if p > _MAX_TILED or block.n >= 2**31:
+            return super().svrg_epoch(block, plan, weight)
+        order = plan.steps.order(block.n).astype(np.int64)
+        batches = len(order)
+        rows = np.empty(block.n, dtype=np.int32)
+        ends = np.empty(batches, dtype=np.int64)
+        run("descent", "batch_rows", order, batches, block.n, rows, ends)
+        parts = [
+            self.select_matrix(part, rows) for part in _columns_and_weights(replace(block, y=block.y[:, :0]))
+        ]
+        tiles = Tiles(parts, plan.centre, values=_IN_L1)
+
+        length = rounded_up(p, 8)
+        inverse, keep = np.zeros((2, length))
+        push, d, slopes, v, sum_of_d = np.zeros((5, k, length))
+        rate = float(plan.steps.rate)
+        inverse[:p] = plan.inverse
+        keep[:p] = 1 - rate * plan.penalty
+        push[:, :p] = rate * plan.gradient.T
+        constants = (p, k, length, inverse, keep, push, batches / weight, rate, plan.steps.guarded, TINY)
+        run(
+            "descent",
+            "svrg_epoch",
+            tiles,
+            (*constants, d, slopes, v, sum_of_d),
+            ends,
+            batches,
+            tiles.columns(1),
+        )
+        return np.asarray(sum_of_d[:, :p].T / (batches - batches // 2))
+
+
+def _columns(block: Block) -> list[Array]:
+    return [*parts_of(block.X), block.y]
+
+
+def _columns_and_weights(block: Block) -> list[Array]:
+    return _columns(block) if block.w is None else [*_columns(block), block.w[:, None]]
+
+
+def _plan(sweeps: int) -> Ints:
+    """Return room for `kernels.tiles.plan_fetches`."""
+    return np.zeros(4 * sweeps + 4, dtype=np.int64)
+
+
+def _evaluated(block: Block, shift: Floats, coef: Floats, scale: Floats) -> Floats:
+    tiles = Tiles(_columns(block), shift)
+    out = np.empty((block.n, coef.shape[1]))
+    run(
+        "residuals",
+        "evaluate",
+        tiles,
+        block.p,
+        len(scale),
+        doubles(coef.T),
+        doubles(scale),
+        tiles.columns(1),
+        out,
+    )
+    return out
+
+
+def _run_exactly(kernel: str, tiles: Tiles, block: Block, shift: Floats, coef: Double, out: Floats) -> None:
+    pairs = doubles(np.stack([coef.hi.T, coef.lo.T], axis=2))
+    work = (tiles.columns(tiles.width), tiles.columns(2), _plan(tiles.width))
+    run("exact", kernel, tiles, block.p, block.k, doubles(shift), pairs, *work, out)

@@ -1,0 +1,49 @@
+"""Sums and sorting by the rows' codes."""
+
+from .pointers import LINE, Codes, Doubles, Integers, address_of, compiled, prefetch
+from .tiles import Tiles, read_tile
+from .vectors import LANES, add_exactly, gather, load, row_offsets, store
+
+_AHEAD = 8  # rows
+_CACHED = 2**15  # values in a table that stays in the cache
+
+
+@compiled
+def sums_by_code(
+    tiles: Tiles, codes: Codes, n_codes: int, width: int, exact: bool, high: Doubles, low: Doubles
+) -> None:
+    """Add each row to the row of a table that its code names. The table's width is padded to whole vectors.
+
+    If ``exact``, ``low`` gets the rounding errors.
+    """
+    offsets = row_offsets(codes, False, 0, LANES, tiles.stride)
+    for first in range(0, tiles.n, tiles.height):
+        count = read_tile(tiles, first)
+        for i in range(count):
+            if n_codes * width > _CACHED:
+                later = address_of(high + codes[min(first + i + _AHEAD, tiles.n - 1)] * width)
+                for line in range(0, 8 * width, LINE):
+                    prefetch(later + line)
+            start = codes[first + i] * width
+            for j in range(0, width, LANES):
+                values = gather(tiles.tile + (j * tiles.stride + i), offsets)
+                if exact:
+                    add_exactly(high, low, start + j, values)
+                else:
+                    store(high, start + j, load(high, start + j) + values)
+
+
+@compiled
+def rows_by_code(codes: Codes, n: int, n_codes: int, ends: Integers, rows: Codes) -> None:
+    """Sort the row numbers by code, keeping their order (a counting sort). ``ends`` starts as zeros."""
+    for i in range(n):
+        ends[codes[i]] += 1
+    start = 0
+    for code in range(n_codes):
+        count = ends[code]
+        ends[code] = start
+        start += count
+    for i in range(n):
+        place = ends[codes[i]]
+        rows[place] = i
+        ends[codes[i]] = place + 1

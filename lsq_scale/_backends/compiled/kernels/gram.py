@@ -1,0 +1,45 @@
+"""ZᵀZ in one read."""
+
+from .pointers import Doubles, Integers, compiled
+from .products import add_band_products, add_triangle, sweeps_for
+from .tiles import Fetch, Tiles, padded, plan_fetches, read_tile
+from .vectors import BAND, LANES, add_exactly, broadcast, load, store, total
+
+_CHAIN = 16  # tiles that are added up without compensation
+
+
+@compiled
+def gram(tiles: Tiles, recent: Doubles, high: Doubles, low: Doubles, plan: Integers) -> None:
+    """Add ZᵀZ to the upper triangle of high + low. Stop early once that holds a value that is not finite.
+
+    The matrices are padded to whole bands at the top and the left: there a short band meets no other column.
+    """
+    lead = -tiles.width & (BAND - 1)
+    size = lead + tiles.width
+    stride = tiles.stride
+    sweeps = 0
+    for j in range(-lead, tiles.width, BAND):
+        sweeps += 1 + sweeps_for(max(j, 0))
+    pace = plan_fetches(tiles, sweeps, plan)
+    chain = 0
+    for first in range(0, tiles.n, tiles.height):
+        rows = padded(read_tile(tiles, first))
+        ahead = first + tiles.height
+        runs = plan
+        for j in range(-lead, tiles.width, BAND):
+            band = tiles.tile + j * stride
+            out = recent + (lead * size + lead + j)
+            runs = add_band_products(tiles.tile, j, band, stride, rows, out, size, Fetch(runs, ahead, pace))
+            add_triangle(band, band, stride, rows, out + j * size, size, Fetch(runs, ahead, pace))
+            runs = runs + 4
+        chain += 1
+        if chain == _CHAIN or ahead >= tiles.n:
+            chain = 0
+            zero = broadcast(0.0)
+            undefined = zero
+            for i in range(0, size * size, LANES):
+                add_exactly(high, low, i, load(recent, i))
+                undefined += zero * load(recent, i)
+                store(recent, i, zero)
+            if total(undefined) != 0.0:
+                return

@@ -1,0 +1,77 @@
+"""The covariance that allows any correlation within a cluster: M = Σ sᵀs, with s = Σ w·r·x over a cluster."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..._backends import Block
+from ..._model.covariance import Covariance, noise_scale
+from ..._model.estimate import Estimate
+from ..._reductions.by_key import KeyedSums, as_list, compacted, reduce_by_key
+from ..._sources.dataset import is_large
+from ..._types import Floats
+from ..products import Products, TooFewDigits
+from ..residuals import ResidualModel, ResidualRows
+from .base import Sandwich
+
+
+@dataclass(frozen=True)
+class Clustered(Sandwich[KeyedSums]):
+    """Of the kind "cluster"; or "cluster-HC0", without the small-sample correction."""
+
+    keys = ("cluster",)
+
+    @classmethod
+    def of(cls, cov: str, keys: Collection[str]) -> Self | None:
+        if "cluster" not in keys:
+            return None
+        if cov not in ("classical", "HC0", "HC1"):
+            raise ValueError(
+                f'cov="{cov}" does not go with cluster. Leave cov out for the usual small-sample '
+                'correction, or pass cov="HC0" for none.'
+            )
+        return cls("cluster-HC0" if cov == "HC0" else "cluster")
+
+    @property
+    def argument(self) -> str:
+        return "cluster"
+
+    def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> KeyedSums:
+        """Return sums of shape (clusters, k, 1 + p)."""
+        block, scores = rows.block, rows.scores()
+        key, counts = compacted(block, block.keys["cluster"])
+        sums = [
+            reduce_by_key(block.with_targets(w=scores[:, t]), key, model.shift(block)).hi[:, None]
+            for t in range(block.k)
+        ]
+        return KeyedSums(key.levels, counts, sums[0] if block.k == 1 else np.concatenate(sums, axis=1))
+
+    def finish(self, model: ResidualModel, sums: KeyedSums, estimate: Estimate) -> Covariance:
+        n, count = estimate.moments.n, int(np.count_nonzero(sums.counts))
+        if count < 2:
+            raise ValueError(
+                f"cluster has the one label {as_list(sums.occurring().levels)[0]!r}, and clustered standard "
+                "errors need at least 2 clusters; some dozens to be reliable. "
+                'Without clusters, use cov="HC1".'
+            )
+        G = model.inverse_factor
+        factors = [G @ _triangle(table, G).T for table in np.moveaxis(sums.sums, 1, 0)]
+        # With s² = rss/(n - rank) for the model's rss/n, this is G/(G - 1)·(n - 1)/(n - rank), or 1.
+        rows = count / (count - 1) * (n - 1) if self.kind == "cluster" else n - estimate.model_df
+        scale = noise_scale(estimate) * np.sqrt(rows / n)
+        factor = np.stack(factors) / np.sqrt(model.mean_weight)
+        return Covariance(self.kind, factor, scale, float(count - 1), count)
+
+
+def _triangle(table: Floats, G: Floats) -> Floats:
+    """Return the square R of table·G."""
+    block = Block(table, table[:, :0], large=is_large(table.size))
+    shift = np.zeros(block.p)
+    without_ones = np.vstack([np.zeros(G.shape[1]), G])
+    if block.large:
+        with suppress(TooFewDigits), np.errstate(all="ignore"):
+            return Products.of(block, shift, squared=True).triangle(without_ones)
+    return Products.of(block, shift, squared=False).triangle(without_ones)

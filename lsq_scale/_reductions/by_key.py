@@ -1,0 +1,84 @@
+"""The one grouped reduction: sums of rows by a key, and their merge by label."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._backends import Block, Key, backend_of
+from .._numerics.double import Double
+from .._types import Floats, Ints, Labels
+
+
+def as_list(levels: Labels) -> list[Any]:
+    """Return labels as values that can be hashed and compared, whatever their array's type and unit."""
+    return list(levels) if levels.dtype.kind in "mM" else levels.tolist()
+
+
+def united(ours: Labels, theirs: Labels) -> tuple[Labels, Ints | slice]:
+    """Return our labels and then those that only they have; and where each of theirs stands among them."""
+    same_kind = ours.dtype.kind == theirs.dtype.kind
+    if ours is theirs or (same_kind and np.array_equal(ours, theirs)):
+        return ours, slice(None)
+    if same_kind and ours.dtype != object and len(ours):
+        order = np.argsort(ours, kind="stable")
+        places = order[np.minimum(np.searchsorted(ours, theirs, sorter=order), len(ours) - 1)]
+        new = ours[places] != theirs
+        places[new] = len(ours) + np.arange(np.count_nonzero(new))
+        return np.concatenate([ours, theirs[new]]), places
+    # Python compares an integer with a float exactly, where NumPy would round it.
+    known = {label: place for place, label in enumerate(as_list(ours))}
+    places = np.array([known.setdefault(label, len(known)) for label in as_list(theirs)], dtype=np.int64)
+    return np.fromiter(known, dtype=object, count=len(known)), places
+
+
+@dataclass(frozen=True)
+class KeyedSums:
+    """Sums for each label. Memory grows with the labels, and a merge's time with those on its two sides."""
+
+    levels: Labels
+    counts: Ints
+    """The rows that have each label; some may have none."""
+    sums: Floats
+    """The first axis is that of the labels."""
+
+    def __add__(self, other: KeyedSums) -> KeyedSums:
+        levels, places = united(self.levels, other.levels)
+        return KeyedSums(
+            levels,
+            add_at(self.counts, other.counts, places, len(levels)),
+            add_at(self.sums, other.sums, places, len(levels)),
+        )
+
+    def occurring(self) -> KeyedSums:
+        """Leave out the labels that no row has."""
+        used = self.counts > 0
+        return self if used.all() else KeyedSums(self.levels[used], self.counts[used], self.sums[used])
+
+
+def add_at(ours: Any, theirs: Any, places: Ints | slice, length: int) -> Any:
+    """Add two tables, whose labels are `united`."""
+    if isinstance(places, slice):
+        return ours + theirs
+    total = np.zeros((length, *ours.shape[1:]), dtype=ours.dtype)
+    total[: len(ours)] = ours
+    total[places] += theirs
+    return total
+
+
+def compacted(block: Block, key: Key) -> tuple[Key, Ints]:
+    """Return a key of whose levels at least half occur, and the count of each."""
+    backend = backend_of(block)
+    counts = backend.count_codes(key.codes, len(key.levels))
+    used = counts > 0
+    if 2 * np.count_nonzero(used) >= len(used):
+        return key, counts
+    renumbered = backend.from_host(np.cumsum(used, dtype=np.int32) - 1, key.codes)
+    return Key(backend.take(renumbered, key.codes), key.levels[used]), counts[used]
+
+
+def reduce_by_key(block: Block, key: Key, shift: Floats, exactly: bool = False) -> Double:
+    """Return Σ w·[1, X - shift, y - shift] for each level of a key that has no missing label."""
+    return backend_of(block).sums_by_code(block, shift, key.codes, len(key.levels), exactly)
