@@ -115,14 +115,15 @@ def check_shape(what: str, shape: tuple[int, ...]) -> None:
 def _array(what: str, data: Any) -> Operand:
     """Arrays in memory, memory maps, and arrays that are read when sliced, such as Zarr's and HDF5's."""
 
-    def read(start: int, stop: int) -> Values:
-        return as_values(what, native(data[start:stop, ...]))
-
     view = native(data[0:0, ...])
     check_type(what, view)
+    views = type(view) is type(data) and not np.ma.isMaskedArray(data) and is_read_as_it_is(data)
+
+    def read(start: int, stop: int) -> Values:
+        return as_values(what, native(data[start:stop, ...]), views)
+
     chunks = getattr(data, "chunks", None)
     grain = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
-    views = type(view) is type(data) and not np.ma.isMaskedArray(data) and is_read_as_it_is(view)
     return Operand(tuple(data.shape), read, grain=grain, in_place=views)
 
 

@@ -9,6 +9,8 @@ from .._backends import backend_of
 from .._backends.matrices import SideBySide, parts_of
 from .._types import EPS, Array, Floats
 
+_EXACT = 2.0**53  # float64 holds every integer up to this
+
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
 
 
@@ -51,12 +53,23 @@ def is_long_integer(array: Array) -> bool:
 
 
 def is_read_as_it_is(array: Array) -> bool:
-    """Tell whether `as_values` never copies an array of this type."""
-    return not is_long_integer(array) and not 0 < backend_of(array).resolution(array) < EPS
+    """Tell whether no rows of an array need a copy to become `Values`."""
+    if is_long_integer(array) and 0 not in array.shape:
+        return not (np.abs(_sampled(array)) > _EXACT / 2).any()
+    return not 0 < backend_of(array).resolution(array) < EPS
 
 
-def as_values(what: str, array: Array) -> Values:
-    """Check a one- or two-dimensional array, and copy it only if it is masked or float64 would round it."""
+def _sampled(array: Array) -> Floats:
+    backend = backend_of(array)
+    with backend.on_device_of(array):
+        return np.asarray(backend.to_host(backend.as_float64(array[:: max(array.shape[0] // 31, 1), ...])))
+
+
+def as_values(what: str, array: Array, as_it_is: bool = False) -> Values:
+    """Check a one- or two-dimensional array, and copy it only if it is masked or float64 would round it.
+
+    ``as_it_is`` spares the look at its integers, where `is_read_as_it_is` holds for the whole array.
+    """
     mask = None
     if isinstance(array, np.ndarray):
         if type(array) is not np.ndarray and np.ma.is_masked(array):
@@ -68,7 +81,7 @@ def as_values(what: str, array: Array) -> Values:
     resolution = backend.resolution(array)
     if 0 < resolution < EPS:
         array, resolution = backend.as_float64(array), EPS
-    elif is_long_integer(array) and 0 not in array.shape:
+    elif is_long_integer(array) and not as_it_is and 0 not in array.shape:
         with backend.on_device_of(array):
             array, origin = _shift_integers(array, mask)
     if mask is not None:
@@ -81,7 +94,7 @@ def sparse_values(rows: Array) -> Values:
     resolution, origin = backend_of(rows).resolution(rows), None
     if 0 < resolution < EPS:
         rows, resolution = rows.astype(np.float64), EPS
-    elif is_long_integer(rows) and rows.nnz and np.abs(rows.data, dtype=np.float64).max() >= 2**53:
+    elif is_long_integer(rows) and rows.nnz and np.abs(rows.data, dtype=np.float64).max() >= _EXACT:
         # Only a column without zeros can be close to an origin that is far from zero.
         full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
         stored = full[rows.indices]
@@ -93,19 +106,22 @@ def sparse_values(rows: Array) -> Values:
 
 
 def _shift_integers(array: Array, mask: Any) -> tuple[Array, Floats | None]:
+    """Take out the origin of each column whose typical value float64 would round.
+
+    A rare large value is rounded all the same, but by less than eps of its distance from the others.
+    """
     backend = backend_of(array)
-    xp = backend.xp
-    if int(xp.min(array)) >= -(2**53) and int(xp.max(array)) <= 2**53:
+    if mask is None:
+        sample = np.sort(_sampled(array), axis=0)
+        typical = sample[len(sample) // 2]
+    else:
+        typical = array[mask.argmin(axis=0), np.arange(array.shape[1])].astype(np.float64)
+    origin = np.where(np.abs(typical) > _EXACT / 2, typical, 0.0)
+    if not origin.any():
         return array, None
     # Without its last 11 bits an integer is a float, and so is the difference of two that are close.
     tail = array & 2047
     head = backend.as_float64(array - tail)
-    if mask is None:
-        head_sample = backend.to_host(head[:: max(array.shape[0] // 31, 1), :])
-        origin = np.sort(head_sample, axis=0)[len(head_sample) // 2]
-    else:
-        origin = head[mask.argmin(axis=0), np.arange(array.shape[1])]
-    origin = np.where(np.abs(origin) > 2.0**52, origin, 0.0)
     return (head - backend.from_host(origin, head)) + backend.as_float64(tail), origin
 
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import lsq_scale as lsq
-from lsq_scale._backends import Block, backend_of
+from lsq_scale._backends import Block, Key, backend_of
 from lsq_scale._execution import devices as placement
 from lsq_scale._execution.run import Run
 from lsq_scale._sources.arrays import ArraySource
@@ -104,12 +104,14 @@ def test_host_data_streams(transfer, data, form):
 @pytest.mark.parametrize("shape", [(20_000, 2), (9, 5_000), (3, 40_000)])
 def test_parts_keep_their_type_and_values(transfer, shape, order):
     X = np.random.default_rng(0).integers(0, 99, shape, np.int8).copy(order)
-    block = Block(X, X[:, :1].astype(np.float32), labels=np.arange(len(X)), offset=7)
+    rows = np.arange(len(X), dtype=np.int32)
+    block = Block(X, X[:, :1].astype(np.float32), keys={"row": Key(rows, rows)}, offset=7)
     parts = list(placement.placed(block, "cuda"))
     assert len(parts) > 1
     assert {(part.X.dtype.name, part.y.dtype.name) for part in parts} == {("int8", "float32")}
     np.testing.assert_array_equal(np.vstack([part.X.get() for part in parts]), X)
-    np.testing.assert_array_equal(np.hstack([part.positions() for part in parts]), 7 + block.labels)
+    np.testing.assert_array_equal(np.hstack([part.keys["row"].codes.get() for part in parts]), rows)
+    assert [part.offset - 7 for part in parts] == [int(part.keys["row"].codes[0]) for part in parts]
 
 
 @gpu
@@ -210,7 +212,7 @@ def test_integers_and_column_chunks_on_another_gpu(cupy, data):
 @gpu
 def test_a_target_on_the_host_does_not_cut_up_resident_data(cupy, data, monkeypatch):
     X, y = cupy.asarray(data[0]), data[1]
-    monkeypatch.setattr(backend_of(X), "piece_values", 6_000)
+    monkeypatch.setattr(backend_of(X), "piece_values", 1_500)
     assert [block.n for block in ArraySource(X, y).blocks(Run(1))] == [6_000, 6_000]
 
 

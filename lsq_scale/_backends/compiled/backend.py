@@ -170,12 +170,12 @@ class CompiledBackend(NumpyBackend):
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
         if block.p > _MAX_TILED or coef.shape[1] > _MAX_TARGETS:
             return super().predict(block, shift, coef)
-        return _evaluated(block, shift, coef, np.ones(coef.shape[1]))
+        return _combinations(block, shift, coef, np.ones(coef.shape[1]))
 
     def residuals(self, block: Block, shift: Floats, coef: Floats, scale: Floats) -> Array:
         if block.p > _MAX_TILED or block.k > _MAX_TARGETS:
             return super().residuals(block, shift, coef, scale)
-        return _evaluated(block, shift, coef, scale)
+        return _combinations(block, shift, np.vstack([-coef, np.eye(block.k)]), scale)
 
     def exact_residuals(self, block: Block, shift: Floats, coef: Double) -> Double:
         out = np.empty((2, block.k, block.n))
@@ -263,19 +263,12 @@ def _plan(sweeps: int) -> Ints:
     return np.zeros(4 * sweeps + 4, dtype=np.int64)
 
 
-def _evaluated(block: Block, shift: Floats, coef: Floats, scale: Floats) -> Floats:
-    tiles = Tiles(_columns(block), shift)
-    out = np.empty((block.n, coef.shape[1]))
+def _combinations(block: Block, shift: Floats, coef: Floats, scale: Floats) -> Floats:
+    """Return ([1, X - shift, y - shift]·coef)·scale."""
+    tiles = Tiles(_columns(block), shift, reader="add_combination")
+    out = np.empty((block.n, len(scale)))
     run(
-        "residuals",
-        "evaluate",
-        tiles,
-        block.p,
-        len(scale),
-        doubles(coef.T),
-        doubles(scale),
-        tiles.columns(1),
-        out,
+        "residuals", "combinations", tiles, len(scale), doubles(coef.T), doubles(scale), tiles.columns(1), out
     )
     return out
 

@@ -68,6 +68,8 @@ class Tiles:
         s is the square root of the weights, or the weights themselves, or 1 without any.
     values
         How many a tile should hold.
+    reader
+        The function in `kernels.readers` that the kernel expects.
     """
 
     def __init__(
@@ -77,6 +79,7 @@ class Tiles:
         w: Array | None = None,
         scale: Literal["root", "plain"] = "root",
         values: int = 2**15,
+        reader: str = "read_dense",
     ) -> None:
         self.n = parts[0].shape[0]
         self.width = 1 + sum(part.shape[1] for part in parts)
@@ -84,7 +87,7 @@ class Tiles:
         self.stride = self.height + _LINE // 8  # so that the columns do not share their sets of the cache
 
         self._parts = [_readable(part) for part in ([] if w is None else [w[:, None]]) + list(parts)]
-        described = [_described(part) for part in self._parts if part.shape[1]]
+        described = [_described(part, reader) for part in self._parts if part.shape[1]]
         self._table = np.array(described, dtype=np.int64)
         self._shift = np.zeros(self.width)
         if shift is not None:
@@ -106,11 +109,11 @@ def _readable(part: Array) -> Array:
     return part
 
 
-def _described(part: Array) -> list[int]:
+def _described(part: Array, reader: str) -> list[int]:
     """Return the words of a part, in the order of `kernels.tiles`."""
     selected = isinstance(part, SelectedRows)
     array = part.array if selected else part
-    reader = machine_code(Variant("readers", "read_dense", array.dtype.str, CHECK_BOUNDS)).address
+    entry = machine_code(Variant("readers", reader, array.dtype.str, CHECK_BOUNDS)).address
     rows = words_of(part.rows) if selected else [0, 0, 0]
     down, across = array.strides
     columns = array.shape[1]
@@ -118,4 +121,4 @@ def _described(part: Array) -> list[int]:
     streams = 0
     if not selected and 0 < down <= 2 * columns * array.itemsize:
         streams = columns if down < across else 1
-    return [reader, *words_of(array), *rows, selected, down, across, columns, streams]
+    return [entry, *words_of(array), *rows, selected, down, across, columns, streams]

@@ -16,7 +16,7 @@ def sums_by_code(
 
     If ``exact``, ``low`` gets the rounding errors.
     """
-    offsets = row_offsets(codes, False, 0, LANES, tiles.stride)
+    offsets = row_offsets(codes, False, 0, LANES, tiles.stride, LANES)
     for first in range(0, tiles.n, tiles.height):
         count = read_tile(tiles, first)
         for i in range(count):

@@ -1,9 +1,28 @@
-"""The one kernel that sees the user's type and layout. The others call it, and see only float64 tiles."""
+"""The kernels that see the user's type and layout. The others call them, and see only float64.
+
+The strides ``down`` and ``across`` count bytes. In place of a row past the last, that one is read.
+"""
 
 from .pointers import LINE, Codes, Doubles, Values, address_of, compiled, prefetch
-from .vectors import LANES, broadcast, gather, gather_two, item_bytes, load, row_offsets, store
+from .vectors import (
+    BAND,
+    LANES,
+    add_products,
+    add_totals,
+    broadcast,
+    fma,
+    gather,
+    gather_two,
+    item_bytes,
+    load,
+    load_shifted,
+    row_offsets,
+    store,
+    zeros,
+)
 
 _AHEAD = 16  # rows
+_AHEAD_BYTES = 4096
 
 
 @compiled
@@ -23,10 +42,7 @@ def read_dense(
     tile: Doubles,
     stride: int,
 ) -> None:
-    """Write (values - shift)·scale by columns, for ``count`` rows from the first, and on to ``padded``.
-
-    The strides ``down`` and ``across`` count bytes. In place of a row past the last, that one is read.
-    """
+    """Write (values - shift)·scale by columns, for ``count`` rows from the first, and up to ``padded``."""
     size = item_bytes(values)
     done = 0
     if down == size and not selected:
@@ -40,10 +56,10 @@ def read_dense(
     scattered = paired and (selected or down > 2 * columns * size)
     for i in range(done, padded, LANES):
         if scattered:  # the processor cannot foresee these rows
-            for offset in row_offsets(rows, selected, first + i + _AHEAD, last, down):
+            for offset in row_offsets(rows, selected, first + i + _AHEAD, last, down, LANES):
                 for line in range(0, columns * size + LINE - size, LINE):
                     prefetch(address_of(values) + offset + line)
-        offsets = row_offsets(rows, selected, first + i, last, down)
+        offsets = row_offsets(rows, selected, first + i, last, down, LANES)
         factor = load(scale, i)
         for j in range(0, paired, 2):
             left, right = gather_two(values + j * size, offsets)
@@ -51,3 +67,53 @@ def read_dense(
             store(tile, (j + 1) * stride + i, (right - broadcast(shift[j + 1])) * factor)
         for j in range(paired, columns):
             store(tile, j * stride + i, (gather(values + j * across, offsets) - broadcast(shift[j])) * factor)
+
+
+@compiled
+def add_combination(
+    values: Values,
+    rows: Codes,
+    selected: bool,
+    down: int,
+    across: int,
+    columns: int,
+    last: int,
+    first: int,
+    count: int,
+    padded: int,
+    shift: Doubles,
+    coef: Doubles,
+    out: Doubles,
+) -> None:
+    """Add (values - shift)·coef to ``out``. A tile would cost more than these few operations."""
+    size = item_bytes(values)
+    top = left = 0  # the rows and the columns that are done
+    if down == size and not selected:
+        top = count - count % LANES
+        for j in range(columns):
+            column = values + (first * down + j * across)
+            centre = broadcast(shift[j])
+            factor = broadcast(coef[j])
+            for i in range(0, top, LANES):
+                prefetch(address_of(column) + (i + count) * size)
+                store(out, i, fma(load(column, i * size) - centre, factor, load(out, i)))
+    elif across == size and columns >= LANES:
+        left = columns - columns % LANES
+        ahead = max(_AHEAD, _AHEAD_BYTES // (columns * size))
+        for i in range(0, padded, BAND):
+            offsets = row_offsets(rows, selected, first + i, last, down, BAND)
+            later = row_offsets(rows, selected, first + i + ahead, last, down, BAND)
+            sums = zeros(BAND)
+            for j in range(0, left, LANES):
+                if j * size % LINE == 0:
+                    for offset in later:
+                        prefetch(address_of(values) + offset + j * size)
+                centred = load_shifted(values + j * size, offsets, load(shift, j))
+                sums = add_products(sums, (load(coef, j),), centred)
+            add_totals(out + i, 0, sums)
+    for i in range(top, padded if left < columns else 0, LANES):
+        places = row_offsets(rows, selected, first + i, last, down, LANES)
+        total = load(out, i)
+        for j in range(left, columns):
+            total = fma(gather(values + j * across, places) - broadcast(shift[j]), broadcast(coef[j]), total)
+        store(out, i, total)

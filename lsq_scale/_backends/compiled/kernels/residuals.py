@@ -2,7 +2,7 @@
 
 from .pointers import Doubles, Integers, compiled, inlined
 from .products import TALL, add_projections, combine
-from .tiles import Tiles, padded, read_tile
+from .tiles import Tiles, padded, read_combination, read_tile
 from .vectors import (
     BAND,
     LANES,
@@ -34,23 +34,14 @@ def write(values: Doubles, count: int, out: Doubles, step: int) -> None:
 
 
 @compiled
-def evaluate(
-    tiles: Tiles, p: int, k: int, coef: Doubles, scale: Doubles, work: Doubles, out: Doubles
-) -> None:
-    """Write A·coef to a C-ordered matrix; or, if there are targets, (y - shift - A·coef)·scale.
-
-    ``coef`` has a row for each of the k targets.
-    """
-    stride = tiles.stride
+def combinations(tiles: Tiles, k: int, coef: Doubles, scale: Doubles, work: Doubles, out: Doubles) -> None:
+    """Write ([1, parts - shift]·coef)·scale to k columns in C order. ``coef`` has a row for each."""
     for first in range(0, tiles.n, tiles.height):
-        count = read_tile(tiles, first)
+        count = min(tiles.height, tiles.n - first)
         for t in range(k):
-            combine(tiles.tile, 1 + p, stride, padded(count), coef + t * (1 + p), work)
-            if tiles.width > 1 + p:
-                y = tiles.tile + (1 + p + t) * stride
-                factor = broadcast(scale[t])
-                for i in range(0, count, LANES):
-                    store(work, i, (load(y, i) - load(work, i)) * factor)
+            read_combination(tiles, first, count, coef + t * tiles.width, work)
+            for i in range(0, count, LANES):
+                store(work, i, load(work, i) * broadcast(scale[t]))
             write(work, count, out + (first * k + t), k)
 
 

@@ -51,6 +51,28 @@ def padded(count: int) -> int:
     return (count + (STEP - 1)) & -STEP
 
 
+@inlined
+def _rows_of(part: Integers, n: int, first: int, count: int) -> tuple[object, ...]:
+    """Return the first arguments of a reader."""
+    source = (codes_at(part, _VALUES), codes_at(part, _ROWS), part[_SELECTED])
+    return source + (part[_DOWN], part[_ACROSS], part[_COLUMNS], n - 1, first, count, padded(count))  # noqa: RUF005
+
+
+@compiled
+def read_combination(tiles: Tiles, first: int, count: int, coef: Doubles, out: Doubles) -> None:
+    """Write [1, parts - shift]·coef for some rows. The parts' reader must be `readers.add_combination`."""
+    for i in range(0, padded(count), LANES):
+        store(out, i, broadcast(0.0))
+    column = 1
+    for index in range(tiles.n_parts):
+        part = tiles.parts + index * _PART
+        target = (tiles.shift + column, coef + column, out)
+        call_kernel(part[_READER], _rows_of(part, tiles.n, first, count) + target)
+        column += part[_COLUMNS]
+    for i in range(0, padded(count), LANES):
+        store(out, i, load(out, i) + broadcast(coef[0]))
+
+
 @compiled
 def read_tile(tiles: Tiles, first: int) -> int:
     """Fill the tile with the rows from the first on, padded with rows of zeros. Return how many there are."""
@@ -65,25 +87,8 @@ def read_tile(tiles: Tiles, first: int) -> int:
     column = 1 - tiles.scaled
     for index in range(tiles.n_parts):
         part = tiles.parts + index * _PART
-        call_kernel(
-            part[_READER],
-            (
-                codes_at(part, _VALUES),
-                codes_at(part, _ROWS),
-                part[_SELECTED],
-                part[_DOWN],
-                part[_ACROSS],
-                part[_COLUMNS],
-                tiles.n - 1,
-                first,
-                count,
-                rows,
-                tiles.shift + column,
-                tile,
-                tile + column * tiles.stride,
-                tiles.stride,
-            ),
-        )
+        target = (tiles.shift + column, tile, tile + column * tiles.stride, tiles.stride)
+        call_kernel(part[_READER], _rows_of(part, tiles.n, first, count) + target)
         if column == 0 and tiles.root:
             for i in range(0, rows, LANES):
                 store(tile, i, sqrt(load(tile, i)))

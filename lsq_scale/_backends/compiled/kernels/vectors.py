@@ -193,12 +193,13 @@ def add_exactly(high: Doubles, low: Doubles, offset: int, value: Vector) -> None
 # Rows that lie apart
 
 
-@intrinsic
-def row_offsets(_: Any, rows: Any, selected: Any, first: Any, last: Any, down: Any) -> Any:
-    """Return the offsets of a vector's rows, which may be ``selected``. None is past the last."""
+@intrinsic(prefer_literal=True)
+def row_offsets(_: Any, rows: Any, selected: Any, first: Any, last: Any, down: Any, count: Any) -> Any:
+    """Return the offsets of so many rows, which may be ``selected``. None is past the last."""
+    size = count.literal_value
 
-    def emit(builder: Any, numbers: Any, indirect: Any, start: Any, end: Any, stride: Any) -> list[Any]:
-        places = [builder.add(start, WORD(lane)) for lane in range(LANES)]
+    def emit(builder: Any, numbers: Any, indirect: Any, start: Any, end: Any, stride: Any, _: Any) -> Any:
+        places = [builder.add(start, WORD(lane)) for lane in range(size)]
         places = [builder.select(builder.icmp_signed("<", place, end), place, end) for place in places]
         slots = [cgutils.alloca_once_value(builder, place) for place in places]
         with builder.if_then(builder.icmp_signed("!=", indirect, WORD(0))):
@@ -206,7 +207,17 @@ def row_offsets(_: Any, rows: Any, selected: Any, first: Any, last: Any, down: A
                 builder.store(builder.sext(builder.load(address(builder, rows, numbers, place)), WORD), slot)
         return [builder.mul(builder.load(slot), stride) for slot in slots]
 
-    return _emitting(types.UniTuple(types.int64, LANES)(rows, *[types.int64] * 4), emit)
+    return _emitting(types.UniTuple(types.int64, size)(rows, *[types.int64] * 4, count), emit)
+
+
+@intrinsic
+def load_shifted(_: Any, pointer: Any, offsets: Any, shift: Any) -> Any:
+    """Return the vector at each offset, less a shift."""
+
+    def emit(builder: Any, start: Any, places: list[Any], centre: Any) -> list[Any]:
+        return [builder.fsub(_load(builder, pointer, start, place), centre) for place in places]
+
+    return _emitting(types.UniTuple(vector, len(offsets))(pointer, offsets, vector), emit)
 
 
 @intrinsic
