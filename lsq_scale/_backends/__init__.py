@@ -7,7 +7,8 @@ import numpy as np
 
 from .._types import Array
 from .block import Block, Key
-from .matrices import SelectedRows, SideBySide
+from .coded import CodedBackend
+from .matrices import CodedMatrix, SelectedRows, SideBySide
 from .numpy import NumpyBackend
 from .portable import Backend
 
@@ -25,6 +26,8 @@ __all__ = [
 
 NUMPY = NumpyBackend()
 
+_coded = functools.lru_cache(CodedBackend)
+
 
 def is_instance(value: object, module: str, *names: str) -> bool:
     """Test for a type of another library without importing it: if it is not loaded, it made no value."""
@@ -35,10 +38,17 @@ def is_instance(value: object, module: str, *names: str) -> bool:
 def backend_of(data: Block | Array) -> Backend:
     """Choose the backend from the type of an array, or from that of a block's X and the size of its input."""
     array = data.X if isinstance(data, Block) else data
+    large = isinstance(data, Block) and data.large
+    if isinstance(array, CodedMatrix):
+        return _coded(_dense(array.numeric, large))
+    return _dense(array, large)
+
+
+def _dense(array: Array, large: bool) -> Backend:
     if isinstance(array, SelectedRows):
         array = array.array
     if isinstance(array, np.ndarray | SideBySide):
-        return _compiled() if isinstance(data, Block) and data.large else NUMPY
+        return _compiled() if large else NUMPY
     if is_instance(array, "cupy", "ndarray"):
         return _cupy()
     if is_instance(array, "scipy.sparse", "sparray", "spmatrix"):

@@ -5,10 +5,13 @@ Each has a ``shape`` and can be cut by ``[rows, :]``. `Backend.as_float64` makes
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
-from .._types import Array
+import numpy as np
+
+from .._types import Array, Ints, Labels
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,57 @@ class SideBySide:
     def __getitem__(self, index: tuple[slice, slice]) -> SideBySide:
         assert index[1] == slice(None)
         return SideBySide(tuple(part[index] for part in self.parts))
+
+
+@dataclass(frozen=True)
+class CodedColumns:
+    """Adjacent columns, one for each code below ``width``. A row is zero in all but that of its code."""
+
+    start: int
+    """The first one's place in the matrix."""
+    width: int
+    codes: Array
+    """32-bit integers."""
+    levels: Labels
+    """What each code stands for."""
+    values: Array | None = None
+    """float64; None for ones."""
+
+    @property
+    def count(self) -> int:
+        return len(self.levels)
+
+    def columns(self) -> Ints:
+        """Return each code's place in the matrix, or -1 if it has none, as a baseline."""
+        codes = np.arange(self.count)
+        return np.where(codes < self.width, self.start + codes, -1)
+
+
+@dataclass(frozen=True)
+class CodedMatrix:
+    """Numeric columns, and groups of columns that are stored as codes."""
+
+    numeric: Array
+    numeric_columns: Ints
+    """Their places in the matrix."""
+    groups: tuple[CodedColumns, ...]
+    """From left to right."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.numeric.shape[0], len(self.numeric_columns) + sum(group.width for group in self.groups)
+
+    def __getitem__(self, index: tuple[slice, slice]) -> CodedMatrix:
+        assert index[1] == slice(None)
+        return self.moved(self.numeric[index], lambda vector: vector[index[0]])
+
+    def moved(self, numeric: Array, move: Callable[[Array], Array]) -> CodedMatrix:
+        """Return the matrix with other numeric columns, and a function applied to its codes and values."""
+        groups = (
+            replace(each, codes=move(each.codes), values=None if each.values is None else move(each.values))
+            for each in self.groups
+        )
+        return CodedMatrix(numeric, self.numeric_columns, tuple(groups))
 
 
 def parts_of(matrix: Array) -> tuple[Array, ...]:

@@ -10,6 +10,7 @@ from scipy import sparse
 from .._types import Array, Floats, Ints
 from . import sparse_descent
 from .block import Block
+from .matrices import CodedMatrix
 from .numpy import NumpyBackend
 from .portable import INFINITE, MISSING, Backend, ColumnRanges
 
@@ -81,6 +82,23 @@ class SparseBackend(NumpyBackend):
 
     def batch_size(self, block: Block) -> None:
         return None  # a product with all the rows costs far less than a step for each batch of them
+
+
+def compressed(X: CodedMatrix) -> Any:
+    """Return a matrix on the host as a CSR array."""
+    n, p = X.shape
+    numeric = NumpyBackend().as_float64(X.numeric)
+    columns = [
+        np.broadcast_to(X.numeric_columns, numeric.shape),
+        *(each.columns()[each.codes] for each in X.groups),
+    ]
+    values = [numeric, *(np.ones(n) if each.values is None else each.values for each in X.groups)]
+    indices = np.column_stack(columns)
+    stored = indices >= 0
+    starts = np.append(0, np.cumsum(stored.sum(axis=1)))
+    matrix = sparse.csr_array((np.column_stack(values)[stored], indices[stored], starts), (n, p))
+    matrix.sort_indices()
+    return matrix
 
 
 def _product_in_runs(left: Any, right: Any) -> Any:

@@ -17,7 +17,7 @@ from .._numerics.double import exponent_of
 from .._types import EPS, Floats, Ints
 from .shift import FAR, Shifted, about_medians, too_large
 
-_RANGE = 2.0**600  # sums of squares between 1/_RANGE and _RANGE have lost nothing
+RANGE = 2.0**600  # sums of squares between 1/RANGE and RANGE have lost nothing
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def gram_of(block: Block) -> Gram | None:
     shifted, moments = found
     G = shifted.value
     squares = G.diagonal()[1:]
-    if squares.min() < 1 / _RANGE and _has_underflow(block, moments, shifted.shift, squares):
+    if squares.min() < 1 / RANGE and _has_underflow(block, moments, shifted.shift, squares):
         return None
     return Gram(moments, G[1:, 1:] - G[0, 1:, None] * shifted.remainder, np.sqrt(squares))
 
@@ -57,7 +57,7 @@ def _shifted_gram(block: Block, shift: Floats) -> Shifted[Floats] | None:
     weight = G[0, 0]
     sums = G[0, 1:]
     squares = G.diagonal()[1:]
-    if not (0 < weight < np.inf and squares.max() < _RANGE):
+    if not (0 < weight < np.inf and squares.max() < RANGE):
         return None
     remainder = sums / weight
     return Shifted(G, weight, shift, remainder, far=(squares - sums * remainder) * FAR**2 < squares)
@@ -65,12 +65,12 @@ def _shifted_gram(block: Block, shift: Floats) -> Shifted[Floats] | None:
 
 def _has_underflow(block: Block, moments: Moments, shift: Floats, squares: Floats) -> bool:
     """Tell whether a column with next to no squares is anything but constant."""
-    tiny = squares < 1 / _RANGE
+    tiny = squares < 1 / RANGE
     # A value that differs from the shift does so by at least this, which has a square or has not.
     least = np.abs(shift) * EPS / 2
     narrow = np.flatnonzero((moments.resolution != EPS) & (shift[: block.p] == 0))
     least[narrow] = 2.0**-149
-    unsure = tiny & (least * np.sqrt(moments.weight / moments.n) < _RANGE**-0.5)
+    unsure = tiny & (least * np.sqrt(moments.weight / moments.n) < RANGE**-0.5)
     if squares[tiny].any() or shift[unsure].any():
         return True
     return bool(unsure.any()) and backend_of(block).any_nonzero(block, np.flatnonzero(unsure))

@@ -64,10 +64,11 @@ class ArraySource(Source):
             yield self._read(span)
 
     def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
-        return merge_all(self._each(work, run), merge)
+        return merge_all(self._each(work, self._spans(run), run), merge)
 
     def map(self, work: Callable[[Block], Array], width: int, run: Run) -> Array:
-        if len(self._spans(run)) == 1:
+        spans = self._spans(run, results=width)
+        if len(spans) == 1:
             return work(self._read((0, self.n_rows)))
         xp, device = self._backend.xp, getattr(self._like, "device", None)
         with self._backend.on_device_of(self._like):
@@ -77,12 +78,11 @@ class ArraySource(Source):
             with self._backend.on_device_of(out):
                 out[block.offset : block.offset + block.n, :] = work(block)
 
-        for _ in self._each(fill, run):
+        for _ in self._each(fill, spans, run):
             pass
         return out
 
-    def _each(self, work: Callable[[Block], T], run: Run) -> Iterator[T]:
-        spans = self._spans(run)
+    def _each(self, work: Callable[[Block], T], spans: list[tuple[int, int]], run: Run) -> Iterator[T]:
         threads = run.threads if self._on_host else 1
         for (_, stop), result in zip(
             spans, in_order(lambda span: work(self._read(span)), spans, threads), strict=True
@@ -90,18 +90,20 @@ class ArraySource(Source):
             run.report(stop, self.n_rows)
             yield result
 
-    def _spans(self, run: Run) -> list[tuple[int, int]]:
+    def _spans(self, run: Run, results: int = 0) -> list[tuple[int, int]]:
+        """Return the rows of each block. ``results`` counts the numbers that the work gives for each row."""
         n = self.n_rows
         copied = [part for part in (self._X, self._y, self._w) if part and not self._is_resident(part)]
         if self._on_host:
-            rows = self._host_rows(run, sum(part.width for part in copied))
+            rows = self._host_rows(run, sum(part.width for part in copied) + len(self._keys) + results)
         else:
             # Only what has to be converted or brought to the device limits the size of a block.
             width = sum(part.width for part in copied) + len(self._keys)
             rows = max(4 * self._backend.piece_values // width if width else n, 1)
         return [(start, min(start + rows, n)) for start in range(0, n, rows)]
 
-    def _host_rows(self, run: Run, copied: int) -> int:
+    def _host_rows(self, run: Run, vectors: int) -> int:
+        """Return the rows in a block, for each of which so many numbers are held."""
         X, n = self._X, self.n_rows
         width = int(X.width * X.density) + 1 + len(self.schema.targets)
         rows = max(run.block_values // width, min(16 * width, 4096))
@@ -109,7 +111,7 @@ class ArraySource(Source):
             return max(rows, _LARGEST_READ // width)
         if n > rows and X.in_place:
             longest = _length_of_views(n, width)
-            if vectors := copied + len(self._keys):
+            if vectors:
                 longest = min(longest, run.block_values // (4 * vectors))
             rows = max(rows, longest, run.min_rows)
             # Equal blocks, and an even number, keep the threads busy to the end.

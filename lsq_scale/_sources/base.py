@@ -4,14 +4,26 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from .._backends import Block
 from .._execution.run import Run
 from .._model.schema import Schema
-from .._types import Array
+from .._types import Array, Floats, Ints, Labels
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ColumnLayout:
+    """Where the columns of a source's `CodedMatrix` blocks stand in its X."""
+
+    numeric: Ints
+    resolution: Floats
+    """Of every column, as in `Block.resolution`."""
+    columns: Callable[[int, Labels], Ints]
+    """For the number of a group and some of its levels: the column of each, or -1 for none."""
 
 
 class Source(ABC):

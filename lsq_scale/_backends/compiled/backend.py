@@ -155,7 +155,7 @@ class CompiledBackend(NumpyBackend):
         if block.p + block.k > _MAX_TILED:
             return super().sums_by_code(block, shift, codes, count, exactly)
         tiles = Tiles(_columns(block), shift, block.w, "plain", _IN_L1)
-        width = rounded_up(tiles.width, host().lanes)
+        width = rounded_up(tiles.width, host().lanes) if tiles.width > 1 else 1
         high = aligned_zeros(count * width)
         low = aligned_zeros(count * width if exactly else 0)
         listed = np.ascontiguousarray(codes, np.int32)

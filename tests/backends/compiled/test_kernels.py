@@ -218,8 +218,8 @@ def test_weight_stats(last):
 @pytest.mark.parametrize("exactly", [False, True])
 @pytest.mark.parametrize("count", [1, 7, 9000])
 def test_by_code(exactly, count):
-    for block, plain, shift in problems():
-        if count > 7 and block.p not in (5, 18):
+    for block, plain, shift in (*problems(), *problems(0)):
+        if count > 7 and block.p not in (0, 5, 18):
             continue
         codes = np.random.default_rng(0).integers(count, size=block.n, dtype=np.int32)
         if plain.w is not None:

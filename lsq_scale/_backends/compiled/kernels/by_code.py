@@ -2,7 +2,7 @@
 
 from .pointers import LINE, Codes, Doubles, Integers, address_of, compiled, prefetch
 from .tiles import Tiles, read_tile
-from .vectors import LANES, add_exactly, gather, load, row_offsets, store
+from .vectors import LANES, add_exactly, gather, load, row_offsets, store, two_sum
 
 _AHEAD = 8  # rows
 _CACHED = 2**15  # values in a table that stays in the cache
@@ -12,13 +12,20 @@ _CACHED = 2**15  # values in a table that stays in the cache
 def sums_by_code(
     tiles: Tiles, codes: Codes, n_codes: int, width: int, exact: bool, high: Doubles, low: Doubles
 ) -> None:
-    """Add each row to the row of a table that its code names. The table's width is padded to whole vectors.
+    """Add each row to the row of a table that its code names. Its width is 1, or padded to whole vectors.
 
     If ``exact``, ``low`` gets the rounding errors.
     """
     offsets = row_offsets(codes, False, 0, LANES, tiles.stride, LANES)
     for first in range(0, tiles.n, tiles.height):
         count = read_tile(tiles, first)
+        if width == 1:
+            for i in range(count):
+                code = codes[first + i]
+                high[code], error = two_sum(high[code], tiles.tile[i])
+                if exact:
+                    low[code] += error
+            continue
         for i in range(count):
             if n_codes * width > _CACHED:
                 later = address_of(high + codes[min(first + i + _AHEAD, tiles.n - 1)] * width)

@@ -10,11 +10,13 @@ from .vectors import (
     add_products,
     add_totals,
     broadcast,
+    broadcast_each,
     fma,
     gather,
     gather_two,
     item_bytes,
     load,
+    load_each,
     load_shifted,
     row_offsets,
     store,
@@ -22,7 +24,7 @@ from .vectors import (
 )
 
 _AHEAD = 16  # rows
-_AHEAD_BYTES = 4096
+_AHEAD_BYTES = 2048
 
 
 @compiled
@@ -90,24 +92,31 @@ def add_combination(
     top = left = 0  # the rows and the columns that are done
     if down == size and not selected:
         top = count - count % LANES
-        for j in range(columns):
+        whole = columns - columns % BAND
+        for j in range(0, whole, BAND):  # several streams at once get more of the memory's bandwidth
+            centres = broadcast_each(shift + j, 1, BAND)
+            factors = broadcast_each(coef + j, 1, BAND)
+            for i in range(0, top, LANES):
+                band = load_each(values + ((first + i) * down + j * across), across, BAND)
+                total = fma(band[0] - centres[0], factors[0], load(out, i))
+                total = fma(band[1] - centres[1], factors[1], total)
+                total = fma(band[2] - centres[2], factors[2], total)
+                store(out, i, fma(band[3] - centres[3], factors[3], total))
+        for j in range(whole, columns):
             column = values + (first * down + j * across)
             centre = broadcast(shift[j])
             factor = broadcast(coef[j])
             for i in range(0, top, LANES):
-                prefetch(address_of(column) + (i + count) * size)
                 store(out, i, fma(load(column, i * size) - centre, factor, load(out, i)))
     elif across == size and columns >= LANES:
         left = columns - columns % LANES
-        ahead = max(_AHEAD, _AHEAD_BYTES // (columns * size))
         for i in range(0, padded, BAND):
             offsets = row_offsets(rows, selected, first + i, last, down, BAND)
-            later = row_offsets(rows, selected, first + i + ahead, last, down, BAND)
+            later = address_of(values) + offsets[0] + _AHEAD_BYTES
             sums = zeros(BAND)
             for j in range(0, left, LANES):
-                if j * size % LINE == 0:
-                    for offset in later:
-                        prefetch(address_of(values) + offset + j * size)
+                for line in range(0, BAND * LANES * size, LINE):
+                    prefetch(later + BAND * j * size + line)
                 centred = load_shifted(values + j * size, offsets, load(shift, j))
                 sums = add_products(sums, (load(coef, j),), centred)
             add_totals(out + i, 0, sums)

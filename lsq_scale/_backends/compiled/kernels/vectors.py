@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -24,6 +24,9 @@ class Vector(Protocol):
     def __sub__(self, other: "Vector") -> "Vector": ...
     def __mul__(self, other: "Vector") -> "Vector": ...
     def __neg__(self) -> "Vector": ...
+
+
+Number = TypeVar("Number", float, Vector)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -175,7 +178,7 @@ def split(_: Any, a: Any) -> Any:
 
 
 @inlined
-def two_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
+def two_sum(a: Number, b: Number) -> tuple[Number, Number]:
     """Return a + b and its rounding error (Knuth)."""
     rounded = a + b
     part = rounded - a
