@@ -8,17 +8,21 @@ from pathlib import Path
 
 from ..suite.devices import has_gpu
 from ..suite.problems import make_small
-from . import cpu, files, gpu, plot, report
+from . import cpu, dense, files, gpu, plot, report
 from .race import Race, Verdict
 
 _ON_CPU = (
     cpu.plain,
-    cpu.ill,
-    cpu.variants,
+    dense.widths,
+    dense.variants,
+    dense.ill,
+    dense.robust,
+    dense.predict,
+    dense.descent,
+    dense.start,
     cpu.tiny,
     cpu.scaling,
     cpu.cv,
-    cpu.robust,
     cpu.sparse,
     files.files,
 )

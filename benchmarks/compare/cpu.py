@@ -65,41 +65,16 @@ def plain() -> Findings:
         yield faster(problem, lazy, dask, 10)
 
 
-def ill() -> Findings:
-    """The default ols at κ = 1e8."""
-    for shape in _problems():
-        problem = replace(shape, kappa=1e8)
-        X, y = problem.arrays()
-        ols = _ols(problem, "lsq.ols at κ = 1e8")
-        numpy = peers.numpy_lstsq(peers.with_ones(X), y, ols.exact)
-        others = [peers.sklearn_ols(X, y, ols.exact), peers.normal_equations(X, y, ols.exact)]
-        yield race(str(problem), [ols, numpy, *others])
-        yield no_slower(shape, ols, numpy, 1)
-
-
-def variants() -> Findings:
-    """float32, F order and weights, against the plain case."""
-    for problem in _problems():
-        X, y = problem.arrays()
-        ols, weighted = _ols(problem), replace(problem, weighted=True)
-        others = [
-            _ols(replace(problem, dtype="float32"), "lsq.ols on float32"),
-            ours("lsq.ols in F order", lsq.ols, np.asfortranarray(X), y, ols.exact),
-            _ols(weighted, "lsq.ols with weights", weights=weighted.weights()),
-        ]
-        yield race(f"{problem}, kinds of input", [ols, *others])
-        yield from (no_slower(problem, other, ols, 1.3) for other in others)
-
-
 def tiny() -> Findings:
     """ols on 1,000 × 10, where overhead is everything."""
     problem = Problem(1000, 10)
     X, y = problem.arrays()
     ols, design = _ols(problem), peers.with_ones(X)
     sklearn = peers.sklearn_ols(X, y, ols.exact)
-    others = [peer(design, y, ols.exact) for peer in (peers.numpy_lstsq, peers.statsmodels_ols)]
-    yield race(str(problem), [ols, sklearn, *others])
-    yield no_slower(problem, ols, sklearn, 2, "<")
+    numpy = peers.numpy_lstsq(design, y, ols.exact)
+    statsmodels = peers.statsmodels_ols(design, y, ols.exact, errors=True)
+    yield race(str(problem), [ols, sklearn, numpy, statsmodels])
+    yield no_slower(problem, ols, statsmodels, 1.5)
 
 
 def scaling() -> Findings:
@@ -146,18 +121,6 @@ def cv() -> Findings:
     yield result
     yield no_slower(problem, ridge, ols, 3)
     yield no_slower(problem, lasso, ols, 5)
-
-
-def robust() -> Findings:
-    """HC1 standard errors, against plain ols and statsmodels."""
-    problem = _middle()
-    X, y = problem.arrays()
-    errors = exact.robust_errors(problem.gram(), X, y, "HC1")
-    ols, hc1 = _ols(problem), Entry('lsq.ols(cov="HC1")', lambda: lsq.ols(X, y, cov="HC1").stderr, errors)
-    statsmodels = peers.statsmodels_hc1(peers.with_ones(X), y, errors)
-    yield race(f"{problem}, robust errors", [hc1, ols, statsmodels])
-    yield no_slower(problem, hc1, ols, 3)
-    yield faster(problem, hc1, statsmodels, 10)
 
 
 def sparse() -> Findings:

@@ -78,8 +78,13 @@ def _statsmodels(design: Any, y: Any, **options: Any) -> Any:
     return OLS(y, design, hasconst=True).fit(method="pinv", **options)
 
 
-def statsmodels_ols(design: Any, y: Any, exact: Any) -> Entry:
-    return Entry("statsmodels OLS", lambda: _statsmodels(design, y).params, exact)
+def statsmodels_ols(design: Any, y: Any, exact: Any, errors: bool = False) -> Entry:
+    def call() -> Any:
+        results = _statsmodels(design, y)
+        _ = errors and results.bse
+        return results.params
+
+    return Entry("statsmodels OLS", call, exact)
 
 
 def statsmodels_hc1(design: Any, y: Any, exact: Any) -> Entry:

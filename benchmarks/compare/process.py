@@ -12,14 +12,22 @@ from .race import Entry
 
 
 class Process(Entry):
-    """``read`` finds the answer in what the command prints."""
+    """``read`` finds the answer in what the command prints. ``variables`` go into its environment."""
 
     def __init__(
-        self, name: str, command: Sequence[str], read: Callable[[str], Any] = str, exact: Any = None
+        self,
+        name: str,
+        command: Sequence[str],
+        read: Callable[[str], Any] = str,
+        exact: Any = None,
+        **variables: str,
     ) -> None:
         meter = [sys.executable, "-S", str(Path(__file__).with_name("programs") / "meter.py")]
         # An installed package has its bytecode, so a checkout may write its own on the first turn.
-        options = {"cwd": Path(__file__).parents[2], "env": os.environ | {"PYTHONDONTWRITEBYTECODE": ""}}
+        options = {
+            "cwd": Path(__file__).parents[2],
+            "env": os.environ | variables | {"PYTHONDONTWRITEBYTECODE": ""},
+        }
         super().__init__(name, lambda: subprocess.check_output([*meter, *command], **options), exact)
         self._read = read
 

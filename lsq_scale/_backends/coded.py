@@ -1,6 +1,6 @@
 """The backend for a `CodedMatrix`, on any device. A product with a category is a sum, or a look-up, by code.
 
-The numeric columns go to the device's own backend. The shift of a coded column would fill it, so it is applied
+The numeric columns go to the device's own backend. A shift would fill a coded column, so it is applied
 to the result. That costs no digits unless the column is nearly constant: see `CodedBackend.gram`.
 """
 
