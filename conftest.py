@@ -11,10 +11,17 @@ collect_ignore_glob = ["lsq_scale/_backends/cupy.py", "lsq_scale/_backends/cuda/
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU tests where they would skip")
     parser.addoption("--emulate-gpu", action="store_true", help="run the GPU tests on a CPU emulation")
+    parser.addoption("--lanes", type=int, choices=[2, 4, 8], help="compile the CPU kernels for such vectors")
 
 
 def pytest_configure(config):
     os.environ.setdefault("LSQ_SCALE_CACHE", str(config.rootpath / ".kernel_cache"))
+    if lanes := config.getoption("--lanes"):
+        from lsq_scale._backends.compiled import cpu
+
+        # LLVM builds vectors of any length from the host's own instructions.
+        other = cpu.host()._replace(lanes=lanes, registers=16 if lanes == 4 else 32)
+        cpu.host = lambda: other
     if config.getoption("--emulate-gpu"):
         if config.getoption("--require-gpu"):
             raise pytest.UsageError("--require-gpu asks for a real GPU, so it excludes --emulate-gpu")

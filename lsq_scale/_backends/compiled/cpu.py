@@ -11,29 +11,11 @@ class Processor(NamedTuple):
     name: str
     features: str
     """LLVM's list, such as "+avx2,-avx512f"."""
-
-    def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
-
-    @property
-    def is_arm(self) -> bool:
-        return self.triple.startswith(("aarch64", "arm64"))
-
-    @property
-    def is_supported(self) -> bool:
-        """Whether it has vectors with a fused multiply-add, on which the exact products rest."""
-        return self.is_arm or (self.has("avx2") and self.has("fma"))
-
-    @property
-    def lanes(self) -> int:
-        """The float64 values in a vector register."""
-        if self.is_arm:
-            return 2
-        return 8 if self.has("avx512f") else 4
-
-    @property
-    def registers(self) -> int:
-        return 32 if self.is_arm or self.has("avx512f") else 16
+    is_supported: bool
+    """Whether it has vectors with a fused multiply-add, on which the exact products rest."""
+    lanes: int
+    """The float64 values in a vector register."""
+    registers: int
 
     def target_machine(self) -> Any:
         target = llvm.Target.from_triple(self.triple)
@@ -48,8 +30,12 @@ class Processor(NamedTuple):
 def host() -> Processor:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return Processor(
-        triple=llvm.get_process_triple(),
-        name=llvm.get_host_cpu_name(),
-        features=llvm.get_host_cpu_features().flatten(),
-    )
+    triple = llvm.get_process_triple()
+    features = llvm.get_host_cpu_features()
+    if triple.startswith(("aarch64", "arm64")):
+        is_supported, lanes, registers = True, 2, 32
+    elif features.get("avx512f"):
+        is_supported, lanes, registers = True, 8, 32
+    else:
+        is_supported, lanes, registers = bool(features.get("avx2") and features.get("fma")), 4, 16
+    return Processor(triple, llvm.get_host_cpu_name(), features.flatten(), is_supported, lanes, registers)
