@@ -1,11 +1,19 @@
-"""Command-line options of the test suite. pytest reads them from the root alone."""
+"""The test suite's environment, and its command-line options, which pytest reads from the root alone."""
 
 import os
+from importlib.util import find_spec
 
 import pytest
 
+# JAX would take 75% of the card as it starts, which may be in any test or while they are collected.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+# The processes that tests start find this checkout's package, whether or not it is installed.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.getenv("PYTHONPATH")]))
+
 # These import CuPy, and hold no doctests.
 collect_ignore_glob = ["lsq_scale/_backends/cupy.py", "lsq_scale/_backends/cuda/*"]
+if not find_spec("dask"):
+    collect_ignore_glob.append("lsq_scale/*dask*")
 
 
 def pytest_addoption(parser):

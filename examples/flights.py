@@ -4,9 +4,9 @@ python examples/flights.py [flights.parquet]
 """
 
 import argparse
+from importlib.util import find_spec
 from pathlib import Path
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 
@@ -28,16 +28,18 @@ dummies = pd.get_dummies(flights[["carrier", "origin"]], drop_first=True)
 X = dummies.join(flights[["dep_delay", "distance", "air_time"]]).to_numpy(dtype=float)
 y = flights["arr_delay"].to_numpy()
 
-backends = {
-    "NumPy": np.asarray,
-    "Dask": lambda array: da.from_array(array, chunks={0: 10_000, 1: -1} if array.ndim > 1 else 10_000),
-}
+backends = {"NumPy": np.asarray}
+if find_spec("dask"):
+    import dask.array as da
+
+    backends["Dask"] = lambda array: da.from_array(array, chunks=(10_000, *array.shape[1:]))
 try:
     import cupy
 
     if cupy.cuda.is_available():
         backends["CuPy"] = cupy.asarray
-        backends["Dask with CuPy"] = lambda array: backends["Dask"](array).map_blocks(cupy.asarray)
+        if "Dask" in backends:
+            backends["Dask with CuPy"] = lambda array: backends["Dask"](array).map_blocks(cupy.asarray)
 except ImportError:
     pass
 

@@ -2,12 +2,12 @@
 
 import pytest
 
+from tests.optional import optional
+
 
 @pytest.fixture(scope="session")
 def cluster():
-    from distributed import LocalCluster
-
-    with LocalCluster(
+    with optional("distributed").LocalCluster(
         n_workers=2,
         threads_per_worker=1,
         host="127.0.0.1",

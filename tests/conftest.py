@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from tests.cluster import client, cluster  # noqa: F401  (fixtures)
+from tests.optional import optional
 
 
 @functools.cache
@@ -25,6 +27,23 @@ def pytest_runtest_setup(item):
         if item.config.getoption("--require-gpu"):
             pytest.fail(f"--require-gpu was given, but {reason}", pytrace=False)
         pytest.skip(reason)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """After an error such as an illegal address, CUDA fails every call until the process ends."""
+    result = yield
+    if item.get_closest_marker("gpu") and not _why_no_gpu():
+        import cupy
+
+        try:
+            cupy.cuda.Device().synchronize()
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            item.session.shouldfail = f"{item.nodeid} left the GPU unusable: {error}"
+            if hasattr(item.config, "workerinput"):
+                print(item.session.shouldfail, file=sys.stderr, flush=True)
+                os._exit(1)  # xdist fails this test, and gives the others to a new worker
+    return result
 
 
 @dataclass(frozen=True)
@@ -47,8 +66,7 @@ class Arrays:
             return None
         array = np.asarray(array)
         if self.name == "strict":
-            import array_api_strict as xp
-
+            xp = optional("array_api_strict")
             if array.dtype == np.float16:
                 pytest.skip("the array API has no float16")
             return xp.asarray(array, device=xp.Device("device1"))
@@ -57,8 +75,7 @@ class Arrays:
 
             array = cupy.asarray(array)
         if self.lazy:
-            import dask.array as da
-
+            da = optional("dask.array")
             chunks = (rows or max(len(array) // 3, 1), *array.shape[1:])
             return da.from_array(array, chunks=chunks, asarray=False, name=False)
         return array

@@ -5,6 +5,7 @@ import importlib.util
 import io
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run -->\s*)?^```python\n(.*?)^```\n(?:\s*^```output\n(.*?)^```)?", re.S | re.M)
 
 
+def _skip_without_dask(code):
+    if re.search(r"^import dask", code, re.M):
+        pytest.importorskip("dask")
+
+
 def _blocks(page):
     found = BLOCK.findall(page.read_text(encoding="utf-8"))
     return [(code, output) for skipped, code, output in found if not skipped]
@@ -32,6 +38,7 @@ def test_the_code_of_a_page(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     names = {"__name__": "manual"}
     for code, output in _blocks(page):
+        _skip_without_dask(code)
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(compile(code, page.name, "exec"), names)
         if output:
@@ -79,6 +86,9 @@ def test_a_newcomers_mistake_is_named(mistake, message):
 def test_an_example(script, tmp_path):
     if script.name == "track_regression.sh" and not importlib.util.find_spec("asv"):
         pytest.skip("needs asv, which is in the dev extra")
+    if script.name == "shell.sh" and not shutil.which("lsq-scale", path=Path(sys.executable).parent):
+        pytest.skip("needs the package to be installed")
+    _skip_without_dask(script.read_text(encoding="utf-8"))
     command = [sys.executable if script.suffix == ".py" else "bash", script]
     if "--small" in script.read_text(encoding="utf-8"):
         command.append("--small")

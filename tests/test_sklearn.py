@@ -1,7 +1,5 @@
 """The estimators keep scikit-learn's conventions, and agree with its own."""
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +21,10 @@ from sklearn.model_selection import (
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 import lsq_scale.sklearn as ours
+from tests.optional import optional
+
+da = optional("dask.array")
+dd = optional("dask.dataframe")
 
 ESTIMATORS = [getattr(ours, name)() for name in ours.__all__]
 TIGHT = {"tol": 1e-14, "max_iter": 100_000}

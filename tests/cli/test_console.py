@@ -54,6 +54,7 @@ def test_a_terminal_that_lacks_a_character(shell, table):
 
 
 def test_info_and_version(shell, monkeypatch):
+    pytest.importorskip("distributed")
     assert shell("--version").stdout == f"lsq-scale, version {lsq.__version__}\n"
     monkeypatch.setitem(sys.modules, "cupy", None)
     rows = {line[:12].strip(): line[12:] for line in shell("info").stdout.splitlines()}

@@ -247,6 +247,7 @@ def test_a_scheduler_does_the_work(shell, table, cluster):
 
 
 def test_a_scheduler_that_does_not_answer(shell, table, monkeypatch):
+    pytest.importorskip("distributed")
     monkeypatch.setattr(connection, "_PATIENCE", 0.2)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

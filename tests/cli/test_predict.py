@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import csv
 
 import lsq_scale as lsq
 from lsq_scale.cli import _predictions as predictions
+from tests.optional import optional
+
+pl = optional("polars")
 
 PREDICT = ("predict", "model.lsq", "data.parquet")
 

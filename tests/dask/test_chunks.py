@@ -3,12 +3,17 @@
 from collections import Counter
 from operator import add
 
+import pytest
+
+pytest.importorskip("dask")
+pytest.importorskip("xarray")
+pytest.importorskip("zarr")
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import pytest
 import xarray
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal

@@ -10,12 +10,15 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from operator import add
 
+import pytest
+
+pytest.importorskip("distributed")
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import pytest
 from dask.callbacks import Callback
 from distributed import get_worker
 from numpy.testing import assert_allclose

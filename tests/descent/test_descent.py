@@ -4,17 +4,19 @@ import pickle
 import tracemalloc
 import warnings
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from dask.callbacks import Callback
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import lsq_scale as lsq
 from lsq_scale._backends import NUMPY, Block, backend_of
 from lsq_scale._backends.descent import Steps, SvrgEpoch
+from tests.optional import optional
+
+da = optional("dask.array")
+callbacks = optional("dask.callbacks")
 
 batches = pytest.mark.parametrize("batch_size", [None, 64])
 
@@ -165,7 +167,7 @@ def test_batches_never_visit_the_host(backend, monkeypatch):
 def test_dask_has_no_task_for_a_batch():
     X, y = problem(2000, 3)
     lazy, tasks = (da.from_array(X, chunks=(1000, 3)), da.from_array(y, chunks=1000)), []
-    with Callback(pretask=lambda *_: tasks.append(1)):
+    with callbacks.Callback(pretask=lambda *_: tasks.append(1)):
         fit = lsq.gradient_descent(*lazy, batch_size=2)
     assert 0 < len(tasks) <= 12 * fit.passes
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
 import lsq_scale as lsq
+from tests.optional import optional
+
+pl = optional("polars")
 
 
 @pytest.mark.parametrize("kind", [pl.Series, pa.array])

@@ -5,13 +5,15 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
 
 import lsq_scale as lsq
 from tests.exact import digits, exact_fit, noisy, parameters
+from tests.optional import optional
+
+pl = optional("polars")
 
 
 def _memmap(X, folder):
@@ -20,9 +22,7 @@ def _memmap(X, folder):
 
 
 def _zarr(X, folder):
-    import zarr
-
-    return zarr.create_array(folder / "X.zarr", data=X, chunks=(len(X) // 40, 2))
+    return optional("zarr").create_array(folder / "X.zarr", data=X, chunks=(len(X) // 40, 2))
 
 
 def _hdf5(X, folder):

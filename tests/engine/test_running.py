@@ -93,6 +93,7 @@ def test_ctrl_c_stops_an_iterator():
 
 
 def _run(script, *arguments):
+    pytest.importorskip("dask")
     command = [sys.executable, "-c", script, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

@@ -1,5 +1,3 @@
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +6,10 @@ from scipy import sparse
 
 import lsq_scale as lsq
 from tests.exact import conditioned
+from tests.optional import optional
+
+da = optional("dask.array")
+dd = optional("dask.dataframe")
 
 EPS = np.finfo(float).eps
 

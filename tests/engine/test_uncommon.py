@@ -1,9 +1,7 @@
 """Arrays of uncommon kinds, and the limits that few inputs reach."""
 
-import dask.array as da
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -11,6 +9,10 @@ from scipy import sparse
 
 import lsq_scale as lsq
 from lsq_scale._backends import NUMPY, Block
+from tests.optional import optional
+
+da = optional("dask.array")
+pl = optional("polars")
 
 X = np.random.default_rng(0).integers(-9, 10, (40, 2)).astype(float)
 Y = X @ [2.0, -1.0] + np.sin(np.arange(40))

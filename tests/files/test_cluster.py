@@ -3,9 +3,12 @@
 import os
 import signal
 
+import pytest
+
+pytest.importorskip("distributed")
+
 import dask.dataframe as dd
 import numpy as np
-import pytest
 from distributed import WorkerPlugin
 
 import lsq_scale as lsq

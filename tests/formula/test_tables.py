@@ -8,10 +8,8 @@ import json
 import operator
 import random
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
@@ -19,7 +17,11 @@ import statsmodels.formula.api as smf
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
 from lsq_scale._execution.run import Run
+from tests.optional import optional
 from tests.samples import assert_same_fit, matrix, sample
+
+dd = optional("dask.dataframe")
+pl = optional("polars")
 
 FORMULA = "y ~ x*a + log(z) + C(i) + b"
 

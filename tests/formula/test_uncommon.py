@@ -1,15 +1,17 @@
 """Columns of uncommon types, and the formulas that few people write."""
 
-import dask
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
 import lsq_scale as lsq
+from tests.optional import optional
+
+dask = optional("dask")
+dd = optional("dask.dataframe")
+pl = optional("polars")
 
 FRAME = pd.DataFrame(
     {

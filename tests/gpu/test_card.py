@@ -68,8 +68,7 @@ def test_torch_tensors(cupy):
     np.testing.assert_allclose(fit.coef, SLOPES, rtol=1e-11)
 
 
-def test_jax_arrays(cupy, monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def test_jax_arrays(cupy):
     jax = pytest.importorskip("jax")
     if jax.default_backend() != "gpu":
         pytest.skip("this JAX has no CUDA")

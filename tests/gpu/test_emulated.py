@@ -37,7 +37,7 @@ def python(*arguments, root):
 
 
 def test_the_gpu_tests_pass_under_emulation(pytestconfig):
-    if pytestconfig.getoption("--emulate-gpu"):
+    if pytestconfig.getoption("--emulate-gpu") or pytestconfig.getoption("--require-gpu"):
         pytest.skip("they are running in this process")
     arguments = "-m", "pytest", "--emulate-gpu", "-m", "gpu", "-q", "-p", "no:cacheprovider", "tests/gpu"
     assert " passed" in python(*arguments, root=pytestconfig.rootpath)

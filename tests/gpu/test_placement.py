@@ -3,7 +3,6 @@
 import subprocess
 import sys
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +13,9 @@ from lsq_scale._backends import Block, Key, backend_of
 from lsq_scale._execution import devices as placement
 from lsq_scale._execution.run import Run
 from lsq_scale._sources.arrays import ArraySource
+from tests.optional import optional
+
+da = optional("dask.array")
 
 gpu = pytest.mark.gpu
 

@@ -1,6 +1,5 @@
 """The diagnostics, and the words that go with them."""
 
-import dask.array as da
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -10,6 +9,9 @@ from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
 import lsq_scale as lsq
 from tests.inference.problems import LARGE, Problem, close, problem
+from tests.optional import optional
+
+da = optional("dask.array")
 
 
 def figures(found):

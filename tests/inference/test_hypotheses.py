@@ -1,6 +1,5 @@
 """Wald tests, and intervals around predictions."""
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +7,9 @@ import scipy.sparse
 
 import lsq_scale as lsq
 from tests.inference.problems import close, problem
+from tests.optional import optional
+
+da = optional("dask.array")
 
 
 def limits(expected, design, interval, alpha=0.05, weights=None):

@@ -3,7 +3,6 @@
 import io
 import tracemalloc
 
-import dask.array as da
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -15,6 +14,9 @@ from matplotlib.figure import Figure
 import lsq_scale as lsq
 from lsq_scale import plot
 from tests.inference.problems import close, problem
+from tests.optional import optional
+
+da = optional("dask.array")
 
 
 def axes():

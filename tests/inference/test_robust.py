@@ -4,7 +4,6 @@ import dataclasses
 import datetime
 import tracemalloc
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +14,9 @@ import statsmodels.api as sm
 import lsq_scale as lsq
 from tests.exact import conditioned
 from tests.inference.problems import KINDS, LARGE, close, exact_stderr, problem
+from tests.optional import optional
+
+da = optional("dask.array")
 
 
 def check(fit, expected, intercept=True):

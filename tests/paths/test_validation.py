@@ -1,6 +1,5 @@
 """Folds, their errors, and the search for alpha."""
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +13,10 @@ import lsq_scale as lsq
 from lsq_scale._backends import Block
 from lsq_scale._methods.cross_validation.folds import _shuffled
 from tests.exact import conditioned, digits, exact_fit, parameters
+from tests.optional import optional
 from tests.paths.oracles import fold_errors, splits_of
+
+da = optional("dask.array")
 
 any_edge = pytest.mark.filterwarnings("ignore:The best alpha:lsq_scale.ConvergenceWarning")
 
