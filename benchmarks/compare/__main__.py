@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..suite.devices import has_gpu
 from ..suite.problems import make_small
-from . import cpu, dense, files, gpu, plot, report
-from .race import Race, Verdict
+from . import cpu, dense, files, gpu, machine, plot, report
+from .race import Finding, Race
 
 _ON_CPU = (
     cpu.plain,
@@ -26,16 +26,15 @@ _ON_CPU = (
     cpu.sparse,
     files.files,
 )
-_ON_GPU = (gpu.tall, gpu.wide, gpu.qr, gpu.billion, gpu.host)
 SETS = {
     "cpu": {group.__name__: group for group in _ON_CPU},
-    "gpu": {f"gpu-{group.__name__}": group for group in _ON_GPU},
+    "gpu": {f"gpu-{name}": group for name, group in gpu.GROUPS.items()},
 }
 GROUPS = SETS["cpu"] | SETS["gpu"]
 
 
 def _arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:12} {group.__doc__}" for name, group in GROUPS.items())
+    listing = "\n".join(f"  {name:15} {group.__doc__}" for name, group in GROUPS.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks.compare",
         description=__doc__,
@@ -71,22 +70,26 @@ def main() -> None:
         make_small()
     arguments.output.mkdir(parents=True, exist_ok=True)
     groups = GROUPS | {"files": functools.partial(files.files, arguments.flights)}
-    races: list[Race] = []
-    verdicts: list[Verdict] = []
+    heading = f"# lsq_scale against its peers\n\n{machine.description()}\n\n"
+    page = arguments.output / "compare.md"
+    findings: list[Finding] = []
     failures = []
     for name in arguments.groups:
         try:
             for finding in groups[name]():
-                (races if isinstance(finding, Race) else verdicts).append(finding)
+                findings.append(finding)
+                # Written at once, so that a hang or a crash loses nothing that was measured.
+                page.write_text(f"{heading}{report.markdown(findings)}\n**Unfinished.**\n", encoding="utf-8")
         except Exception:  # the other groups are still worth their report
             traceback.print_exc()
             failures.append(f"the group {name}")
+    races = [finding for finding in findings if isinstance(finding, Race)]
     failures += [f"{entry.name} ({race.title})" for race in races for entry in race.entries if entry.error]
-    text = report.markdown(races, verdicts)
+    text = heading + report.markdown(findings)
     text += f"\n**Failed:** {'; '.join(failures)}.\n" if failures else ""
     print(text)
-    (arguments.output / "compare.md").write_text(text, encoding="utf-8")
-    plot.draw(races, report.caption(), arguments.output / "compare.png")
+    page.write_text(text, encoding="utf-8")
+    plot.draw(races, machine.caption(), arguments.output / "compare.png")
     print(f"The report is in {arguments.output}", file=sys.stderr)
     sys.exit(1 if failures else 0)
 

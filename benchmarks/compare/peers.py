@@ -8,12 +8,15 @@ Like us it leaves the data as it is, and keeps its own check for NaN.
 from collections.abc import Callable
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ..suite.devices import cupy, parameters, synchronize
-from .race import Entry
+from .race import Entry, Rules
+
+# A call on a card takes milliseconds, and leaves nothing spinning. A kernel that lost one row in a billion
+# would still give nine digits, so ours are held to the eleven that they promise.
+ON_CARD = Rules(rest=0, turn=0.1, least_turns=2, enough=1.0, least_digits=11, after_error=synchronize)
 
 
 def ours(name: str, function: Callable[..., Any], X: Any, y: Any, exact: Any, **options: Any) -> Entry:
@@ -92,7 +95,9 @@ def statsmodels_hc1(design: Any, y: Any, exact: Any) -> Entry:
     return Entry("statsmodels HC1", lambda: _statsmodels(design, y, cov_type="HC1").bse[1:], exact)
 
 
-def dask_lstsq(design: da.Array, y: da.Array, exact: Any) -> Entry:
+def dask_lstsq(design: Any, y: Any, exact: Any) -> Entry:
+    import dask.array as da
+
     libraries = ThreadpoolController()
 
     def call() -> Any:
@@ -104,11 +109,17 @@ def dask_lstsq(design: da.Array, y: da.Array, exact: Any) -> Entry:
 
 def on_card(name: str, launch: Callable[[], Any]) -> Entry:
     """For a call that gives no answer to wait for."""
-    return Entry(name, lambda: (launch(), synchronize()))
+    return Entry(name, lambda: (launch(), synchronize()), rules=ON_CARD)
 
 
-def pinned_copy(source: Any, target: Any) -> Entry:
-    return on_card("copy from pinned memory", lambda: target.set(source))
+def pinned_copy(size: int) -> Entry:
+    """Upload so many bytes, from one buffer again and again: pinning gigabytes would take seconds."""
+    copies = -(-size // 2**28)
+    count = size // copies
+    source = np.frombuffer(cupy.cuda.alloc_pinned_memory(count), np.uint8, count)
+    source[:] = np.frombuffer(np.random.default_rng(0).bytes(count), np.uint8)
+    target = cupy.empty(count, np.uint8)
+    return on_card("copy from pinned memory", lambda: [target.set(source) for _ in range(copies)])
 
 
 def cublas_gram(X: Any) -> Entry:
@@ -131,9 +142,15 @@ def torch_lstsq(design: Any, y: Any, exact: Any) -> Entry:
         import torch
     except ImportError:
         return entry
+
+    def call() -> Any:
+        A = torch.from_dlpack(design)  # a view, made in microseconds
+        b = torch.from_dlpack(y)[:, None]
+        return torch.linalg.lstsq(A, b, driver="gels").solution.cpu().numpy()
+
     if torch.cuda.is_available():
-        A, b = torch.from_dlpack(design), torch.from_dlpack(y)[:, None]
-        entry.call = lambda: torch.linalg.lstsq(A, b, driver="gels").solution.cpu().numpy()
+        torch.cuda.empty_cache()  # what it kept from the last problem
+        entry.call = call
     return entry
 
 

@@ -12,9 +12,22 @@ from ..suite.exact import LEAST_DIGITS, correct_digits
 from ..suite.problems import is_small
 
 ROUNDS = 5
-TURN = 0.2  # seconds, for which a short call is repeated
-REST = 0.2  # seconds before each turn: the previous entry's BLAS threads spin for about 0.1
-ENOUGH = 4.0  # seconds, after which an entry that has had three turns gets no more
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How an entry is timed and judged. The defaults are for the CPU."""
+
+    rest: float = 0.2
+    """Seconds before each turn: the previous entry's BLAS threads spin for about 0.1."""
+    turn: float = 0.2
+    """Seconds for which a short call is repeated."""
+    least_turns: int = 3
+    enough: float = 4.0
+    """Seconds, the first call aside, after which an entry that has had its least turns gets no more."""
+    least_digits: float = LEAST_DIGITS
+    after_error: Callable[[], object] = lambda: None
+    """Raises if the error has spoiled every later call, so that no other entry takes the blame."""
 
 
 @dataclass
@@ -28,6 +41,7 @@ class Entry:
     digits: float | None = None
     memory: float | None = None
     error: str | None = None
+    rules: Rules = field(default_factory=Rules)
 
     @property
     def seconds(self) -> float:
@@ -44,19 +58,27 @@ class Entry:
         return answer
 
     def take_turn(self) -> None:
-        time.sleep(0 if is_small() else REST)
-        end = time.perf_counter() + (0 if is_small() else TURN)
+        time.sleep(0 if is_small() else self.rules.rest)
+        end = time.perf_counter() + (0 if is_small() else self.rules.turn)
         try:
             answer = self.once()
             while time.perf_counter() < end:
                 self.once()
             if self.exact is not None:
                 self.digits = correct_digits(answer, self.exact)
-                if self.is_ours and self.digits < LEAST_DIGITS:  # a wrong answer meets no target
+                if self.is_ours and self.digits < self.rules.least_digits:  # a wrong answer meets no target
                     self.error = f"{self.digits:.1f} correct digits"
         except Exception as error:  # one peer that runs out of memory must not cost the whole report
             traceback.print_exc()
             self.error = type(error).__name__
+        if self.error:
+            print(f"{self.name} failed: {self.error}", file=sys.stderr, flush=True)
+            self.rules.after_error()
+
+    def wants_turn(self, taken: int) -> bool:
+        if self.call is None or self.error:
+            return False
+        return taken < self.rules.least_turns or sum(self.times[1:]) < self.rules.enough
 
 
 @dataclass(frozen=True)
@@ -84,7 +106,18 @@ class Verdict:
         return "met" if holds(self.reached, self.target) else "missed"
 
 
-Findings = Iterator[Race | Verdict]
+@dataclass(frozen=True)
+class Measure:
+    """A figure that has no target."""
+
+    claim: str
+    case: str
+    reached: float
+    unit: str = "×"
+
+
+Finding = Race | Verdict | Measure
+Findings = Iterator[Finding]
 
 
 def race(title: str, entries: list[Entry]) -> Race:
@@ -95,7 +128,7 @@ def race(title: str, entries: list[Entry]) -> Race:
     print(title, file=sys.stderr, flush=True)
     for turn in range(1 if is_small() else ROUNDS):
         for entry in entries:
-            if entry.call and not entry.error and (turn < 3 or sum(entry.times) < ENOUGH):
+            if entry.wants_turn(turn):
                 entry.take_turn()
     for entry in entries:
         entry.call = None  # it holds the data
@@ -111,3 +144,7 @@ def faster(case: object, ours: Entry, other: Entry, times: float) -> Verdict:
     return Verdict(
         f"{ours.name}: speed-up on {other.name}", str(case), other.seconds / ours.seconds, "≥", times
     )
+
+
+def time_over(case: object, ours: Entry, other: Entry) -> Measure:
+    return Measure(f"{ours.name}: time over {other.name}", str(case), ours.seconds / other.seconds)

@@ -1,110 +1,86 @@
-"""The report as Markdown: the machine, the targets, then every race."""
+"""Findings as Markdown: the targets, the other figures, then every race."""
 
-import datetime
-import os
-import platform
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from importlib import metadata
+from typing import TypeVar
 
-from asv.machine import Machine
-from threadpoolctl import threadpool_info
+from .race import Entry, Finding, Measure, Race, Verdict
 
-from ..suite.devices import cupy, has_gpu
-from ..suite.problems import is_small
-from .race import Entry, Race, Verdict
-
-_PACKAGES = "lsq_scale numpy scipy scikit-learn statsmodels dask pandas pyarrow duckdb torch cuml cupy"
-_TINY = "Tiny sizes: these figures only show that the comparison runs."
+_Claim = TypeVar("_Claim", Verdict, Measure)
 
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 4):.3g}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> str:
     rule = ["---:" if side == "r" else "---" for side in alignment]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
 
 
-def _cpu() -> str:
-    host = Machine.get_defaults()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"{host['cpu']}, {cores} cores, {host['arch']}, {platform.system()}"
+def _by_claim(findings: Sequence[_Claim]) -> list[_Claim]:
+    claims = list(dict.fromkeys(finding.claim for finding in findings))
+    return sorted(findings, key=lambda finding: claims.index(finding.claim))
 
 
-def _gpu() -> str:
-    if not has_gpu():
-        return "none"
-    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+def _reached(finding: Verdict | Measure) -> list[str]:
+    value = "" if math.isnan(finding.reached) else figure(finding.reached) + finding.unit
+    return [finding.claim, finding.case, value]
 
 
-def caption() -> str:
-    """Return what a plot has to say of itself, since it is shown without the report."""
-    return f"CPU: {_cpu()}. GPU: {_gpu()}." + f" {_TINY}" * is_small()
+def counts(verdicts: Sequence[Verdict]) -> str:
+    outcomes = Counter(verdict.outcome for verdict in verdicts)
+    return ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
 
 
-def _machine() -> str:
-    blas = {
-        f"{lib['internal_api']} {lib['version']} ({lib.get('architecture')}, {lib['num_threads']} threads)"
-        for lib in threadpool_info()
-        if lib["user_api"] == "blas"
-    }
-    names = {(found.name, found.version) for found in metadata.distributions()}
-    versions = [f"{n} {v}" for p in _PACKAGES.split() for n, v in names if n == p or n.startswith(f"{p}-cu")]
-    facts = {
-        "Date": str(datetime.date.today()),
-        "CPU": _cpu(),
-        "Memory": f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') / 2**30:.0f} GiB",
-        "GPU": _gpu(),
-        "BLAS": ", ".join(sorted(blas)),
-        "Environment": " ".join(
-            f"{name}={value}"
-            for name, value in os.environ.items()
-            if name.startswith(("OPENBLAS_", "OMP_", "MKL_"))
-        ),
-        "Versions": ", ".join([f"Python {platform.python_version()}", *versions]),
-    }
-    return "\n".join(f"- {name}: {fact}" for name, fact in facts.items() if fact)
-
-
-def _targets(verdicts: Sequence[Verdict]) -> str:
-    claims = list(dict.fromkeys(verdict.claim for verdict in verdicts))
+def targets(verdicts: Sequence[Verdict]) -> str:
     rows = [
         [
-            v.claim,
-            v.case,
-            "" if v.outcome == "not measured" else figure(v.reached) + v.unit,
-            f"{v.relation} {v.target:,g}{v.unit}",
-            "**missed**" if v.outcome == "missed" else v.outcome,
+            *_reached(verdict),
+            f"{verdict.relation} {verdict.target:,g}{verdict.unit}",
+            "**missed**" if verdict.outcome == "missed" else verdict.outcome,
         ]
-        for v in sorted(verdicts, key=lambda verdict: claims.index(verdict.claim))
+        for verdict in _by_claim(verdicts)
     ]
-    counts = ", ".join(
-        f"{count} {outcome}" for outcome, count in Counter(v.outcome for v in verdicts).items()
-    )
-    return _table(["Measure", "Problem", "Reached", "Target", "Outcome"], rows, "llrrl") + f"\n\n{counts}."
+    return table(["Measure", "Problem", "Reached", "Target", "Outcome"], rows, "llrrl")
 
 
 def _row(entry: Entry) -> list[str]:
     if entry.error or not entry.times:
         return [entry.name, f"failed ({entry.error})" if entry.error else "not available", "", ""]
-    digits = "" if entry.digits is None else f"{entry.digits:.1f}"
     return [
         entry.name,
-        figure(1e3 * entry.seconds),
-        digits,
+        "not timed" if math.isnan(entry.seconds) else figure(1e3 * entry.seconds),
+        "" if entry.digits is None else f"{entry.digits:.1f}",
         figure(entry.memory / 1e6) if entry.memory else "",
     ]
 
 
-def markdown(races: Sequence[Race], verdicts: Sequence[Verdict]) -> str:
-    parts = ["# lsq_scale against its peers"]
-    parts += [f"**{_TINY}**"] * is_small()
-    parts += [_machine(), "## Targets", _targets(verdicts), "## Time and correct digits"]
+def _races(races: Sequence[Race]) -> list[str]:
+    """Races with one title share a table."""
+    by_title = defaultdict(list)
     for race in races:
-        columns = 4 if any(entry.memory for entry in race.entries) else 3
+        by_title[race.title] += race.entries
+    parts = []
+    for title, entries in by_title.items():
+        columns = 4 if any(entry.memory for entry in entries) else 3
         header = ["Call", "Time (ms)", "Correct digits", "Memory (MB)"][:columns]
-        rows = (_row(entry)[:columns] for entry in race.entries)
-        parts += [f"### {race.title}", _table(header, rows, "lrrr"[:columns])]
+        rows = (_row(entry)[:columns] for entry in entries)
+        parts += [f"### {title}", table(header, rows, "lrrr"[:columns])]
+    return parts
+
+
+def markdown(findings: Sequence[Finding]) -> str:
+    verdicts = [finding for finding in findings if isinstance(finding, Verdict)]
+    measures = [finding for finding in findings if isinstance(finding, Measure)]
+    races = [finding for finding in findings if isinstance(finding, Race)]
+    parts = []
+    if verdicts:
+        parts += ["## Targets", targets(verdicts), f"{counts(verdicts)}."]
+    if measures:
+        rows = map(_reached, _by_claim(measures))
+        parts += ["## Figures without a target", table(["Measure", "Problem", "Reached"], rows, "llr")]
+    if races:
+        parts += ["## Time and correct digits", *_races(races)]
     return "\n\n".join(parts) + "\n"

@@ -13,7 +13,7 @@ from . import devices, exact
 from .problems import Problem, is_small
 
 # ASV imports the suite once and then forks for each case, so what is loaded here is loaded once.
-for _name in ("scipy.linalg", "scipy.special", "distributed"):
+for _name in ("scipy.linalg", "scipy.special", "dask.array", "distributed"):
     importlib.import_module(_name)
 
 BACKENDS = ("numpy", "dask", "cupy")

@@ -4,7 +4,6 @@ import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 try:
@@ -22,8 +21,10 @@ def synchronize() -> None:
     cupy.cuda.Device().synchronize()
 
 
-def chunked(array: np.ndarray, rows: int) -> da.Array:
+def chunked(array: np.ndarray, rows: int) -> Any:
     """Return a Dask array of views. `dask.array.from_array` would copy, and so double the peak memory."""
+    import dask.array as da  # here, so that the GPU's races run without it
+
     sizes, *others = da.core.normalize_chunks((rows, *array.shape[1:]), array.shape)
 
     def view(block_id: tuple[int, ...]) -> np.ndarray:

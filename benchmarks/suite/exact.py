@@ -149,8 +149,11 @@ def robust_errors(G: Decimals, X: Floats, y: Floats, kind: str, groups: ArrayLik
     """Return the slopes' "HC1", "HC3" or "cluster" errors.
 
     They come from the exact fit by float64 sums, which hold about 15 digits on well-conditioned data.
+    G may be that of a whole number of copies of these rows, whose groups repeat with them.
     """
-    n, p = X.shape
+    n = round(G[0, 0])
+    p = X.shape[1]
+    copies = n // len(X)
     means = (G[0, 1:] / G[0, 0]).astype(np.float64)
     X = X - means[:-1]
     residuals = y - means[-1] - X @ ridge(G)[1:].astype(np.float64)
@@ -162,5 +165,5 @@ def robust_errors(G: Decimals, X: Floats, y: Floats, kind: str, groups: ArrayLik
     scores = np.ascontiguousarray(influence * residuals)  # NumPy adds pairwise along contiguous rows alone
     if kind == "cluster":
         scores = np.array([np.bincount(groups, row) for row in scores])
-        correction = (n - 1) / (n - p - 1) * scores.shape[1] / (scores.shape[1] - 1)
-    return np.sqrt(correction * np.square(scores).sum(1))
+        correction = copies * (n - 1) / (n - p - 1) * scores.shape[1] / (scores.shape[1] - 1)
+    return np.sqrt(copies * correction * np.square(scores).sum(1))

@@ -28,7 +28,7 @@ _FUNCTIONS = """
     meshgrid min minimum moveaxis multiply negative nextafter nonzero not_equal ones ones_like outer positive
     power prod reciprocal remainder repeat reshape right_shift roll round searchsorted sign signbit sin sort
     sqrt square squeeze stack std subtract sum swapaxes take take_along_axis tan tanh tensordot tile trace
-    transpose tril triu trunc unique var hstack vstack where zeros zeros_like
+    transpose tril triu trunc unique var hstack vstack where zeros zeros_like copyto
 """
 _LINALG = "cholesky det eigh eigvalsh inv lstsq matrix_rank norm pinv qr slogdet solve svd"
 

@@ -93,6 +93,9 @@ class MemoryPool:
     def get_limit(self):
         return 0
 
+    def total_bytes(self):
+        return device_memory.used
+
     def free_all_blocks(self):
         pass
 
