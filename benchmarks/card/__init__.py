@@ -1,0 +1,1 @@
+"""The whole verdict on a GPU, from one command."""
