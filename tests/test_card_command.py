@@ -120,11 +120,11 @@ def test_without_a_gpu_it_says_so_in_one_line(image):
     assert not image.output.exists()
 
 
-def test_it_names_a_package_that_the_backend_lacks(image):
-    image.hide("array_api_compat")
+def test_it_names_the_packages_that_are_missing(image):
+    image.hide("array_api_compat", "rich", "dask")
     status, (line,) = image.card("--emulate")
     assert status == 2
-    assert line.endswith("needs array-api-compat, which is not installed: pip install array-api-compat")
+    assert sorted(line.partition("not installed: pip install ")[2].split()) == ["array-api-compat", "rich"]
 
 
 @pytest.mark.parametrize(

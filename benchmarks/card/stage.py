@@ -8,15 +8,25 @@ import faulthandler
 import functools
 import math
 import os
+import re
 import signal
 import sys
+import tomllib
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 from ..compare.race import Finding, Race
 from .journal import Check, Journal, Machine, Record
-from .stages import SELECTIONS
+from .stages import ROOT, SELECTIONS
+
+
+def _missing_packages() -> list[str]:
+    """Return the dependencies that are absent, Dask aside. A checkout runs without pip having seen them."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    names = [re.split(r"[^\w.-]", requirement)[0] for requirement in project["dependencies"]]
+    return [name for name in names if name != "dask" and not any(metadata.distributions(name=name))]
 
 
 def _obstacle() -> str | None:
@@ -29,14 +39,8 @@ def _obstacle() -> str | None:
         return "No GPU can be used: CuPy " + ("is not installed." if absent else f"does not load ({reason}).")
     if not cupy.cuda.is_available():
         return "No GPU can be used: CuPy finds none."
-    try:
-        from lsq_scale._backends import backend_of
-
-        backend_of(cupy.empty(1))
-    except ModuleNotFoundError as error:
-        package = str(error.name).partition(".")[0].replace("_", "-")
-        return f"The CuPy backend needs {package}, which is not installed: pip install {package}"
-    return None
+    missing = " ".join(_missing_packages())
+    return f"lsq_scale needs packages that are not installed: pip install {missing}" if missing else None
 
 
 def _look(write: Callable[[Record], None]) -> None:
