@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lsq_scale._numerics.blas_threads import serial_blas
 from tests.cluster import client, cluster  # noqa: F401  (fixtures)
 from tests.optional import optional
 
@@ -108,6 +109,13 @@ def kernels(monkeypatch):
     """Send host data of any size through the compiled kernels, with their bounds checks on."""
     monkeypatch.setattr("lsq_scale._sources.dataset._LARGE", 0)
     monkeypatch.setattr("lsq_scale._backends.compiled.calling.CHECK_BOUNDS", True)
+
+
+@pytest.fixture
+def one_blas_thread():
+    """BLAS's threads only slow down the small matrices of a test, above all on a busy machine."""
+    with serial_blas():
+        yield
 
 
 @pytest.fixture(scope="session")

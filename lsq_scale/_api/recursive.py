@@ -11,11 +11,11 @@ import numpy as np
 from .._backends import is_instance
 from .._errors import listing
 from .._execution.merge import merge_all
-from .._execution.threads import serial_blas
 from .._methods.recursive.fit import solve_memory
 from .._methods.recursive.state import RecursiveState, memory_of, plain_memory_of
 from .._model.covariance import Covariance, classical
 from .._model.schema import Schema
+from .._numerics.blas_threads import serial_blas
 from .._reductions.passes import check_width
 from .._reductions.shift import too_large
 from .._sources.dataset import Dataset

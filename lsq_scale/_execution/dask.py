@@ -16,10 +16,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .._backends import is_instance
+from .._numerics.blas_threads import serial_blas
 from .._types import Array
 from .merge import merge_all
 from .run import Run
-from .threads import serial_blas
 
 S = TypeVar("S")
 T = TypeVar("T")

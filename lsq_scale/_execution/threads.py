@@ -1,16 +1,11 @@
-"""Running work on CPU threads, with BLAS kept out of their way."""
+"""Running work on CPU threads."""
 
-import functools
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
 from itertools import chain, islice
 from typing import TypeVar
-
-from threadpoolctl import ThreadpoolController
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -45,56 +40,3 @@ def in_order(work: Callable[[S], T], items: Iterable[S], threads: int) -> Iterat
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-@functools.cache
-def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
-    """Return the BLAS libraries whose limit holds for the process, and those where it is per thread."""
-    import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found)
-
-    blas = ThreadpoolController().select(user_api="blas")
-    own = {
-        library["filepath"]: library["internal_api"] == "mkl"
-        or (library["internal_api"], library.get("threading_layer")) == ("openblas", "openmp")
-        for library in blas.info()
-    }
-    shared, local = (
-        blas.select(filepath=[path for path in own if own[path] == kind]) for kind in (False, True)
-    )
-    return shared, local
-
-
-def _set_limits(libraries: ThreadpoolController, limits: list[int]) -> None:
-    for library, limit in zip(libraries.lib_controllers, limits, strict=True):
-        library.set_num_threads(limit)
-    # The thread that sets OpenBLAS's limit owns it, and others are ignored, until it leaves a `with` block.
-    with libraries.select(filepath=[]).limit():
-        pass
-
-
-_lock = threading.Lock()
-_holders = 0
-_original: list[int] = []
-
-if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it lacks
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. Where the limit is process-wide, the last of several users lifts it."""
-    global _holders
-    with _lock:
-        shared, local = _libraries()
-        if _holders == 0:
-            _original[:] = [library.num_threads for library in shared.lib_controllers]
-            _set_limits(shared, [1] * len(_original))
-        _holders += 1
-    try:
-        with local.limit(limits=1) if local.lib_controllers else nullcontext():
-            yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _set_limits(shared, _original)

@@ -9,9 +9,8 @@ import numpy as np
 import scipy
 
 from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance
-from .._numerics.lapack import triangular
+from .._numerics.lapack import invert, triangular
 from .._numerics.norms import norms
-from .._solvers.rank import invert
 from .._types import Floats
 from .residuals import unit_rows
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from .._backends import Block, backend_of
 from .._execution.devices import placed
-from .._execution.threads import serial_blas
+from .._numerics.blas_threads import serial_blas
 from .._numerics.norms import norms
 from .._types import Array, Floats
 

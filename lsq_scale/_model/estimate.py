@@ -1,12 +1,33 @@
-"""What every solver returns."""
+"""The result of every method, in the user's units."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._numerics.condition import ConditionNumber
 from .._types import Bools, Floats
 from .linear import LinearModel
 from .moments import Moments
+
+
+class _LazyCondition:
+    """A field that takes a number or a `ConditionNumber`, and gives the number. Its default is None."""
+
+    def __get__(self, estimate: Estimate | None, owner: type) -> float | None:
+        held = None if estimate is None else self.held(estimate)
+        return None if held is None else held.value
+
+    def __set__(self, estimate: Estimate, value: ConditionNumber | float | None) -> None:
+        if value is not None and not isinstance(value, ConditionNumber):
+            value = ConditionNumber.known(value)
+        vars(estimate)["_condition"] = value
+
+    @staticmethod
+    def held(estimate: Estimate) -> ConditionNumber | None:
+        held: ConditionNumber | None = vars(estimate)["_condition"]
+        return held
 
 
 @dataclass(frozen=True)
@@ -24,17 +45,30 @@ class Estimate:
     model_df: float
     """The parameters that were fitted, intercept included: their effective number under a penalty."""
     rank: int | None = None
-    condition: float | None = None
+    condition: _LazyCondition = _LazyCondition()
+    """κ of the centred, unit-scaled columns that are not constant; infinite if they are dependent. Reading it
+    the first time may take an SVD, so base decisions on `condition_bound` or `condition_at_most`."""
     root: Floats | None = None
     """For plain least squares: G of shape (1 + p, model_df), such that √w·[1, X - shift]·G has orthonormal
     columns. So GGᵀ times the variance of the noise is the covariance of ``line.coef``."""
     identified: Bools | None = None
     """With ``root``: whether the data determine the intercept, and each coefficient."""
 
+    @property
+    def condition_bound(self) -> float | None:
+        """A bound that costs nothing: κ ≤ bound ≤ p·κ. It is at least p, unless κ itself was given."""
+        held = _LazyCondition.held(self)
+        return None if held is None else held.upper
+
+    def condition_at_most(self, limit: float) -> bool:
+        """Tell whether κ is known to be at most a limit, from bounds wherever they settle it."""
+        held = _LazyCondition.held(self)
+        return held is not None and held.at_most(limit)
+
     def unexplained(self) -> Floats:
         """Return 1 - R²; NaN for a target that does not vary."""
-        residual, total = self.residual_norm, self.total_norm
-        return np.divide(residual, total, out=np.full_like(total, np.nan), where=total > 0) ** 2
+        total = self.total_norm
+        return np.divide(self.residual_norm, total, out=np.full_like(total, np.nan), where=total > 0) ** 2
 
     def deviance(self) -> Floats:
         """Return -2 times the Gaussian log-likelihood, with the weights as inverse variances."""

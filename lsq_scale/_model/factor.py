@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,15 +34,15 @@ class RFactor:
 
     @property
     def method(self) -> str:
-        return "gram" if self.gram_noise.any() else "tsqr"
+        return "gram" if np.count_nonzero(self.gram_noise) else "tsqr"
 
     def __add__(self, other: RFactor) -> RFactor:
         moments, gap = self.moments.merge(other.moments)
         return RFactor(
-            moments,
-            triangular(gap[None], self.R, other.R),
-            np.hypot(self.gram_noise, other.gram_noise),
-            np.hypot(np.hypot(self.qr_noise, other.qr_noise), gap),
+            moments=moments,
+            R=triangular(gap[None], self.R, other.R),
+            gram_noise=np.hypot(self.gram_noise, other.gram_noise),
+            qr_noise=np.hypot(np.hypot(self.qr_noise, other.qr_noise), gap),
         )
 
     def uncentred(self) -> Floats:
@@ -51,12 +53,22 @@ class RFactor:
         """Return the factor that a model with or without an intercept works on."""
         return self.R if intercept else self.uncentred()
 
+    @cached_property
+    def centred_norms(self) -> Floats:
+        return norms(self.R, 0)
+
     def raw_norms(self) -> Floats:
         """Return the norms of the columns as they are."""
-        return np.asarray(np.hypot(norms(self.R, 0), np.sqrt(self.moments.weight) * self.moments.mean.hi))
+        level: Floats = math.sqrt(self.moments.weight) * self.moments.mean.hi
+        return np.hypot(self.centred_norms, level)
 
     def columns(self, kept: Ints) -> RFactor:
         """Return the factor of some columns of X, with all the targets."""
         at = np.r_[kept, self.p : self.R.shape[1]].astype(np.int64)
         moments = replace(self.moments, mean=self.moments.mean[at], resolution=self.moments.resolution[kept])
-        return RFactor(moments, triangular(self.R[:, at]), self.gram_noise[at], self.qr_noise[at])
+        return RFactor(
+            moments=moments,
+            R=triangular(self.R[:, at]),
+            gram_noise=self.gram_noise[at],
+            qr_noise=self.qr_noise[at],
+        )

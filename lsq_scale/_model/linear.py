@@ -28,6 +28,7 @@ class LinearModel:
     def intercept(self) -> Double:
         """Return the value at x = 0."""
         x = self.shift[: self.p, None]
-        balance = (exponent_of(x) - exponent_of(self.slopes)) // 2  # so that neither factor is near overflow
+        # Moving a power of two from one factor to the other keeps both away from overflow.
+        balance = (exponent_of(x) - exponent_of(self.slopes)) // 2
         products = self.coef[1:].ldexp(balance) * np.ldexp(-x, -balance)
         return Double.joined(self.coef[:1], Double.of(self.shift[None, self.p :]), products).sum()

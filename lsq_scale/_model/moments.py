@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.double import Double
-from .._types import EPS, Floats
+from .._numerics.tolerances import rank_noise
+from .._types import Floats
 
 
 @dataclass(frozen=True)
@@ -23,23 +24,21 @@ class Moments:
     resolution: Floats
     """The eps of each X column's type in the input, or 0 for integers."""
 
-    def rank_noise(self, raw: Floats, size: Floats) -> Floats:
-        """Return the error that the rounding of the input, and of a QR factorisation, leaves in a column.
-
-        ``raw`` holds the norms of the columns of X as given, and ``size`` their norms as factored.
-        """
-        return np.asarray(EPS * (4 * raw * (self.resolution > 0) + 512 * size))
+    def rank_noise(self, raw: Floats, size: Floats | float) -> Floats:
+        """Return the noise of the rank rule for the columns of X, from their norms as given and factored."""
+        return rank_noise(raw, size, rounded=self.resolution > 0)
 
     def merge(self, other: Moments) -> tuple[Moments, Floats]:
         """Return the moments of both, and the row g that their centred cross products lack: ggᵀ (Chan)."""
+        # A step from the heavier mean is the shorter one, and so has the smaller rounding error.
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         weight = heavy.weight + light.weight
-        step, share = (light.mean - heavy.mean).hi, light.weight / weight
+        step = (light.mean - heavy.mean).hi
         both = Moments(
-            self.n + other.n,
-            weight,
-            self.log_weights + other.log_weights,
-            heavy.mean + step * share,
-            np.maximum(self.resolution, other.resolution),
+            n=self.n + other.n,
+            weight=weight,
+            log_weights=self.log_weights + other.log_weights,
+            mean=heavy.mean + step * (light.weight / weight),
+            resolution=np.maximum(self.resolution, other.resolution),
         )
         return both, step * np.sqrt(light.weight * (heavy.weight / weight))

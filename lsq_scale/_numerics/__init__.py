@@ -1,1 +1,1 @@
-"""Double-double arithmetic, norms that cannot overflow, and LAPACK without the interpreter lock."""
+"""Double-double arithmetic, norms, tolerances, condition numbers, and our use of BLAS and LAPACK."""

@@ -9,11 +9,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from .._types import Array, Floats, Ints
+from .._types import Array, Bools, Floats, Ints
+
+_Subscript: TypeAlias = int | slice | Ints | Bools | None
+_Index: TypeAlias = _Subscript | tuple[_Subscript, ...]
 
 
 def two_sum(a: Array, b: Array) -> Double:
@@ -26,17 +29,19 @@ def two_sum(a: Array, b: Array) -> Double:
 def two_product(a: Array, b: Array) -> Double:
     """Return a·b exactly (Dekker), for factors below 1e300."""
     product = a * b
-    (a1, a2), (b1, b2) = _halves(a), _halves(b)
+    a1, a2 = _halves(a)
+    b1, b2 = _halves(b)
     return Double(product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2)
 
 
 def _halves(a: Array) -> tuple[Array, Array]:
+    """Split a float into two of 26 bits each, whose products are exact (Veltkamp)."""
     spread = 134217729.0 * a  # 2²⁷ + 1
     top = spread - (spread - a)
     return top, a - top
 
 
-@dataclass(slots=True)  # never changed, but a frozen one takes longer to make than a small sum
+@dataclass(slots=True)  # It is never changed, but a frozen one takes longer to make than a small sum.
 class Double:
     """An array of numbers ``hi + lo``, where ``hi`` is the nearest float."""
 
@@ -56,7 +61,7 @@ class Double:
             np.concatenate([part.hi for part in parts]), np.concatenate([part.lo for part in parts])
         )
 
-    def __getitem__(self, index: Any) -> Double:
+    def __getitem__(self, index: _Index) -> Double:
         return Double(self.hi[index], self.lo[index])
 
     def __neg__(self) -> Double:
@@ -94,7 +99,9 @@ class Double:
         # Rounded to a grid that leaves room for every carry, the terms add up exactly (Rump's extraction).
         room = (len(terms) + 1).bit_length()
         exponent = exponent_of(np.abs(self.hi).max(axis=0, initial=0.0))
-        terms, grid, sums = np.ldexp(terms, -exponent), 2.0**room, []
+        terms = np.ldexp(terms, -exponent)
+        grid = 2.0**room
+        sums = []
         for _ in range(2 if room < 11 else 3):
             top = (terms + grid) - grid
             terms -= top
@@ -104,9 +111,9 @@ class Double:
         return two_sum(total.hi, total.lo + sum(sums[2:], terms.sum(axis=0))).ldexp(exponent)
 
 
-def led_by(first: Any, rest: Array) -> Array:
+def led_by(first: Array | float, rest: Array) -> Array:
     """Put an entry or a row before an array, as for the intercept. `numpy.r_` takes five times as long."""
-    return np.concatenate([[first], rest])
+    return np.concatenate((np.asarray(first)[None], rest))
 
 
 def nearest_float(value: Fraction) -> float:
@@ -120,3 +127,10 @@ def nearest_float(value: Fraction) -> float:
 def exponent_of(values: Floats) -> Ints:
     """Return the least e with ``abs(values) < 2**e``, and 0 for zero."""
     return np.asarray(np.frexp(values)[1], dtype=np.int64)
+
+
+def times_powers_of_two(matrix: Floats, exponent: Ints, out: Floats | None = None) -> Floats:
+    """Do as `numpy.ldexp` does, with an exponent for each row or column. A product is five times as fast."""
+    if matrix.size > 1024 and np.abs(exponent).max() < 1000:
+        return np.multiply(matrix, np.ldexp(1.0, exponent), out=out)
+    return np.ldexp(matrix, exponent, out=out)

@@ -1,29 +1,38 @@
-"""Householder QR and the symmetric product from SciPy's LAPACK and BLAS, called so that other threads run.
+"""Factorisations and triangular routines from LAPACK and BLAS.
 
-The wrappers in ``scipy.linalg`` hold the GIL, apart from ``dgeqrf``, which is up to twice as slow as
-``dgeqrt`` on tall blocks. ``cython_lapack`` and ``cython_blas`` export the same routines as C functions, and
-ctypes releases the GIL around a call.
+NumPy has no triangular routines, but its general ones do the same arithmetic on a triangle: partial pivoting
+exchanges no rows there, so LU leaves only the back substitution. They serve up to `NARROW` columns, where
+they waste microseconds and spare a process the import of `scipy.linalg`. The shape alone decides.
+
+The wrappers in `scipy.linalg` hold the GIL, apart from ``dgeqrf``, which is up to twice as slow as ``dgeqrt``
+on tall blocks. So what runs on our threads is called through ctypes, which releases it. LAPACK reads by
+columns, and therefore sees a C-ordered upper triangle as its lower transpose.
 """
 
 import ctypes
 import functools
 import importlib
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from .._types import Floats
+from .blas_threads import scipy_linalg
+
+NARROW = 48
+"""Up to so many columns, NumPy's routines serve."""
 
 
 @functools.cache
-def _routine(library: str, routine: str, arguments: int) -> Any:
-    capsule = importlib.import_module(f"scipy.linalg.cython_{library}").__pyx_capi__[routine]
-    api = ctypes.pythonapi
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", api)
-    )
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(pointer(capsule, name(capsule)))
+def _routine(library: str, routine: str, arguments: int) -> Callable[..., None]:
+    """Return a routine that SciPy exports for Cython. It takes a pointer for each argument."""
+    module = importlib.import_module(f"{scipy_linalg().__name__}.cython_{library}")
+    capsule = module.__pyx_capi__[routine]
+    name_type = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer_type = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    name = name_type(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    pointer = pointer_type(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(pointer)
 
 
 def factor_in_place(matrix: Floats, rows: int) -> Floats:
@@ -42,14 +51,61 @@ def factor_in_place(matrix: Floats, rows: int) -> Floats:
 
 def triangular(*parts: Floats) -> Floats:
     """Return the R of the given matrices, stacked."""
-    stacked = np.empty((sum(map(len, parts)), parts[0].shape[1]), order="F")
-    return factor_in_place(np.concatenate(parts, out=stacked), len(stacked))
+    rows = sum(map(len, parts))
+    width = parts[0].shape[1]
+    stacked = np.concatenate(parts, out=np.empty((rows, width), order="F"))
+    if 0 < width <= NARROW and 0 < rows <= 4 * NARROW:
+        return np.asarray(np.linalg.qr(stacked, mode="r"))
+    return factor_in_place(stacked, rows)
+
+
+def under_diagonal(diagonal: Floats, R: Floats) -> Floats:
+    """Return the square R of a diagonal matrix stacked on an upper triangle with at most as many rows."""
+    top = np.diag(diagonal)
+    if len(top) <= NARROW or not len(R):
+        return triangular(top, R)
+    # The first argument tells LAPACK that all of R is triangular, which saves two thirds of the work.
+    return np.asarray(scipy_linalg().lapack.dtpqrt(len(R), 32, top.T, R, overwrite_a=True)[0])
+
+
+def cholesky(matrix: Floats) -> Floats | None:
+    """Return a new upper triangular U with UᵀU = matrix, or None if that is not positive definite."""
+    if len(matrix) > NARROW:
+        lower, info = scipy_linalg().lapack.dpotrf(matrix.T, lower=True)
+        return None if info else np.asarray(lower.T)
+    try:
+        return np.asarray(np.linalg.cholesky(matrix, upper=True), np.float64)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def invert(U: Floats) -> Floats:
+    """Invert an upper triangle with no zero on its diagonal, so that U·inverse is I to rounding."""
+    if len(U) <= NARROW:
+        return np.asarray(np.linalg.inv(U), np.float64)
+    return np.asarray(scipy_linalg().lapack.dtrtri(U.T, lower=True)[0].T)
+
+
+def back_substitute(U: Floats, values: Floats) -> Floats:
+    """Return U⁻¹·values, for an upper triangle with no zero on its diagonal and a matrix of values."""
+    if len(U) <= NARROW:
+        return np.asarray(np.linalg.solve(U, values), np.float64)
+    return np.asarray(scipy_linalg().blas.dtrsm(1.0, U.T, values, lower=True, trans_a=True))
+
+
+def times_transpose(U: Floats) -> Floats:
+    """Return the whole symmetric matrix UUᵀ for an upper triangle."""
+    if len(U) <= NARROW:
+        return U @ U.T
+    half = scipy_linalg().lapack.dlauum(U.T, lower=True)[0]
+    whole: Floats = half + half.T
+    np.fill_diagonal(whole, half.diagonal())
+    return whole
 
 
 def add_lower_gram(total: Floats, z: Floats) -> None:
     """Add zᵀz to the lower triangle of a C-ordered matrix. Both are float64, and z is contiguous."""
     rows, width = z.shape
-    # BLAS reads by columns, so it sees the transpose of whatever is C-ordered.
     transpose, stride = (b"N", width) if z.flags.c_contiguous else (b"T", rows)
     n, k, lda = (ctypes.byref(ctypes.c_int(v)) for v in (width, rows, stride))
     one = ctypes.byref(ctypes.c_double(1.0))

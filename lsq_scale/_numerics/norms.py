@@ -1,21 +1,37 @@
 """Norms that cannot overflow."""
 
+import math
+
 import numpy as np
 
 from .._types import Floats
 
+_FEW = 256  # values, up to which one call of the slow but safe hypot is quickest
+_TINY = 1e-140  # below this norm, squares that matter may have underflowed
+
+
+def norm(vector: Floats) -> float:
+    """Return the Euclidean norm of a vector, also where the squares leave the range of float64."""
+    return math.hypot(*vector.tolist())
+
 
 def norms(matrix: Floats, axis: int) -> Floats:
     """Return Euclidean norms along an axis, also where the squares leave the range of float64."""
-    if matrix.size <= 256:
+    if matrix.size <= _FEW:
         return np.asarray(np.hypot.reduce(matrix, axis=axis, initial=0.0))
-    rows = np.moveaxis(matrix, axis, -1)
-    plain = np.sqrt(np.einsum("...i,...i->...", rows, rows))
-    if plain.min() > 1e-140 and plain.max() < np.inf:
-        return np.asarray(plain)
+    rows = matrix.T if (matrix.ndim, axis) == (2, 0) else np.moveaxis(matrix, axis, -1)
+    lengths = _plain_norms(rows)
+    if lengths.min() > _TINY and lengths.max() < np.inf:
+        return lengths
+    doubtful = ~((lengths > _TINY) & (lengths < np.inf))
+    rows = rows[doubtful]
     size = np.abs(rows).max(axis=-1)
-    rows = rows / np.where(size > 0, size, 1.0)[..., None]
-    return np.asarray(size * np.sqrt(np.einsum("...i,...i->...", rows, rows)))
+    lengths[doubtful] = size * _plain_norms(rows / np.where((size > 0) & (size < np.inf), size, 1.0)[:, None])
+    return lengths
+
+
+def _plain_norms(rows: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("...i,...i->...", rows, rows)))
 
 
 def unit_columns(matrix: Floats) -> tuple[Floats, Floats]:

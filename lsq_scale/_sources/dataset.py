@@ -15,8 +15,8 @@ from .._execution.devices import block_values, placed
 from .._execution.merge import merge_all
 from .._execution.progress import Progress
 from .._execution.run import Run
-from .._execution.threads import serial_blas
 from .._model.schema import Schema
+from .._numerics.blas_threads import serial_blas
 from .._types import Array
 from .base import Source
 from .screening import Screen

@@ -7,7 +7,7 @@ import pytest
 
 from lsq_scale._backends import NUMPY, Block, backend_of
 from lsq_scale._backends.cuda import plans
-from lsq_scale._execution.threads import serial_blas
+from lsq_scale._numerics.blas_threads import serial_blas
 from lsq_scale._numerics.double import Double, two_product
 from lsq_scale._numerics.norms import norms
 from lsq_scale._types import EPS

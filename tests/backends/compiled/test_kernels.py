@@ -9,7 +9,7 @@ import pytest
 from lsq_scale._backends import Backend, Block, SelectedRows, SideBySide, backend_of
 from lsq_scale._backends.compiled.cpu import host
 from lsq_scale._backends.descent import Steps, SvrgEpoch
-from lsq_scale._execution.threads import serial_blas
+from lsq_scale._numerics.blas_threads import serial_blas
 from lsq_scale._numerics.double import Double, two_product
 from lsq_scale._types import EPS
 
