@@ -1,7 +1,6 @@
 """The shape of the package: its public names, its layers, and what importing it costs."""
 
 import ast
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +20,8 @@ LAYERS = [
     {"_sources"},
     {"_formula"},
     {"_reductions"},
-    {"_solvers", "_methods"},
+    {"_solvers"},
+    {"_methods"},
     {"_inference"},
     {"_report"},
     {"_api"},
@@ -50,10 +50,9 @@ def test_imports_point_one_way():
             assert height[name] <= height[own], f"{path} imports {name}"
 
 
-def test_no_solver_mentions_a_backend():
+def test_solvers_cannot_reach_the_data():
     for path in (PACKAGE / "_solvers").glob("*.py"):
-        text = path.read_text(encoding="utf-8")
-        assert not re.findall(r"(?i)cupy|cuda|dask|gpu|parquet|csv|backend_of", text), path
+        assert set(_imported(path)) <= {"_solvers", "_model", "_numerics", "_errors", "_types"}, path
 
 
 def test_public_names():

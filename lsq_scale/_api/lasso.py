@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from .._methods.direct import accurate_factor
-from .._solvers.lasso import solve_lasso
+from .._methods.lasso import solve_lasso
 from .arguments import Method, Options, check_flag, check_number, fitting
 from .fit import Fit
 from .inputs import open_data

@@ -6,8 +6,9 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from .._errors import listing
+from .._methods.choice import check_method
 from .._methods.cross_validation.training import Folds, mean_score
-from .._methods.direct import accurate_factor, check_method, check_refine
+from .._methods.direct import accurate_factor, check_refine
 from .._methods.polynomial.basis import Basis
 from .._methods.polynomial.fit import MAX_DEGREE, Degrees, expanded, solve_polynomial
 from .._model.factor import RFactor

@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from .._methods.direct import solve_data
-from .._solvers.ridge import ridge_penalty
+from .._solvers.ridge import Ridge
 from .arguments import Method, Options, check_flag, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
@@ -48,7 +48,7 @@ def ridge(
     array([1.])
     """
     alpha = check_number("alpha", alpha)
-    penalty = ridge_penalty(alpha, check_flag("standardize", standardize))
+    solver = Ridge(alpha, check_flag("standardize", standardize))
     data = open_data(X, y, options)
     with data.blas_limited():
-        return Fit._of(solve_data(data, method, "auto", penalty), data, alpha=alpha)
+        return Fit._of(solve_data(data, method, "auto", solver), data, alpha=alpha)

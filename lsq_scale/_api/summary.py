@@ -10,12 +10,12 @@ import numpy as np
 
 from .._errors import listing
 from .._methods.direct import accurate_factor, solve_factor
+from .._methods.lasso import solve_lasso
 from .._model.covariance import classical
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
 from .._model.schema import Schema
-from .._solvers.lasso import solve_lasso
-from .._solvers.ridge import ridge_penalty
+from .._solvers.ridge import Ridge
 from .._types import Floats
 from .arguments import Method, Options, check_flag, check_number, fitting
 from .fit import Fit
@@ -114,10 +114,8 @@ class Summary:
     def ridge(self, alpha: float = 1.0, *, standardize: bool = False) -> Fit:
         """Fit ridge regression, as `lsq_scale.ridge` does."""
         alpha = check_number("alpha", alpha)
-        penalty = ridge_penalty(alpha, check_flag("standardize", standardize))
-        return self._fit(
-            solve_factor(self._factor, self._intercept, self._schema.names, penalty), alpha=alpha
-        )
+        solver = Ridge(alpha, check_flag("standardize", standardize))
+        return self._fit(solve_factor(self._factor, self._intercept, self._schema.names, solver), alpha=alpha)
 
     def lasso(self, alpha: float = 1.0, *, l1_ratio: float = 1.0, standardize: bool = False) -> Fit:
         """Fit the lasso or the elastic net, as `lsq_scale.lasso` does."""

@@ -7,15 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._numerics.lapack import triangular
-from .._solvers.rank import invert
+from .._methods.choice import TooFewDigits
+from .._numerics.lapack import invert, triangular
 from .._types import EPS, Floats
 
 _GOAL = 2e-10  # the relative error that a Gram matrix may leave in any direction
-
-
-class TooFewDigits(Exception):
-    """A Gram matrix cannot give the result, so the pass must be made again by QR."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from .._backends import Block, backend_of
 from .._execution.merge import merge_all
+from .._methods.choice import gram_else_qr
 from .._methods.direct import SMALL
 from .._model.covariance import Covariance, classical, is_exact
 from .._model.estimate import Estimate
@@ -20,7 +20,6 @@ from .._types import Floats
 from .covariance.base import Sandwich
 from .diagnostics import Checks
 from .findings import findings
-from .products import TooFewDigits
 from .residuals import ResidualModel
 
 _GRAM_CONDITION = 500.0  # past this, a Gram matrix is unlikely to pass its check
@@ -57,10 +56,8 @@ def residual_statistics(
             )
         return sandwich.finish(model, sums[0], estimate) if sandwich else classical(estimate), found
 
-    if _suits_gram(model, estimate):
-        with suppress(TooFewDigits):
-            return attempt(squared=True)
-    return attempt(squared=False)
+    method = "auto" if _suits_gram(model, estimate) else "tsqr"
+    return gram_else_qr(method, lambda reduction: attempt(squared=reduction == "gram"))
 
 
 def _suits_gram(model: ResidualModel, estimate: Estimate) -> bool:

@@ -1,79 +1,81 @@
-"""Iterative refinement: b ← b + (XᵀWX + Λ²)⁻¹(XᵀWr - Λ²b), with r, the products and b beyond float64."""
+"""Iterative refinement: read the residuals' products beyond float64, let the solution correct itself, repeat.
 
-from dataclasses import dataclass
+For least squares a step is b ← b + H⁻¹(XᵀWr - Λ²b). H⁻¹ comes from the factor, so a step leaves the share
+`Accuracy.contraction` of the error. Besides that, it leaves the rounding of its own pass.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from .._numerics.double import Double, led_by
-from .._numerics.norms import norms
+from .._numerics.tolerances import all_true
 from .._reductions.residual_products import residual_pass
-from .._solvers.accuracy import GOAL, RSS_GOAL, UNIT, Accuracy
-from .._solvers.system import TriangularSystem
+from .._solvers.accuracy import GOAL, PASS_ROUNDOFF, RSS_GOAL
+from .._solvers.solution import AssessedSolution, Correction
 from .._sources.dataset import Dataset
 from .._types import EPS, Floats
 
 _MAX_STEPS = 8
+_MAX_SLICES = len(PASS_ROUNDOFF) - 1
+
+_LAST_DIGIT = EPS / 16
+"""The relative error of a coefficient that has every digit. It is at most an eighth of the spacing of floats,
+so the coefficient is usually the float nearest to the exact one, and otherwise its neighbour."""
+
+_ELEVEN_DIGITS = GOAL / 4
+"""Refinement goes a little past the promise, since its own errors are estimates."""
 
 
-@dataclass(frozen=True)
-class Solution:
-    coef: Double
-    rss: Floats
-    error: float
-    """The estimate of the worst relative error."""
-
-
-def unrefined(system: TriangularSystem, accuracy: Accuracy) -> Solution:
-    coef, rss = system.coef, system.rss
-    return Solution(coef, rss, accuracy.relative(accuracy.of_factor(coef, rss), coef, rss))
-
-
-def refine(data: Dataset, system: TriangularSystem, accuracy: Accuracy, fully: bool) -> Solution:
+def refine(data: Dataset, solution: AssessedSolution, fully: bool) -> AssessedSolution:
     """Read the data until 11 digits are safe or, ``fully``, all of them; or until no step helps."""
-    scaled, coef, rss = system.scaled, system.coef, system.rss
-
-    def done(errors: Floats, floor: Floats | float) -> bool:
-        if fully:
-            return bool((errors <= np.maximum(EPS / 16 * accuracy.values(coef), floor)).all())
-        return accuracy.relative(errors + floor, coef, rss) <= GOAL / 4
-
-    previous, slices = np.inf, 0 if fully else -1
+    scaled = solution.scaled
+    least_slices = max(solution.least_slices, int(fully))
+    previous = np.inf
     for _ in range(_MAX_STEPS):
-        # The cheapest pass that is precise enough, and a dearer one each time that was not the end.
-        slices = next((s for s in range(slices + 1, 2) if done(accuracy.of_pass(coef, rss, s), 0.0)), 2)
-        found = residual_pass(data, scaled.exponent, scaled.mean.hi, coef, slices)
-        step, moved, gain = _correction(system, coef, found.products)
-        coef, rss = coef + step, np.maximum(found.rss - gain, 0.0)
+        slices = _cheapest_pass(solution, least_slices, fully)
+        found = residual_pass(data, scaled.exponent, scaled.mean.hi, solution.coef, slices)
+        correction = solution.corrected(found.products, found.rss)
+        solution = correction.solution
 
-        floor = accuracy.of_pass(coef, rss, slices)
-        left = accuracy.spread * moved * min(accuracy.contraction, 1.0)
-        # rss is a difference, which has its own digits only once the step is small beside the residual.
-        rss_error = gain * accuracy.contraction / np.maximum(rss, UNIT[slices] ** 2)
-        if slices:
-            rss_done = rss_error.max() <= (EPS if fully else GOAL)
-        else:
-            rss_done = accuracy.of_plain_rss(coef, rss) <= RSS_GOAL
-        if rss_done and done(left, floor):
+        accuracy = solution.accuracy
+        rounding = accuracy.of_pass(solution.coef, solution.rss, slices)
+        remaining = accuracy.spread * (correction.length * min(accuracy.contraction, 1.0))
+        if _has_rss(correction, slices, fully) and _has_digits(solution, remaining, rounding, fully):
             break
-        if moved.max() > previous / 2:
-            left = np.maximum(left, np.abs(step.hi))
+        length = correction.length.max()
+        if length > previous / 2:
+            # The steps no longer shrink, so they show the error better than the estimate does.
+            remaining = np.maximum(remaining, np.abs(correction.step))
             break
-        previous = moved.max() if slices == 2 else np.inf
-    return Solution(coef, rss, accuracy.relative(left + floor, coef, rss))
+        # Only steps of the finest kind are compared. A pass that was not the end calls for a finer one.
+        previous = length if slices == _MAX_SLICES else np.inf
+        least_slices = slices + 1
+    return replace(solution, refined_errors=remaining + rounding)
 
 
-def _correction(system: TriangularSystem, coef: Double, products: Double) -> tuple[Double, Floats, Floats]:
-    """Return the step, how far it moves the fitted values, and by how much it lowers rss."""
-    scaled = system.scaled
-    remainder, weight = scaled.mean.lo[: scaled.p], scaled.factor.moments.weight
-    total = products.hi[0] * scaled.intercept
-    slope = gradient = products[1:] - total * remainder[:, None]
-    if system.penalty is not None:
-        gradient = slope - coef[1:] * system.penalty[:, None] * system.penalty[:, None]
-    whitened = system.root.T @ gradient.hi
-    step, lift = system.root @ whitened, total / np.sqrt(weight)
-    moved = np.hypot(norms(whitened, 0), lift)
-    gain = moved**2
-    if system.penalty is not None:
-        gain = lift**2 + 2 * (slope.hi * step).sum(axis=0) - norms(scaled.R[:, : scaled.p] @ step, 0) ** 2
-    return Double.of(led_by(total / weight - remainder @ step, step)), moved, gain
+def _cheapest_pass(solution: AssessedSolution, least_slices: int, fully: bool) -> int:
+    """Return the fewest slices whose rounding does not stand in the way."""
+    for slices in range(least_slices, _MAX_SLICES):
+        if _has_digits(solution, solution.accuracy.of_pass(solution.coef, solution.rss, slices), 0.0, fully):
+            return slices
+    return _MAX_SLICES
+
+
+def _has_digits(solution: AssessedSolution, errors: Floats, rounding: Floats | float, fully: bool) -> bool:
+    """Tell whether errors are small enough. None need be below the ``rounding`` of another pass."""
+    accuracy = solution.accuracy
+    if not fully:
+        return accuracy.within(_ELEVEN_DIGITS, errors + rounding, solution.coef, solution.rss)
+    allowed = np.maximum(_LAST_DIGIT * accuracy.values(solution.coef), rounding)
+    return all_true(errors <= allowed)
+
+
+def _has_rss(correction: Correction, slices: int, fully: bool) -> bool:
+    solution = correction.solution
+    if slices == 0:
+        return solution.accuracy.of_plain_rss(solution.coef, solution.rss) <= RSS_GOAL
+    # rss is a difference, which has its own digits only once the step is small beside the residual.
+    error = (
+        correction.fall * solution.accuracy.contraction / np.maximum(solution.rss, PASS_ROUNDOFF[slices] ** 2)
+    )
+    return bool(error.max() <= (EPS if fully else GOAL))

@@ -1,98 +1,193 @@
-"""How wrong a solution may be: first-order estimates from the noise that its factor carries."""
+"""How wrong a solution may be: first-order estimates from the noise that its factor carries.
+
+Write H = XᵀWX + Λ², with H⁻¹ = GGᵀ, and r for the residual. Everything is centred and in scaled units.
+
+The form of each estimate is perturbation theory. Rounding errors are taken to have independent signs, so they
+add as roots of sums of squares. The results are therefore estimates and not bounds; bounds would be larger by
+powers of n and p, and would send every large fit to QR. The margins are calibrated, not derived: they were
+chosen against exact answers, so that the usual error is well below its estimate. Where rows or values repeat,
+so do their rounding errors, and the worst cases exceed it. `python -m benchmarks.calibration` measures each
+error over its estimate, and docs/accuracy.md has the figures.
+
+After a Gram pass, entry (i, j) of [X y]ᵀW[X y] is off by about eps·gᵢ·gⱼ, for g the `gram_noise`. Entry i of
+the normal equations is then off by eps·gᵢ·load(g), where load(g) = ‖(g_y, g₁b₁, …, g_p·b_p)‖. So
+
+    δbⱼ ≈ eps·‖(H⁻¹)ⱼ∘g‖·load(g),      δrss ≈ eps·load(g)²
+
+After QR, or a residual pass with unit roundoff u, column j of [X y] is off by about u·sⱼ, for s the norms of
+the columns. To first order δb = H⁻¹Xᵀ(δy - δX·b) + H⁻¹δXᵀr (Wedin). So
+
+    δbⱼ ≈ u·(‖Gⱼ‖·load(s) + ‖(H⁻¹)ⱼ∘s‖·‖r‖)
+
+These are the familiar κ²·eps, and (κ + κ²‖r‖/‖Xb‖)·eps, for each coefficient apart. The intercept is
+ȳ - x̄·b, so its row of G is -x̄ᵀG, and it has the error of the means besides: eps·load/√Σw.
+"""
+
+import math
+from functools import cached_property
 
 import numpy as np
 
 from .._numerics.double import Double, led_by
-from .._numerics.norms import norms
+from .._numerics.norms import norm, norms
+from .._numerics.tolerances import all_true, rank_noise
 from .._types import EPS, Floats
 from .system import TriangularSystem
 
 GOAL = 1e-11
-"""The relative error that a result may have without a word."""
+"""The relative error that a result may have without a word. This is the promise, and not derived."""
 
 RSS_GOAL = 1e-9
-"""The same for the residual sum of squares. A Gram matrix misses it once 1 - R² is below about 1e-6."""
+"""The same for the residual sum of squares. A Gram matrix leaves it off by about eps/(1 - R²), so one read
+serves until 1 - R² is below about 1e-6."""
 
-UNIT = (EPS, 2.0**-74, 2.0**-100)
-"""The relative error of a residual pass with 0, 1 and 2 slices."""
+PASS_ROUNDOFF = (EPS, 2.0**-74, 2.0**-100)
+"""u for a residual pass with 0, 1 and 2 slices. The slices carry 53 + 26·slices bits, from theory. But those
+count from a column's largest value and not its typical one, for which 5 bits are set aside."""
+
+GRAM_MARGIN = 4.0
+"""Calibrated: how many eps a sum of the Gram pass is off by. One rounding gives ½. Sums are taken in short
+runs and merged in a tree, so that this stays small even where repeated rows repeat their rounding errors."""
+
+QR_MARGIN = 2.0
+"""Calibrated: the same for the backward error of a column in QR."""
+
+CONTRACTION_MARGIN = 4.0
+"""Calibrated: see `Accuracy.contraction`. Theory gives 2 for QR, whose error enters RᵀR from both sides."""
+
+RSS_CANCELLATION = 32.0
+"""Errors of norm eps·load in the residuals change rss by 2·rᵀδr. Theory gives at most 2·eps·load·‖r‖, and
+about eps·load·‖r‖/(2√m) once the signs cancel over m distinct rows. This is 2√m for m = 256. It is a choice
+that fits the usual error and has no margin, so rss can have a digit fewer than estimated."""
+
+_FLOOR = 1e-300  # keeps a divisor positive
 
 
 class Accuracy:
     """Errors of the intercept and the coefficients, of shape (1 + p, k), in a system's scaled units."""
 
     def __init__(self, system: TriangularSystem) -> None:
-        self.scaled = scaled = system.scaled
-        self.penalised = system.penalty is not None
-        p, G = scaled.p, system.root
-        self.centre = scaled.mean.hi[:p]
-        self.size = np.hypot(norms(scaled.R, 0), scaled.qr_noise) / np.sqrt(2)
-        self.mean_root = scaled.factor.moments.weight**-0.5 * scaled.intercept
-        rows = led_by(-self.centre @ G, G)
-        inverse = rows @ G.T
-        self.spread = norms(rows, 1)[:, None]
-        """The response to an error in y: the standard error for noise of unit variance."""
-        self.spread[0] = np.hypot(self.spread[0], self.mean_root)
-        self.gram_gain = norms(inverse * scaled.gram_noise[:p], 1)[:, None]
-        self.gain = norms(inverse * self.size[:p], 1)[:, None]
-        """The response to a relative error in the products Xᵀr."""
-        lengths = self.spread[1:, 0]
-        self.gram_contraction = EPS * float(norms(scaled.gram_noise[:p] * lengths, 0) ** 2)
-        self.contraction = 4 * (self.gram_contraction + EPS * float(norms(self.size[:p] * lengths, 0)))
-        """The share of an error that one step of refinement leaves."""
+        scaled = system.scaled
+        p = scaled.p
+        self.scaled = scaled
+        self._system = system
+        self._has_qr = bool(np.count_nonzero(scaled.qr_noise))
+        self._centre = scaled.mean.hi[:p]
+        self._mean_spread = scaled.intercept / math.sqrt(scaled.factor.moments.weight)
+        self._intercept_row = self._centre.dot(system.inverse_factor)
+
+        self.spread = np.empty((1 + p, 1))
+        """‖Gⱼ‖, the response to an error in y: the standard error for noise of unit variance."""
+        self.spread[0, 0] = math.hypot(norm(self._intercept_row), self._mean_spread)
+        self.spread[1:, 0] = system.row_norms
+
+        self._gram_norm = norm(scaled.gram_noise[:p] * system.row_norms)
+        self.gram_contraction = EPS * self._gram_norm * self._gram_norm
+        """‖GᵀEG‖ ≈ eps·‖g∘G‖² for the error E of XᵀX: the relative error of H in any direction."""
+
+    @cached_property
+    def size(self) -> Floats:
+        """s: the root mean square of each column's norm and of what QR worked on, which may be longer."""
+        return np.asarray(np.hypot(self.scaled.norms, self.scaled.qr_noise) / math.sqrt(2))
+
+    @cached_property
+    def _size_norm(self) -> float:
+        return norm(self.size[: self.scaled.p] * self._system.row_norms)
+
+    @property
+    def contraction(self) -> float:
+        """The share of an error that a step of refinement leaves: ‖I - GᵀHG‖, from both kinds of noise."""
+        return CONTRACTION_MARGIN * (self.gram_contraction + EPS * self._size_norm)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        """H⁻¹, under a row for the intercept."""
+        return np.asarray(
+            led_by(self._system.inverse_factor.dot(self._intercept_row), self._system.inverse())
+        )
+
+    @cached_property
+    def _gain(self) -> Floats:
+        """‖(H⁻¹)ⱼ∘s‖, the response to a relative error in the products Xᵀr."""
+        return norms(self._inverse * self.size[: self.scaled.p], 1)[:, None]
 
     def _load(self, noise: Floats, coef: Double) -> Floats:
-        """Return the noise in y - Xb."""
+        """Return the noise in y - Xb, for each target."""
         p = self.scaled.p
-        return np.asarray(np.hypot(noise[p:], norms(noise[:p, None] * coef.hi[1:], 0)))
+        return np.hypot(noise[p:], norms(noise[:p, None] * coef.hi[1:], 0))
 
     def of_factor(self, coef: Double, rss: Floats) -> Floats:
         """Return the errors of the solution from the factor alone."""
-        scaled = self.scaled
-        load = self._load(scaled.gram_noise, coef)
-        gram = self.gram_gain * load
-        gram[0] += self.mean_root * load
-        qr = self.of_pass(coef, rss, 0) if scaled.qr_noise.any() else 0.0
-        # Against exact answers, these factors cover the rounding of long sums, even of repeated rows.
-        return np.asarray(4 * EPS * gram + 2 * qr)
+        gain = norms(self._inverse * self.scaled.gram_noise[: self.scaled.p], 1)[:, None]
+        gain[0] += self._mean_spread
+        errors = GRAM_MARGIN * EPS * gain * self._load(self.scaled.gram_noise, coef)
+        return errors + QR_MARGIN * self.of_pass(coef, rss, 0) if self._has_qr else errors
+
+    def above_factor(self, coef: Double, rss: Floats) -> Floats:
+        """Return a bound on `of_factor` that needs no H⁻¹, from ‖(H⁻¹)ⱼ∘g‖ = ‖Gⱼ(g∘G)ᵀ‖ ≤ ‖Gⱼ‖·‖g∘G‖."""
+        noise = GRAM_MARGIN * EPS * (self._gram_norm + 1) * self._load(self.scaled.gram_noise, coef)
+        if self._has_qr:
+            noise += QR_MARGIN * EPS * (self._load(self.size, coef) + self._size_norm * np.sqrt(rss))
+        return self.spread * noise
 
     def of_pass(self, coef: Double, rss: Floats, slices: int) -> Floats:
-        """Return the errors that refinement with so many slices leaves: eps·(κ + κ²‖r‖/‖Xb‖) for none."""
-        return np.asarray(
-            UNIT[slices] * (self.spread * self._load(self.size, coef) + self.gain * np.sqrt(rss))
-        )
+        """Return the errors that refinement with so many slices leaves."""
+        return PASS_ROUNDOFF[slices] * (self.spread * self._load(self.size, coef) + self._gain * np.sqrt(rss))
 
     def of_rss(self, coef: Double, rss: Floats) -> float:
         """Return the relative error of the residual sum of squares from the factor alone."""
-        error = EPS * self._load(self.scaled.gram_noise, coef) ** 2
-        qr = self.of_plain_rss(coef, rss) if self.scaled.qr_noise.any() else 0.0
-        return float(np.max(error / np.maximum(rss, 1e-300))) + qr
+        load = self._load(self.scaled.gram_noise, coef)
+        error = float((EPS * load * load / np.maximum(rss, _FLOOR)).max())
+        return error + self.of_plain_rss(coef, rss) if self._has_qr else error
 
     def of_plain_rss(self, coef: Double, rss: Floats) -> float:
-        """Return its relative error from residuals in float64, whose roundings mostly cancel in the sum.
+        """Return its relative error from residuals in float64.
 
         Where y is a combination of the columns, by the rule for the rank, rss is rounding and has no digits.
         """
-        scaled, load, residual = self.scaled, self._load(self.size, coef), np.sqrt(rss)
-        level = np.abs(scaled.mean.hi[scaled.p :]) * np.sqrt(scaled.factor.moments.weight)
-        real = residual > EPS * (4 * level + 512 * load)
-        return float(np.max(EPS / 32 * load[real] / residual[real], initial=0.0))
+        scaled = self.scaled
+        load = self._load(self.size, coef)
+        residual = np.sqrt(rss)
+        level = np.abs(scaled.mean.hi[scaled.p :]) * math.sqrt(scaled.factor.moments.weight)
+        real = residual > rank_noise(level, load)
+        return float(np.max(EPS / RSS_CANCELLATION * load[real] / residual[real], initial=0.0))
 
     def values(self, coef: Double) -> Floats:
         """Return the sizes of the intercept and the coefficients."""
-        values = np.abs(coef.hi)
-        values[0] = np.abs(coef.hi[0] + self.scaled.mean.hi[self.scaled.p :] - self.centre @ coef.hi[1:])
-        return np.asarray(values)
+        values: Floats = coef.hi.copy()
+        values[0] += self.scaled.mean.hi[self.scaled.p :] - self._centre.dot(coef.hi[1:])
+        return np.abs(values)
+
+    def within(self, goal: float, errors: Floats, coef: Double, rss: Floats) -> bool:
+        """Tell whether `relative` is at most a goal."""
+        return self.clearly_within(goal, errors, coef, rss) or self.relative(errors, coef, rss) <= goal
+
+    def clearly_within(self, goal: float, errors: Floats, coef: Double, rss: Floats) -> bool:
+        """Make the quick test that settles most fits: against less than any yardstick of `relative`."""
+        yardstick = self.values(coef)
+        yardstick[1:] = np.maximum(yardstick[1:], np.sqrt(rss) / 32)
+        return all_true(errors <= goal * yardstick)
 
     def relative(self, errors: Floats, coef: Double, rss: Floats) -> float:
         """Return the worst relative error.
 
-        A coefficient near zero has no leading digits to get right. So one whose effect on y is well below
-        the residual is measured against that; and one that cannot be told from zero, against all of y.
+        A coefficient near zero has no leading digits to get right. So one whose effect on y is under a
+        sixteenth of the residual is measured against that level; and one within eight standard errors of
+        zero, against all of y. These two numbers define the promise, and are not derived.
         """
-        scaled, values, residual = self.scaled, self.values(coef), np.sqrt(rss)
-        per_effect = led_by(np.hypot(self.mean_root, norms(self.centre, 0)), np.ones(scaled.p))[:, None]
-        stderr = self.spread * residual / np.sqrt(max(scaled.factor.moments.n - scaled.p - 1, 1))
-        effect = np.where(values > 8 * np.maximum(stderr, errors), residual / 16, self.size[scaled.p :])
-        # Under a small penalty, dependent columns have a vast spread, but coefficients of ordinary size.
-        reference = np.maximum(values if self.penalised else np.maximum(values, stderr), per_effect * effect)
-        return float((errors / np.maximum(reference, 1e-300)).max())
+        scaled = self.scaled
+        values = self.values(coef)
+        residual = np.sqrt(rss)
+        stderr = self.spread * (residual / math.sqrt(max(scaled.factor.moments.n - scaled.p - 1, 1)))
+        significant = values > 8 * np.maximum(stderr, errors)
+        # Columns have norms near 1, so a coefficient is its own effect. The intercept moves with all of them.
+        effect = np.where(significant, residual / 16, self.size[scaled.p :])
+        effect[0] *= math.hypot(self._mean_spread, norm(self._centre))
+        yardstick = np.maximum(values, effect)
+        if not self._is_shrunk():
+            yardstick = np.maximum(yardstick, stderr)
+        return float((errors / np.maximum(yardstick, _FLOOR)).max())
+
+    def _is_shrunk(self) -> bool:
+        """Under a small penalty, dependent columns have a vast spread, but coefficients of ordinary size."""
+        return self.scaled.penalty is not None

@@ -1,137 +1,150 @@
-"""Numerical rank, and the minimum-norm solution where it is deficient.
+"""Numerical rank.
 
-Each column is divided by the error that rounding may have left in it. The singular values above 1
-then count, whatever the units and however the rows were cut into blocks.
+Each column is divided by the error that rounding may have left in it (see `tolerances`). The singular values
+above 1 then count, whatever the units and however the rows were cut into blocks: by Weyl's inequality, errors
+of norm 1 cannot have raised a zero above that.
 """
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
-from .._numerics.lapack import triangular
-from .._numerics.norms import norms
-from .._types import EPS, Bools, Floats, Ints
+from .._numerics.blas_threads import scipy_linalg
+from .._numerics.condition import ConditionNumber
+from .._numerics.lapack import back_substitute, invert, triangular
+from .._numerics.norms import norm, norms
+from .._numerics.tolerances import all_true
+from .._types import Floats, Ints
+from .minimum_norm import Dependence
 
-_LARGE = 600  # columns, past which a few Lanczos steps are much cheaper than all the singular values
+_CLEARLY_REGULAR = 0.5
+"""With N the noise, the rank is full if ‖NR⁻¹‖₂ < 1, and the Frobenius norm is no smaller. Up to this value
+it settles the matter: the computed inverse is then right to about one part in 512, far within the margin."""
+
+_SLACK = 4.0  # how many times its noise a column may differ from the combination that stands for it
 
 
 @dataclass(frozen=True)
-class Rank:
-    independent: Ints
-    dependent: Ints
-    """Combinations of the independent columns: X[:, dependent] = X[:, independent] @ combination."""
-    combination: Floats
+class Inverse:
+    """The inverse of a triangle, or a matrix that stands in for it."""
+
+    matrix: Floats
+    row_norms: Floats
+
+    @staticmethod
+    def of(matrix: Floats) -> Inverse:
+        return Inverse(matrix=matrix, row_norms=norms(matrix, 1))
+
+
+@dataclass(frozen=True)
+class Rank(Dependence):
+    """The columns, sorted into independent, dependent and constant ones."""
+
+    constant: Ints
     uncertainty: Floats
     """How far rounding may have moved each entry of ``combination``."""
-    constant: Ints
-    condition: float
-    """Of the unit-scaled columns that are not constant."""
-    least: float
-    """Their least singular value."""
+    condition: ConditionNumber
+    """Of the columns that are not constant."""
+    inverse: Inverse | None = None
+    """R⁻¹, if every column is independent."""
 
-    def identified(self, p: int) -> Bools:
-        known = np.zeros(p, dtype=bool)
-        known[self.independent] = ~self.combination.any(axis=1)
-        return known
+    def tied(self) -> Ints:
+        """Return the columns that take part in a dependence, in order."""
+        if not len(self.dependent):
+            return self.dependent
+        return np.union1d(self.independent[self.combination.any(axis=1)], self.dependent)
+
+    def unidentified(self) -> Ints:
+        """Return the columns whose coefficients the data do not determine."""
+        return np.union1d(self.tied(), self.constant) if len(self.constant) else self.tied()
+
+    def renumbered(self, columns: Ints) -> Rank:
+        """Give column j the number ``columns[j]``."""
+        return replace(
+            self,
+            independent=columns[self.independent],
+            dependent=columns[self.dependent],
+            constant=columns[self.constant],
+            inverse=None,
+        )
 
 
-def find_rank(R: Floats, noise: Floats) -> Rank:
-    """Sort the columns of a triangular factor into independent, dependent and constant ones."""
-    size = norms(R, 0)
+def find_rank(R: Floats, size: Floats, noise: Floats) -> Rank:
+    """Sort the columns of a triangular factor, given their norms and their noise."""
     varies = size > noise
-    live, constant = varies.nonzero()[0], (~varies).nonzero()[0]
-    R = (triangular(R[:, live]) if len(constant) else R)[: len(live)]
-    least, most = _extreme_singular_values(R / size[live])
-    rank = len(live)
-    if rank and least <= (noise[live] / size[live]).max():
-        scaled = R / noise[live]
-        rank = int(np.count_nonzero(scipy.linalg.svdvals(scaled) > 1))
-    if rank == len(live):
-        empty = np.zeros((rank, 0))
-        return Rank(live, live[:0], empty, empty, constant, most / least, least)
-
-    U, order = scipy.linalg.qr(scaled, mode="r", pivoting=True)
-    inverse = invert(U[:rank, :rank])
-    T = scipy.linalg.solve_triangular(U[:rank, :rank], U[:rank, rank:])
-    # In these units a column is good to within 1, which bounds the error of T. An entry below that bound is
-    # noise, and must go: between columns of very different units it would decide the minimum norm.
-    bound = np.outer(norms(inverse, 1), np.hypot(1.0, norms(T, 0)))
-    pruned = np.where(np.abs(T) > bound, T, 0.0)
-    for j in np.flatnonzero(norms(U[:rank, :rank] @ (T - pruned), 0) > 4 * np.hypot(1.0, norms(T, 0))):
-        pruned[:, j] = _refit(U[:rank, :rank], T[:, j], pruned[:, j] != 0)
-    first, second = np.argsort(order[:rank]), np.argsort(order[rank:])
-    independent, dependent = live[order[:rank][first]], live[order[rank:][second]]
-    units = noise[dependent] / noise[independent, None]
-    at = np.ix_(first, second)
-    return Rank(independent, dependent, pruned[at] * units, bound[at] * units, constant, np.inf, least)
+    if all_true(varies):
+        return _rank_of_varying(R[: len(size)], size, noise)
+    live = np.flatnonzero(varies)
+    rank = _rank_of_varying(triangular(R[:, live]), size[live], noise[live])
+    return replace(rank.renumbered(live), constant=np.flatnonzero(~varies))
 
 
-def _refit(U: Floats, t: Floats, used: Bools) -> Floats:
-    """Express U·t by the used columns alone, or keep t if they cannot. Beside an ill-conditioned U, the
-    errors of t cancel in U·t, so pruning some of them leaves the others to be corrected."""
-    refit = np.zeros_like(t)
-    if used.any():
-        Q, S = np.linalg.qr(U[:, used])
-        refit[used] = scipy.linalg.solve_triangular(S, Q.T @ (U @ t))
-    return refit if np.linalg.norm(U @ (t - refit)) <= 4 * np.hypot(1.0, np.linalg.norm(t)) else t
-
-
-def invert(U: Floats) -> Floats:
-    """Invert an upper triangular matrix."""
-    return np.asarray(scipy.linalg.lapack.dtrtri(U)[0]) if len(U) else U
-
-
-def _extreme_singular_values(U: Floats) -> tuple[float, float]:
-    rows, p = U.shape
-    if p == 0:
-        return 1.0, 1.0
-    if rows < p or np.abs(U.diagonal()).min() < EPS:
-        return 0.0, 1.0
-    if p <= _LARGE:
-        values = np.linalg.svd(U, compute_uv=False)
-        return float(values[-1]), float(values[0])
-    inverse, start = invert(U), np.random.default_rng(0).standard_normal(p)
-    if not np.abs(inverse).max() < 1 / EPS:
-        return 0.0, 1.0
-    most, inverse_most = (
-        float(scipy.sparse.linalg.svds(M, k=1, tol=1e-3, v0=start, return_singular_vectors=False)[0])
-        for M in (U, inverse)
+def _rank_of_varying(R: Floats, size: Floats, noise: Floats) -> Rank:
+    p = len(size)
+    # No diagonal entry of a triangle is below its least singular value.
+    if len(R) < p or not all_true(np.abs(R.diagonal()) > noise):
+        return _deficient(R, noise, min(_count_singular_values(R, noise), p - 1))
+    inverse = Inverse.of(invert(R))
+    if not norm(noise * inverse.row_norms) <= _CLEARLY_REGULAR:
+        rank = _count_singular_values(R, noise)
+        if rank < p:
+            return _deficient(R, noise, rank)
+    columns = np.arange(p)
+    empty = np.zeros((p, 0))
+    return Rank(
+        independent=columns,
+        dependent=columns[:0],
+        combination=empty,
+        constant=columns[:0],
+        uncertainty=empty,
+        condition=ConditionNumber.of(R, size * inverse.row_norms),
+        inverse=inverse,
     )
-    return 1 / inverse_most, most
 
 
-def minimum_norm_map(rank: Rank, exponent: Ints) -> Floats:
-    """Return the matrix that takes a solution on the independent columns to the shortest equivalent one.
+def _count_singular_values(R: Floats, noise: Floats) -> int:
+    return int(np.count_nonzero(np.linalg.svd(R / noise, compute_uv=False) > 1))
 
-    Column j is in units of ``2**exponent[j]``, and length is measured in the user's units. There, the
-    solutions are the b with b[basic] + T·b[free] = β. Columns are exchanged until no entry of T is large;
-    the shortest b then has b[basic] = (I + TTᵀ)⁻¹β and b[free] = Tᵀb[basic], which is well conditioned.
+
+def _deficient(R: Floats, noise: Floats, rank: int) -> Rank:
+    """Choose so many independent columns by pivoted QR, and express the others by them."""
+    pivoted, order = scipy_linalg().qr(R / noise, mode="r", pivoting=True)
+    U = pivoted[:rank, :rank]
+    T = back_substitute(U, pivoted[:rank, rank:])
+    # In these units each column is good to within 1. So U·t = x holds to within ‖(1, t)‖, and entry i of t
+    # to within that times the norm of row i of U⁻¹. An entry below its bound is noise.
+    error = np.hypot(1.0, norms(T, 0))
+    bound = np.outer(norms(invert(U), 1), error)
+    pruned = np.where(np.abs(T) > bound, T, 0.0)
+    for j in np.flatnonzero(norms(U @ (T - pruned), 0) > _SLACK * error):
+        refitted = _refit(U, T[:, j], np.flatnonzero(pruned[:, j]))
+        fits = norm(U @ (T[:, j] - refitted)) <= _SLACK * error[j]
+        pruned[:, j] = refitted if fits else T[:, j]
+
+    independent = np.sort(order[:rank]).astype(np.int64)
+    dependent = np.sort(order[rank:]).astype(np.int64)
+    in_order = np.ix_(np.argsort(order[:rank]), np.argsort(order[rank:]))
+    units = noise[dependent] / noise[independent, None]
+    return Rank(
+        independent=independent,
+        dependent=dependent,
+        combination=pruned[in_order] * units,
+        constant=dependent[:0],
+        uncertainty=bound[in_order] * units,
+        condition=ConditionNumber.known(np.inf),
+    )
+
+
+def _refit(U: Floats, t: Floats, used: Ints) -> Floats:
+    """Express U·t by the used columns alone.
+
+    Beside an ill-conditioned U, the errors of t cancel in U·t. Pruning some of them ends that, so the other
+    entries have to be corrected.
     """
-    r = len(rank.independent)
-    P = np.zeros((len(exponent), r))
-    P[rank.independent, np.arange(r)] = 1.0
-    tied = np.flatnonzero(rank.combination.any(axis=1))
-    if not len(tied):
-        return P
-    basic, free = rank.independent[tied], rank.dependent.copy()
-    T, beta = rank.combination[tied], np.eye(len(tied))
-    while True:
-        with np.errstate(divide="ignore"):
-            size = np.log2(np.abs(T)) + exponent[free] - exponent[basic, None]
-        i, j = np.unravel_index(size.argmax(), size.shape)
-        if size[i, j] <= 2:
-            break
-        pivot, column = T[i, j], T[:, j].copy()
-        T[:, j], T[i, j], column[i] = 0.0, 1.0, 0.0
-        T[i], beta[i] = T[i] / pivot, beta[i] / pivot
-        update = np.outer(column, T[i])
-        T = np.where(np.abs(T - update) > 512 * EPS * np.abs(update), T - update, 0.0)
-        beta -= np.outer(column, beta[i])
-        basic[i], free[j] = free[j], basic[i]
-    # The same equations in the scaled units, with the ratios of units, which T makes small, kept together.
-    back = np.ldexp(T, 2 * (exponent[free] - exponent[basic, None])).T
-    top = np.linalg.solve(np.eye(len(tied)) + T @ back, beta)
-    P[:, tied] = 0.0
-    P[np.ix_(basic, tied)], P[np.ix_(free, tied)] = top, back @ top
-    return P
+    refitted = np.zeros_like(t)
+    if len(used):
+        Q, S = np.linalg.qr(U[:, used])
+        refitted[used] = back_substitute(S, Q.T @ (U @ t[:, None]))[:, 0]
+    return refitted

@@ -4,22 +4,47 @@ It is least squares on X stacked on Λ = √α·diag(s). So it needs the factor 
 the error estimate and the refinement of ordinary least squares.
 """
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
-from .._methods.direct import Penalty
 from .._model.factor import RFactor
-from .._numerics.norms import norms
-from .._types import EPS, Floats
+from .._types import Floats
+from .equilibrated import EquilibratedFactor
+from .ols import least_squares
+from .solution import AssessedSolution
+from .system import TriangularSystem
+
+_MAX_PENALTY = 1e300  # past this a coefficient is zero in any case
+
+
+@dataclass(frozen=True)
+class Ridge:
+    alpha: float
+    standardize: bool = False
+    per_weight: bool = False
+    """Whether α stands beside the mean of w·r² and not their sum, as in the elastic net."""
+
+    def __call__(self, factor: RFactor, intercept: bool) -> AssessedSolution:
+        if not self.alpha:
+            return least_squares(factor, intercept)
+        scaled = EquilibratedFactor.of(factor, intercept, self.penalty(factor))
+        return AssessedSolution.of(TriangularSystem.of(scaled))
+
+    def penalty(self, factor: RFactor) -> Floats:
+        """Return the diagonal of Λ."""
+        scales = penalty_scales(factor, self.standardize)
+        if not self.per_weight:
+            return math.sqrt(self.alpha) * scales
+        with np.errstate(over="ignore"):
+            return np.minimum(math.sqrt(factor.moments.weight) * math.sqrt(self.alpha) * scales, _MAX_PENALTY)
 
 
 def penalty_scales(factor: RFactor, standardize: bool) -> Floats:
     """Return s: the weighted standard deviations, with 1 for a constant column; or all ones."""
     if not standardize:
         return np.ones(factor.p)
-    centred = norms(factor.R[:, : factor.p], 0)
-    varies = centred > 4 * EPS * factor.raw_norms()[: factor.p] * (factor.moments.resolution > 0)
-    return np.where(varies, centred / np.sqrt(factor.moments.weight), 1.0)
-
-
-def ridge_penalty(alpha: float, standardize: bool) -> Penalty:
-    return lambda factor: np.sqrt(alpha) * penalty_scales(factor, standardize) if alpha else None
+    centred = factor.centred_norms[: factor.p]
+    varies = centred > factor.moments.rank_noise(factor.raw_norms()[: factor.p], centred)
+    return np.where(varies, centred / math.sqrt(factor.moments.weight), 1.0)

@@ -6,11 +6,13 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from ..._methods.cross_validation.paths import LassoPath, Path, RidgePath, search
-from ..._methods.cross_validation.training import Folds, least_squares
-from ..._methods.direct import AssessedSolution, check_refine, finish, solve_data
-from ..._solvers.lasso import solve_lasso
-from ..._solvers.ridge import ridge_penalty
+from ..._methods.cross_validation.search import search
+from ..._methods.cross_validation.training import Folds
+from ..._methods.direct import check_refine, complete, solve_data
+from ..._methods.lasso import solve_lasso
+from ..._solvers.paths import LassoPath, Path, RidgePath
+from ..._solvers.ridge import Ridge
+from ..._solvers.solution import AssessedSolution
 from ..arguments import Method, Options, check_flag, check_number, fitting
 from ..fit import Fit
 from ..inference import Cov, Inference
@@ -60,15 +62,15 @@ def ols_cv(
     with data.blas_limited():
         found = Folds.of(data, plan, method)
         found.check_unpenalised("They are scored with the solution of minimum norm.")
-        errors = [found.errors(i, least_squares(each)[None]) for i, each in enumerate(found.training)]
+        errors = [found.errors(i, each.slopes()[None]) for i, each in enumerate(found.training)]
         if plan.count is None and cluster is not None:  # a pass has one label for each row
             clustered = inference.open(X, y, options)
             fit = inference.add_to(Fit._of(solve_data(clustered, method, refine), clustered), clustered)
             fit = replace(fit, passes=fit.passes + data.passes)
         else:
-            estimate = finish(found.whole, data.schema.names, data, refine)
+            estimate = complete(found.whole, data, refine)
             fit = inference.add_to(Fit._of(estimate, data), data)
-    return with_scores(fit, np.zeros(1), least_squares(found.whole)[None], np.column_stack(errors), 0)
+    return with_scores(fit, np.zeros(1), found.whole.slopes()[None], np.column_stack(errors), 0)
 
 
 @fitting
@@ -117,8 +119,7 @@ def ridge_cv(
         found = Folds.of(data, plan, method)
         alphas, path, errors, best = search(found, partial(RidgePath, standardize=standardize), alphas)
         alpha = float(alphas[best])
-        attempt = AssessedSolution.of(found.factor, data.intercept, ridge_penalty(alpha, standardize))
-        estimate = finish(attempt, data.schema.names, data, "auto")
+        estimate = complete(Ridge(alpha, standardize)(found.factor, data.intercept), data, "auto")
     return with_scores(Fit._of(estimate, data, alpha=alpha), alphas, path, errors, best)
 
 

@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 
 from ..._backends import Block
+from ..._methods.choice import TooFewDigits
 from ..._model.covariance import Covariance, noise_scale
 from ..._model.estimate import Estimate
 from ..._reductions.by_key import KeyedSums, as_list, compacted, reduce_by_key
 from ..._sources.dataset import is_large
 from ..._types import Floats
-from ..products import Products, TooFewDigits
+from ..products import Products
 from ..residuals import ResidualModel, ResidualRows
 from .base import Sandwich
 

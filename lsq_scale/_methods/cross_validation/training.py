@@ -15,9 +15,11 @@ import numpy as np
 from ..._errors import AccuracyWarning, RankWarning, correct_digits, warn
 from ..._model.factor import RFactor
 from ..._numerics.norms import norms
+from ..._solvers.ols import least_squares
+from ..._solvers.solution import AssessedSolution
 from ..._sources.dataset import Dataset
 from ..._types import Floats
-from ..direct import AssessedSolution, first_method
+from ..choice import gram_else_qr, method_for
 from .folds import Plan, reduce_to_parts
 
 _ROUGH = 1e-6  # the relative error of a fold's score past which it could mislead
@@ -34,12 +36,14 @@ class Folds:
     @staticmethod
     def of(data: Dataset, plan: Plan, method: str) -> Folds:
         """Read the data once, or twice where XᵀX turns out to leave fewer than 11 digits."""
-        first = first_method(data, method)
-        folds = Folds._merged(reduce_to_parts(data, plan, first), plan.forward, data.intercept)
-        attempts = [folds.whole, *folds.training]
-        if first == "gram" and method == "auto" and not all(attempt.final for attempt in attempts):
-            return Folds.of(data, plan, "tsqr")
-        if not all(attempt.usable for attempt in attempts):
+        folds = gram_else_qr(
+            method_for(data, method),
+            read=lambda reduction: Folds._merged(
+                reduce_to_parts(data, plan, reduction), plan, data.intercept
+            ),
+            accept=lambda found: all(solution.needs_no_pass for solution in found._solutions()),
+        )
+        if not all(solution.can_refine for solution in folds._solutions()):
             raise ValueError(
                 "XᵀX cannot solve this problem: its columns are dependent, or nearly so, in a training set. "
                 'Read the data with method="tsqr".'
@@ -47,37 +51,50 @@ class Folds:
         return folds
 
     @staticmethod
-    def _merged(parts: list[RFactor], forward: bool, intercept: bool) -> Folds:
-        *training, whole = accumulate(parts)
-        if not forward:
+    def _merged(parts: list[RFactor], plan: Plan, intercept: bool) -> Folds:
+        # before[i] covers the parts up to i, and after[i] those past i.
+        *before, whole = accumulate(parts)
+        if plan.forward:
+            training = before
+        else:
             after = list(accumulate(parts[:0:-1]))[::-1]
-            training = [after[0], *map(RFactor.__add__, training, after[1:]), training[-1]]
-        attempts = [AssessedSolution.of(factor, intercept) for factor in training]
-        return Folds(AssessedSolution.of(whole, intercept), attempts, parts[forward:])
+            training = [after[0], *map(RFactor.__add__, before, after[1:]), before[-1]]
+        return Folds(
+            whole=least_squares(whole, intercept),
+            training=[least_squares(factor, intercept) for factor in training],
+            held_out=parts[1:] if plan.forward else parts,
+        )
+
+    def _solutions(self) -> list[AssessedSolution]:
+        return [self.whole, *self.training]
 
     @property
     def factor(self) -> RFactor:
-        return self.whole.system.scaled.factor
+        return self.whole.factor
 
     def errors(self, fold: int, path: Floats) -> Floats:
         """Return the root mean squared error on a fold, for slopes (c, p, k) from its training set."""
-        held, trained = self.held_out[fold], self.training[fold].system.scaled
-        # The line passes through the training means, so this row is the mean of the held-out residuals.
+        held = self.held_out[fold]
+        trained = self.training[fold].scaled
+        count, p, k = path.shape
+        # The line passes through the training means, so this row gives the mean of the held-out residuals.
         mean = held.moments.mean - trained.factor.moments.mean if trained.intercept else held.moments.mean
-        R, (count, p, k) = np.vstack([held.R / np.sqrt(held.moments.weight), mean.hi]), path.shape
+        R = np.vstack([held.R / np.sqrt(held.moments.weight), mean.hi])
         fitted = (R[:, :p] @ path.transpose(1, 0, 2).reshape(p, count * k)).reshape(len(R), count, k)
         return norms(norms(R[:, None, p:] - fitted, 0), 1) / math.sqrt(k)
 
     def check_unpenalised(self, remedy: str) -> None:
         """Warn where least squares on a training set is less well determined than on all rows."""
         rank = len(self.whole.system.rank.independent)
-        if short := sum(len(attempt.system.rank.independent) < rank for attempt in self.training):
+        short = sum(len(solution.system.rank.independent) < rank for solution in self.training)
+        if short:
             warn(
                 f"In {short:,} of {len(self.training):,} folds, the training rows do not determine every "
                 f"coefficient that all rows do. {remedy}",
                 RankWarning,
             )
-        if (error := max(attempt.accuracy.contraction for attempt in self.training)) > _ROUGH:
+        error = max(solution.accuracy.contraction for solution in self.training)
+        if error > _ROUGH:
             warn(
                 f"The errors of the folds may have only {correct_digits(error)} correct digits, "
                 "since the columns of a training set nearly depend on each other. Use fewer of them.",
@@ -88,8 +105,3 @@ class Folds:
 def mean_score(errors: Floats) -> Floats:
     """Return the root of the mean over the folds of the mean squared error, for errors (c, folds)."""
     return norms(errors, 1) / math.sqrt(errors.shape[1])
-
-
-def least_squares(attempt: AssessedSolution) -> Floats:
-    """Return the slopes of an attempt, of shape (p, k)."""
-    return attempt.system.scaled.in_user_units(attempt.solution.coef.hi[1:])

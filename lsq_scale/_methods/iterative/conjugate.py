@@ -1,4 +1,4 @@
-"""The search for the b that minimises ‖y - Ab‖² + bᵀΛb, and the judgement of when it is there.
+"""Conjugate directions for the b that minimises ‖y - Ab‖² + bᵀΛb, and the test of convergence.
 
 The notation is that of `Operator`. A search goes in rounds, as iterative refinement does. A round starts from
 the gradient as computed from the data, and takes steps, updating the gradient from their products with H,
@@ -10,6 +10,8 @@ show in g. So a `Probe` searches too, for a known answer that lies in every dire
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..._types import EPS, Floats, Ints
@@ -20,7 +22,9 @@ LEAST_ACCURACY = 1e-6
 
 _MEMORY_VALUES = 2**21
 _MAX_DIRECTIONS = 258
-_FOUND = 1e-4  # what a probe may leave; also about the chance that it misses a direction
+_PROBE_GOAL = 1e-4  # the length that a probe may keep; also about the chance that it misses a direction
+_AMPLE_PENALTY = 1e-4  # a least eigenvalue from the penalty alone that makes a probe needless
+_LEAST_NEW = 1e-4  # the share of a direction's curvature that must be new; subtracting the rest cancels
 
 
 def _length(v: Floats) -> float:
@@ -32,30 +36,38 @@ class Directions:
 
     def __init__(self, operator: Operator, searches: int) -> None:
         self.operator = operator
-        self.room = max(min(_MEMORY_VALUES // max(operator.p, 1), _MAX_DIRECTIONS) // 3, searches)
-        """How many searches can share the memory."""
-        self._basis, self._images = np.empty((2, 3 * self.room, operator.p))
-        self.count = 0
-        self.least = float(operator.penalty[operator.inverse > 0].min(initial=1.0))
+        self.max_searches = max(min(_MEMORY_VALUES // max(operator.p, 1), _MAX_DIRECTIONS) // 3, searches)
+        """How many searches can share the memory, at three directions each."""
+        self._basis = np.empty((3 * self.max_searches, operator.p))
+        self._images = np.empty_like(self._basis)
+        self._count = 0
+        self._least_penalty = float(operator.penalty[operator.inverse > 0].min(initial=1.0))
         """No eigenvalue of H is below this."""
-        self.trace = 1.0
-        """Of H⁻¹ on the directions so far."""
-        self.top = 1.0
+        self.inverse_trace = 1.0
+        """The trace of H⁻¹ on the directions so far: 1 + Σ‖q‖²."""
+        self.largest_eigenvalue = 1.0
         """An estimate of λ_max(H), from below."""
 
     @property
-    def bounded(self) -> bool:
-        """Whether the penalty alone bounds 1/λ_min(H) well enough, so that no probe is needed."""
-        return self.least >= 1e-4
+    def needs_probe(self) -> bool:
+        """Whether the penalty alone gives too poor a bound on 1/λ_min(H)."""
+        return self._least_penalty < _AMPLE_PENALTY
 
     @property
-    def gain(self) -> float:
-        """A bound on 1/λ_min(H), once the probe has finished."""
-        return 1 / self.least if self.bounded or self.trace * self.least > 1 else self.trace
+    def inverse_norm(self) -> float:
+        """A bound on ‖H⁻¹‖ = 1/λ_min(H), once the probe has finished."""
+        if self.needs_probe and self.inverse_trace * self._least_penalty <= 1:
+            return self.inverse_trace
+        return 1 / self._least_penalty
 
     def held(self) -> tuple[Floats, Floats]:
         """Return the directions and their products with H, as rows."""
-        return self._basis[: self.count], self._images[: self.count]
+        return self._basis[: self._count], self._images[: self._count]
+
+    def forget(self, inverse_trace: float) -> None:
+        """Drop all directions, and go back to an earlier estimate of the trace."""
+        self._count = 0
+        self.inverse_trace = inverse_trace
 
     def conjugate(self, V: Floats) -> Floats:
         """Remove from each column what the directions cover."""
@@ -64,8 +76,8 @@ class Directions:
 
     def curvature(self, v: Floats, products: Floats, square: float) -> tuple[Floats, float]:
         """Return Hv and vᵀHv from AᵀAv and ‖Av‖²."""
-        pull = self.operator.penalty * v
-        return products + pull, square + float(v @ pull)
+        penalised = self.operator.penalty * v
+        return products + penalised, square + float(v @ penalised)
 
     def is_null(self, v: Floats, curvature: float) -> bool:
         """Tell whether the columns cancel along v, to within their rounding."""
@@ -74,89 +86,127 @@ class Directions:
     def add(self, v: Floats, image: Floats, curvature: float) -> bool:
         """Keep what is new in a direction, unless too little is for its product to be accurate."""
         basis, images = self.held()
-        c = basis @ image
-        new = curvature - float(c @ c)
-        rest = v - c @ basis
-        if not new > 1e-4 * curvature or self.is_null(rest, new):
+        covered = basis @ image
+        new_curvature = curvature - float(covered @ covered)
+        new = v - covered @ basis
+        if not new_curvature > _LEAST_NEW * curvature or self.is_null(new, new_curvature):
             return False
-        slot, size = self.count % len(self._basis), np.sqrt(new)
-        self._basis[slot], self._images[slot] = rest / size, (image - c @ images) / size
-        self.count, self.trace = self.count + 1, self.trace + _length(self._basis[slot]) ** 2
-        if curvature > 1e-8:
-            self.top = max(self.top, float(image @ image) / curvature)
+        slot = self._count % len(self._basis)  # Once the memory is full, the oldest direction goes.
+        size = np.sqrt(new_curvature)
+        self._basis[slot] = new / size
+        self._images[slot] = (image - covered @ images) / size
+        self._count += 1
+        self.inverse_trace += _length(self._basis[slot]) ** 2
+        if curvature > 1e-8:  # A smaller one would leave this Rayleigh quotient to rounding.
+            self.largest_eigenvalue = max(self.largest_eigenvalue, float(image @ image) / curvature)
         return True
 
 
+@dataclass(frozen=True)
+class _Checkpoint:
+    """The point of a round at which the gradient was shortest."""
+
+    gradient_norm: float
+    b: Floats
+    gradient: Floats
+    inverse_trace: float
+
+
 class Search:
-    """The state of one target."""
+    """The state of one target. Its ``gradient`` points downhill: it is Aᵀ(y - Ab) - Λb."""
 
     def __init__(self, directions: Directions, tol: float) -> None:
-        self._directions, self._operator, self._tol = directions, directions.operator, tol
-        self._rounds, self._null_floor = 0, 0.0
+        self._directions = directions
+        self._operator = directions.operator
+        self._tol = tol
+        self._rounds = 0
+        self._null_floor = 0.0
+        """The length of gradient that dependent columns have been found to leave."""
         self.b = np.zeros(self._operator.p)
         self.error = np.inf
         """The relative error of b, as estimated at the end of the last round."""
         self.fall = 0.0
         """The decrease of the loss since this was last set to zero."""
-        self.finished = self.converged = False
+        self.finished = False
+        self.converged = False
 
-    def restart(self, products: Floats, rss: float) -> None:
-        """Begin a round from Aᵀ(y - Ab) and ‖y - Ab‖²."""
-        pull = self._operator.penalty * self.b
-        self.gradient, self.rss = products - pull, rss
-        self.loss = rss + float(self.b @ pull)
-        self._anchor, self.stalled = self.b, False
-        self._best = (np.inf, self.b, self.gradient, self._directions.trace)
+    def start_round(self, products: Floats, rss: float) -> None:
+        """Begin from Aᵀ(y - Ab) and ‖y - Ab‖²."""
+        penalised = self._operator.penalty * self.b
+        self.gradient = products - penalised
+        self.rss = rss
+        self.loss = rss + float(self.b @ penalised)
+        self.stalled = False
+        self._start = self.b
+        self._save_checkpoint(np.inf)
         # Rounding leaves this much of the gradient outside the range of H, where no step can remove it.
         self._floor = max(4 * EPS * _length(self._operator.share) * np.sqrt(self.loss), self._null_floor)
-        self.settle()
+        self.minimise_over_directions()
 
-    def settle(self) -> None:
+    def minimise_over_directions(self) -> None:
         """Go to the least loss that the directions in memory can reach."""
         basis, images = self._directions.held()
         t = basis @ self.gradient
         self.move(t @ basis, t @ images, float(t @ t))
 
     def move(self, step: Floats, image: Floats, fall: float) -> None:
-        self.b, self.gradient = self.b + step, self.gradient - image
-        self.loss, self.fall = max(self.loss - fall, 0.0), self.fall + fall
-        if (slope := _length(self.gradient)) < self._best[0]:
-            self._best = (slope, self.b, self.gradient, self._directions.trace)
+        """Take a step, given its product with H and the fall of the loss."""
+        self.b = self.b + step
+        self.gradient = self.gradient - image
+        self.loss = max(self.loss - fall, 0.0)
+        self.fall += fall
+        gradient_norm = _length(self.gradient)
+        if gradient_norm < self._best.gradient_norm:
+            self._save_checkpoint(gradient_norm)
 
-    def retreat(self) -> None:
-        """The columns are dependent, and what is left of the gradient is their rounding. Undo its pursuit."""
-        slope, self.b, self.gradient, self._directions.trace = self._best
-        self._directions.count = 0
-        self._null_floor, self.stalled = 2 * slope, True
+    def _save_checkpoint(self, gradient_norm: float) -> None:
+        self._best = _Checkpoint(
+            gradient_norm=gradient_norm,
+            b=self.b,
+            gradient=self.gradient,
+            inverse_trace=self._directions.inverse_trace,
+        )
 
-    def _size(self) -> float:
+    def restore_checkpoint(self) -> None:
+        """End the round at its shortest gradient, after a direction has turned out to be null.
+
+        With dependent columns, rounding leaves a part of the gradient in the null space of H. Steps that try
+        to remove it grow without bound, so they and their directions are dropped.
+        """
+        self.b = self._best.b
+        self.gradient = self._best.gradient
+        self._directions.forget(self._best.inverse_trace)
+        self._null_floor = 2 * self._best.gradient_norm
+        self.stalled = True
+
+    def _yardstick(self) -> float:
         """Return what errors are measured against. A b near zero has no leading digits to get right."""
-        spread = float(self._operator.share.max(initial=0.0)) * np.sqrt(self.loss) / 16
-        return max(_length(self.b), spread, 1e-300)
+        lost_in_residual = float(self._operator.share.max(initial=0.0)) * np.sqrt(self.loss) / 16
+        return max(_length(self.b), lost_in_residual, 1e-300)
 
     @property
     def _exhausted(self) -> bool:
         return self.stalled or _length(self.gradient) <= self._floor
 
     @property
-    def solved(self) -> bool:
-        """Whether this round is over."""
-        error = _length(self.gradient) * self._directions.gain
-        return self._exhausted or error <= self._tol * self._size() / 4
+    def round_over(self) -> bool:
+        error = _length(self.gradient) * self._directions.inverse_norm
+        return self._exhausted or error <= self._tol * self._yardstick() / 4
 
-    def judge(self) -> None:
-        """End a round that is `solved`."""
-        left = _length(self.gradient) * self._directions.gain
-        error = (_length(self.b - self._anchor) + left) / self._size()
+    def end_round(self) -> None:
+        """Estimate the error of the round's start, and finish if it is small or has ceased to halve."""
+        remaining = _length(self.gradient) * self._directions.inverse_norm
+        error = (_length(self.b - self._start) + remaining) / self._yardstick()
         self._rounds += 1
-        self.finished = error <= self._tol or (self._rounds > 2 and not error < self.error / 2)
-        self.converged, self.error = self.finished and error <= max(self._tol, LEAST_ACCURACY), error
-        if self.finished:
+        if error <= self._tol or (self._rounds > 2 and not error < self.error / 2):
+            self.converged = error <= max(self._tol, LEAST_ACCURACY)
             self.stop()
+        self.error = error
 
     def stop(self) -> None:
-        """Go back to the start of the round, for which `rss` is known."""
-        self.b, self.finished = self._anchor, True
+        """Finish at the start of the round, for which `rss` is known."""
+        self.b = self._start
+        self.finished = True
 
 
 class Probe(Search):
@@ -170,52 +220,62 @@ class Probe(Search):
         self._null = False
         self.b = np.random.default_rng(seed).standard_normal(len(self.b)) * (self._operator.inverse > 0)
 
-    def restart(self, products: Floats, rss: float) -> None:
-        null = self._directions.is_null(self.b, rss + float(self._operator.penalty @ self.b**2))
-        self._null_floor = 0.0  # with y = 0, the rounding in the gradient shrinks with each round's residual
-        super().restart(products, rss)
-        self.stalled = self._null = null
+    def start_round(self, products: Floats, rss: float) -> None:
+        self._null = self._directions.is_null(self.b, rss + float(self._operator.penalty @ self.b**2))
+        # With y = 0, the rounding in the gradient shrinks with each round's residual.
+        self._null_floor = 0.0
+        super().start_round(products, rss)
+        self.stalled = self._null
 
     @property
-    def solved(self) -> bool:
-        return self._exhausted or _length(self.b) <= _FOUND
+    def round_over(self) -> bool:
+        return self._exhausted or _length(self.b) <= _PROBE_GOAL
 
-    def judge(self) -> None:
+    def end_round(self) -> None:
         self._rounds += 1
-        self.converged = self._null or _length(self.b) <= _FOUND
+        self.converged = self._null or _length(self.b) <= _PROBE_GOAL
         self.finished = self.converged or self._rounds > 3
 
     @property
-    def found(self) -> bool:
+    def is_null(self) -> bool:
         """Whether the columns cancel along b."""
         return self.converged and self._null
 
     @property
-    def blur(self) -> float:
-        """A bound on the part of such a b that is not in the null space."""
-        return _length(self._operator.noise * self.b) * float(np.sqrt(self._directions.gain))
+    def null_error(self) -> float:
+        """A bound on the part of such a b that is not in the null space: ‖Ab‖·√‖H⁻¹‖."""
+        return _length(self._operator.noise * self.b) * float(np.sqrt(self._directions.inverse_norm))
 
     def dependent(self) -> Ints:
         """Return the columns that have been found to depend on each other."""
-        return np.flatnonzero(self.found * np.abs(self.b) > min(self.blur, _FOUND))
+        return np.flatnonzero(self.is_null * np.abs(self.b) > min(self.null_error, _PROBE_GOAL))
 
 
 def minimise(
-    directions: Directions, owners: list[Search], everyone: list[Search], V: Floats, *found: Floats
+    directions: Directions,
+    proposers: list[Search],
+    searches: list[Search],
+    V: Floats,
+    products: Floats,
+    squares: Floats,
 ) -> None:
-    """Add the unit columns of V, which their owners proposed, and take every search to its least loss."""
-    added, lost = False, []
-    for search, v, products, square in zip(owners, V.T, found[0].T, found[1], strict=True):
-        image, curvature = directions.curvature(v, products, square)
+    """Add the proposed directions, and take every search to its least loss.
+
+    Each column v of V has length 1 and one proposer, and comes with AᵀAv and ‖Av‖².
+    """
+    added = False
+    in_null_space = []
+    for search, v, product, square in zip(proposers, V.T, products.T, squares, strict=True):
+        image, curvature = directions.curvature(v, product, square)
         if directions.is_null(v, curvature):
-            lost.append(search)
+            in_null_space.append(search)
         else:
             added |= directions.add(v, image, curvature)
-    for search in everyone:
+    for search in searches:
         if not search.stalled:
-            search.settle()
-    for search in owners:
+            search.minimise_over_directions()
+    for search in proposers:
         search.stalled = not added
     if not added:
-        for search in lost:
-            search.retreat()
+        for search in in_null_space:
+            search.restore_checkpoint()

@@ -15,7 +15,7 @@ from ..._errors import ConvergenceWarning, RankWarning, constant_columns, listin
 from ..._model.estimate import Estimate
 from ..._numerics.norms import unit_columns
 from ..._reductions.column_stats import ColumnStats, column_stats
-from ..._solvers.null_space import echelon, shortened
+from ..._solvers.null_space import sampled_dependence, shortened
 from ..._sources.dataset import Dataset
 from ..._types import EPS, Floats, Ints
 from .conjugate import LEAST_ACCURACY, Directions, Probe, Search, minimise
@@ -39,31 +39,33 @@ class Settings:
 def descend(data: Dataset, settings: Settings) -> tuple[Estimate, Floats, bool]:
     """Return the estimate, the loss of each target after each epoch, and whether it converged."""
     data.require_rereadable("Gradient descent")
-    spread = column_stats(data)
-    operator = Operator.of(data, spread, settings.alpha)
-    descent = _Descent(operator, spread, settings)
+    stats = column_stats(data)
+    operator = Operator.of(data, stats, settings.alpha)
+    descent = _Descent(operator, stats, settings)
     descent.run()
     converged = descent.converged
-    b, rss = _columns([s.b for s in descent.targets]), np.array([s.rss for s in descent.targets])
+    b = _columns([search.b for search in descent.targets])
+    rss = np.array([search.rss for search in descent.targets])
     tied = descent.probes[0].dependent() if descent.probes else np.arange(0)
-    shortest = _shortest(descent, spread, tied, b)
-    b = b if shortest is None else shortest
+    shortest = _shortest(descent, stats, tied, b)
+    if shortest is not None:
+        b = shortest
     _warn_of_rank(descent, data, tied, shortest is not None)
     if not converged:
         warn(_why_not(descent), ConvergenceWarning)
 
-    # Counted back from the end, so that a loss near zero keeps its digits.
+    # The losses are added up from the last one back, so that a loss near zero keeps its digits.
     steps = np.array([rss + operator.penalty @ b**2, *descent.falls[:0:-1]])
     history = np.cumsum(steps, axis=0)[::-1] * operator.unit * operator.unit
-    columns = min(int(np.count_nonzero(operator.inverse)), spread.moments.n - data.intercept)
+    columns = min(int(np.count_nonzero(operator.inverse)), stats.moments.n - data.intercept)
     estimate = Estimate(
-        operator.line(b),
-        spread.moments,
-        data.intercept,
-        "descent",
-        np.sqrt(rss) * operator.total_norm,
-        operator.total_norm,
-        columns + data.intercept,
+        line=operator.line(b),
+        moments=stats.moments,
+        intercept=data.intercept,
+        method="descent",
+        residual_norm=np.sqrt(rss) * operator.total_norm,
+        total_norm=operator.total_norm,
+        model_df=columns + data.intercept,
     )
     return estimate, history, converged
 
@@ -71,65 +73,74 @@ def descend(data: Dataset, settings: Settings) -> tuple[Estimate, Floats, bool]:
 class _Descent:
     """The searches of one fit, which share their reads of the data."""
 
-    def __init__(self, operator: Operator, spread: ColumnStats, settings: Settings) -> None:
-        self.operator, self.settings = operator, settings
-        batch = spread.batch if isinstance(settings.batch, str) else settings.batch
-        self.batch = batch if batch is not None and batch < spread.longest else None
-        self.directions = directions = Directions(operator, len(operator.unit) + 1)
-        self.targets = [Search(directions, settings.tol) for _ in operator.unit]
-        self.probes = [] if directions.bounded else [Probe(directions, settings.seed)]
-        self.searches: list[Search] = [*self.targets, *self.probes]
+    def __init__(self, operator: Operator, stats: ColumnStats, settings: Settings) -> None:
+        self.operator = operator
+        self.settings = settings
+        batch = stats.batch if isinstance(settings.batch, str) else settings.batch
+        self.batch = batch if batch is not None and batch < stats.longest else None
+        self.directions = Directions(operator, len(operator.unit) + 1)
+        self.targets = [Search(self.directions, settings.tol) for _ in operator.unit]
+        self.probes = [Probe(self.directions, settings.seed)] if self.directions.needs_probe else []
         self.falls: list[list[float]] = []
         """The decrease of each target's loss in each epoch."""
         self.out_of_epochs = False
 
     @property
     def converged(self) -> bool:
-        return all(search.converged for search in self.searches)
+        return all(search.converged for search in (*self.targets, *self.probes))
 
     def run(self) -> None:
-        while unfinished := [search for search in self.searches if not search.finished]:
-            self._restart()
-            before = len(self.falls)
-            while (active := [s for s in unfinished if not s.solved]) and self._has_epochs():
+        """Go through rounds until every search has finished."""
+        while unfinished := [search for search in (*self.targets, *self.probes) if not search.finished]:
+            self._start_round()
+            epochs_before = len(self.falls)
+            active = _in_round(unfinished)
+            while active and self._has_epochs():
                 self._epoch(active, unfinished)
+                active = _in_round(unfinished)
             if not active:
-                for probe in self.probes:
-                    probe.judge()
-                if all(probe.finished for probe in self.probes):  # until then, errors cannot be bounded
-                    for search in self.targets:
-                        if not search.finished:
-                            search.judge()
-            elif len(self.falls) == before:
+                self._end_round()
+            elif len(self.falls) == epochs_before:
+                # The epochs ran out in the round before. This one has only measured where they led.
                 self.out_of_epochs = True
                 for search in unfinished:
                     search.stop()
 
-    def probed(self, count: int) -> list[Probe]:
+    def null_probes(self, count: int) -> list[Probe]:
         """Send more probes after the end, and return those that stop in the null space."""
-        probes = [Probe(self.directions, (self.settings.seed, i + 1)) for i in range(count)]
-        self.probes, self.searches = probes, [*self.targets, *probes]
+        self.probes = [Probe(self.directions, (self.settings.seed, i + 1)) for i in range(count)]
         self.run()
-        return [probe for probe in probes if probe.found]
+        return [probe for probe in self.probes if probe.is_null]
 
     def _has_epochs(self) -> bool:
         return len(self.falls) < self.settings.max_epochs
 
-    def _restart(self) -> None:
+    def _start_round(self) -> None:
         searches = self.targets + [probe for probe in self.probes if not probe.finished]
         products, rss = self.operator.residuals(_columns([search.b for search in searches]), "Residuals")
         for t, search in enumerate(searches):
             if not search.finished:
-                search.restart(products[:, t], float(rss[t]))
+                search.start_round(products[:, t], float(rss[t]))
+
+    def _end_round(self) -> None:
+        for probe in self.probes:
+            probe.end_round()
+        # Until the probes have finished, the errors of the targets have no bound.
+        if all(probe.finished for probe in self.probes):
+            for search in self.targets:
+                if not search.finished:
+                    search.end_round()
 
     def _epoch(self, active: list[Search], unfinished: list[Search]) -> None:
-        rate, label = self.settings.rate, f"Epoch {len(self.falls) + 1}"
+        rate = self.settings.rate
+        label = f"Epoch {len(self.falls) + 1}"
+        targets = [search for search in active if search in self.targets]
         if rate is None:
-            self._accelerated(active, unfinished, label)
-        elif targets := [search for search in active if search in self.targets]:
-            self._plain(targets, rate, label)
-        else:
-            self._accelerated(active, active, label)
+            self._conjugate_epoch(active, unfinished, label)
+        elif targets:
+            self._plain_epoch(targets, rate, label)
+        else:  # Only probes are left, and the user's rate is not meant for them.
+            self._conjugate_epoch(active, active, label)
         self.falls.append([search.fall for search in self.targets])
         for search in self.targets:
             search.fall = 0.0
@@ -139,28 +150,35 @@ class _Descent:
     def _steps(self, batch: int, rate: float) -> Steps:
         return Steps(batch, float(rate), self.settings.rate is None, (self.settings.seed, len(self.falls)))
 
-    def _accelerated(self, active: list[Search], everyone: list[Search], label: str) -> None:
-        directions, operator, owners, proposals = self.directions, self.operator, [], []
-        wanted = self.settings.batch != "auto" or directions.top > _CORRELATED
+    def _conjugate_epoch(self, active: list[Search], searches: list[Search], label: str) -> None:
+        """Minimise over the gradients and, with batches, over where their steps lead."""
+        directions = self.directions
+        proposers: list[Search] = []
+        proposals: list[Floats] = []
+        wanted = self.settings.batch != "auto" or directions.largest_eigenvalue > _CORRELATED
         if self.batch is not None and wanted and self.settings.rate is None:
-            # A batch's curvature is about λ_max + trace / batch. The trace bounds λ_max until that is known.
-            trace = float(operator.share @ operator.share)
-            top = directions.top if self.falls else max(trace, 1.0)
             gradients = _columns([search.gradient for search in active])
             V = unit_columns(directions.conjugate(gradients))[0]
-            d, found = operator.svrg_epoch(
-                gradients, self._steps(self.batch, 1 / (top + trace / self.batch)), V, label
-            )
-            minimise(directions, active, everyone, V, *found)
-            proposals = [d[:, t] for t, search in enumerate(active) if not search.solved]
-            active = owners = [search for search in active if not search.solved]
+            steps = self._steps(self.batch, self._batch_rate(self.batch))
+            ends, sums = self.operator.svrg_epoch(gradients, steps, V, label)
+            minimise(directions, active, searches, V, *sums)
+            proposals = [ends[:, t] for t, search in enumerate(active) if not search.round_over]
+            active = _in_round(active)
+            proposers = active
         if active:
-            V = unit_columns(
-                directions.conjugate(_columns([search.gradient for search in active] + proposals))
-            )[0]
-            minimise(directions, active + owners, everyone, V, *operator.products(V, label))
+            candidates = _columns([search.gradient for search in active] + proposals)
+            V = unit_columns(directions.conjugate(candidates))[0]
+            minimise(directions, active + proposers, searches, V, *self.operator.products(V, label))
 
-    def _plain(self, active: list[Search], rate: float, label: str) -> None:
+    def _batch_rate(self, batch: int) -> float:
+        """Return one over a batch's curvature, which is about λ_max + trace / batch."""
+        trace = float(self.operator.share @ self.operator.share)
+        # The trace bounds λ_max until the first epoch has given an estimate.
+        largest = self.directions.largest_eigenvalue if self.falls else max(trace, 1.0)
+        return 1 / (largest + trace / batch)
+
+    def _plain_epoch(self, active: list[Search], rate: float, label: str) -> None:
+        """Take the step that the user's rate gives."""
         gradients = _columns([search.gradient for search in active])
         d = rate * gradients
         if self.batch is not None:
@@ -174,43 +192,66 @@ class _Descent:
             search.move(length * v, length * image, length * (2 * search.gradient @ v - length * curvature))
 
     def _check_rate(self, rate: float) -> None:
-        """Raise if a loss has risen three times running or is far above its start, or ends above that."""
+        """Raise if a loss has risen three times running, is far above its start of 1, or ends above that."""
         rising = len(self.falls) >= 3 and (np.array(self.falls[-3:]) < 0).all(axis=0).any()
-        if rising or not max(s.loss for s in self.targets) <= (1e6 if self._has_epochs() else 1 + 1e-9):
+        limit = 1e6 if self._has_epochs() else 1 + 1e-9
+        if rising or not max(search.loss for search in self.targets) <= limit:
             raise _diverged(rate, len(self.falls))
 
 
-def _shortest(descent: _Descent, spread: ColumnStats, tied: Ints, b: Floats) -> Floats | None:
+def _shortest(descent: _Descent, stats: ColumnStats, tied: Ints, b: Floats) -> Floats | None:
     """Return the solution of minimum norm in the user's units, or None if it is out of reach.
 
     Steps from 0 never enter the null space of A, so they end at the solution that is shortest in the units in
     which they are taken. A small null space is found by more probes, and a large one takes a second descent.
     """
-    operator, settings = descent.operator, descent.settings
-    if not len(tied) or np.ptp(operator.inverse[tied]) <= 64 * EPS * operator.inverse[tied].max():
+    scales = descent.operator.inverse[tied]
+    if not len(tied) or np.ptp(scales) <= 64 * EPS * scales.max():
         return b
     if not descent.converged:
         return None
-    count = min(len(tied) + 1, descent.directions.room, _MAX_PROBES)
-    if np.count_nonzero(operator.inverse) - spread.moments.n < count and (found := descent.probed(count)):
-        blur = float(np.hypot.reduce([probe.blur for probe in found]))
-        if (null := echelon(np.array([probe.b for probe in found]), blur)) is not None:
-            short = shortened(b, null, operator.inverse)
-            V, lengths = unit_columns(short - b)
-            if (np.sqrt(operator.products(V, "Residuals")[1]) * lengths <= _SAME_FIT).all():
-                return short
-    if not (left := settings.max_epochs - len(descent.falls)):
+    shortest = _shortest_by_probes(descent, stats, tied, b)
+    return _shortest_by_descent(descent, stats, tied) if shortest is None else shortest
+
+
+def _shortest_by_probes(descent: _Descent, stats: ColumnStats, tied: Ints, b: Floats) -> Floats | None:
+    operator = descent.operator
+    count = min(len(tied) + 1, descent.directions.max_searches, _MAX_PROBES)
+    least_nullity = np.count_nonzero(operator.inverse) - stats.moments.n
+    probes = descent.null_probes(count) if least_nullity < count else []
+    if not probes:
         return None
-    second = _Descent(operator.in_one_unit(tied), spread, replace(settings, rate=None, max_epochs=left))
+    error = float(np.hypot.reduce([probe.null_error for probe in probes]))
+    dependence = sampled_dependence(np.array([probe.b for probe in probes]), error)
+    if dependence is None:
+        return None
+    shortest = shortened(b, dependence, operator.inverse)
+    V, lengths = unit_columns(shortest - b)
+    change_of_fit = np.sqrt(operator.products(V, "Residuals")[1]) * lengths
+    return shortest if (change_of_fit <= _SAME_FIT).all() else None
+
+
+def _shortest_by_descent(descent: _Descent, stats: ColumnStats, tied: Ints) -> Floats | None:
+    """Descend again, with the dependent columns in one unit."""
+    operator = descent.operator
+    epochs_left = descent.settings.max_epochs - len(descent.falls)
+    if not epochs_left:
+        return None
+    settings = replace(descent.settings, rate=None, max_epochs=epochs_left)
+    second = _Descent(operator.in_one_unit(tied), stats, settings)
     second.run()
     descent.falls += [[0.0] * len(descent.targets)] * len(second.falls)
-    # No search sees what rounding adds along the null space, which is about eps / λ_min.
-    if not (second.converged and EPS * second.directions.gain < LEAST_ACCURACY / 100):
+    # Rounding adds about eps / λ_min along the null space, where no gradient shows it.
+    if not (second.converged and EPS * second.directions.inverse_norm < LEAST_ACCURACY / 100):
         return None
     ratio = np.divide(
         second.operator.inverse, operator.inverse, out=np.ones(operator.p), where=operator.inverse > 0
     )
     return _columns([search.b * ratio for search in second.targets])
+
+
+def _in_round(searches: list[Search]) -> list[Search]:
+    return [search for search in searches if not search.round_over]
 
 
 def _columns(vectors: list[Floats]) -> Floats:
@@ -225,8 +266,10 @@ def _diverged(rate: float, epoch: int) -> ValueError:
 
 
 def _warn_of_rank(descent: _Descent, data: Dataset, tied: Ints, shortest: bool) -> None:
-    names, findings = data.schema.names, []
-    if not descent.settings.alpha and len(constant := np.flatnonzero(descent.operator.inverse == 0)):
+    names = data.schema.names
+    constant = np.flatnonzero(descent.operator.inverse == 0)
+    findings = []
+    if len(constant) and not descent.settings.alpha:
         findings.append(constant_columns([names[j] for j in constant], data.intercept))
     if len(tied):
         units = "" if shortest else " in standardised units, as that in their own was not reached"

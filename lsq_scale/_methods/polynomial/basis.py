@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import accumulate, starmap
 from operator import mul
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,15 +17,17 @@ from ..._backends import Block, backend_of
 from ..._errors import AccuracyWarning, warn
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double, nearest_float, two_sum
+from ..._numerics.tolerances import rank_noise
+from ..._solvers.accuracy import GOAL
 from ..._sources.dataset import Dataset
-from ..._types import EPS, Floats
+from ..._types import EPS, Array, Floats
 from .leja import leja_points
 
 Rationals = NDArray[np.object_]
 
 LARGEST_X = 1e250
 
-_rational: Any = np.frompyfunc(Fraction, 1, 1)
+_rational: Callable[[Floats], Rationals] = np.frompyfunc(Fraction, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -56,16 +57,20 @@ class Basis:
                 f"x reaches {np.abs(x.hi).max():g} in size, and a polynomial needs a size between 1e-230 and "
                 "1e250. Measure x in another unit."
             )
-        distances, exponents = np.abs((x[:, None] - x[None]).hi), [0]
-        # Values that differ by no more than this are the same, as in the rule for the rank.
+        distances = np.abs((x[:, None] - x[None]).hi)
+        # Values that differ by no more than the noise of the rank rule are the same.
         span = distances[len(zero) :, len(zero) :].max(initial=0.0)
-        noise = EPS * (512 * span + 4 * np.abs(x.hi) * (not points.whole))
-        while (k := len(exponents)) < len(x.hi) and distances[k, :k].min() > noise[k]:
+        noise = rank_noise(np.abs(x.hi), span, rounded=not points.whole)
+        # Unscaled, column k is about 2**exponents[k] at node k, where it is largest.
+        exponents = [0]
+        for k in range(1, len(x.hi)):
+            if not distances[k, :k].min() > noise[k]:
+                break
             exponents.append(round(np.log2(distances[k, :k]).sum()))
         scales = np.pad(np.ldexp(1.0, -np.diff(exponents)), (0, degree + 1 - len(exponents)))
         x = x[np.minimum(np.arange(degree + 1), len(x.hi) - 1)]
         nodes = tuple(zip(x.hi.tolist(), x.lo.tolist(), strict=True))
-        return Basis(nodes, tuple(scales.tolist()), degree, data.intercept)
+        return Basis(nodes=nodes, scales=tuple(scales.tolist()), degree=degree, intercept=data.intercept)
 
     def names(self, x: str) -> tuple[str, ...]:
         return tuple(x if k == 1 else f"{x}^{k}" for k in range(1, self.degree + 1))
@@ -76,10 +81,11 @@ class Basis:
     def expand(self, block: Block, exactly: bool = False) -> Block:
         """Replace x by the columns. Column k is off by about k·eps, unless ``exactly`` adds `Block.low`."""
         backend = backend_of(block)
-        xp, x = backend.xp, backend.as_float64(block.X)[:, 0]
+        x = backend.as_float64(block.X)[:, 0]
         origin = 0.0 if block.origin is None else float(block.origin[0])
 
-        def factor(node: tuple[float, float], scale: float) -> Any:
+        def factor(node: tuple[float, float], scale: float) -> Array:
+            """Return (x - node)·scale; as a `Double` if ``exactly``."""
             at = two_sum(node[0], -origin) + node[1]
             gap = two_sum(x, -at.hi) if exactly else x - at.hi
             gap = gap - at.lo if at.lo else gap
@@ -87,8 +93,8 @@ class Basis:
 
         terms = list(accumulate(starmap(factor, self._steps()), mul))
 
-        def matrix(columns: list[Any]) -> Any:
-            return xp.stack(columns).T if columns else x[:, None][:, :0]
+        def matrix(columns: list[Array]) -> Array:
+            return backend.xp.stack(columns).T if columns else x[:, None][:, :0]
 
         return replace(
             block,
@@ -108,7 +114,8 @@ class Basis:
 
         The conversion cancels without bound for x far from zero, so it is done in rational numbers.
         """
-        coef, shift = _rational(line.coef.hi) + _rational(line.coef.lo), _rational(line.shift)
+        coef = _rational(line.coef.hi) + _rational(line.coef.lo)
+        shift = _rational(line.shift)
         coef[0] += shift[line.p :] - shift[: line.p] @ coef[1:]
         return _rounded(_powers(self, at, unit) @ coef)
 
@@ -123,9 +130,8 @@ class Basis:
         at = round(centre / grid) * grid
         coef = self.parameters(line, at, unit)
         terms = np.polynomial.polynomial.polyval(np.abs(x - at).max() / unit, np.abs(coef))
-        if not (
-            EPS * terms <= 1e-11 * (np.abs(line.coef.hi).sum(axis=0) + np.abs(line.shift[line.p :]))
-        ).all():
+        size = np.abs(line.coef.hi).sum(axis=0) + np.abs(line.shift[line.p :])
+        if not (EPS * terms <= GOAL * size).all():
             warn(
                 "As a power series, this polynomial has fewer than 11 digits at the ends of the range of x, "
                 "and may have none. Evaluate the fit with predict.",
@@ -139,7 +145,9 @@ def _powers(basis: Basis, at: float, unit: float) -> Rationals:
     """Return M, whose columns hold the constant 1 and the basis in powers of (x - at) / unit."""
     terms = [np.array([1] + [0] * basis.degree, dtype=object)]
     for node, scale in basis._steps():
-        offset, last = Fraction(at) - sum(map(Fraction, node)), terms[-1] * Fraction(scale)
+        # With u = (x - at) / unit, x - node = offset + unit·u.
+        offset = Fraction(at) - sum(map(Fraction, node))
+        last = terms[-1] * Fraction(scale)
         terms.append(last * offset + np.r_[0, last[:-1]] * Fraction(unit))
     return np.column_stack(terms)
 

@@ -11,10 +11,12 @@ from ..._model.factor import RFactor
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double
 from ..._solvers.accuracy import GOAL
+from ..._solvers.ols import least_squares
+from ..._solvers.solution import AssessedSolution
 from ..._sources.dataset import Dataset
 from ..._types import Floats, Ints
-from ..cross_validation.training import Folds, least_squares
-from ..direct import AssessedSolution, finish
+from ..cross_validation.training import Folds
+from ..direct import complete
 from .basis import Basis
 
 MAX_DEGREE = 100
@@ -28,25 +30,24 @@ def expanded(data: Dataset, basis: Basis, exactly: bool = False) -> Dataset:
 
 def up_to(factor: RFactor, degree: int, intercept: bool) -> AssessedSolution:
     """Solve for the given degree, or for the highest below it that the values of x determine."""
-    # Column k comes from k products in float64.
+    # Column k comes from k products in float64, and so has k roundings before any factorisation.
     steps = np.r_[1 : factor.p + 1, np.zeros(factor.R.shape[1] - factor.p)]
     factor = replace(factor, qr_noise=np.hypot(factor.qr_noise, steps * factor.raw_norms()))
     while True:
-        attempt = AssessedSolution.of(factor.columns(np.arange(degree)), intercept)
-        rank = len(attempt.system.rank.independent)
+        solution = least_squares(factor.columns(np.arange(degree)), intercept)
+        rank = len(solution.system.rank.independent)
         if rank == degree:
-            return attempt
+            return solution
         degree = rank
 
 
 def solve_polynomial(data: Dataset, basis: Basis, factor: RFactor, refinement: bool | str) -> Estimate:
     """Fit in the basis, from a factor of its columns and perhaps more, to 11 digits in plain powers."""
-    attempt = up_to(factor, basis.degree, data.intercept)
-    used = replace(basis, degree=attempt.system.scaled.p)
-    if refinement == "auto" and _conversion_cancels(attempt, used):
+    solution = up_to(factor, basis.degree, data.intercept)
+    used = replace(basis, degree=solution.scaled.p)
+    if refinement == "auto" and _conversion_cancels(solution, used):
         refinement = True
-    exact = expanded(data, used, exactly=True)
-    estimate = finish(attempt, exact.schema.names, exact, refinement)
+    estimate = complete(solution, expanded(data, used, exactly=True), refinement)
     plain = np.abs(used.parameters(estimate.line))
     if plain.max() == np.inf or estimate.line.slopes[-1:, plain[-1] < 1e-308].any():
         warn(
@@ -65,35 +66,40 @@ def solve_polynomial(data: Dataset, basis: Basis, factor: RFactor, refinement: b
     return _padded(estimate, factor.columns(np.arange(basis.degree)))
 
 
-def _conversion_cancels(attempt: AssessedSolution, basis: Basis) -> bool:
+def _conversion_cancels(solution: AssessedSolution, basis: Basis) -> bool:
     """Tell whether errors that are harmless in the basis would cost a plain coefficient its 11 digits."""
-    system, accuracy, p = attempt.system, attempt.accuracy, basis.degree
-    scaled, line = system.scaled, _line(attempt)
-    units = scaled.exponent[p:] - np.r_[0, scaled.exponent[:p]][:, None]
+    scaled = solution.scaled
+    plain = np.abs(basis.parameters(scaled.linear_model(solution.coef)))
     # As in `Accuracy.relative`, a coefficient whose effect is lost in the residual is measured against that.
-    errors, lost = accuracy.of_factor(system.coef, system.rss), accuracy.spread * np.sqrt(system.rss) / 16
+    lost = solution.accuracy.spread * np.sqrt(solution.rss) / 16
+    conversion = np.abs(basis.to_powers())
     with np.errstate(over="ignore", invalid="ignore"):
-        errors, lost = (np.abs(basis.to_powers()) @ np.ldexp(a, units) for a in (errors, lost))
-        return bool((errors > GOAL * np.maximum(np.abs(basis.parameters(line)), lost)).any())
+        errors = conversion @ np.ldexp(solution.errors(), scaled.coef_exponent())
+        yardstick = np.maximum(plain, conversion @ np.ldexp(lost, scaled.coef_exponent()))
+        return bool((errors > GOAL * yardstick).any())
 
 
-def _line(attempt: AssessedSolution) -> LinearModel:
-    system = attempt.system
-    return system.scaled.estimate(system.coef, system.rss, system.scaled.p, system.rank).line
+def _with_rows(matrix: Floats, rows: int) -> Floats:
+    """Append rows of zeros, up to so many in all."""
+    return np.pad(matrix, ((0, rows - len(matrix)), (0, 0)))
 
 
 def _padded(estimate: Estimate, factor: RFactor) -> Estimate:
     """Give an estimate zeros for the further columns of a factor. Any multiple of those would fit as well."""
-    line, extra = estimate.line, factor.p - estimate.line.p
     assert estimate.root is not None
-    hi, lo, root = (np.pad(a, ((0, extra), (0, 0))) for a in (line.coef.hi, line.coef.lo, estimate.root))
+    line = estimate.line
+    rows = 1 + factor.p
+    padded = LinearModel(
+        shift=np.insert(line.shift, line.p, np.zeros(factor.p - line.p)),
+        coef=Double(_with_rows(line.coef.hi, rows), _with_rows(line.coef.lo, rows)),
+    )
     return replace(
         estimate,
-        line=LinearModel(np.insert(line.shift, line.p, np.zeros(extra)), Double(hi, lo)),
+        line=padded,
         moments=factor.moments,
         condition=np.inf,
-        root=root,
-        identified=np.zeros(1 + factor.p, dtype=bool),
+        root=_with_rows(estimate.root, rows),
+        identified=np.zeros(rows, dtype=bool),
     )
 
 
@@ -107,16 +113,15 @@ class Degrees:
 
     @staticmethod
     def of(folds: Folds, basis: Basis, degrees: Ints) -> "Degrees":
-        def attempts(of: AssessedSolution) -> list[AssessedSolution]:
-            return [up_to(of.system.scaled.factor, degree, basis.intercept) for degree in degrees.tolist()]
+        def each_degree(factor: RFactor) -> list[AssessedSolution]:
+            return [up_to(factor, degree, basis.intercept) for degree in degrees.tolist()]
 
-        def stacked(slopes: list[Floats]) -> Floats:
-            return np.stack([np.pad(each, ((0, basis.degree - len(each)), (0, 0))) for each in slopes])
-
-        errors = [
-            folds.errors(fold, stacked([least_squares(each) for each in attempts(attempt)]))
-            for fold, attempt in enumerate(folds.training)
-        ]
-        lines = map(_line, attempts(folds.whole))
-        path = stacked([replace(basis, degree=line.p).parameters(line)[1:] for line in lines])
-        return Degrees(path, np.column_stack(errors))
+        errors = []
+        for fold, trained in enumerate(folds.training):
+            slopes = [_with_rows(solution.slopes(), basis.degree) for solution in each_degree(trained.factor)]
+            errors.append(folds.errors(fold, np.stack(slopes)))
+        path = []
+        for solution in each_degree(folds.factor):
+            line = solution.scaled.linear_model(solution.coef)
+            path.append(_with_rows(replace(basis, degree=line.p).parameters(line)[1:], basis.degree))
+        return Degrees(path=np.stack(path), errors=np.column_stack(errors))

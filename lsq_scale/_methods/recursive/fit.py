@@ -1,4 +1,4 @@
-"""The fit of a recursive memory: min Σ λ^age·w·r² + α‖b‖².
+"""The fit of a recursive state: min Σ λ^age·w·r² + α‖b‖².
 
 Forgetting changes how much a row counts, not how noisy it is. So with A = Σ λ^age·w·xxᵀ and
 B = Σ λ^(2·age)·w·xxᵀ, the covariance is σ²·A⁻¹BA⁻¹, and the expected rss is σ²·(Σ λ^age - tr A⁻¹B).
@@ -13,7 +13,7 @@ from ..._model.estimate import Estimate
 from ..._model.factor import RFactor
 from ..._numerics.double import Double
 from ..._numerics.lapack import triangular
-from ..._solvers.ridge import ridge_penalty
+from ..._solvers.ridge import Ridge
 from ..._types import Floats
 from ..direct import solve_factor
 from .state import ForgettingState, RecursiveState
@@ -35,7 +35,7 @@ def solve_memory(
 ) -> tuple[Estimate, Uncertainty | None]:
     fading = memory.fading
     factor = memory.factor if fading is None else _without_forgotten(memory.factor, fading)
-    estimate = solve_factor(factor, intercept, names, ridge_penalty(alpha, standardize=False))
+    estimate = solve_factor(factor, intercept, names, Ridge(alpha))
     return estimate, None if fading is None else _uncertainty(estimate, fading)
 
 
@@ -44,29 +44,42 @@ def _without_forgotten(factor: RFactor, fading: ForgettingState) -> RFactor:
     at = np.flatnonzero(fading.forgotten())
     if not len(at):
         return factor
-    R, noise, mean = factor.R.copy(), factor.qr_noise.copy(), factor.moments.mean
-    hi, lo = mean.hi.copy(), mean.lo.copy()
-    R[:, at], noise[at], hi[at], lo[at] = 0.0, 0.0, fading.last.hi[at], fading.last.lo[at]
-    return RFactor(replace(factor.moments, mean=Double(hi, lo)), R, factor.gram_noise, noise)
+    R = factor.R.copy()
+    R[:, at] = 0.0
+    noise = factor.qr_noise.copy()
+    noise[at] = 0.0
+    mean = Double(factor.moments.mean.hi.copy(), factor.moments.mean.lo.copy())
+    mean.hi[at] = fading.last.hi[at]
+    mean.lo[at] = fading.last.lo[at]
+    return replace(factor, moments=replace(factor.moments, mean=mean), R=R, qr_noise=noise)
 
 
 def _sum_of_powers(log_ratio: float, n: int) -> float:
+    """Return 1 + q + … + qⁿ⁻¹ from log q."""
     return math.expm1(n * log_ratio) / math.expm1(log_ratio)
 
 
 def _uncertainty(estimate: Estimate, fading: ForgettingState) -> Uncertainty:
-    n, G, p = estimate.moments.n, estimate.root, estimate.line.p
-    once, twice = (_sum_of_powers(power * math.log(fading.forgetting), n) for power in (1, 2))
+    n = estimate.moments.n
+    p = estimate.line.p
+    once = _sum_of_powers(math.log(fading.forgetting), n)
+    twice = _sum_of_powers(2 * math.log(fading.forgetting), n)
+    G = estimate.root
     if G is None:
-        return Uncertainty(once * once / twice)
-    moments, R = fading.squared.moments, fading.squared.R[:, :p]
-    top = np.sqrt(moments.weight) * np.r_[1.0, (moments.mean - estimate.line.shift).hi[:p]]
-    # GGᵀ = A⁻¹, and MᵀM = GᵀBG.
-    M = triangular(top[None] @ G, R @ G[1:])
-    left = once - float(np.sum(M * M))
-    if n <= estimate.model_df or left < 1e-9:
-        return Uncertainty(estimate.model_df, G @ M.T, np.full_like(estimate.residual_norm, np.nan))
+        return Uncertainty(rows=once * once / twice)
+    # GGᵀ = A⁻¹, and B is the square of the factor with weights λ^(2·age) under its row of means.
+    squared = fading.squared
+    means = np.sqrt(squared.moments.weight) * np.r_[1.0, (squared.moments.mean - estimate.line.shift).hi[:p]]
+    # MᵀM = GᵀBG, so A⁻¹BA⁻¹ has the factor GMᵀ, and tr A⁻¹B is ‖M‖².
+    M = triangular(means[None] @ G, squared.R[:, :p] @ G[1:])
+    residual_weight = once - float(np.sum(M * M))
+    if n <= estimate.model_df or residual_weight < 1e-9:
+        return Uncertainty(
+            rows=estimate.model_df, root=G @ M.T, scale=np.full_like(estimate.residual_norm, np.nan)
+        )
     # Satterthwaite's count, with the residuals' shares of the weights taken to fall as the rows' do.
     return Uncertainty(
-        left * once / twice + estimate.model_df, G @ M.T, estimate.residual_norm / np.sqrt(left)
+        rows=residual_weight * once / twice + estimate.model_df,
+        root=G @ M.T,
+        scale=estimate.residual_norm / np.sqrt(residual_weight),
     )

@@ -1,0 +1,67 @@
+"""The warnings that every solver shares."""
+
+import numpy as np
+
+from .._errors import AccuracyWarning, RankWarning, constant_columns, correct_digits, listing, warn
+from .._numerics.norms import norm
+from .._numerics.tolerances import INPUT_ROUNDING
+from .._types import EPS
+from .rank import Rank
+from .system import TriangularSystem
+
+_REFINE = 'Refinement mends it: fit data that can be read again, with refine="auto".'
+
+
+def warn_of_digits(error: float, condition: float, refined: bool) -> None:
+    remedy = _REFINE
+    if refined:
+        remedy = "Refinement could not mend it: leave out a column that nearly depends on others."
+    warn(
+        f"The coefficients may have only {correct_digits(error)} correct digits "
+        f"(condition number {condition:.1e}). {remedy}",
+        AccuracyWarning,
+    )
+
+
+def warn_of_rss(error: float, method: str) -> None:
+    remedy = 'They come from XᵀX: use method="tsqr".' if method == "gram" else _REFINE
+    warn(
+        f"rss or the standard errors may have only {correct_digits(error)} correct digits. {remedy}",
+        AccuracyWarning,
+    )
+
+
+def warn_of_rank(rank: Rank, names: tuple[str, ...], intercept: bool) -> None:
+    findings = []
+    if len(rank.constant):
+        findings.append(constant_columns([names[j] for j in rank.constant], intercept))
+    if len(rank.dependent):
+        findings.append(
+            f"These columns depend on each other: {listing([names[j] for j in rank.tied()])}. They get the "
+            f"solution of minimum norm; leave out {len(rank.dependent):,} of them to identify the rest."
+        )
+    if findings:
+        lead = f"X has rank {len(rank.independent):,} for {len(names):,} columns."
+        warn(" ".join([lead, *findings, "Their standard errors are NaN."]), RankWarning)
+
+
+def warn_of_narrow_types(system: TriangularSystem, names: tuple[str, ...]) -> None:
+    """Warn of a direction that the rounding of a type narrower than float64 could have made.
+
+    This is the rule for the rank, with that type's eps: ‖NG‖₂ > 1 for the noise N.
+    """
+    resolution = system.scaled.factor.moments.resolution
+    if not np.count_nonzero(resolution > EPS):
+        return
+    used = system.rank.independent
+    narrow = used[resolution[used] > EPS]
+    noise = INPUT_ROUNDING / EPS * resolution[narrow] * system.scaled.raw[narrow]
+    share = noise * system.row_norms[narrow]
+    if norm(share) > 1 and np.linalg.norm(noise[:, None] * system.inverse_factor[narrow], 2) > 1:
+        culprits = [names[j] for j in narrow[share > share.max() / 4]]
+        warn(
+            f"What sets {listing(culprits)} apart from the other columns, or from a constant, is no larger "
+            f"than the rounding of the input's type (eps {resolution[narrow].max():.0e}). The fit is right "
+            "for the values as given; store the data as float64 if they were rounded.",
+            AccuracyWarning,
+        )

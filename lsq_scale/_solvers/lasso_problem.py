@@ -1,0 +1,173 @@
+"""The lasso and the elastic net on one factor: min Σw·r²/(2Σw) + αρ‖s∘b‖₁ + ½α(1 - ρ)‖s∘b‖², s as in ridge.
+
+Σw·r² is ‖z - Rb‖² for the factor [R z], so an active-set method finds the exact solution without the data.
+In scaled units, and times Σw, the objective is ½‖z - Rb‖² + ½‖Λb‖² + Σ l1ⱼ·|bⱼ|.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._errors import ConvergenceWarning, warn
+from .._model.factor import RFactor
+from .._numerics.double import Double
+from .._numerics.lapack import triangular
+from .._numerics.norms import norms
+from .._types import EPS, Bools, Floats
+from .active_set import ActiveSet, Kinks
+from .equilibrated import EquilibratedFactor
+from .ridge import Ridge, penalty_scales
+from .ties import shortest_solution
+
+GAP_GOAL = 1e-12
+"""The duality gap that a solution may have, as a share of the objective at b = 0."""
+
+_MAX_EXPONENT = 900  # of an L1 weight; far below this, its coefficient is zero already
+
+
+@dataclass(frozen=True)
+class _Descent:
+    """The smooth part of the objective at some b."""
+
+    direction: Floats
+    """Minus its gradient."""
+    rounding: Floats
+    """The error that ``direction`` may have."""
+    squares: Floats
+    """Twice its value."""
+
+
+class LassoProblem:
+    """The problem for any alpha, in scaled units. Each solution is the start for the next."""
+
+    def __init__(self, factor: RFactor, intercept: bool, l1_ratio: float, standardize: bool) -> None:
+        self._l1_ratio = l1_ratio
+        self._standardize = standardize
+        self._scales = penalty_scales(factor, standardize)
+        self._sets: list[ActiveSet] = []
+        """One for each target."""
+        self.scaled = EquilibratedFactor.of(factor, intercept)
+        self.slopes = np.zeros((factor.p, self.scaled.y.shape[1]))
+
+    def solve(self, alpha: float) -> None:
+        if self._l1_ratio < 1 or not self._sets:
+            self._set_ridge(alpha * (1 - self._l1_ratio))
+        self._l1 = self._l1_weights(alpha)
+        for t, active in enumerate(self._sets):
+            kinks = Kinks(at=np.zeros(self.scaled.p), left=-self._l1[:, t], right=self._l1[:, t])
+            self.slopes[:, t] = active.solve(self.scaled.y[:, t], kinks, self.slopes[:, t])
+
+    def _set_ridge(self, alpha: float) -> None:
+        """Scale the factor for the L2 penalty, and factor the columns in use anew."""
+        old = self.scaled
+        p = old.p
+        ridge = Ridge(alpha, self._standardize, per_weight=True).penalty(old.factor)
+        if ridge.any() or old.penalty is not None:
+            self.scaled = EquilibratedFactor.of(old.factor, old.intercept, ridge if ridge.any() else None)
+        scaled = self.scaled
+        self.slopes = np.ldexp(self.slopes, (scaled.exponent - old.exponent)[:p, None])
+        self._ridge = np.zeros(p) if scaled.penalty is None else scaled.penalty
+        self._noise = scaled.factor.moments.rank_noise(scaled.raw, scaled.norms[:p])
+        A = scaled.X.copy()
+        self._sets = [ActiveSet(A, self._ridge, self._noise, np.sign(b)) for b in self.slopes.T]
+
+    def _l1_weights(self, alpha: float) -> Floats:
+        """Return α·ρ·Σw·s in scaled units, of shape (p, k)."""
+        scaled = self.scaled
+        # The powers of two are kept apart, since a partial product may be out of range.
+        common, common_exponent = np.frexp([alpha, scaled.factor.moments.weight])
+        scales, scale_exponent = np.frexp(self._scales)
+        exponent = common_exponent.sum() + scale_exponent - scaled.exponent[: scaled.p]
+        exponent = np.minimum(exponent[:, None] - scaled.exponent[scaled.p :], _MAX_EXPONENT)
+        return np.asarray(np.ldexp(self._l1_ratio * common.prod() * scales[:, None], exponent))
+
+    def correction(self, b: Floats, descent: Double, rss: Floats) -> Floats:
+        """Return the step from b to the solution, given the data's own XᵀWr - Λ²b.
+
+        The step solves a problem of the same kind, with z = 0, the kinks at -b, and the gradient added to the
+        slopes of the penalty. Those two nearly cancel, which is why the gradient must be beyond float64.
+        """
+        left = (-descent - self._l1).hi
+        right = (-descent + self._l1).hi
+        z = np.zeros(len(self.scaled.R))
+        step = np.zeros_like(b)
+        for t, active in enumerate(self._sets):
+            kinks = Kinks(at=-b[:, t], left=left[:, t], right=right[:, t])
+            step[:, t] = active.solve(z, kinks, step[:, t], residual=np.sqrt(rss[t]))
+        return step
+
+    def in_use(self) -> Bools:
+        """Tell which slopes of the last solution or correction are not zero, of shape (p, k)."""
+        return np.array([active.sign != 0 for active in self._sets]).T
+
+    def _descent(self, b: Floats) -> _Descent:
+        scaled = self.scaled
+        size = scaled.norms[: scaled.p]
+        r = scaled.y - scaled.X @ b
+        shrunk = self._ridge[:, None] * b
+        rss = (r * r).sum(axis=0)
+        # The noise of a column meets r, and the rounding of r meets the column.
+        rounding = 2 * self._noise[:, None] * np.sqrt(rss) + 64 * EPS * size[:, None] * (1 + size @ np.abs(b))
+        return _Descent(
+            direction=scaled.X.T @ r - self._ridge[:, None] * shrunk,
+            rounding=rounding,
+            squares=rss + (shrunk * shrunk).sum(axis=0),
+        )
+
+    def gap(self) -> float:
+        """Return the worst duality gap. The dual point is the residual, shortened until it is feasible."""
+        b = self.slopes
+        l1 = self._l1
+        descent = self._descent(b)
+        # At the solution the direction is l1·sign(b) wherever b is not zero. Rounding is not held against it.
+        wanted = l1 * np.sign(b)
+        miss = descent.direction - wanted
+        direction = wanted + np.sign(miss) * np.maximum(np.abs(miss) - descent.rounding, 0.0)
+        steepness = np.abs(direction)
+        share = np.divide(l1, steepness, out=np.ones_like(l1), where=steepness > l1).min(axis=0, initial=1.0)
+        gap = (1 - share) ** 2 * descent.squares / 2 + ((wanted - share * direction) * b).sum(axis=0)
+        total = self.scaled.norms[self.scaled.p :] ** 2 / 2
+        return float(np.max(gap / np.maximum(total, 1e-300)))
+
+    def on_edge(self, b: Floats) -> Floats:
+        """Return the sign that a zero coefficient would take, if rounding may be all that keeps it zero."""
+        descent = self._descent(b)
+        close = np.abs(descent.direction) >= self._l1 - descent.rounding
+        return np.asarray(np.sign(descent.direction) * ((b == 0) & close))
+
+    def shortest(self, b: Floats) -> tuple[Floats, Bools]:
+        """Return the solution of minimum norm, and the columns in which other solutions differ from it."""
+        b = b.copy()
+        on_edge = self.on_edge(b)
+        tied = np.zeros(len(b), dtype=bool)
+        for t in np.flatnonzero(on_edge.any(axis=0) & b.any(axis=0)):
+            sign = np.sign(b[:, t] + on_edge[:, t])
+            used = np.flatnonzero(sign)
+            A = triangular(self._sets[t].columns(used))
+            b[used, t], moves = shortest_solution(
+                A, self._noise[used], (self._l1[:, t] * sign)[used], b[used, t]
+            )
+            tied[used[moves]] = True
+        return b, tied
+
+    def penalty_errors(self, b: Floats) -> tuple[Floats, Bools]:
+        """Return the errors from rounding the L1 weights, and the slopes of b that only this keeps from 0."""
+        errors = np.zeros((1 + len(b), len(self._sets)))
+        spurious = np.zeros(b.shape, dtype=bool)
+        for t, active in enumerate(self._sets):
+            free = active.free
+            each = EPS * active.response(np.diag((self._l1[:, t] * active.sign)[free]))
+            apart = norms(each, 1)
+            # The columns share one rounding error, unless each has its own standard deviation.
+            errors[1 + free, t] = apart if self._standardize else np.abs(each.sum(axis=1))
+            spurious[free, t] = np.abs(b[free, t]) <= np.minimum(16 * apart, 64 * EPS)
+        return errors, spurious
+
+
+def warn_of_gap(gap: float) -> None:
+    if not gap <= GAP_GOAL:
+        warn(
+            f"The lasso stopped with a relative duality gap of {gap:.1e}, where {GAP_GOAL:.0e} was the goal. "
+            "Raise alpha, lower l1_ratio, or leave out columns that nearly depend on others.",
+            ConvergenceWarning,
+        )

@@ -1,0 +1,188 @@
+"""The solutions for many alphas from one factor."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._numerics.blas_threads import scipy_linalg
+from .._numerics.lapack import triangular
+from .._numerics.norms import norms
+from .._types import EPS, Floats
+from .equilibrated import EquilibratedFactor
+from .lasso_problem import LassoProblem, warn_of_gap
+from .ridge import penalty_scales
+from .solution import AssessedSolution
+from .system import TriangularSystem
+
+ANY_DECADES = (0.0, -3.0)
+"""What `Path.decades` gives where alpha changes nothing."""
+
+
+class Path(ABC):
+    """A family of fits to one factor, from its solution by plain least squares."""
+
+    def __init__(self, plain: AssessedSolution, standardize: bool) -> None:
+        self.plain = plain
+        self.scaled = plain.scaled
+        self.standardize = standardize
+        self.scales = penalty_scales(plain.factor, standardize)
+
+    @property
+    def varies(self) -> bool:
+        """Whether any column is not constant."""
+        return bool(len(self.plain.system.rank.independent))
+
+    def __call__(self, alphas: Floats) -> Floats:
+        """Return the slopes, of shape (c, p, k), in the user's units."""
+        path = np.repeat(self.plain.slopes()[None], len(alphas), axis=0)
+        if self.varies and alphas.any():
+            path[alphas > 0] = self._penalised(alphas[alphas > 0])
+        return path
+
+    @abstractmethod
+    def _penalised(self, alphas: Floats) -> Floats:
+        """As a call, for positive alphas and a path that `varies`."""
+
+    @abstractmethod
+    def decades(self) -> tuple[float, float]:
+        """Return log₁₀ of the alphas above and below which the fit hardly changes, if it `varies`."""
+
+
+@dataclass(frozen=True)
+class _Spectrum:
+    """SG = U·diag(σ)·Vᵀ."""
+
+    U: Floats
+    sigma: Floats
+    SGV: Floats
+    fitted: Floats
+    """Vᵀv₀."""
+
+
+class RidgePath(Path):
+    """With XG orthonormal, b = Gv minimises ‖v₀ - v‖² + α‖SGv‖². One SVD of SG solves that for every α."""
+
+    def __init__(self, plain: AssessedSolution, standardize: bool, per_weight: bool = False) -> None:
+        super().__init__(plain, standardize)
+        self._unit = plain.factor.moments.weight if per_weight else 1.0
+
+    @cached_property
+    def _spectrum(self) -> _Spectrum:
+        p = self.scaled.p
+        system = self.plain.system
+        scales = self.scales
+        if self.standardize and len(system.rank.dependent):
+            # G must span the solutions that are shortest in the units of the penalty.
+            system = self._standardized_system()
+            scales = np.ones(p)
+        R = system.scaled.R
+        exponent = system.scaled.exponent
+        SG = np.ldexp(scales, -exponent[:p])[:, None] * system.inverse_factor
+        U, sigma, V = _graded_svd(SG)
+        r = len(system.rank.independent)
+        fitted = triangular(R[:, np.r_[system.rank.independent, p : R.shape[1]]])[:r, r:]
+        return _Spectrum(U=U, sigma=sigma, SGV=SG @ V, fitted=np.ldexp(V.T @ fitted, exponent[p:]))
+
+    def _standardized_system(self) -> TriangularSystem:
+        factor = self.plain.factor
+        by = np.r_[1 / self.scales, np.ones(self.scaled.y.shape[1])]
+        moments = replace(factor.moments, mean=factor.moments.mean * by)
+        factor = replace(factor, moments=moments, R=factor.R * by)
+        return TriangularSystem.of(EquilibratedFactor.of(factor, self.scaled.intercept))
+
+    def _penalised(self, alphas: Floats) -> Floats:
+        spectrum = self._spectrum
+        sigma = spectrum.sigma
+        sqrt_alpha = np.sqrt(alphas)[:, None] * np.sqrt(self._unit)
+        with np.errstate(over="ignore", divide="ignore"):
+            kept = 1 / (1 + (sqrt_alpha * sigma) ** 2)
+            sigma_kept = 1 / (1 / sigma + sqrt_alpha * sigma * sqrt_alpha)
+            shrunk = sqrt_alpha * norms(spectrum.SGV, 1) > 1
+
+        def combined(basis: Floats, shares: Floats) -> Floats:
+            return np.tensordot(shares[:, :, None] * spectrum.fitted, basis, (1, 1)).mT
+
+        # Sb = SGV·v = U·σv. The first has more digits where a column is hardly shrunk, else the second.
+        path = np.where(shrunk[:, :, None], combined(spectrum.U, sigma_kept), combined(spectrum.SGV, kept))
+        return path / self.scales[:, None]
+
+    def decades(self) -> tuple[float, float]:
+        sigma = self._spectrum.sigma
+        # α = 1/σ² halves the component that belongs to σ.
+        halving = -2 * np.log10(sigma[sigma > 0]) - np.log10(self._unit)
+        return halving.max() + 3, halving.min() - 4
+
+
+def _graded_svd(A: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return U, σ and V for a tall matrix whose rows are in any units.
+
+    Jacobi's method keeps the digits of the small singular values. Given the transpose, which it takes only
+    if that is square, it keeps those of the small entries of U too.
+    """
+    live = A.any(axis=1)
+    square = live.sum() <= A.shape[1]
+    # joba=2 allows for scaled rows and columns; jobr=0 and jobp=0 leave even the tiniest values as they are.
+    values, left, right, work, _, info = scipy_linalg().lapack.dgejsv(
+        A[live].T if square else A[live], joba=2, jobr=0, jobp=0
+    )
+    if info:
+        raise np.linalg.LinAlgError("The SVD for the ridge path did not converge.")
+    U = np.zeros_like(A)
+    U[live] = right if square else left
+    return U, values * (work[0] / work[1]), left if square else right
+
+
+class LassoPath(Path):
+    """Each alpha starts from the solution for the next larger one."""
+
+    def __init__(self, plain: AssessedSolution, standardize: bool, l1_ratio: float) -> None:
+        super().__init__(plain, standardize)
+        self._l1_ratio = l1_ratio
+        self._problem = LassoProblem(plain.factor, self.scaled.intercept, l1_ratio, standardize)
+
+    def _penalised(self, alphas: Floats) -> Floats:
+        problem = self._problem
+        path = np.empty((len(alphas), *problem.slopes.shape))
+        gaps = np.empty(len(alphas))
+        for i in np.argsort(-alphas):
+            problem.solve(alphas[i])
+            gaps[i] = problem.gap()
+            slopes = problem.slopes
+            if len(self.plain.system.rank.dependent):
+                slopes = problem.shortest(slopes)[0]
+            path[i] = problem.scaled.in_user_units(slopes)
+        warn_of_gap(float(gaps.max()))
+        return path
+
+    def decades(self) -> tuple[float, float]:
+        """At the top every coefficient is zero. At the bottom none moves the fit by a 30th of the noise."""
+        scaled = self.scaled
+        p = scaled.p
+        gradient = np.abs(scaled.X.T @ scaled.y)
+        spread = self.plain.system.row_norms[:, None]
+        live = (gradient > 0) & (spread > 0)
+        if not live.any():
+            return ANY_DECADES
+        # For column j and target t, log₁₀ of the alpha that makes the scaled penalty 1.
+        unit = (scaled.exponent[:p, None] + scaled.exponent[p:]) * np.log10(2.0)
+        unit -= (
+            np.log10(self.scales)[:, None] + np.log10(scaled.factor.moments.weight) + np.log10(self._l1_ratio)
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            top = (unit + np.log10(gradient))[live].max() + 1e-12
+            bottom = (unit + np.log10(self._noise() / 30 / spread))[live].min()
+        if self._l1_ratio < 1:
+            bottom = min(bottom, RidgePath(self.plain, self.standardize, per_weight=True).decades()[1] + 2)
+        return top, min(bottom, top - 3)
+
+    def _noise(self) -> Floats:
+        """Return the standard deviation of each target's noise."""
+        scaled = self.scaled
+        n = scaled.factor.moments.n
+        total = scaled.norms[scaled.p :]
+        spare = n - len(self.plain.system.rank.independent) - scaled.intercept
+        # With no rows to spare the noise is unknown, and the grid goes on until the fit all but interpolates.
+        noise = np.sqrt(self.plain.rss / spare) if spare > 0 else total / np.sqrt(n) / 100
+        return np.asarray(np.maximum(noise, np.sqrt(EPS) * total))

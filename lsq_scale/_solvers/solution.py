@@ -1,0 +1,218 @@
+"""The contract between a solver and the methods that read the data.
+
+A `Solver` takes a factor and returns an `AssessedSolution`. To make one, it finds its slopes in the units of
+an `EquilibratedFactor`, and names the linear problem that they solve: a `TriangularSystem`, perhaps with a
+penalty, perhaps on some of the columns. The error estimate, the choice between XᵀX and QR, refinement and the
+warnings then follow. A solver with constraints or further results overrides `step`, `moved_to`, `warn` or
+`estimate`, as the lasso does.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Protocol, Self
+
+import numpy as np
+
+from .._model.estimate import Estimate
+from .._model.factor import RFactor
+from .._numerics.double import Double, led_by, two_sum
+from .._numerics.norms import norms
+from .._types import EPS, Bools, Floats
+from .accuracy import GOAL, RSS_GOAL, Accuracy
+from .cautions import warn_of_digits, warn_of_narrow_types, warn_of_rank, warn_of_rss
+from .equilibrated import EquilibratedFactor
+from .rank import Rank
+from .system import TriangularSystem
+
+GRAM_CONDITION = 2_000.0
+"""Standard errors come from the factor and are not refined. After XᵀX they are off by about κ²·eps, which
+reaches `RSS_GOAL` at κ = 2,100. That is theory, with no margin."""
+
+_MAX_GRAM_CONTRACTION = 1e-6
+"""Past this a Gram matrix is refused even when asked for. Refinement would converge up to a contraction of 1,
+so this is a choice: each step gains 5 digits, and the error of the estimate itself does not matter."""
+
+_UNTOUCHED = 16 * EPS
+"""A constant column is shifted to exact zeros. All that reaches its Gram matrix is the rounding of the
+blocks' means, a few eps of its norm. This share of that norm tells it from a column that XᵀX has rounded."""
+
+
+class Solver(Protocol):
+    def __call__(self, factor: RFactor, intercept: bool, /) -> AssessedSolution:
+        """Solve. A solver may be given a second factor of the same data, if the first proves too rough."""
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A step of refinement."""
+
+    solution: AssessedSolution
+    """Where it leads."""
+    step: Floats
+    """Of shape (1 + p, k)."""
+    length: Floats
+    """√(‖X·step‖² + ‖Λ·step‖²), for each target."""
+    fall: Floats
+    """By how much it lowers rss."""
+
+
+@dataclass(frozen=True)
+class AssessedSolution:
+    """A solution in scaled units, and what it is worth."""
+
+    system: TriangularSystem
+    accuracy: Accuracy
+    coef: Double
+    """As in `LinearModel`."""
+    rss: Floats
+    refined_errors: Floats | None = None
+    """The errors that refinement has left. Without it they follow from the factor."""
+
+    least_slices: ClassVar[int] = 0
+    """The precision of the residual products that `step` needs."""
+
+    @classmethod
+    def of(cls, system: TriangularSystem, slopes: Floats | None = None) -> Self:
+        """Assess slopes of shape (p, k), by default the system's own."""
+        scaled = system.scaled
+        slopes = system.slopes if slopes is None else slopes
+        return cls(
+            system=system, accuracy=Accuracy(system), coef=scaled.with_level(slopes), rss=scaled.rss(slopes)
+        )
+
+    @property
+    def scaled(self) -> EquilibratedFactor:
+        return self.system.scaled
+
+    @property
+    def factor(self) -> RFactor:
+        return self.system.scaled.factor
+
+    def slopes(self) -> Floats:
+        """Return the slopes in the user's units, of shape (p, k)."""
+        return self.scaled.in_user_units(self.coef.hi[1:])
+
+    # What it is worth
+
+    def errors(self) -> Floats:
+        if self.refined_errors is None:
+            return self.accuracy.of_factor(self.coef, self.rss)
+        return self.refined_errors
+
+    @cached_property
+    def has_digits(self) -> bool:
+        """Whether the coefficients keep the promise."""
+        accuracy = self.accuracy
+        if self.refined_errors is None:
+            bound = accuracy.above_factor(self.coef, self.rss)
+            if accuracy.clearly_within(GOAL, bound, self.coef, self.rss):
+                return True
+        return accuracy.within(GOAL, self.errors(), self.coef, self.rss)
+
+    @cached_property
+    def rss_error(self) -> float:
+        return self.accuracy.of_rss(self.coef, self.rss) if self.refined_errors is None else 0.0
+
+    @property
+    def is_accurate(self) -> bool:
+        """Whether the coefficients and rss keep the promise as they stand."""
+        return self.has_digits and self.rss_error <= RSS_GOAL
+
+    @property
+    def can_refine(self) -> bool:
+        """Whether the factor can decide the rank, and make refinement converge."""
+        scaled = self.scaled
+        if self.accuracy.gram_contraction > _MAX_GRAM_CONTRACTION:
+            return False
+        # A dependence can be trusted only among columns that no rounded product has touched.
+        doubted = self.system.rank.unidentified()
+        return not len(doubted) or bool(
+            (scaled.gram_noise[doubted] <= _UNTOUCHED * scaled.raw[doubted]).all()
+        )
+
+    @property
+    def good_for_stderr(self) -> bool:
+        """Whether the factor is good enough for standard errors too. A factor from QR always is."""
+        if not self.can_refine:
+            return False
+        return self.accuracy.gram_contraction <= GOAL or self.system.rank.condition.at_most(GRAM_CONDITION)
+
+    @property
+    def needs_no_pass(self) -> bool:
+        """Whether every result has its digits without another read."""
+        return self.good_for_stderr and self.is_accurate
+
+    # Refining
+
+    def corrected(self, products: Double, rss: Floats) -> Correction:
+        """Take a step from the data's own [1, X - mean.hi]ᵀWr and Σw·r², for the residuals r of `coef`."""
+        scaled = self.scaled
+        weight = scaled.factor.moments.weight
+        remainder = scaled.mean.lo[: scaled.p]
+        # About the exact means, the constant term is apart from the slopes.
+        total = products.hi[0] * scaled.intercept
+        level = total / weight
+        centred = two_sum(products.hi[1:], products.lo[1:] - remainder[:, None] * total)
+        descent = centred
+        if scaled.penalty is not None:
+            descent = centred - self.coef[1:] * scaled.penalty[:, None] * scaled.penalty[:, None]
+        step = self.step(descent, rss)
+
+        # ‖r - A·step‖² = ‖r‖² - 2·stepᵀAᵀr + ‖A·step‖²
+        length = np.hypot(norms(scaled.X @ step, 0), total / math.sqrt(weight))
+        fall = 2 * (np.vecdot(centred.hi.T, step.T) + total * level) - length * length
+        if scaled.penalty is not None:
+            length = np.hypot(length, norms(scaled.penalty[:, None] * step, 0))
+        step = led_by(level - remainder.dot(step), step)
+        solution = self.moved_to(self.coef + step, np.maximum(rss - fall, 0.0))
+        return Correction(solution=solution, step=step, length=length, fall=fall)
+
+    def step(self, descent: Double, rss: Floats) -> Floats:
+        """Return the change of the slopes, given XᵀWr - Λ²b. By default this is Newton's step."""
+        return self.system.solve(descent.hi)
+
+    def moved_to(self, coef: Double, rss: Floats) -> Self:
+        """Return the solution after a `step`. One that can change the linear problem assesses that anew."""
+        return replace(self, coef=coef, rss=rss)
+
+    # Finishing
+
+    def warn(self, names: tuple[str, ...]) -> None:
+        """Warn of whatever cannot be promised."""
+        self.warn_of_digits()
+        warn_of_rank(self.system.rank, names, self.scaled.intercept)
+        warn_of_narrow_types(self.system, names)
+
+    def warn_of_digits(self) -> None:
+        if not self.has_digits:
+            error = self.accuracy.relative(self.errors(), self.coef, self.rss)
+            warn_of_digits(error, self.system.rank.condition.value, refined=self.refined_errors is not None)
+        elif self.rss_error > RSS_GOAL or self._has_rough_stderr():
+            warn_of_rss(max(self.rss_error, self.accuracy.gram_contraction), self.factor.method)
+
+    def _has_rough_stderr(self) -> bool:
+        return False
+
+    def estimate(self) -> Estimate:
+        """Convert to the user's units. By default there are no standard errors."""
+        return self._estimate(self.scaled.rank())
+
+    def _estimate(self, rank: Rank, root: Floats | None = None, identified: Bools | None = None) -> Estimate:
+        scaled = self.scaled
+        targets = scaled.exponent[scaled.p :]
+        return Estimate(
+            line=scaled.linear_model(self.coef),
+            moments=scaled.factor.moments,
+            intercept=scaled.intercept,
+            method=scaled.factor.method,
+            residual_norm=np.ldexp(np.sqrt(self.rss), targets),
+            total_norm=np.ldexp(scaled.norms[scaled.p :], targets),
+            model_df=self.system.effective_columns() + scaled.intercept,
+            rank=len(rank.independent),
+            condition=rank.condition,
+            root=root,
+            identified=identified,
+        )
