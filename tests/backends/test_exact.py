@@ -2,13 +2,13 @@
 
 from fractions import Fraction
 
-import array_api_strict
 import numpy as np
 import pytest
 
 from lsq_scale._backends import Block, backend_of
 from lsq_scale._numerics.double import two_product
 from lsq_scale._solvers.accuracy import PASS_ROUNDOFF
+from tests.optional import optional
 
 rational = np.vectorize(Fraction, otypes=[object])
 
@@ -27,11 +27,12 @@ def columns(rng, n):
     return np.column_stack([x for x, _ in pairs]), np.array([shift for _, shift in pairs])
 
 
-@pytest.mark.parametrize("xp", [np, array_api_strict], ids=["numpy", "strict"])
+@pytest.mark.parametrize("library", ["numpy", "array_api_strict"])
 @pytest.mark.parametrize("slices", [1, 2])
 @pytest.mark.parametrize(("n", "k", "weighted"), [(1, 1, False), (300, 2, True), (700, 1, False)])
-def test_products_have_the_precision_that_the_error_estimate_assumes(xp, slices, n, k, weighted, monkeypatch):
+def test_products_are_as_precise_as_the_error_estimate_assumes(library, slices, n, k, weighted, monkeypatch):
     monkeypatch.setattr("lsq_scale._backends.exact._ROWS", 512)
+    xp = optional(library)
     rng = np.random.default_rng(n)
     X, shift = columns(rng, n)
     A = np.c_[np.full(n, Fraction(1)), rational(X) - rational(shift)]
