@@ -1,7 +1,8 @@
 """A stand-in for CuPy, so that the GPU code runs on a CPU: NumPy for arrays, and the emulator for kernels.
 
 It offers only names that CuPy has (test_emulated.py checks that), and is at least as strict. Fresh memory
-holds NaN, and an array may be used only while its device is the current one.
+holds NaN, and an array may be used only while its device is the current one. `counters.counting` tells
+what a piece of code would ask of a card.
 """
 
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 from .. import emulator
 from . import cuda
 from .arrays import ndarray, on_device, unwrapped
+from .counters import count
 
 _AS_IN_NUMPY = """
     bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float16 float32 float64 complex64
@@ -36,6 +38,7 @@ _LINALG = "cholesky det eigh eigvalsh inv lstsq matrix_rank norm pinv qr slogdet
 class RawKernel:
     def __init__(self, code, name, options=()):
         self._kernel, self._shared = emulator.Kernel(code, name, options), {}
+        self.name = name
 
     @property
     def max_dynamic_shared_size_bytes(self):
@@ -55,14 +58,21 @@ class RawKernel:
             scalars[type(value)](value) if type(value) in scalars else unwrapped(value) for value in args
         ]
         self._kernel(grid, block, values, shared_mem)
+        cuda.launched(self.name)
 
 
 def _array(obj, dtype=None, copy=True, order="K"):
     if isinstance(obj, ndarray):
         if not copy and obj.device == cuda.Device() and (dtype is None or obj.dtype == dtype):
             return obj
-        obj = obj.get(order="K")
-    values = np.array(obj, dtype, order=order)
+        cuda.get_current_stream()._catch_up()
+        values = np.array(obj._values, dtype, order=order)
+    else:
+        values = np.array(obj, dtype, order=order)
+    if isinstance(obj, ndarray) or values.ndim == 0:  # a scalar goes as the argument of a kernel
+        cuda.launched("cupy.copy", min(values.size, 1))
+    else:
+        count(uploaded=values.nbytes)
     return ndarray(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
@@ -71,7 +81,7 @@ def _asarray(a, dtype=None, order=None):
 
 
 def _empty(shape, dtype=float, order="C"):
-    cuda.get_current_stream().synchronize()  # queued copies would keep freed arrays alive
+    cuda.get_current_stream()._catch_up()  # queued copies would keep freed arrays alive
     values = np.empty(shape, dtype, order)
     values.ravel("K").view(np.uint8).fill(1 if values.dtype == bool else 255)
     return ndarray(values)
@@ -125,5 +135,5 @@ def install():
         from_dlpack=_from_dlpack,
         get_default_memory_pool=cuda.MemoryPool,
         **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
-        **{name: on_device(getattr(np, name)) for name in _FUNCTIONS.split()},
+        **{name: on_device(getattr(np, name), name) for name in _FUNCTIONS.split()},
     )

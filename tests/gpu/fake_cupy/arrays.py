@@ -2,10 +2,12 @@
 
 import operator
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 
-from . import cuda
+from . import costs, cuda
+from .counters import count
 
 _charged = weakref.WeakValueDictionary()
 
@@ -27,11 +29,17 @@ class ndarray:
             _charged[id(owner)] = owner
 
     device = property(lambda self: cuda.Device(self._device))
+    data = property(lambda self: SimpleNamespace(ptr=self._values.ctypes.data))
     T = property(lambda self: ndarray(self._values.T, self._device))
     mT = property(lambda self: ndarray(self._values.mT, self._device))
 
     def get(self, stream=None, order="C"):
-        (stream or cuda.get_current_stream()).synchronize()
+        if self.size:
+            contiguous = {"C": self.flags.c_contiguous, "F": self.flags.f_contiguous}
+            if not contiguous.get(order, self.flags.forc):
+                cuda.launched("cupy.copy")
+            count(downloaded=self.nbytes)
+            (stream or cuda.get_current_stream()).synchronize()
         return np.array(self._values, order=order)
 
     def set(self, arr, stream=None):
@@ -44,17 +52,29 @@ class ndarray:
     def astype(self, dtype, order="K", copy=True):
         if not copy and self.dtype == dtype:
             return self
-        return on_device(_flushed_cast)(self, dtype, order)
+        return on_device(_flushed_cast, "astype")(self, dtype, order)
 
     def __getitem__(self, key):
         key = key if isinstance(key, tuple) else (key,)
         if any(isinstance(part, ndarray | np.ndarray | list) for part in key):
-            return ndarray(unwrapped(self)[_index(key)])
+            index = _index(key)
+            taken = ndarray(unwrapped(self)[index])
+            costs.charge_indexing("take", index, taken.size)
+            return taken
         # A view runs no kernel. Even that of one element is an array.
         return ndarray(self._values[key if ... in key else (*key, ...)], self._device)
 
     def __setitem__(self, key, value):
-        unwrapped(self)[_index(key)] = unwrapped(value)
+        index = _index(key)
+        target = unwrapped(self)[index]
+        source = unwrapped(value)
+        self._values[index] = source
+        # `a[i] += b` ends by assigning a view to itself, which CuPy skips.
+        if getattr(source, "__array_interface__", None) != target.__array_interface__:
+            costs.charge_indexing("put", index, target.size)
+
+    def __len__(self):
+        return len(self._values)
 
     def __iter__(self):
         return (self[i] for i in range(len(self)))
@@ -63,7 +83,7 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
-        return on_device(getattr(ufunc, method))(*inputs, **options)
+        return on_device(getattr(ufunc, method), ufunc.__name__)(*inputs, **options)
 
     def __array_function__(self, function, types, arguments, options):
         import cupy
@@ -83,7 +103,7 @@ class ndarray:
         return (self,)  # only the stand-in's from_dlpack can open this
 
     def __reduce__(self):
-        return _unpickled, (self._values,)
+        return _unpickled, (self.get(order="K"),)
 
     def __repr__(self):
         return repr(self._values)
@@ -93,6 +113,7 @@ def _unpickled(values):
     from . import install
 
     install()  # a worker process meets the stand-in with its first array
+    count(uploaded=values.nbytes)
     return ndarray(values.copy("K"))
 
 
@@ -106,6 +127,10 @@ def _flushed_cast(values, dtype, order):
 def _index(key):
     if isinstance(key, tuple):
         return tuple(map(_index, key))
+    if isinstance(key, list):
+        key = np.asarray(key, dtype=None if key else np.intp)
+    if isinstance(key, np.ndarray):
+        count(uploaded=key.nbytes)
     return key._values if isinstance(key, ndarray) else key
 
 
@@ -113,7 +138,7 @@ def unwrapped(value):
     if isinstance(value, ndarray):
         if value._device != cuda.current_device() and value.size:
             raise ValueError(f"The array is on device {value._device}, which is not the current one")
-        cuda.get_current_stream().synchronize()  # what runs in a stream comes after its copies
+        cuda.get_current_stream()._catch_up()
         return value._values
     if isinstance(value, np.ndarray):
         raise TypeError("Unsupported type <class 'numpy.ndarray'>")
@@ -127,14 +152,18 @@ def _wrapped(value):
     return tuple(map(_wrapped, value)) if isinstance(value, list | tuple) else value
 
 
-def on_device(function):
+def on_device(function, name=None):
     """Make a NumPy function take and give the stand-in's arrays. As on a GPU, it never warns."""
 
     def wrapper(*arguments, **options):
         if "device" in options:
             raise TypeError("got an unexpected keyword argument 'device'")
+        arguments = unwrapped(arguments)
+        options = {option: unwrapped(value) for option, value in options.items()}
         with np.errstate(all="ignore"):
-            return _wrapped(function(*unwrapped(arguments), **{k: unwrapped(v) for k, v in options.items()}))
+            result = function(*arguments, **options)
+        costs.charge_call(name or function.__name__, arguments, options, result)
+        return _wrapped(result)
 
     return wrapper
 
@@ -151,8 +180,8 @@ def _operator(function):
 
 for name in ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "flags"):
     setattr(ndarray, name, property(operator.attrgetter(f"_values.{name}")))
-for name in ("__len__", "__bool__", "__int__", "__float__", "item", "tolist"):
-    setattr(ndarray, name, lambda self, name=name: getattr(self._values, name)())
+for name in ("__bool__", "__int__", "__float__", "item", "tolist"):
+    setattr(ndarray, name, lambda self, name=name: getattr(self.get(), name)())
 for name in "all any argmax argmin copy max mean min ravel reshape squeeze sum take transpose view".split():  # noqa: SIM905
     setattr(ndarray, name, on_device(getattr(np.ndarray, name)))
 for name in ("neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"):

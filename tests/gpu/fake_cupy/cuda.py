@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from .counters import count
+
 DEVICES = 2
 _local = threading.local()
 
@@ -84,7 +86,8 @@ class Device:
         _stack("devices").pop()
 
     def synchronize(self):
-        """Kernels have run by the time that their launch returns."""
+        with self:
+            get_current_stream().synchronize()
 
 
 class MemoryPool:
@@ -103,9 +106,17 @@ class MemoryPool:
 class Stream:
     def __init__(self, non_blocking=False):
         self._copies, self._device = [], current_device()
+        self._launched = 0
+        self._awaited = 0
+
+    @property
+    def done(self):
+        """Kernels run at once here, but on a card any of them may be queued until the host has waited."""
+        return self._awaited == self._launched and not self._copies
 
     def _queue(self, target, source):
         """A copy from pinned memory reads its source only when something waits for it."""
+        count(uploaded=source.nbytes)
         if any(np.may_share_memory(source, buffer) for buffer in list(_pinned.values())):
             self._copies.append((target, source))
         else:
@@ -117,8 +128,14 @@ class Stream:
                 target, source = self._copies.pop(0)
                 target[...] = source
 
-    def synchronize(self):
+    def _catch_up(self):
+        """Make the copies that the next kernel would follow. The host does not wait for this."""
         self._finish(list(self._copies))
+
+    def synchronize(self):
+        count(synchronisations=1)
+        self._catch_up()
+        self._awaited = self._launched
 
     def __enter__(self):
         if self._device != current_device():
@@ -133,12 +150,16 @@ class Stream:
 class Event:
     def __init__(self, block=False, disable_timing=False):
         self._stream, self._copies = _null, []
+        self._launched = 0
 
     def record(self, stream=None):
         self._stream = stream or get_current_stream()
         self._copies = [weakref.ref(target) for target, _ in self._stream._copies]
+        self._launched = self._stream._launched
 
     def synchronize(self):
+        count(synchronisations=1)
+        self._stream._awaited = max(self._stream._awaited, self._launched)
         awaited = [target() for target in self._copies]
         self._stream._finish([c for c in self._stream._copies if any(c[0] is target for target in awaited)])
 
@@ -149,6 +170,11 @@ _null = Stream()
 def get_current_stream():
     """Each thread has one for each device."""
     return next((stream for stream in _stack("streams")[::-1] if stream._device == current_device()), _null)
+
+
+def launched(name, times=1):
+    count(kernels=[name] * times)
+    get_current_stream()._launched += times
 
 
 def alloc_pinned_memory(size):
