@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import is_instance
+from .._backends import backend_of, is_instance
 from .._errors import require
 from .._types import Array
 from .values import Values, as_values, check_type, is_read_as_it_is, join, refuse_type, sparse_values
@@ -107,6 +107,20 @@ def native(data: Any) -> Array:
     return np.asanyarray(data)
 
 
+def _native_temporary(rows: Any) -> Array:
+    """Do as `native` does, for rows that may be freed as soon as our kernels are queued.
+
+    Only CuPy's allocator waits its turn in CuPy's stream, so another library's GPU memory is copied.
+    """
+    array = native(rows)
+    if array is rows or not is_instance(array, "cupy", "ndarray") or not array.size:
+        return array
+    with backend_of(array).on_device_of(array):
+        copy = array.copy(order="K")
+        require("cupy", "cuda13").cuda.get_current_stream().synchronize()
+    return copy
+
+
 def check_shape(what: str, shape: tuple[int, ...]) -> None:
     if len(shape) not in (1, 2):
         raise ValueError(f"{what} must have one or two dimensions, but its shape is {shape}.")
@@ -120,7 +134,7 @@ def _array(what: str, data: Any) -> Operand:
     views = type(view) is type(data) and not np.ma.isMaskedArray(data) and is_read_as_it_is(data)
 
     def read(start: int, stop: int) -> Values:
-        return as_values(what, native(data[start:stop, ...]), views)
+        return as_values(what, _native_temporary(data[start:stop, ...]), views)
 
     chunks = getattr(data, "chunks", None)
     grain = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
@@ -141,7 +155,7 @@ def _widened(what: str, data: Any, widen: Callable[[Any], Any], eps: float) -> O
     """Arrays of a type that NumPy cannot compute with, so that their own library converts each slice."""
 
     def read(start: int, stop: int) -> Values:
-        values = as_values(what, native(widen(data[start:stop])))
+        values = as_values(what, _native_temporary(widen(data[start:stop])))
         return replace(values, resolution=np.full_like(values.resolution, eps))
 
     return Operand(tuple(data.shape), read)
