@@ -5,56 +5,18 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from lsq_scale._backends import NUMPY, Block, backend_of
+from lsq_scale._backends import NUMPY, Block, SelectedRows, backend_of
 from lsq_scale._backends.cuda import plans
 from lsq_scale._numerics.blas_threads import serial_blas
 from lsq_scale._numerics.double import Double, two_product
 from lsq_scale._numerics.norms import norms
 from lsq_scale._types import EPS
 
+from .problems import design, error_in_eps, problem, products, upload
+
 pytestmark = pytest.mark.gpu
 
-LAYOUTS = {
-    "C": lambda xp, a: xp.asarray(a),
-    "F": lambda xp, a: xp.asarray(np.ascontiguousarray(a.T)).T,
-    "strided": lambda xp, a: xp.asarray(np.repeat(np.repeat(a[::-1], 2, axis=0), 3, axis=1))[::-2, ::3],
-}
-
-
-def problem(n, p, k=1, types=("f8", "f8", None), seed=0):
-    rng = np.random.default_rng(seed)
-
-    def values(shape, dtype):
-        return (rng.random(shape) < 0.5 if dtype == "?" else 20 + 60 * rng.random(shape)).astype(dtype)
-
-    w = None if types[2] is None else values(n, types[2])
-    return Block(values((n, p), types[0]), values((n, k), types[1]), w), 50 + rng.random(p + k)
-
-
-def upload(cupy, host, layout="C"):
-    X, y = (LAYOUTS[layout](cupy, array) for array in (host.X, host.y))
-    w = None if host.w is None else LAYOUTS[layout](cupy, host.w[:, None])[:, 0]
-    return backend_of(X), Block(X, y, w)
-
-
-def design(host, shift):
-    Z = np.c_[np.ones(host.n), np.c_[host.X.astype(float), host.y.astype(float)] - shift]
-    return Z if host.w is None else Z * np.sqrt(host.w.astype(float))[:, None]
-
-
-def products(Z):
-    """Return ZᵀZ to the last bit: 18-bit heads multiply and add exactly, and the tails are small."""
-    grid = 1.5 * np.ldexp(1.0, np.frexp(np.abs(Z).max(axis=0))[1] + 52 - 18)
-    head = (Z + grid) - grid
-    tail = Z - head
-    return head.T @ head + (head.T @ tail + tail.T @ Z)
-
-
-def error_in_eps(found, Z):
-    wanted = products(Z)
-    size = np.sqrt(wanted.diagonal())
-    size[size == 0] = 1
-    return np.abs((found - wanted) / size / size[:, None]).max() / EPS
+LAYOUTS = ["C", "F", "strided"]
 
 
 def assert_is_factor(R, Z):
@@ -72,66 +34,6 @@ def assert_is_factor(R, Z):
 def _one_blas_thread():
     with serial_blas():
         yield
-
-
-@pytest.fixture
-def card(request, cupy, monkeypatch):
-    """Plan for an older card than the one at hand."""
-    from lsq_scale._backends.cuda import device
-
-    real = device._card(cupy.cuda.Device().id)
-    if request.param > real.capability:
-        pytest.skip(f"the card is older than sm_{request.param}")
-    older = real._replace(capability=request.param)
-    if request.param == 75:
-        older = older._replace(shared_per_block=2**16, shared_per_multiprocessor=2**16)
-    monkeypatch.setattr(device, "_card", lambda number: older)
-
-
-@pytest.mark.parametrize(
-    ("card", "p", "k", "layout", "types"),
-    [
-        (90, 0, 1, "C", ("f8", "f8", None)),
-        (90, 1, 0, "C", ("i1", "f8", "?")),
-        (90, 8, 1, "C", ("f4", "f4", None)),
-        (90, 3, 2, "F", ("f2", "u2", "f4")),
-        (90, 10, 1, "strided", ("f8", "i8", "f8")),
-        (90, 11, 1, "C", ("f8", "f8", None)),
-        (90, 15, 0, "F", ("?", "f8", "u1")),
-        (90, 0, 20, "C", ("f8", "f4", None)),
-        (90, 35, 9, "strided", ("i4", "f8", "f2")),
-        (90, 64, 1, "C", ("f4", "f8", "f8")),
-        (90, 100, 3, "F", ("f8", "f8", None)),
-        (90, 128, 1, "C", ("f8", "f8", None)),
-        (90, plans.FUSED - 2, 1, "C", ("f4", "f4", "f8")),
-        (80, 22, 1, "C", ("f8", "f8", "f8")),
-        (80, 64, 1, "F", ("f8", "f8", None)),
-        (75, 16, 1, "F", ("f4", "f8", "f8")),
-        (75, 100, 1, "C", ("f8", "f8", None)),
-        (75, 256, 1, "F", ("f8", "f8", None)),
-        (90, plans.FUSED - 1, 1, "C", ("f8", "f8", None)),
-        (90, 300, 40, "F", ("f4", "f8", "f4")),
-    ],
-    indirect=["card"],
-    ids=str,
-)
-def test_gram(cupy, card, p, k, layout, types):
-    for n in (1, 37, 10_007 if p < 11 else 2_003 if p < 65 else 301):
-        host, shift = problem(n, p, k, types)
-        backend, block = upload(cupy, host, layout)
-        G = backend.gram(block, shift)
-        assert np.array_equal(G, G.T)
-        assert error_in_eps(G, design(host, shift)) < 8
-    assert np.array_equal(G, backend.gram(block, shift))
-
-
-@pytest.mark.parametrize(("p", "n"), [(0, 2_000_000), (11, 120_000)])
-def test_gram_does_not_drift_on_equal_terms(cupy, p, n):
-    # A plain running sum of one value rounds the same way each time: here by hundreds of eps.
-    X, y = (cupy.broadcast_to(cupy.asarray(np.full(width, 0.1)), (n, width)) for width in (p, 1))
-    G = backend_of(X).gram(Block(X, y), np.zeros(p + 1))
-    assert G[0, 0] == n
-    assert np.abs(G[1:, 1:] / float(Fraction(0.1) ** 2 * n) - 1).max() < 16 * EPS
 
 
 @pytest.mark.parametrize(
@@ -159,6 +61,9 @@ def test_a_value_that_is_not_finite_shows_despite_a_zero_weight(cupy, p, k, type
         (2_001, 64, 1, "F", ("f4", "f8", "f4")),
         (300, plans.HOUSEHOLDER - 2, 1, "C", ("f8", "f8", None)),
         (100, 300, 1, "C", ("f8", "f8", None)),
+        (3, 6, 1, "F selected", ("f8", "f8", None)),
+        (4_001, 16, 3, "strided selected", ("f4", "f8", "f8")),
+        (100, 300, 1, "C selected", ("f8", "f8", None)),
     ],
     ids=str,
 )
@@ -208,6 +113,9 @@ def exact_residual_products(host, shift, coef):
         (31, 300, 1, "C", ("f8", "f8", None)),
         (7, plans.RESIDUALS, 1, "F", ("f8", "f8", None)),
         (5, plans.RESIDUALS + 1, 1, "C", ("f8", "f8", None)),
+        (2_001, 1, 1, "C selected", ("f8", "f8", "f8")),
+        (301, 21, 2, "F selected", ("f4", "f8", None)),
+        (31, 300, 1, "C selected", ("f8", "f8", None)),
     ],
     ids=str,
 )
@@ -228,16 +136,16 @@ def test_residual_products(cupy, n, p, k, layout, types):
     np.testing.assert_allclose(rss, wanted_rss, rtol=4 * EPS)
 
 
+@pytest.mark.parametrize("layout", ["C", "C selected"])
 @pytest.mark.parametrize("p", [22, 300])
-def test_long_blocks_are_cut_into_launches(cupy, monkeypatch, p):
-    from lsq_scale._backends.cuda import gram, qr
+def test_long_blocks_are_cut_into_launches(cupy, monkeypatch, p, layout):
+    from lsq_scale._backends.cuda import qr
 
     monkeypatch.setattr(plans, "rows_at_once", lambda card, operations: 50)
-    for module in (gram, qr):
-        monkeypatch.setattr(module, "_TILE_VALUES", 30_000)
-        monkeypatch.setattr(module, "_CHAIN", 2)
+    monkeypatch.setattr(qr, "_TILE_VALUES", 30_000)
+    monkeypatch.setattr(qr, "_CHAIN", 2)
     host, shift = problem(1_003, p, 1, ("f8", "f8", "f8" if p == 22 else None))
-    backend, block = upload(cupy, host)
+    backend, block = upload(cupy, host, layout)
     assert error_in_eps(backend.gram(block, shift), design(host, shift)) < 8
     assert_is_factor(backend.r_factor(block, shift), design(host, shift))
     coef = Double.of(np.ones((1 + p, 1)))
@@ -262,7 +170,7 @@ def test_looking(cupy, layout, n, p, k):
     rows = np.array([n - 1, 0, n // 2, 0])
     np.testing.assert_array_equal(backend.sample(block, rows), values[rows])
     np.testing.assert_array_equal(backend.as_float64(block.X).get(), host.X)
-    np.testing.assert_array_equal(backend.incomplete_rows(block), ~np.isfinite(values).all(axis=1))
+    np.testing.assert_array_equal(backend.row_faults(block).get() != 0, ~np.isfinite(values).all(axis=1))
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
@@ -271,7 +179,8 @@ def test_subnormal_values_survive(cupy, dtype):
     values = cupy.asarray(host)
     backend = backend_of(values)
     np.testing.assert_array_equal(backend.as_float64(values).get(), host)
-    assert backend.weight_range(values) == (host[0], host[-1])
+    found = backend.weight_stats(values)
+    assert (found.least, found.most) == (host[0], host[-1])
 
 
 @pytest.mark.parametrize(("n", "dtype"), [(1, "f8"), (40_001, "f8"), (3_000, "?")])
@@ -280,18 +189,24 @@ def test_weights(cupy, n, dtype):
     host[1::3] = 0
     w = cupy.asarray(host[::-1].copy())[::-1]
     backend, positive = backend_of(w), host[host > 0].astype(float)
-    assert backend.weight_range(w) == (host.min(), host.max())
-    assert backend.weigh(w) == (
-        len(positive),
-        pytest.approx(np.log(positive).sum(), rel=1e-15),
-        host.argmax(),
-    )
+    found = backend.weight_stats(w)
+    assert (found.least, found.most) == (host.min(), host.max())
+    assert found.log_sum == pytest.approx(np.log(positive).sum(), rel=1e-15)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("p", "k"), [(0, 1), (3, 1), (150, 3), (7, plans.PREDICTED + 1)])
+@pytest.mark.parametrize(
+    ("layout", "p", "k"),
+    [
+        *(
+            (layout, p, k)
+            for layout in LAYOUTS
+            for p, k in [(0, 1), (3, 1), (150, 3), (7, plans.PREDICTED + 1)]
+        ),
+        *((f"{layout} selected", p, k) for layout in LAYOUTS for p, k in [(3, 1), (150, 3)]),
+    ],
+)
 def test_predict(cupy, layout, p, k):
-    host, shift = problem(3_001 if p < 10 else 201, p, 0, ("f4", "f8", None))
+    host, shift = problem(4_001 if p < 10 else 201, p, 0, ("f4", "f8", None))
     backend, block = upload(cupy, host, layout)
     coef = np.random.default_rng(1).normal(size=(k, 1 + p)).T
     np.testing.assert_allclose(
@@ -314,6 +229,24 @@ def test_offsets_past_32_bits(cupy, p):
     np.testing.assert_array_equal(backend.column_ranges(block).most, host.X.max(axis=0))
     np.testing.assert_array_equal(backend.sample(block, np.arange(40)), host.X)
     np.testing.assert_allclose(backend.predict(block, shift, np.ones((1 + p, 1))).get()[:, 0], Z.sum(axis=1))
+
+
+def test_selected_offsets_past_32_bits(cupy):
+    host, shift = problem(2, 15, 0, ("i1", "f8", None))
+    try:
+        X = cupy.zeros((40, 2**27), np.int8)[:, :15]
+    except MemoryError:
+        pytest.skip("this needs 5 GB")
+    X[38:] = cupy.asarray(host.X)
+    block = Block(SelectedRows(X, cupy.arange(38, 40, dtype=np.int32)), cupy.empty((2, 0)))
+    assert error_in_eps(backend_of(X).gram(block, shift), design(host, shift)) < 8
+
+
+def test_row_numbers_of_another_type_are_refused(cupy):
+    X = cupy.ones((4, 2))
+    for rows in cupy.arange(2), cupy.arange(4, dtype=np.int32)[::2]:
+        with pytest.raises(TypeError, match="contiguous vector"):
+            backend_of(X).gram(Block(SelectedRows(X, rows), X[:2]), np.zeros(4))
 
 
 def test_packed_records_are_refused(cupy, emulated):

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import lsq_scale as lsq
+from lsq_scale._backends import Block, backend_of
+from lsq_scale._backends.cuda import gram_plans
 from lsq_scale._methods.direct import SMALL
 
 from .fake_cupy.counters import counting
@@ -42,6 +44,19 @@ def test_ols(cupy, p):
     assert long.synchronisations <= 2
     assert long.downloaded <= 8 * (31 * m + m * (m + 1))  # the sampled rows, and a triangle as hi and lo
     assert long.uploaded <= 8 * (31 + m)  # which rows to sample, and the shift
+
+
+def test_wide_gram(cupy, monkeypatch):
+    m = 302
+    monkeypatch.setattr(gram_plans, "_WIDE_VALUES", 4 * m * (256 + m))
+    X, y = on_card(cupy, 5_000, m - 2)
+    with counting() as counts:
+        backend_of(X).gram(Block(X, y[:, None]), np.zeros(m - 1))
+    # Five tiles of three strips
+    tile = ["design", *["cublas.dgemmStridedBatched"] * 3]
+    assert counts.kernels == ["cupy.zeros", *tile * 5, "add_runs"]
+    assert counts.synchronisations == 1
+    assert counts.downloaded == 4 * m * (m + 1)
 
 
 def add_to_a_row(a):

@@ -1,11 +1,17 @@
 """The kernels under NVIDIA's own compiler, and their plans on the cards' real limits. No GPU is needed."""
 
+import functools
+import itertools
+import math
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from lsq_scale._backends.cuda import plans
+from lsq_scale._backends.cuda import gram_plans, plans
+
+from . import sass
 
 CARDS = {
     "T4": plans.Card(75, 40, 64 * 1024, 64 * 1024),
@@ -16,8 +22,27 @@ CARDS = {
 ROWS = 10**9
 
 
-def layout(p, X="f8", w=None, by_column=False, k=1, y=None):
-    return plans.Layout(p, k, np.dtype(X), np.dtype(y or X), w and np.dtype(w), by_column, not by_column)
+def layout(p, X="f8", w=None, by_column=False, k=1, y=None, selected=False):
+    """Describe a block whose X is contiguous, or a selection from one that is."""
+    in_columns = 0 if selected else 16
+    return plans.Layout(
+        p=p,
+        k=k,
+        X=np.dtype(X),
+        y=np.dtype(y or X),
+        w=w and np.dtype(w),
+        by_column=by_column,
+        adjacent=not by_column,
+        alignment=in_columns if by_column else math.gcd(16, p * np.dtype(X).itemsize),
+        selected=selected,
+    )
+
+
+class Built(NamedTuple):
+    ptx: str
+    cubin: bytes
+    spilled: int
+    """The bytes of a thread's variables that did not fit in registers."""
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +53,8 @@ def build():
     except RuntimeError:
         pytest.skip("NVRTC is not installed")
 
+    @functools.cache
     def build(launch, card):
-        """Return the PTX, and the bytes of a thread's variables that did not fit in registers."""
         _, program = nvrtc.nvrtcCreateProgram(launch.kernel.source().encode(), b"kernel.cu", 0, [], [])
         # CuPy adds -ftz=true to the options of every kernel.
         options = [*plans.OPTIONS, "-ftz=true", f"-arch=sm_{card.capability}", "--ptxas-options=-v"]
@@ -39,15 +64,17 @@ def build():
         def fetch(what):
             text = b" " * getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1]
             getattr(nvrtc, f"nvrtcGet{what}")(program, text)
-            return text.decode()
+            return text
 
-        log = fetch("ProgramLog")
+        log = fetch("ProgramLog").decode()
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log
-        ptx = fetch("PTX")
+        ptx = fetch("PTX").decode()
+        cubin = fetch("CUBIN")
         nvrtc.nvrtcDestroyProgram(program)
         assert int(re.search(r"Used (\d+) registers", log)[1]) * launch.threads <= 2**16
         assert not re.search(r"\b(atom|red)\.|cvt\.ftz", ptx)
-        return ptx, max(map(int, re.findall(r"(\d+) bytes stack frame", log)))
+        spilled = max(map(int, re.findall(r"(\d+) bytes stack frame", log)))
+        return Built(ptx=ptx, cubin=cubin, spilled=spilled)
 
     return build
 
@@ -60,33 +87,100 @@ def card(request):
 def test_the_main_variants_stay_in_registers(build, card):
     plain, single = layout(64), np.dtype("f4")
     launches = [
-        plans.gram(card, layout(8, "f4"), ROWS),
-        plans.gram(card, layout(10, w="f8", by_column=True), ROWS),
-        plans.gram(card, layout(16, "f4", w="f4"), ROWS),
-        plans.gram(card, layout(22, "f4"), ROWS),
-        plans.gram(card, plain, ROWS),
-        plans.gram(card, layout(64, "f4", by_column=True), ROWS),
-        plans.gram(card, layout(100), ROWS),
+        gram_plans.fused(card, layout(8, "f4"), ROWS),
+        gram_plans.fused(card, layout(10, w="f8", by_column=True), ROWS),
+        gram_plans.fused(card, layout(16, "f4", w="f4"), ROWS),
+        gram_plans.fused(card, layout(22, "f4"), ROWS),
+        gram_plans.fused(card, plain, ROWS),
+        gram_plans.fused(card, layout(64, "f4", by_column=True), ROWS),
+        gram_plans.fused(card, layout(100), ROWS),
         plans.add_parts(55),
+        gram_plans.add_runs(300),
         plans.householder(card, layout(64, "f4", w="f8"), ROWS, plain=False)[0],
         plans.householder(card, plain, ROWS, plain=True)[0],
         plans.residuals(card, plain, ROWS),
         plans.residuals(card, layout(plans.RESIDUALS, w="f8"), ROWS),
         plans.design(layout(300, "f2", w="?", y="u8"), 1000),
+        plans.design(layout(300, "i1"), 1000),
         plans.predict(card, plain, ROWS, 1)[0],
         plans.widen(card, np.dtype("i1"), ROWS),
         plans.ranges(card, single, ROWS, 8, by_column=False)[0],
         plans.weigh(card, single, ROWS),
     ]
-    assert [launch.kernel for launch in launches if build(launch, card)[1]] == []
+    assert [launch.kernel for launch in launches if build(launch, card).spilled] == []
+
+
+def test_selections_stay_in_registers(build, card):
+    selection = layout(64, "f4", w="f8", selected=True)
+    launches = [
+        gram_plans.fused(card, layout(8, "f4", selected=True), ROWS),
+        gram_plans.fused(card, selection, ROWS),
+        plans.householder(card, selection, ROWS, plain=False)[0],
+        plans.residuals(card, selection, ROWS),
+        plans.design(selection, 1000),
+        plans.predict(card, selection, ROWS, 1)[0],
+    ]
+    assert [launch.kernel for launch in launches if build(launch, card).spilled] == []
 
 
 @pytest.mark.parametrize("p", [128, 256])
 def test_wide_gram_kernels(build, card, p):
-    ptx, spilled = build(plans.gram(card, layout(p), ROWS), card)
+    ptx, _, spilled = build(gram_plans.fused(card, layout(p), ROWS), card)
     assert spilled == 0
     wanted = {75: set(), 80: {"m8n8k4"}, 90: {"m16n8k4"}}[card.capability]
     assert set(re.findall(r"mma\.sync\.aligned\.(\w+)", ptx)) == wanted
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        layout(8, "f4"),
+        layout(8, "f4", selected=True),
+        layout(8, by_column=True),
+        layout(16, "f4", w="f4"),
+        layout(64),
+        layout(64, "f4", by_column=True),
+        layout(64, "f4", w="f8", selected=True),
+        layout(128),
+    ],
+    ids=lambda shape: f"{shape.p}-{shape.X}-{'F' if shape.by_column else 'C'}{'-selected' * shape.selected}",
+)
+def test_gram_keeps_enough_loads_in_flight(build, tmp_path, shape):
+    disassembler = sass.find_disassembler()
+    if not disassembler:
+        pytest.skip("nvdisasm is not installed")
+    card = CARDS["H100"]
+    launch = gram_plans.fused(card, shape, ROWS)
+    (tmp_path / "kernel.cubin").write_bytes(build(launch, card).cubin)
+    loop = sass.row_loop(disassembler, tmp_path / "kernel.cubin")
+    threads = launch.threads * dict(launch.kernel.macros)["RESIDENT"]
+    # The card's bandwidth times its latency is 18 kB for each multiprocessor, and loads come in bursts.
+    assert sass.bytes_in_flight(loop) * threads > 27_000
+    if shape.m > gram_plans.NARROW or not shape.by_column:
+        assert any(opcode.startswith("LDG.E.128") for opcode, _ in loop)
+
+
+def test_the_ones_and_one_target_cost_no_band():
+    for p in (16, 64, 128):
+        macros = dict(gram_plans.fused(CARDS["H100"], layout(p), ROWS).kernel.macros)
+        assert (macros["BANDS"], macros["EDGE"]) == (p // 8, 2)
+        assert macros["ROWS"] >= 32
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4, 8, 16, 24, 32])
+def test_the_shares_cover_the_triangle_once(groups):
+    for bands in range(2, gram_plans.FUSED // 8 + 1):
+        shares = gram_plans.share_out(bands, edge=2, groups=groups)
+        halves = [(half, j) for share in shares for i, j in share.patches for half in (i, i + 1) if half <= j]
+        assert sorted(halves) == list(itertools.combinations_with_replacement(range(bands), 2))
+        assert sorted(band for share in shares for band in share.strips) == list(range(bands + 1))
+
+
+@pytest.mark.parametrize("m", [gram_plans.FUSED + 1, 512, 1026])
+def test_wide_tiles_fit_in_256_mb(m):
+    for n in (1, 10**3, 10**4, 10**5, ROWS):
+        plan = gram_plans.wide(m, n)
+        assert 8 * (plan.runs * m * (plan.run + m) + m * (m + 1)) < 256e6
 
 
 @pytest.mark.parametrize("card", CARDS.values(), ids=CARDS)
@@ -99,7 +193,7 @@ def test_every_plan_fits_the_card(card):
             assert launch.shared <= card.shared_per_block
             assert m <= launch.threads <= dict(launch.kernel.macros)["MOST_THREADS"]
             assert 8 * launch.parts * m * m < 128e6
-            if m <= plans.FUSED:
-                launch = plans.gram(card, shape, ROWS)
+            if m <= gram_plans.FUSED:
+                launch = gram_plans.fused(card, shape, ROWS)
                 assert launch.shared <= card.shared_per_block
                 assert 4 * launch.parts * m * (m + 1) < 32e6

@@ -43,7 +43,7 @@ def test_a_temporary_outlives_the_kernels_that_read_it(cupy, monkeypatch, dtype,
     pytest.importorskip("ml_dtypes")
     X = np.random.default_rng(0).integers(0, 99, (400, 3)).astype(float)
     fit = lsq.ols(X, X @ [2.0, 3.0, -1.0])
-    monkeypatch.setattr(backend_of(cupy.empty(0)), "piece_values", X.size // pieces)
+    monkeypatch.setattr(backend_of(cupy.empty(0)), "piece_values", X.size // (4 * pieces))
     stream = cupy.cuda.get_current_stream()
     idle_when_freed = []
     given = Foreign(cupy, X.astype(dtype), lambda: idle_when_freed.append(stream.done))

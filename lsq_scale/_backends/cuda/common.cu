@@ -2,13 +2,15 @@
 //   TX, TY, TW   the element types of X, y and the weights
 //   WEIGHTED     whether there are weights
 //   ADJACENT     whether x_across is 1; knowing that saves the registers for the columns' offsets
+//   SELECTED     whether row i of the block is row rows[i] of X. If not, `rows` is null. Row i of y and of
+//                the weights is always their row i.
 // Kernels are compiled with --fmad=false: a product and a sum are fused only where fma() says so.
 // Strides count elements, and may be zero or negative.
 
 typedef long long i64;
 struct Half { unsigned short bits; };
 
-extern __shared__ double shared[];
+extern __shared__ __align__(16) double shared[];
 
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
@@ -29,9 +31,43 @@ __device__ __forceinline__ double widened(Half value) {
 
 // The first parameters of every kernel that reads a block: n rows, p columns of X and k of y.
 #define BLOCK_PARAMETERS                                                                           \
-  const TX *__restrict__ X, i64 x_down, i64 x_across, const TY *__restrict__ y, i64 y_down,        \
-      i64 y_across, const TW *__restrict__ w, i64 w_down, i64 n, int p, int k,                     \
-      const double *__restrict__ shift
+  const TX *__restrict__ X, i64 x_down, i64 x_across, const int *__restrict__ rows,                \
+      const TY *__restrict__ y, i64 y_down, i64 y_across, const TW *__restrict__ w, i64 w_down,    \
+      i64 n, int p, int k, const double *__restrict__ shift
+
+// Where COUNT rows of the block lie in X: the rows first, first + APART, and so on. A kernel that calls
+// look_up() a step before it needs offset() does not wait for the row numbers.
+template <int COUNT = 1, int APART = 1> struct RowsOfX {
+#if SELECTED
+  unsigned numbers[COUNT];
+
+  // A row past the end stands for the last one. A selection has under 2^31 rows.
+  __device__ __forceinline__ void look_up(const int* __restrict__ rows, i64 first, i64 n) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) numbers[i] = rows[min((unsigned)first + i * APART, (unsigned)n - 1)];
+  }
+
+  __device__ __forceinline__ i64 offset(i64, i64 x_down, int i = 0) const { return numbers[i] * x_down; }
+#else
+  __device__ __forceinline__ void look_up(const int*, i64, i64) {}
+
+  __device__ __forceinline__ i64 offset(i64 first, i64 x_down, int i = 0) const {
+    return first * x_down + i * (APART * x_down);
+  }
+#endif
+};
+
+// N neighbours in memory, which one instruction loads or stores. Their address is a multiple of their size.
+template <class T, int N> struct alignas(N * sizeof(T)) Vector { T at[N]; };
+
+template <int N, class T> __device__ __forceinline__ Vector<T, N>& vector_at(T* first) {
+  __builtin_assume((i64)first % (N * sizeof(T)) == 0);
+  return *(Vector<T, N>*)first;
+}
+
+template <int N, class T> __device__ __forceinline__ const Vector<T, N>& vector_at(const T* first) {
+  return vector_at<N>(const_cast<T*>(first));
+}
 
 // Double-double arithmetic: the unevaluated sum hi + lo.
 struct Pair { double hi, lo; };

@@ -1,6 +1,7 @@
 """Running a planned launch through CuPy, on the current device and stream."""
 
 import functools
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from ..._types import Array, Floats
 from ..block import Block
+from ..matrices import SelectedRows
 from . import plans
 
 _SHARED_UNASKED = 48 * 1024
@@ -18,7 +20,7 @@ _SHARED_UNASKED = 48 * 1024
 @contextmanager
 def beside(array: Array) -> Iterator[plans.Card]:
     """Make an array's GPU the current one, and describe it."""
-    number = array.device.id
+    number = _selection(array)[0].device.id
     try:
         with cupy.cuda.Device(number):
             yield _card(number)
@@ -73,16 +75,46 @@ def is_by_column(X: Array) -> bool:
     return bool(X.shape[1] == 1 or 0 < abs(X.strides[0]) < abs(X.strides[1]))
 
 
+def _selection(X: Array) -> tuple[Array, Array | None]:
+    """Return the matrix that holds X, and the numbers of X's rows in it unless X is all of it."""
+    return (X.array, X.rows) if isinstance(X, SelectedRows) else (X, None)
+
+
+def _alignment(lines: Array) -> int:
+    """Return `Layout.alignment` for the rows of a matrix."""
+    between, within = lines.strides
+    if within != lines.itemsize or not lines.size:
+        return 0
+    return math.gcd(16, lines.data.ptr, between if len(lines) > 1 else 0)
+
+
 def layout_of(block: Block) -> plans.Layout:
-    X, w = block.X, None if block.w is None else block.w.dtype
-    adjacent = block.p < 2 or X.strides[1] == X.itemsize
-    return plans.Layout(block.p, block.k, X.dtype, block.y.dtype, w, is_by_column(X), adjacent)
+    X, rows = _selection(block.X)
+    by_column = is_by_column(X)
+    alignment = _alignment(X.T if by_column else X)
+    if by_column and rows is not None:
+        alignment = 0  # selected rows do not touch
+    return plans.Layout(
+        p=block.p,
+        k=block.k,
+        X=X.dtype,
+        y=block.y.dtype,
+        w=None if block.w is None else block.w.dtype,
+        by_column=by_column,
+        adjacent=block.p < 2 or X.strides[1] == X.itemsize,
+        alignment=alignment,
+        selected=rows is not None,
+    )
 
 
 def parameters(block: Block, shift: Array) -> tuple[Any, ...]:
     """Return the arguments for BLOCK_PARAMETERS. The shift is on the device."""
-    w = (block.X, 0) if block.w is None else strided(block.w)
-    return *strided(block.X), *strided(block.y), *w, block.n, np.int32(block.p), np.int32(block.k), shift
+    X, rows = _selection(block.X)
+    if rows is not None and (rows.dtype != np.int32 or not rows.flags.c_contiguous or len(rows) >= 2**31):
+        raise TypeError("The numbers of selected rows must be a contiguous vector of under 2³¹ int32 values.")
+    numbers = 0 if rows is None else rows  # a null pointer
+    w = (X, 0) if block.w is None else strided(block.w)
+    return *strided(X), numbers, *strided(block.y), *w, block.n, np.int32(block.p), np.int32(block.k), shift
 
 
 def floats_up(values: Floats) -> Array:
@@ -97,9 +129,10 @@ def added(parts: Array) -> Floats:
     return np.asarray(total.get())
 
 
-def transposed_design(block: Block, shift: Array) -> Array:
-    """Return Zᵀ in C order, for Z = √w·[1, X - shift, y - shift]."""
+def transposed_design(block: Block, shift: Array, length: int = 0) -> Array:
+    """Return Zᵀ in C order, for Z = √w·[1, X - shift, y - shift], with rows of zeros up to a length."""
     layout = layout_of(block)
-    out = cupy.empty((layout.m, block.n))
-    run(plans.design(layout, block.n), *parameters(block, shift), np.int32(layout.by_column), out)
+    length = max(length, block.n)
+    out = cupy.empty((layout.m, length))
+    run(plans.design(layout, length), *parameters(block, shift), np.int32(layout.by_column), length, out)
     return out

@@ -22,9 +22,21 @@ template <class F> __device__ __forceinline__ double dot(const double (&a)[ROWS]
 }
 
 template <class T>
-__device__ __forceinline__ void load(double (&a)[ROWS], const T* column, i64 down, int rows, double centre) {
+__device__ __forceinline__ void load(double (&a)[ROWS], const T* column, i64 down, int height, double centre) {
 #pragma unroll
-  for (int i = 0; i < ROWS; i++, column += down) a[i] = i < rows ? widened(*column) - centre : 0.0;
+  for (int i = 0; i < ROWS; i++, column += down) a[i] = i < height ? widened(*column) - centre : 0.0;
+}
+
+__device__ __forceinline__ void load_x(double (&a)[ROWS], const TX* column, i64 x_down, const int* rows, i64 first,
+                                       int height, double centre) {
+  if (!SELECTED) return load(a, column + first * x_down, x_down, height, centre);
+  RowsOfX<ROWS> tile;
+  tile.look_up(rows + first, 0, height);
+  TX values[ROWS];
+#pragma unroll
+  for (int i = 0; i < ROWS; i++) values[i] = column[tile.offset(first, x_down, i)];
+#pragma unroll
+  for (int i = 0; i < ROWS; i++) a[i] = i < height ? widened(values[i]) - centre : 0.0;
 }
 
 extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1)
@@ -41,21 +53,21 @@ householder(BLOCK_PARAMETERS, const double* __restrict__ scale, int teams, int t
   double a[ROWS], top = 0;
   for (int tile = 0; tile < tiles; tile++) {
     const i64 first = ((i64)team * tiles + tile) * ROWS;
-    const int rows = working ? (int)max(min(n - first, (i64)ROWS), (i64)0) : 0;
-    if (WEIGHTED && rows)
-      for (int i = c; i < ROWS; i += m) roots[i] = i < rows ? sqrt(widened(w[(first + i) * w_down])) : 0.0;
+    const int height = working ? (int)max(min(n - first, (i64)ROWS), (i64)0) : 0;
+    if (WEIGHTED && height)
+      for (int i = c; i < ROWS; i += m) roots[i] = i < height ? sqrt(widened(w[(first + i) * w_down])) : 0.0;
     __syncthreads();  // also: the last step's mirror has been read
 
-    if (rows) {
+    if (height) {
       if (PLAIN) {
-        load(a, X + first * x_down + c * x_across, x_down, rows, 0.0);
+        load_x(a, X + c * x_across, x_down, rows, first, height, 0.0);
       } else if (c > p) {
-        load(a, y + first * y_down + (c - 1 - p) * y_across, y_down, rows, shift[c - 1]);
+        load(a, y + first * y_down + (c - 1 - p) * y_across, y_down, height, shift[c - 1]);
       } else if (c > 0) {
-        load(a, X + first * x_down + (c - 1) * x_across, x_down, rows, shift[c - 1]);
+        load_x(a, X + (c - 1) * x_across, x_down, rows, first, height, shift[c - 1]);
       } else {
 #pragma unroll
-        for (int i = 0; i < ROWS; i++) a[i] = i < rows ? 1.0 : 0.0;
+        for (int i = 0; i < ROWS; i++) a[i] = i < height ? 1.0 : 0.0;
       }
       if (!PLAIN) {
         const double factor = scale[c];
@@ -68,12 +80,12 @@ householder(BLOCK_PARAMETERS, const double* __restrict__ scale, int teams, int t
       }
     }
 
-    double next = rows ? R[0] : 0.0;
+    double next = height ? R[0] : 0.0;
     for (int j = 0; j < m; j++) {
       double* const x = room + j % 2 * MIRROR;
       const double r = next;
-      if (rows && c > j) next = R[(j + 1) * m];  // asked for a step ahead
-      if (rows && c == j) {
+      if (height && c > j) next = R[(j + 1) * m];  // asked for a step ahead
+      if (height && c == j) {
 #pragma unroll
         for (int i = 0; i < ROWS; i++) x[i] = a[i];
         const double squares = dot(a, [&](int i) { return a[i]; });
@@ -85,7 +97,7 @@ householder(BLOCK_PARAMETERS, const double* __restrict__ scale, int teams, int t
         }
       }
       __syncthreads();
-      if (rows && c > j) {
+      if (height && c > j) {
         const double updated = fma(fma(-x[ROWS], r, dot(a, [&](int i) { return x[i]; })), x[ROWS + 1], r);
         const double along = -(r + updated) * x[ROWS + 2];
         R[j * m] = updated;

@@ -39,17 +39,21 @@ residuals(BLOCK_PARAMETERS, const double* __restrict__ coef, double* __restrict_
   TX xs[EACH] = {};
   TY ys;
   TW ws = {};
+  RowsOfX<> ahead;
+  const i64 step = (i64)gridDim.x * TEAMS;
   auto fetch = [&](i64 first) {
     const i64 row = min(first + team, n - 1);
 #pragma unroll
     for (int e = 0; e < EACH; e++)
-      if (lane + e * LANES < p) xs[e] = X[row * x_down + (lane + e * LANES) * x_across];
+      if (lane + e * LANES < p) xs[e] = X[ahead.offset(row, x_down) + (lane + e * LANES) * x_across];
     ys = y[row * y_down];
     if (WEIGHTED) ws = w[row * w_down];
+    ahead.look_up(rows, row + step, n);
   };
 
   Pair sums[EACH + 2] = {};  // the columns of X, then the ones, then r
   i64 first = (i64)blockIdx.x * TEAMS;
+  ahead.look_up(rows, first + team, n);
   fetch(first);
   for (int chain = 0; first < n; chain = (chain + 1) % CHAIN) {
     const bool live = first + team < n;
@@ -57,7 +61,7 @@ residuals(BLOCK_PARAMETERS, const double* __restrict__ coef, double* __restrict_
     Pair z[EACH], fit = {};
 #pragma unroll
     for (int e = 0; e < EACH; e++) z[e] = two_sum(widened(xs[e]), -centres[e]);
-    first += (i64)gridDim.x * TEAMS;
+    first += step;
     fetch(first);
 
 #pragma unroll

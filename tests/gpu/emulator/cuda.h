@@ -5,11 +5,14 @@
 #define __shared__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __align__(bytes)
+#define __builtin_assume emulator::assume
 
 namespace emulator {
 struct Index { unsigned x, y; };
 __attribute__((const)) Index thread_index(), block_index(), block_size(), grid_size();
 void block_barrier();
+void assume(bool truth);
 // Every lane of a warp gives three numbers, and gets those of all lanes.
 const double (*exchange(double a, double b, double c))[3];
 }  // namespace emulator

@@ -121,6 +121,10 @@ Index block_size() { return threads; }
 Index grid_size() { return grid; }
 void block_barrier() { pause(AT_BARRIER); }
 
+void assume(bool truth) {
+  if (!truth) fail("a false assumption, such as of a vector's alignment,");
+}
+
 const double (*exchange(double a, double b, double c))[3] {
   auto all = given[turn];
   all[thread % 32][0] = a, all[thread % 32][1] = b, all[thread % 32][2] = c;

@@ -11,7 +11,7 @@ from types import ModuleType
 import numpy as np
 
 from .. import emulator
-from . import cuda
+from . import cublas, cuda
 from .arrays import ndarray, on_device, unwrapped
 from .counters import count
 
@@ -32,6 +32,7 @@ _FUNCTIONS = """
     sqrt square squeeze stack std subtract sum swapaxes take take_along_axis tan tanh tensordot tile trace
     transpose tril triu trunc unique var hstack vstack where zeros zeros_like copyto
 """
+_PACKAGES = ("cupy", "cupyx", "cupy_backends")
 _LINALG = "cholesky det eigh eigvalsh inv lstsq matrix_rank norm pinv qr slogdet solve svd"
 
 
@@ -106,12 +107,15 @@ def install():
     """Put the stand-in in CuPy's place, before any test or backend has imported it."""
     if getattr(sys.modules.get("cupy"), "ndarray", None) is ndarray:
         return
-    for name in [name for name in sys.modules if name.partition(".")[0] in ("cupy", "cupyx")]:
+    for name in [name for name in sys.modules if name.partition(".")[0] in _PACKAGES]:
         del sys.modules[name]  # Zarr's pytest plugin imports the real one
     if "dask.array" in sys.modules:
         sys.modules["dask.array"].register_chunk_type(ndarray)
     _module("cupyx")  # Dask looks in it for sparse arrays, and the real one would not import
     _module("cupy.cuda.device", Device=cuda.Device)
+    _module("cupy_backends")
+    _module("cupy_backends.cuda")
+    _module("cupy_backends.cuda.libs", cublas=cublas)
     _module(
         "cupy",
         __version__="14.0.0",

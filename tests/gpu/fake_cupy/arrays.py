@@ -109,6 +109,15 @@ class ndarray:
         return repr(self._values)
 
 
+def memory_from(address):
+    """Return the bytes from an address to the end of the allocation that holds it."""
+    for owner in _charged.valuerefs():
+        memory = owner()
+        if memory is not None and 0 <= address - memory.ctypes.data < memory.nbytes:
+            return memory.ravel("K").view(np.uint8)[address - memory.ctypes.data :]
+    raise ValueError(f"{address:#x} is not in the card's memory")
+
+
 def _unpickled(values):
     from . import install
 

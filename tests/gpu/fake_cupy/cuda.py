@@ -193,6 +193,7 @@ NAMES = {
     "Event": Event,
     "Stream": Stream,
     "alloc_pinned_memory": alloc_pinned_memory,
+    "get_cublas_handle": lambda: 1 + current_device(),
     "get_current_stream": get_current_stream,
     "is_available": lambda: True,
     "memory": SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
