@@ -6,13 +6,19 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
+from typing import TypeAlias
 
 from .._errors import listing
-from .syntax import Factor, Level, shown
+from .._sources.tables.base import Level
+from .nodes import Factor
 from .terms import Term
+from .tokens import shown
 
 MAX_COLUMNS = 100_000
 _MAX_SUBSETS = 200_000
+
+Levels: TypeAlias = Mapping[str, tuple[Level, ...]]
+"""The levels of each categorical factor in their order, by the factor's text."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,21 @@ class Coded:
 class Group:
     """Adjacent columns: the product of some numeric factors, times the indicators of some categories."""
 
+    term: Term
+    """The term that it belongs to. A group may lack some of that term's categories."""
     factors: tuple[Factor | Coded, ...]
 
     @property
+    def numeric(self) -> list[Factor]:
+        return [each for each in self.factors if isinstance(each, Factor)]
+
+    @property
+    def coded(self) -> list[Coded]:
+        return [each for each in self.factors if isinstance(each, Coded)]
+
+    @property
     def width(self) -> int:
-        return math.prod(each.width for each in self.factors if isinstance(each, Coded))
+        return math.prod(each.width for each in self.coded)
 
     def names(self) -> Iterator[str]:
         """The first factor varies fastest."""
@@ -50,7 +66,21 @@ class Group:
         return (":".join(reversed(names)) for names in product(*reversed(choices)))
 
 
-def in_order(terms: Sequence[Term], categorical: Collection[str]) -> dict[frozenset[str], list[Term]]:
+@dataclass(frozen=True)
+class _Contrast:
+    """One category of an interaction, with all its levels or without the baseline."""
+
+    text: str
+    full: bool
+
+
+def name_of(term: Term) -> str:
+    return ":".join(factor.name for factor in term)
+
+
+def by_numeric_factors(
+    terms: Sequence[Term], categorical: Collection[str]
+) -> dict[frozenset[str], list[Term]]:
     """Sort terms by their numeric factors, those with none first, and then by their length."""
     buckets: dict[frozenset[str], list[Term]] = {frozenset(): []}
     for term in terms:
@@ -59,58 +89,89 @@ def in_order(terms: Sequence[Term], categorical: Collection[str]) -> dict[frozen
     return {numeric: sorted(bucket, key=len) for numeric, bucket in buckets.items()}
 
 
-def code_terms(
-    terms: Sequence[Term], intercept: bool, levels: Mapping[str, tuple[Level, ...]]
-) -> list[Group]:
-    """Return the groups of columns. ``levels`` has an entry for each categorical factor.
+def code_terms(terms: Sequence[Term], intercept: bool, levels: Levels) -> list[Group]:
+    """Return the groups of columns."""
+    subsets_by_term = _new_subsets(terms, intercept, levels)
+    width = 0
+    for term, subsets in subsets_by_term:
+        width += sum(math.prod(len(levels[text]) - 1 for text in subset) for subset in subsets)
+        if width > MAX_COLUMNS:
+            raise ValueError(
+                f"The term {shown(name_of(term))} brings the columns to "
+                f"{width:,}, and the most is {MAX_COLUMNS:,}. Leave it out, or merge rare levels."
+            )
+    groups: list[Group] = []
+    for term, subsets in subsets_by_term:
+        groups.extend(_group(term, contrasts, levels) for contrasts in _merged(subsets))
+    return [group for group in groups if group.width]
+
+
+def _new_subsets(
+    terms: Sequence[Term], intercept: bool, levels: Levels
+) -> list[tuple[Term, list[frozenset[str]]]]:
+    """Return the terms in order, each with the subsets of its categories whose contrasts it adds.
 
     An interaction of categories spans the contrasts of each subset of them. A term gets those that no
     earlier term with the same numeric factors has, so that no column depends on others by construction.
     """
-    if sum(2 ** sum(factor.text in levels for factor in term) for term in terms) > _MAX_SUBSETS:
+    if sum(2 ** len(_categories(term, levels)) for term in terms) > _MAX_SUBSETS:
         raise ValueError("The formula has too many interactions of categories.")
-    groups: list[Group] = []
-    width = 0
-    for numeric, bucket in in_order(terms, levels).items():
+    found = []
+    for numeric, bucket in by_numeric_factors(terms, levels).items():
         spanned: set[frozenset[str]] = {frozenset()} if intercept and not numeric else set()
         for term in bucket:
-            names = [factor.text for factor in term if factor.text in levels]
-            subsets = [frozenset(each) for k in range(len(names) + 1) for each in combinations(names, k)]
-            for full in _merged([subset for subset in subsets if subset not in spanned]):
-                groups.append(Group(tuple(_coded(term, full, levels))))
-                width += groups[-1].width
-                if width > MAX_COLUMNS:
-                    raise ValueError(
-                        f"The term {shown(':'.join(factor.name for factor in term))} brings the columns to "
-                        f"{width:,}, and the most is {MAX_COLUMNS:,}. Leave it out, or merge rare levels."
-                    )
+            subsets = [subset for subset in _subsets(_categories(term, levels)) if subset not in spanned]
             spanned.update(subsets)
-    return [group for group in groups if group.width]
+            found.append((term, subsets))
+    return found
 
 
-def _merged(subsets: Sequence[frozenset[str]]) -> list[dict[str, bool]]:
-    """Join sets of contrasts where they amount to all the levels of a factor, which is marked True."""
-    codings = [frozenset((name, False) for name in subset) for subset in subsets]
-    while pair := next(
-        ((i, j) for (i, a), (j, b) in combinations(enumerate(codings), 2) if len(b) == len(a) + 1 and a < b),
-        None,
-    ):
-        short, long = codings[pair[0]], codings[pair[1]]
-        ((name, _),) = long - short
-        codings[pair[1]] = short | {(name, True)}
-        del codings[pair[0]]
-    return [dict(coding) for coding in codings]
+def _categories(term: Term, levels: Levels) -> list[str]:
+    return [factor.text for factor in term if factor.text in levels]
 
 
-def _coded(
-    term: Term, full: Mapping[str, bool], levels: Mapping[str, tuple[Level, ...]]
-) -> Iterator[Factor | Coded]:
+def _subsets(texts: Sequence[str]) -> Iterator[frozenset[str]]:
+    for size in range(len(texts) + 1):
+        yield from map(frozenset, combinations(texts, size))
+
+
+def _merged(subsets: Sequence[frozenset[str]]) -> list[frozenset[_Contrast]]:
+    """Join sets of contrasts where they amount to all the levels of a factor.
+
+    The contrasts of a set S, and those of S with c, together span S with every level of c.
+    """
+    codings = [frozenset(_Contrast(text=text, full=False) for text in subset) for subset in subsets]
+    while True:
+        pair = _first_mergeable(codings)
+        if pair is None:
+            return codings
+        short, long = pair
+        (extra,) = codings[long] - codings[short]
+        codings[long] = codings[short] | {_Contrast(text=extra.text, full=True)}
+        del codings[short]
+
+
+def _first_mergeable(codings: Sequence[frozenset[_Contrast]]) -> tuple[int, int] | None:
+    """Return the positions of the first coding, and of the first later one, that has one contrast more."""
+    for short, long in combinations(range(len(codings)), 2):
+        if len(codings[long]) == len(codings[short]) + 1 and codings[short] < codings[long]:
+            return short, long
+    return None
+
+
+def _group(term: Term, contrasts: Collection[_Contrast], levels: Levels) -> Group:
+    is_full = {contrast.text: contrast.full for contrast in contrasts}
+    factors: list[Factor | Coded] = []
     for factor in term:
         if factor.text not in levels:
-            yield factor
-        elif factor.text in full:
-            baseline = _baseline(factor, levels[factor.text])
-            yield Coded(factor, levels[factor.text], None if full[factor.text] else baseline)
+            factors.append(factor)
+        elif factor.text in is_full:
+            own = levels[factor.text]
+            baseline = _baseline(factor, own)  # a wrong one is refused even where none is needed
+            factors.append(
+                Coded(factor=factor, levels=own, baseline=None if is_full[factor.text] else baseline)
+            )
+    return Group(term=term, factors=tuple(factors))
 
 
 def _baseline(factor: Factor, levels: tuple[Level, ...]) -> int:
@@ -119,7 +180,8 @@ def _baseline(factor: Factor, levels: tuple[Level, ...]) -> int:
         return 0
     if chosen in levels:
         return levels.index(chosen)
-    if (spelt := [str(level) for level in levels]).count(str(chosen)):
+    spelt = [str(level) for level in levels]
+    if str(chosen) in spelt:
         return spelt.index(str(chosen))
     if type(chosen) is int and isinstance(levels[0], str) and -len(levels) <= chosen < len(levels):
         return chosen % len(levels)  # a position, as in statsmodels

@@ -7,22 +7,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args
+from typing import TypeGuard, get_args
 
 from .._model.schema import Schema
-from .._sources.tables.base import Kind, Use
-from .coding import Coded, Group, code_terms, in_order
-from .kinds import kind_of
-from .syntax import Factor, Level, columns_of, parse_factor, tokens_of
+from .._sources.tables.base import Kind, Level, Use
+from .coding import Group, Levels, by_numeric_factors, code_terms, name_of
+from .kinds import is_categorical
+from .nodes import Factor, columns_of
+from .syntax import parse_factor
 from .terms import MAX_FACTORS, MAX_TERMS, Term
-
-
-def factors_of(terms: Sequence[Term]) -> list[Factor]:
-    return list({factor.text: factor for term in terms for factor in term}.values())
-
-
-def is_categorical(factor: Factor, uses: Mapping[str, Use]) -> bool:
-    return kind_of(factor, uses.__getitem__) in ("text", "boolean", "category") or factor.explicit
+from .tokens import tokens_of
 
 
 @dataclass(frozen=True)
@@ -32,8 +26,7 @@ class Design:
     intercept: bool
     uses: Mapping[str, Use]
     """Of the columns in the terms."""
-    levels: Mapping[str, tuple[Level, ...]]
-    """Of each categorical factor, by its text."""
+    levels: Levels
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -42,38 +35,41 @@ class Design:
     @cached_property
     def names(self) -> tuple[str, ...]:
         names = tuple(name for group in self.groups for name in group.names())
-        for name, count in Counter(names + ("Intercept",) * self.intercept).items():
+        counts = Counter(names)
+        if self.intercept:
+            counts["Intercept"] += 1
+        for name, count in counts.items():
             if count > 1:
                 raise ValueError(f"Two terms would both be named {name!r}. Rename a column or a level.")
         return names
 
     def columns_by_term(self) -> dict[str, list[int]]:
         """Return the positions of each term's columns, by the term's name."""
-        buckets, start = in_order(self.terms, self.levels), 0
         columns: dict[str, list[int]] = {}
+        start = 0
         for group in self.groups:
-            # A group may lack some of its term's categories. It belongs to the first term that has its own.
-            coded = {each.factor for each in group.factors if isinstance(each, Coded)}
-            numeric = frozenset(each.text for each in group.factors if not isinstance(each, Coded))
-            term = next(term for term in buckets[numeric] if coded <= set(term))
-            name = ":".join(each.name for each in term)
-            columns.setdefault(name, []).extend(range(start, start + group.width))
+            columns.setdefault(name_of(group.term), []).extend(range(start, start + group.width))
             start += group.width
         return columns
 
     def schema(self) -> Schema:
-        terms = [term for bucket in in_order(self.terms, self.levels).values() for term in bucket]
-        right = [":".join(factor.text for factor in term) for term in terms]
+        buckets = by_numeric_factors(self.terms, self.levels).values()
+        texts = [[factor.text for factor in term] for bucket in buckets for term in bucket]
         left = " + ".join(factor.text for factor in self.responses)
+        right = " + ".join(":".join(term) for term in texts) or "1"
+        if not self.intercept:
+            right += " - 1"
         encoding = {
-            "formula": f"{left} ~ {' + '.join(right) or 1}{'' if self.intercept else ' - 1'}",
-            "terms": [[factor.text for factor in term] for term in terms],
+            "formula": f"{left} ~ {right}",
+            "terms": texts,
             "intercept": self.intercept,
             "columns": dict(sorted(self.uses.items())),
             "levels": {text: list(levels) for text, levels in sorted(self.levels.items())},
         }
         targets = tuple(factor.name for factor in self.responses)
-        return Schema(self.names, targets, True, len(targets) == 1, encoding)
+        return Schema(
+            names=self.names, targets=targets, named=True, vector=len(targets) == 1, encoding=encoding
+        )
 
     @staticmethod
     def restore(schema: Schema) -> Design:
@@ -88,33 +84,56 @@ class Design:
         return design
 
 
-def _expect(condition: bool, what: str) -> None:
-    if not condition:
-        raise ValueError(f"it has no valid {what}.")
+def _invalid(what: str) -> ValueError:
+    return ValueError(f"it has no valid {what}.")
 
 
-def _is_list(value: Any, least: int, most: float) -> bool:
+def _decoded(encoding: object) -> Design:
+    if not isinstance(encoding, Mapping):
+        raise _invalid("encoding")
+    texts = _term_texts(encoding["terms"])
+    intercept = encoding["intercept"]
+    if not isinstance(intercept, bool):
+        raise _invalid("intercept")
+    uses = _uses(encoding["columns"])
+    levels = _levels(encoding["levels"])
+
+    distinct = {text for term in texts for text in term}
+    factors = {text: parse_factor(tokens_of(text)) for text in distinct}
+    if set(uses) != {name for factor in factors.values() for name in columns_of(factor.node)}:
+        raise _invalid("columns")
+    if set(levels) != {factor.text for factor in factors.values() if is_categorical(factor, uses)}:
+        raise _invalid("levels")
+    terms = tuple(tuple(factors[text] for text in term) for term in texts)
+    return Design(responses=(), terms=terms, intercept=intercept, uses=uses, levels=levels)
+
+
+def _is_list(value: object, least: int, most: float) -> TypeGuard[Sequence[object]]:
     return isinstance(value, list | tuple) and least <= len(value) <= most
 
 
-def _decoded(encoding: Any) -> Design:
-    _expect(isinstance(encoding, Mapping), "encoding")
-    texts, intercept, uses, levels = (encoding[key] for key in ("terms", "intercept", "columns", "levels"))
-    _expect(_is_list(texts, 0, MAX_TERMS), "terms")
-    _expect(
-        all(_is_list(term, 1, MAX_FACTORS) and all(isinstance(t, str) for t in term) for term in texts),
-        "terms",
-    )
-    _expect(isinstance(intercept, bool), "intercept")
-    _expect(
-        isinstance(uses, Mapping) and all(use in (*get_args(Kind), "category") for use in uses.values()),
-        "columns",
-    )
-    _expect(isinstance(levels, Mapping), "levels")
+def _term_texts(terms: object) -> list[list[str]]:
+    if not _is_list(terms, 0, MAX_TERMS):
+        raise _invalid("terms")
+    texts = []
+    for term in terms:
+        if not _is_list(term, 1, MAX_FACTORS) or not all(isinstance(text, str) for text in term):
+            raise _invalid("terms")
+        texts.append(list(map(str, term)))
+    return texts
+
+
+def _uses(uses: object) -> Mapping[str, Use]:
+    known = (*get_args(Kind), "category")
+    if not isinstance(uses, Mapping) or not all(use in known for use in uses.values()):
+        raise _invalid("columns")
+    return uses
+
+
+def _levels(levels: object) -> Levels:
+    if not isinstance(levels, Mapping):
+        raise _invalid("levels")
     for listed in levels.values():
-        _expect(_is_list(listed, 1, math.inf) and all(isinstance(each, Level) for each in listed), "levels")
-    factors = {text: parse_factor(tokens_of(text)) for text in {text for term in texts for text in term}}
-    _expect(set(uses) == {name for each in factors.values() for name in columns_of(each.node)}, "columns")
-    _expect(set(levels) == {each.text for each in factors.values() if is_categorical(each, uses)}, "levels")
-    terms = tuple(tuple(factors[text] for text in term) for term in texts)
-    return Design((), terms, intercept, uses, {text: tuple(listed) for text, listed in levels.items()})
+        if not _is_list(listed, 1, math.inf) or not all(isinstance(level, Level) for level in listed):
+            raise _invalid("levels")
+    return {text: tuple(listed) for text, listed in levels.items()}

@@ -3,81 +3,96 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from .._sources.tables.base import Use
+from .._sources.tables.base import CODED, Use
+from .nodes import Call, Constant, Factor, Node, TextComparison, Variable, text_comparison
 from .operations import COMPARISONS, LOGIC
-from .syntax import Factor, Node, shown
+from .tokens import shown
 
 
 def column_uses(
-    numeric: Iterable[Factor], factors: Iterable[Factor], kind: Callable[[str], Use]
+    numeric: Iterable[Factor], factors: Iterable[Factor], stored: Callable[[str], Use]
 ) -> dict[str, Use]:
-    """Return the use of every column. The ``numeric`` factors cannot be categories.
+    """Return the use of every column, given what is ``stored`` in each.
 
-    Text where numbers are needed gets the use "number", so that the reader names the value at fault.
+    The ``numeric`` factors cannot be categories. Text where numbers are needed gets the use "number", so
+    that the reader names the value at fault.
     """
     uses: dict[str, Use] = {}
 
-    def visit(node: Node, number: bool) -> None:
-        if node[0] == "column":
-            found = kind(node[1])
-            if number or uses.get(node[1], "category") == "category":
-                uses[node[1]] = "number" if number and found in ("text", "category") else found
-        elif node[0] != "value":
-            for argument in node[1:]:
-                visit(argument, not compares_text(node))
+    def visit(node: Node, as_number: bool) -> None:
+        if isinstance(node, Call):
+            for argument in node.arguments:
+                visit(argument, as_number=text_comparison(node) is None)
+        elif isinstance(node, Variable):
+            kind = stored(node.name)
+            if as_number:
+                uses[node.name] = "number" if kind in CODED else kind
+            elif uses.get(node.name, "category") == "category":
+                uses[node.name] = kind
 
     for factor in numeric:
-        visit(factor.node, True)
+        visit(factor.node, as_number=True)
     for factor in factors:
         if factor.explicit and factor.column is not None:
             uses.setdefault(factor.column, "category")
         else:
-            visit(factor.node, False)
+            visit(factor.node, as_number=False)
     return uses
 
 
-def compares_text(node: Node) -> bool:
-    return node[0] in COMPARISONS and any(
-        each[0] == "value" and isinstance(each[1], str) for each in node[1:]
-    )
+def is_categorical(factor: Factor, uses: Mapping[str, Use]) -> bool:
+    return kind_of(factor, uses) in (*CODED, "boolean") or factor.explicit
 
 
-def kind_of(factor: Factor, uses: Callable[[str], Use]) -> Use:
+def kind_of(factor: Factor, uses: Mapping[str, Use]) -> Use:
     """Return what a factor's values are, or refuse an operation that makes no sense."""
 
-    def refuse(problem: str) -> TypeError:
-        return TypeError(f"{shown(factor.text)} in the formula {problem}")
-
     def visit(node: Node) -> Use:
-        operation, *arguments = node
-        if operation == "column":
-            return uses(node[1])
-        if operation == "value":
-            return (
-                "text" if isinstance(node[1], str) else "boolean" if isinstance(node[1], bool) else "number"
-            )
-        kinds = [visit(each) for each in arguments]
-        if compares_text(node):
-            at = int(arguments[0][0] == "value")
-            column, (_, text, *_) = arguments[at], arguments[1 - at]
-            if column[0] != "column" or kinds[at] not in ("text", "category", "date"):
-                raise refuse("compares text with what is neither a column of text nor one of dates.")
-            if kinds[at] == "date":
-                if not _is_date(text):
-                    raise refuse(f"compares dates with {shown(text)}. Write the date as '2013-01-31'.")
-            elif operation not in ("equal", "not_equal"):
-                raise refuse("orders text, which can be compared by == and != only.")
-        elif "text" in kinds or "category" in kinds:
-            raise refuse("computes with text, which can only be compared: I(name == 'a').")
-        elif operation in LOGIC and set(kinds) != {"boolean"}:
-            raise refuse("uses &, | or ~ on numbers. Put each comparison in parentheses: (a > 0) & (b > 0).")
-        return "boolean" if operation in COMPARISONS | LOGIC else "number"
+        if isinstance(node, Variable):
+            return uses[node.name]
+        if isinstance(node, Constant):
+            return _kind_of_constant(node)
+        kinds = {visit(argument) for argument in node.arguments}
+        problem = _problem(node, kinds, uses)
+        if problem is not None:
+            raise TypeError(f"{shown(factor.text)} in the formula {problem}")
+        return "boolean" if node.operation in COMPARISONS | LOGIC else "number"
 
     return visit(factor.node)
+
+
+def _kind_of_constant(constant: Constant) -> Use:
+    if isinstance(constant.value, str):
+        return "text"
+    return "boolean" if isinstance(constant.value, bool) else "number"
+
+
+def _problem(call: Call, kinds: set[Use], uses: Mapping[str, Use]) -> str | None:
+    """Say what is wrong with a call whose arguments are of some kinds, if anything is."""
+    comparison = text_comparison(call)
+    if comparison is not None:
+        return _problem_of_comparison(call.operation, comparison, uses)
+    if kinds.intersection(CODED):
+        return "computes with text, which can only be compared: I(name == 'a')."
+    if call.operation in LOGIC and kinds != {"boolean"}:
+        return "uses &, | or ~ on numbers. Put each comparison in parentheses: (a > 0) & (b > 0)."
+    return None
+
+
+def _problem_of_comparison(operation: str, comparison: TextComparison, uses: Mapping[str, Use]) -> str | None:
+    subject = comparison.subject
+    use = uses[subject.name] if isinstance(subject, Variable) else None
+    if use not in (*CODED, "date"):
+        return "compares text with what is neither a column of text nor one of dates."
+    if use == "date" and not _is_date(comparison.text):
+        return f"compares dates with {shown(comparison.text)}. Write the date as '2013-01-31'."
+    if use != "date" and operation not in ("equal", "not_equal"):
+        return "orders text, which can be compared by == and != only."
+    return None
 
 
 def _is_date(text: str) -> bool:

@@ -15,12 +15,13 @@ import pyarrow as pa
 
 from .._execution.merge import merge_all
 from .._execution.run import Run
-from .._sources.tables.base import Batch, Column, Cursor, Table
+from .._sources.tables.base import Batch, Column, Cursor, Level, Table
 from .._sources.tables.cells import looks_like_number
 from .kinds import kind_of
+from .nodes import Constant, Factor, Node, Variable, columns_of
 from .observed import Selection
 from .operations import COMPARISONS, KEEP_INTEGERS, LOGIC
-from .syntax import Factor, Level, Node, columns_of, shown
+from .tokens import shown
 from .values import Rows
 
 MAX_LEVELS = 10_000
@@ -64,18 +65,19 @@ def find_levels(
 
 def _whole(node: Node, table: Table) -> bool:
     """Tell whether an expression's values are integers by their type."""
-    if node[0] == "column":
-        return table.column(node[1]).whole or table.column(node[1]).kind == "boolean"
-    if node[0] == "value":
-        return isinstance(node[1], int)
-    if node[0] in COMPARISONS | LOGIC:
+    if isinstance(node, Variable):
+        return table.column(node.name).whole or table.column(node.name).kind == "boolean"
+    if isinstance(node, Constant):
+        return isinstance(node.value, int)
+    if node.operation in COMPARISONS | LOGIC:
         return True
-    return node[0] in KEEP_INTEGERS and all(_whole(each, table) for each in node[1 + (node[0] == "where") :])
+    values = node.arguments[1:] if node.operation == "where" else node.arguments
+    return node.operation in KEEP_INTEGERS and all(_whole(each, table) for each in values)
 
 
 def given_levels(factor: Factor, uses: Mapping[str, Any]) -> tuple[Level, ...] | None:
     """Return the levels that are known without a read."""
-    if factor.levels is None and kind_of(factor, uses.__getitem__) == "boolean":
+    if factor.levels is None and kind_of(factor, uses) == "boolean":
         return False, True
     return factor.levels
 

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 
 from .._backends import Block
 from .._errors import listing
-from .._sources.tables.base import Batch
+from .._sources.tables.base import Batch, Level
 from .._types import EPS, Array, Ints
 from .coding import Coded, Group
-from .design import Design, factors_of
+from .design import Design
 from .levels import value_of
+from .nodes import Factor, columns_of
 from .observed import Selection
-from .syntax import Factor, Level, columns_of, shown
+from .terms import factors_of
+from .tokens import shown
 from .values import Numbers, Rows
 
 _SPARSE_WIDTH = 256
@@ -89,7 +91,7 @@ class Builder:
 
     @cached_property
     def _groups(self) -> list[Group]:
-        return [*self.design.groups, *(Group((response,)) for response in self.design.responses)]
+        return [*self.design.groups, *(Group((response,), (response,)) for response in self.design.responses)]
 
     def _fillings(self, rows: Rows, spare: int) -> Iterator[_Filling]:
         """Yield the filling of each group. A row at the baseline is written to the ``spare`` column."""

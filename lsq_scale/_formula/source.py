@@ -17,15 +17,18 @@ from .._model.schema import Schema
 from .._sources.arrays import ArraySource
 from .._sources.base import Source
 from .._sources.tables import open_table
-from .._sources.tables.base import Batch, Cursor, Request, Table, Use
+from .._sources.tables.base import Batch, Cursor, Level, Request, Table, Use
 from .._types import Array, Labels
-from .design import Design, factors_of, is_categorical
-from .kinds import column_uses, kind_of
+from .design import Design
+from .grammar import Formula, parse_formula
+from .kinds import column_uses, is_categorical, kind_of
 from .levels import find_levels, given_levels
 from .matrix import Builder
+from .nodes import Factor, columns_of
 from .observed import Selection
-from .syntax import Factor, Level, column_factor, columns_of, parse_factor, tokens_of
-from .terms import Formula
+from .syntax import column_factor, parse_factor
+from .terms import expand, factors_of
+from .tokens import tokens_of
 
 T = TypeVar("T")
 
@@ -119,17 +122,17 @@ def open_formula(
     read_options: Mapping[str, Any] | None,
 ) -> FormulaSource:
     """Open the data of a fit, reading it once if there are levels to find."""
-    formula = Formula.parse(text)
+    formula = parse_formula(text)
     if data is None:
         raise TypeError("The data is missing. Pass a table or a path after the formula.")
     weight_name = weights if isinstance(weights, str) else None
     key_columns = {name: labels for name, labels in keys.items() if isinstance(labels, str)}
     roles = [name for name in (weight_name, *key_columns.values()) if name is not None]
-    table = open_table(data, read_options, formula.columns + roles, run.threads)
-    table.require(formula.columns + roles)
+    table = open_table(data, read_options, [*formula.columns, *roles], run.threads)
+    table.require([*formula.columns, *roles])
     taken = {*roles, *(name for factor in formula.responses for name in columns_of(factor.node))}
-    has_intercept, terms = formula.expand([name for name in table.ordinary if name not in taken])
-    factors = factors_of(terms)
+    right = expand(formula, [name for name in table.ordinary if name not in taken])
+    factors = factors_of(right.terms)
     needed = {name: None for factor in factors for name in columns_of(factor.node)}
     table.require(needed)
 
@@ -146,7 +149,7 @@ def open_formula(
         scans += 1
     # How a table stores a category is no part of the model.
     recorded = {name: "category" if uses[name] == "text" else uses[name] for name in needed}
-    design = Design(formula.responses, tuple(terms), intercept and has_intercept, recorded, levels)
+    design = Design(formula.responses, right.terms, intercept and right.intercept, recorded, levels)
     return FormulaSource(table, design, selection, design.schema(), scans)
 
 
@@ -162,7 +165,7 @@ def _uses(
     numeric = [*formula.responses, *([] if weights is None else [column_factor(weights)])]
     uses = column_uses(numeric, factors, kind)
     for factor in formula.responses:
-        kind_of(factor, uses.__getitem__)
+        kind_of(factor, uses)
     for name in (each.column for each in factors if each.column and not each.explicit):
         if uses[name] == "number" and kind(name) == "category":
             raise ValueError(
@@ -195,7 +198,7 @@ def open_encoded(
 def with_responses(schema: Schema, data: Any, read_options: Mapping[str, Any] | None) -> Schema:
     """Append a formula's responses to its terms, so that any table gives them beside the fit's columns."""
     design = Design.restore(schema)
-    formula = Formula.parse((schema.encoding or {})["formula"])
+    formula = parse_formula((schema.encoding or {})["formula"])
     table = open_table(data, read_options, formula.columns, 1)
     table.require(formula.columns)
     uses = {**column_uses(formula.responses, [], lambda name: table.column(name).kind), **design.uses}

@@ -1,4 +1,4 @@
-"""The factors of a formula, such as ``log(x)`` or ``C(c)``, as trees of a fixed set of operations.
+"""Parsing a factor, such as ``log(x)`` or ``C(c)``, into a tree of a fixed set of operations.
 
 Python's parser gives the precedence. It sees no name or text of the user's, and nothing is compiled or run.
 """
@@ -9,254 +9,201 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
 
+from .._sources.tables.base import Level
+from .nodes import Call, Constant, Factor, Node, Variable, columns_of
 from .operations import BINARY, CONSTANTS, FUNCTIONS, UNARY
+from .tokens import NAME, Token, shown, spelling
 
-Node: TypeAlias = tuple[Any, ...]
-"""("column", name), ("value", constant), or an operation's name and its arguments."""
-Level: TypeAlias = str | int | float | bool
-
-MAX_CHARACTERS = 500_000
 MAX_DEPTH = 100
 
-_WIDE = r"[^\x00-\x7f\s]"
-_NAME = rf"(?:[A-Za-z_]|{_WIDE})(?:[\w.]|{_WIDE})*"
-_TOKEN = re.compile(
-    rf"""(?P<name>{_NAME}|`[^`]+`)
-    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
-    |(?P<text>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')
-    |(?P<mark>\*\*|//|[<>=!]=|[-+*/%^:~()\[\],.=<>&|{{}}])
-    |(?P<other>\S)""",
-    re.X,
-)
-_TRUTH = {"True": True, "False": False}
+_NAMED_CONSTANTS: dict[str, Level] = {"True": True, "False": False, **CONSTANTS}
 _STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cc", "ns")
-
-
-class Token(NamedTuple):
-    kind: str
-    text: str
-
-
-@dataclass(frozen=True)
-class Factor:
-    text: str
-    """Its canonical spelling, which parses to the same factor."""
-    node: Node
-    explicit: bool = False
-    """Whether it is written in C()."""
-    levels: tuple[Level, ...] | None = None
-    baseline: Level | None = None
-
-    @property
-    def column(self) -> str | None:
-        """The column that it takes as it is, if it does."""
-        return str(self.node[1]) if self.node[0] == "column" else None
-
-    @property
-    def name(self) -> str:
-        return self.text[1:-1] if self.text.startswith("`") else self.text
-
-
-def columns_of(node: Node) -> Iterator[str]:
-    if node[0] == "column":
-        yield node[1]
-    elif node[0] != "value":
-        for argument in node[1:]:
-            yield from columns_of(argument)
+_BASELINE_KEYWORDS = {"Treatment": "reference", "contr.treatment": "base"}
 
 
 def column_factor(name: str) -> Factor:
-    if re.fullmatch(_NAME, name) and name not in _TRUTH and name not in CONSTANTS:
-        return Factor(name, ("column", name))
-    return Factor(f"Q({name!r})" if "`" in name or not name else f"`{name}`", ("column", name))
-
-
-def shown(text: str) -> str:
-    return repr(text if len(text) <= 200 else text[:200] + "…")
-
-
-def tokens_of(text: str) -> list[Token]:
-    if len(text) > MAX_CHARACTERS:
-        raise ValueError(
-            f"The formula has {len(text):,} characters, and the most is {MAX_CHARACTERS:,}. "
-            'Write "." for all the other columns.'
-        )
-    tokens = []
-    for match in _TOKEN.finditer(text):
-        kind, word = str(match.lastgroup), match.group()
-        if kind == "other":
-            problem = f"an unclosed {word}" if word in "\"'`" else f"the character {word!r}"
-            raise ValueError(
-                f"The formula {shown(text)} has {problem} at position {match.start() + 1}. "
-                "Put a column's name in backquotes if it is not a plain word: `unit price`."
-            )
-        if word == "{":
-            tokens += [Token("name", "I"), Token("mark", "(")]
-        else:
-            tokens.append(Token(kind, ")" if word == "}" else word))
-    return tokens
-
-
-def _spelling(tokens: Sequence[Token]) -> str:
-    """Space the tokens as statsmodels does in the names of terms."""
-    pieces, after_operand = [], False
-    for kind, text in tokens:
-        if text == ",":
-            text = ", "
-        elif kind == "mark" and text not in "()[]=" and after_operand:
-            text = f" {text} "
-        elif kind != "mark" and after_operand:
-            text = f" {text}"
-        pieces.append(text)
-        after_operand = kind != "mark" or text in (")", "]")
-    return "".join(pieces)
+    """Return the factor that takes a column as it is, under the plainest spelling of its name."""
+    if re.fullmatch(NAME, name) and name not in _NAMED_CONSTANTS:
+        text = name
+    elif name and "`" not in name:
+        text = f"`{name}`"
+    else:
+        text = f"Q({name!r})"
+    return Factor(text=text, node=Variable(name))
 
 
 def parse_factor(tokens: Sequence[Token]) -> Factor:
     """Parse a name, or a call."""
     if len(tokens) == 1 and tokens[0].kind == "name":
         return column_factor(tokens[0].text.strip("`"))
-    return _Parser(tokens).factor()
+    return _ExpressionParser(tokens).factor()
 
 
-class _Parser:
+class _ExpressionParser:
     def __init__(self, tokens: Sequence[Token]) -> None:
-        self.tokens, self.text = tokens, _spelling(tokens)
-
-    def refuse(self, problem: str) -> ValueError:
-        return ValueError(f"{shown(self.text)} in the formula {problem}")
+        self._tokens = tokens
+        self._text = spelling(tokens)
 
     def factor(self) -> Factor:
-        masked = " ".join(
-            {"^": "**"}.get(text, text) if kind == "mark" else f"_{i}"
-            for i, (kind, text) in enumerate(self.tokens)
-        )
-        try:
-            tree = ast.parse(masked, mode="eval").body
-        except SyntaxError:
-            raise self.refuse("is not a valid expression.") from None
-        except (RecursionError, MemoryError):
-            raise self.too_deep() from None
+        tree = self._python_tree()
         if not isinstance(tree, ast.Call):
-            raise self.refuse("is neither a column nor a function of columns.")
-        factor = self.category(tree) if self.function(tree) == "C" else Factor(self.text, self.node(tree, 0))
-        if not any(True for _ in columns_of(factor.node)):
-            raise self.refuse("uses no column.")
+            raise self._refusal("is neither a column nor a function of columns.")
+        if self._function_name(tree) == "C":
+            factor = self._category(tree)
+        else:
+            factor = Factor(text=self._text, node=self._node(tree, depth=0))
+        if next(columns_of(factor.node), None) is None:
+            raise self._refusal("uses no column.")
         return factor
 
-    def too_deep(self) -> ValueError:
-        return self.refuse(f"is more than {MAX_DEPTH} operations deep. Compute it as a column first.")
+    def _refusal(self, problem: str) -> ValueError:
+        return ValueError(f"{shown(self._text)} in the formula {problem}")
 
-    def token(self, masked: str) -> Token:
-        return self.tokens[int(masked[1:])]
+    def _too_deep(self) -> ValueError:
+        return self._refusal(f"is more than {MAX_DEPTH} operations deep. Compute it as a column first.")
 
-    def function(self, call: ast.expr) -> str:
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
-            return self.token(call.func.id).text
-        return ""
-
-    def keywords(self, call: ast.Call, *names: str) -> dict[str, ast.expr]:
-        """Match a call's arguments to their names."""
-        found = dict(zip(names, call.args, strict=False))
-        found.update((self.token(each.arg).text if each.arg else "", each.value) for each in call.keywords)
-        if len(found) != len(call.args) + len(call.keywords) or not set(found) <= set(names):
-            raise self.refuse(
-                f"has arguments that {self.function(call)}() lacks: it takes {', '.join(names)}."
-            )
-        return found
-
-    def category(self, call: ast.Call) -> Factor:
-        given = self.keywords(call, "data", "contrast", "levels")
-        if "data" not in given:
-            raise self.refuse("needs a column: C(name).")
-        levels = baseline = None
-        if (listed := given.get("levels")) is not None:
-            if not isinstance(listed, ast.List | ast.Tuple) or not listed.elts:
-                raise self.refuse("needs its levels as a list: levels=['a', 'b'].")
-            levels = tuple(map(self.constant, listed.elts))
-            if len(set(levels)) < len(levels):
-                raise self.refuse("lists a level twice.")
-        contrast = given.get("contrast")
-        if isinstance(contrast, ast.Call) and self.function(contrast) in ("Treatment", "contr.treatment"):
-            name = "reference" if self.function(contrast) == "Treatment" else "base"
-            if (reference := self.keywords(contrast, name).get(name)) is not None:
-                baseline = self.constant(reference)
-        elif contrast is not None and not (
-            isinstance(contrast, ast.Name) and self.token(contrast.id).text == "Treatment"
-        ):
-            raise self.refuse("asks for a coding that there is not. Choose a baseline with Treatment('a').")
-        return Factor(self.text, self.node(given["data"], 1), True, levels, baseline)
-
-    def constant(self, tree: ast.expr) -> Level:
-        node = self.node(tree, 1)
-        if node[0] != "value":
-            raise self.refuse("needs a plain number, or text in quotes, for each level.")
-        level: Level = node[1]
-        return level
-
-    def leaf(self, token: Token) -> Node:
-        kind, text = token
-        if kind == "name":
-            constant = {**_TRUTH, **CONSTANTS}.get(text)
-            return ("column", text.strip("`")) if constant is None else ("value", constant)
-        if kind == "number":
-            if not math.isfinite(float(text)) or len(text) > 400:
-                raise self.refuse("has a number that is too large.")
-            return "value", int(text) if text.isdigit() else float(text)
-        if "\\" not in text:
-            return "value", text[1:-1]
+    def _python_tree(self) -> ast.expr:
+        """Parse the marks, with the placeholder ``_i`` for the name, number or text that is token i."""
+        words = []
+        for position, token in enumerate(self._tokens):
+            if token.kind != "mark":
+                words.append(f"_{position}")
+            else:
+                words.append("**" if token.text == "^" else token.text)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return "value", ast.literal_eval(text)
-        except (SyntaxError, ValueError):
-            raise self.refuse("has a backslash that starts no valid escape.") from None
+            return ast.parse(" ".join(words), mode="eval").body
+        except SyntaxError:
+            raise self._refusal("is not a valid expression.") from None
+        except (RecursionError, MemoryError):
+            raise self._too_deep() from None
 
-    def node(self, tree: ast.expr, depth: int) -> Node:
+    def _token(self, placeholder: str) -> Token:
+        return self._tokens[int(placeholder.removeprefix("_"))]
+
+    def _function_name(self, call: ast.Call) -> str:
+        return self._token(call.func.id).text if isinstance(call.func, ast.Name) else ""
+
+    def _arguments(self, call: ast.Call, *names: str) -> dict[str, ast.expr]:
+        """Match a call's arguments to their names."""
+        arguments = dict(zip(names, call.args, strict=False))
+        for keyword in call.keywords:
+            name = self._token(keyword.arg).text if keyword.arg else ""
+            arguments[name] = keyword.value
+        if len(arguments) != len(call.args) + len(call.keywords) or not set(arguments) <= set(names):
+            raise self._refusal(
+                f"has arguments that {self._function_name(call)}() lacks: it takes {', '.join(names)}."
+            )
+        return arguments
+
+    def _category(self, call: ast.Call) -> Factor:
+        arguments = self._arguments(call, "data", "contrast", "levels")
+        if "data" not in arguments:
+            raise self._refusal("needs a column: C(name).")
+        levels = self._levels(arguments["levels"]) if "levels" in arguments else None
+        baseline = self._baseline(arguments["contrast"]) if "contrast" in arguments else None
+        node = self._node(arguments["data"], depth=1)
+        return Factor(text=self._text, node=node, explicit=True, levels=levels, baseline=baseline)
+
+    def _levels(self, listed: ast.expr) -> tuple[Level, ...]:
+        if not isinstance(listed, ast.List | ast.Tuple) or not listed.elts:
+            raise self._refusal("needs its levels as a list: levels=['a', 'b'].")
+        levels = tuple(self._level(element) for element in listed.elts)
+        if len(set(levels)) < len(levels):
+            raise self._refusal("lists a level twice.")
+        return levels
+
+    def _baseline(self, contrast: ast.expr) -> Level | None:
+        if isinstance(contrast, ast.Name) and self._token(contrast.id).text == "Treatment":
+            return None
+        if not isinstance(contrast, ast.Call) or self._function_name(contrast) not in _BASELINE_KEYWORDS:
+            raise self._refusal("asks for a coding that there is not. Choose a baseline with Treatment('a').")
+        keyword = _BASELINE_KEYWORDS[self._function_name(contrast)]
+        arguments = self._arguments(contrast, keyword)
+        return self._level(arguments[keyword]) if arguments else None
+
+    def _level(self, tree: ast.expr) -> Level:
+        node = self._node(tree, depth=1)
+        if not isinstance(node, Constant):
+            raise self._refusal("needs a plain number, or text in quotes, for each level.")
+        return node.value
+
+    def _node(self, tree: ast.expr, depth: int) -> Node:
         if depth > MAX_DEPTH:
-            raise self.too_deep()
-
-        def apply(operation: str, *arguments: ast.expr) -> Node:
-            return operation, *(self.node(each, depth + 1) for each in arguments)
-
+            raise self._too_deep()
         match tree:
-            case ast.Name(masked):
-                return self.leaf(self.token(masked))
-            case ast.UnaryOp(ast.UAdd(), operand):
-                return self.node(operand, depth + 1)
-            case ast.UnaryOp(op, operand) if type(op) in UNARY:
-                node = apply(UNARY[type(op)], operand)
-                number = node[1][0] == "value" and type(node[1][1]) in (int, float)
-                return ("value", -node[1][1]) if number and node[0] == "negative" else node
-            case ast.BinOp(left, op, right) if type(op) in BINARY:
-                return apply(BINARY[type(op)], left, right)
-            case ast.Compare(left, [op], [right]) if type(op) in BINARY:
-                return apply(BINARY[type(op)], left, right)
+            case ast.Name(id=placeholder):
+                return self._leaf(self._token(placeholder))
+            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+                return self._node(operand, depth + 1)
+            case ast.UnaryOp(op=operator, operand=operand) if type(operator) in UNARY:
+                return _folded(self._call(UNARY[type(operator)], [operand], depth))
+            case ast.BinOp(left=left, op=operator, right=right) if type(operator) in BINARY:
+                return self._call(BINARY[type(operator)], [left, right], depth)
+            case ast.Compare(left=left, ops=[operator], comparators=[right]) if type(operator) in BINARY:
+                return self._call(BINARY[type(operator)], [left, right], depth)
             case ast.Compare():
-                raise self.refuse("chains comparisons. Put each in parentheses: (a < x) & (x < b).")
-            case ast.Call(ast.Name(), arguments, keywords):
-                name = self.known_function(tree, len(arguments), bool(keywords))
-                node = apply(name, *arguments)
-                if name == "Q" and (node[1][0] != "value" or not isinstance(node[1][1], str)):
-                    raise self.refuse("needs a column's name in quotes: Q('unit price').")
-                return ("column", node[1][1]) if name == "Q" else node[1] if name == "I" else node
-        raise self.refuse("is more than arithmetic, comparisons and functions of columns.")
+                raise self._refusal("chains comparisons. Put each in parentheses: (a < x) & (x < b).")
+            case ast.Call(func=ast.Name()):
+                return self._function(tree, depth)
+        raise self._refusal("is more than arithmetic, comparisons and functions of columns.")
 
-    def known_function(self, call: ast.expr, count: int, keywords: bool) -> str:
-        name = self.function(call).removeprefix("np.").removeprefix("numpy.")
+    def _call(self, operation: str, arguments: Sequence[ast.expr], depth: int) -> Call:
+        nodes = [self._node(argument, depth + 1) for argument in arguments]
+        return Call(operation=operation, arguments=tuple(nodes))
+
+    def _function(self, tree: ast.Call, depth: int) -> Node:
+        name = self._function_name(tree).removeprefix("np.").removeprefix("numpy.")
         if name == "C":
-            raise self.refuse("has C() inside a function. It must come outermost.")
+            raise self._refusal("has C() inside a function. It must come outermost.")
         if name in _STATEFUL:
-            raise self.refuse(
+            raise self._refusal(
                 f"uses {name}(), which depends on all the rows. Write it out with numbers, as in "
                 "I((x - 50) / 10) or x + I(x ** 2), or use polyfit."
             )
         if name not in FUNCTIONS and name not in ("I", "Q"):
-            raise self.refuse(f"uses {shown(name)}, and the functions are C, I, Q, {', '.join(FUNCTIONS)}.")
+            raise self._refusal(f"uses {shown(name)}, and the functions are C, I, Q, {', '.join(FUNCTIONS)}.")
         needed = FUNCTIONS.get(name, 1)
-        if count != needed or keywords:
-            raise self.refuse(f"must give {name}() {needed} argument{'s' * (needed > 1)}, by position.")
-        return name
+        if len(tree.args) != needed or tree.keywords:
+            raise self._refusal(f"must give {name}() {needed} argument{'s' * (needed > 1)}, by position.")
+        call = self._call(name, tree.args, depth)
+        first = call.arguments[0]
+        if name == "I":
+            return first
+        if name == "Q":
+            if not isinstance(first, Constant) or not isinstance(first.value, str):
+                raise self._refusal("needs a column's name in quotes: Q('unit price').")
+            return Variable(first.value)
+        return call
+
+    def _leaf(self, token: Token) -> Node:
+        if token.kind == "number":
+            return Constant(self._number(token.text))
+        if token.kind == "text":
+            return Constant(self._unquoted(token.text))
+        if token.text in _NAMED_CONSTANTS:
+            return Constant(_NAMED_CONSTANTS[token.text])
+        return Variable(token.text.strip("`"))
+
+    def _number(self, digits: str) -> int | float:
+        if not math.isfinite(float(digits)) or len(digits) > 400:
+            raise self._refusal("has a number that is too large.")
+        return int(digits) if digits.isdigit() else float(digits)
+
+    def _unquoted(self, quoted: str) -> str:
+        if "\\" not in quoted:
+            return quoted[1:-1]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return str(ast.literal_eval(quoted))
+        except (SyntaxError, ValueError):
+            raise self._refusal("has a backslash that starts no valid escape.") from None
+
+
+def _folded(call: Call) -> Node:
+    """Make a constant of a negated number, so that -1 can be a level."""
+    match call:
+        case Call(operation="negative", arguments=[Constant(value=int() | float() as number)]):
+            return call if isinstance(number, bool) else Constant(-number)
+    return call

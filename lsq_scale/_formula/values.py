@@ -16,9 +16,8 @@ from .._sources.operands import arrow_values
 from .._sources.tables.arrow import levels_of
 from .._sources.tables.base import Batch, Use
 from .._types import EPS, Bools, Floats, Ints
-from .kinds import compares_text
+from .nodes import Constant, Node, Variable, text_comparison
 from .operations import COMPARISONS
-from .syntax import Node
 
 _PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -137,26 +136,27 @@ class Rows:
 
     def levels(self, node: Node) -> Categories:
         """Evaluate an expression as a category."""
-        if node[0] == "column":
-            return self.categories(node[1])
+        if isinstance(node, Variable):
+            return self.categories(node.name)
         values, codes = np.unique(self.evaluate(node).whole, return_inverse=True)
         return Categories(codes, values.tolist())
 
     def evaluate(self, node: Node) -> Numbers:
         """Evaluate an expression as numbers, in which true is 1. It has passed `kind_of`."""
-        operation, *arguments = node
-        if operation == "column":
-            return self.numbers(node[1])
-        if operation == "value":
-            return _constant(node[1])
-        if compares_text(node):
-            (column,) = (each[1] for each in arguments if each[0] == "column")
-            if self.uses[column] != "date":
-                (text,) = (each[1] for each in arguments if each[0] == "value")
-                found = self.categories(column)
-                same = [(value == text) == (operation == "equal") for value in found.values]
-                return Numbers(np.array(same, dtype=np.float64)[found.codes])
-        return _apply(operation, [self.evaluate(each) for each in arguments])
+        if isinstance(node, Variable):
+            return self.numbers(node.name)
+        if isinstance(node, Constant):
+            return _constant(node.value)
+        comparison = text_comparison(node)
+        if (
+            comparison
+            and isinstance(comparison.subject, Variable)
+            and self.uses[comparison.subject.name] != "date"
+        ):
+            found = self.categories(comparison.subject.name)
+            same = [(value == comparison.text) == (node.operation == "equal") for value in found.values]
+            return Numbers(np.array(same, dtype=np.float64)[found.codes])
+        return _apply(node.operation, [self.evaluate(each) for each in node.arguments])
 
 
 def _constant(value: str | float) -> Numbers:

@@ -25,6 +25,9 @@ T = TypeVar("T")
 Kind: TypeAlias = Literal["number", "boolean", "text", "date", "duration"]
 Use: TypeAlias = Kind | Literal["category"]
 """What a column must hold. A "category" may hold anything, and a CSV gives it as it is spelt."""
+CODED: tuple[Use, ...] = ("text", "category")
+"""The uses that need a column as codes, and never as numbers."""
+Level: TypeAlias = str | int | float | bool
 
 _SMALL_PART = 2**28  # bytes; Ctrl-C waits for a part that has a thread to itself
 

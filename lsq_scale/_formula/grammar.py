@@ -1,0 +1,273 @@
+"""Parsing a formula into its responses and the tree of its terms.
+
+    formula     = factor {"+" factor} "~" [signs] summand {signs summand}
+    summand     = "0" | "1" | product
+    sum         = product {signs product}
+    product     = interaction {("*" | "/") interaction}
+    interaction = power {":" power}
+    power       = atom [("**" | "^") integer]
+    atom        = factor | "." | "(" sum ")"
+
+A run of signs is "-" if it has an odd number of those, and else "+". A factor is a name or a call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from .nodes import Factor, columns_of
+from .syntax import MAX_DEPTH, parse_factor
+from .tokens import Token, shown, tokens_of
+
+_SIGNS = ("+", "-")
+_POWERS = ("**", "^")
+_PRECEDENCE = (_SIGNS, ("*", "/"), (":",))
+"""The operators that chain from the left, with the loosest first."""
+
+_UNBALANCED = "has unbalanced parentheses, or an operator that lacks a term."
+
+
+@dataclass(frozen=True)
+class Intercept:
+    """The term without factors, which is written 1."""
+
+
+@dataclass(frozen=True)
+class Dot:
+    """All the columns that have no other role."""
+
+
+@dataclass(frozen=True)
+class Power:
+    base: TermNode
+    exponent: int
+
+
+@dataclass(frozen=True)
+class Step:
+    operator: str
+    operand: TermNode
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Operators of one precedence, applied from the left. It is flat, so that a long sum is no deep tree."""
+
+    first: TermNode
+    steps: tuple[Step, ...]
+
+
+TermNode: TypeAlias = Factor | Intercept | Dot | Power | Chain
+_Item: TypeAlias = Factor | Token
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    responses: tuple[Factor, ...]
+    right: TermNode
+    columns: tuple[str, ...]
+    """The columns that it names, on either side."""
+
+
+def refusal(formula: str, problem: str) -> ValueError:
+    return ValueError(f"The formula {shown(formula)} {problem}")
+
+
+def parse_formula(text: str) -> Formula:
+    items = list(_items(text))
+    sides = _split(items, "~")
+    if len(sides) != 2 or not all(sides):
+        raise ValueError(
+            f'{shown(text)} is not a formula. Write the response, one "~" and the terms: "y ~ a + b".'
+        )
+    left, right = sides
+    names = (name for item in items if isinstance(item, Factor) for name in columns_of(item.node))
+    return Formula(
+        text=text,
+        responses=_responses(text, left),
+        right=_TermParser(text, right).model(),
+        columns=tuple(dict.fromkeys(names)),
+    )
+
+
+def _items(text: str) -> Iterator[_Item]:
+    """Yield the factors of a formula and the tokens between them."""
+    tokens = tokens_of(text)
+    start = 0
+    while start < len(tokens):
+        if tokens[start].kind == "name":
+            stop = _end_of_factor(text, tokens, start)
+            yield parse_factor(tokens[start:stop])
+            start = stop
+        else:
+            yield tokens[start]
+            start += 1
+
+
+def _end_of_factor(text: str, tokens: Sequence[Token], start: int) -> int:
+    """Return the position after a name, or after its arguments if it has some."""
+    if start + 1 == len(tokens) or tokens[start + 1].text != "(":
+        return start + 1
+    depth = 0
+    for position in range(start + 1, len(tokens)):
+        if tokens[position].text == "(":
+            depth += 1
+        elif tokens[position].text == ")":
+            depth -= 1
+        if depth == 0:
+            return position + 1
+    raise refusal(text, 'has a "(" that is never closed.')
+
+
+def _split(items: Sequence[_Item], mark: str) -> list[list[_Item]]:
+    parts: list[list[_Item]] = [[]]
+    for item in items:
+        if isinstance(item, Token) and item.text == mark:
+            parts.append([])
+        else:
+            parts[-1].append(item)
+    return parts
+
+
+def _responses(text: str, left: Sequence[_Item]) -> tuple[Factor, ...]:
+    responses = []
+    for summand in _split(left, "+"):
+        match summand:
+            case [Factor(explicit=False) as response]:
+                responses.append(response)
+            case _:
+                raise ValueError(
+                    f'The left side of {shown(text)} must be a numeric column, or several joined by "+". '
+                    "Put arithmetic in I(), and a name that is not a plain word in backquotes."
+                )
+    return tuple(dict.fromkeys(responses))
+
+
+class _TermParser:
+    """Recursive descent over the items of one list of terms."""
+
+    def __init__(self, formula: str, items: Sequence[_Item]) -> None:
+        self._formula = formula
+        self._items = [*items, None, None]  # the parser looks up to two items ahead
+        self._words = [item.text if isinstance(item, Token) else None for item in self._items]
+        self._position = 0
+        self._depth = 0
+
+    def model(self) -> TermNode:
+        """Parse all the items, as terms that are added to an intercept or taken from it."""
+        steps = [self._summand()]
+        while self._word() in _SIGNS:
+            steps.append(self._summand())
+        if self._item() is not None:
+            raise self._unexpected_after_term()
+        return Chain(first=Intercept(), steps=tuple(steps))
+
+    def _item(self, ahead: int = 0) -> _Item | None:
+        return self._items[self._position + ahead]
+
+    def _word(self, ahead: int = 0) -> str | None:
+        """Return the text of a token; None for a factor, and past the end."""
+        return self._words[self._position + ahead]
+
+    def _take(self) -> str:
+        """Move past an item, and return its text if it is a token."""
+        self._position += 1
+        return self._word(-1) or ""
+
+    def _sign(self) -> str:
+        minuses = 0
+        while self._word() in _SIGNS:
+            minuses += self._take() == "-"
+        return "-" if minuses % 2 else "+"
+
+    def _summand(self) -> Step:
+        sign = self._sign()
+        stands_alone = self._item(1) is None or self._word(1) in _SIGNS
+        if self._word() not in ("0", "1") or not stands_alone:
+            return Step(operator=sign, operand=self._chain(precedence=1))
+        if self._take() == "0":  # + 0 is - 1
+            sign = "-" if sign == "+" else "+"
+        return Step(operator=sign, operand=Intercept())
+
+    def _chain(self, precedence: int) -> TermNode:
+        if precedence == len(_PRECEDENCE):
+            return self._power(self._atom())
+        first = self._chain(precedence + 1)
+        steps = []
+        while self._word() in _PRECEDENCE[precedence]:
+            operator = self._sign() if self._word() in _SIGNS else self._take()
+            steps.append(Step(operator=operator, operand=self._chain(precedence + 1)))
+        return Chain(first=first, steps=tuple(steps)) if steps else first
+
+    def _power(self, base: TermNode) -> TermNode:
+        if self._word() not in _POWERS:
+            return base
+        self._take()
+        word = self._word() or ""
+        is_exponent = word.isdigit() and len(word) < 9 and int(word) > 0
+        if is_exponent and self._word(1) not in _POWERS:
+            return Power(base=base, exponent=int(self._take()))
+        if is_exponent or isinstance(self._item(), Factor) or word in (".", "("):
+            raise self._refusal('needs a whole number after "**".')
+        raise self._unexpected_for_term()
+
+    def _atom(self) -> TermNode:
+        item = self._item()
+        if isinstance(item, Factor):
+            self._take()
+            return item
+        if self._word() == ".":
+            self._take()
+            return Dot()
+        if self._word() != "(":
+            raise self._unexpected_for_term()
+        self._take()
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self._refusal(f"has more than {MAX_DEPTH} parentheses within each other.")
+        inner = self._chain(precedence=0)
+        if self._word() != ")":
+            raise self._unexpected_after_term()
+        self._take()
+        self._depth -= 1
+        return inner
+
+    def _refusal(self, problem: str) -> ValueError:
+        return refusal(self._formula, problem)
+
+    def _unexpected_for_term(self) -> ValueError:
+        item = self._item()
+        if not isinstance(item, Token):
+            return self._refusal(_UNBALANCED)
+        if item.text in _SIGNS:
+            return self._refusal(f"has {item.text!r} with no term before it.")
+        if item.text not in (")", "*", "/", ":", *_POWERS):
+            return self._foreign(item)
+        if self._position == 0:
+            return self._refusal(_UNBALANCED)
+        return self._refusal(f"lacks a term between {self._word(-1)!r} and {item.text!r}.")
+
+    def _unexpected_after_term(self) -> ValueError:
+        item = self._item()
+        if item is None or self._word() == ")":
+            return self._refusal(_UNBALANCED)
+        if isinstance(item, Factor) or item.text in (".", "("):
+            return self._refusal(
+                'lacks an operator, such as "+", between two terms. Put a name with spaces in backquotes.'
+            )
+        return self._foreign(item)
+
+    def _foreign(self, token: Token) -> ValueError:
+        """Refuse a token that belongs in an expression."""
+        if token.kind == "number":
+            return self._refusal(
+                f'has the number {token.text} among its terms, where only "+ 1", "- 1" and "+ 0" mean '
+                "something. Put arithmetic in I(), and a name that starts with a digit in backquotes."
+            )
+        return self._refusal(
+            f"has {shown(token.text)} among its terms. Put arithmetic and comparisons in I(), and a "
+            "name that is not a plain word in backquotes."
+        )
