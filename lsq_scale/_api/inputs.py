@@ -63,7 +63,7 @@ def open_matrix(X: Any, options: Options) -> Dataset:
 def open_features(X: Any, schema: Schema, options: Options, y: Any = None) -> Dataset:
     """Open new rows for a model that was fitted on columns with the given schema; arrays may bring a y."""
     if schema.encoding is not None:
-        from .._formula.source import open_encoded
+        from .._formula.opening import open_encoded
 
         given = _checked(options)
         run = Run(given["threads"] or available_threads())
@@ -96,7 +96,7 @@ def open_features(X: Any, schema: Schema, options: Options, y: Any = None) -> Da
 
 
 def _open_formula(formula: str, table: Any, given: Options, keys: Mapping[str, Any]) -> Dataset:
-    from .._formula.source import open_formula
+    from .._formula.opening import open_formula
 
     drop = given["missing"] != "raise"
     with Progress(given["progress"]).stage("Levels") as report:

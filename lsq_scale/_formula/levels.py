@@ -1,4 +1,4 @@
-"""Finding the levels of categories in all the rows that a fit uses."""
+"""The levels of categories: those of some rows, their union within its limits, and their final order."""
 
 from __future__ import annotations
 
@@ -6,20 +6,17 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
-from .._execution.merge import merge_all
-from .._execution.run import Run
-from .._sources.tables.base import Batch, Column, Cursor, Level, Table
-from .._sources.tables.cells import looks_like_number
+from .._backends import Key
+from .._sources.tables.base import Column, Level, Use
+from .._sources.tables.buffers import text_array
+from .._sources.tables.table import Table
+from .._types import Ints
 from .kinds import kind_of
-from .nodes import Constant, Factor, Node, Variable, columns_of
-from .observed import Selection
+from .nodes import Constant, Factor, Node, Variable
 from .operations import COMPARISONS, KEEP_INTEGERS, LOGIC
 from .tokens import shown
 from .values import Rows
@@ -28,8 +25,9 @@ MAX_LEVELS = 10_000
 MAX_UNASKED_LEVELS = 1_000
 """For text that is not in C(): so many levels are a sign of an identifier, or of numbers kept as text."""
 
-_Found: TypeAlias = Mapping[str, Mapping[Level, str]]
-"""By factor: each level, and a place where it occurs."""
+Sightings: TypeAlias = Mapping[Level, str]
+"""Each level of a factor, and for messages a place where it occurs."""
+FoundLevels: TypeAlias = Mapping[Factor, Sightings]
 
 _NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 
@@ -41,153 +39,158 @@ def value_of(text: str) -> Level:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def find_levels(
-    factors: Sequence[Factor], table: Table, selection: Selection, run: Run
-) -> dict[str, tuple[Level, ...]]:
-    """Read the table once, and return the levels of each factor in their order."""
-    scan = _Scan(tuple(factors), selection)
-    found = table.reduce(scan, scan.merge, run)
-    if found is None:
-        raise ValueError("The data has no rows.")
-    if not all(found.values()):
-        selection.refuse_empty_columns(table, run)
-        raise ValueError("No rows are left: each has a missing value or weight zero.")
-    levels = {}
-    for factor in factors:
-        column = (
-            table.column(factor.column) if factor.column else Column("number", _whole(factor.node, table))
-        )
-        if not factor.explicit and column.order is None:
-            (_refuse_typos if column.spelt else _refuse_numbers_as_text)(factor, found[factor.text])
-        levels[factor.text] = _ordered(factor, found[factor.text], column)
-    return levels
-
-
-def _whole(node: Node, table: Table) -> bool:
-    """Tell whether an expression's values are integers by their type."""
-    if isinstance(node, Variable):
-        return table.column(node.name).whole or table.column(node.name).kind == "boolean"
-    if isinstance(node, Constant):
-        return isinstance(node.value, int)
-    if node.operation in COMPARISONS | LOGIC:
-        return True
-    values = node.arguments[1:] if node.operation == "where" else node.arguments
-    return node.operation in KEEP_INTEGERS and all(_whole(each, table) for each in values)
-
-
-def given_levels(factor: Factor, uses: Mapping[str, Any]) -> tuple[Level, ...] | None:
+def given_levels(factor: Factor, uses: Mapping[str, Use]) -> tuple[Level, ...] | None:
     """Return the levels that are known without a read."""
     if factor.levels is None and kind_of(factor, uses) == "boolean":
         return False, True
     return factor.levels
 
 
-@dataclass(frozen=True)
-class _Scan:
-    factors: tuple[Factor, ...]
-    selection: Selection
-    seen: dict[str, Mapping[Level, str]] = field(default_factory=dict)
-    """Some of the levels, from parts that this process has read. They change the work, never the union."""
-
-    def __call__(self, cursor: Cursor) -> _Found | None:
-        # A level counts only in a complete row, but the other columns need no read until a new one shows.
-        seen = dict(self.seen)
-        if seen and cursor.part.columnar and all(factor.column for factor in self.factors):
-            request = self.selection.request
-            uses = {name: request.uses[name] for factor in self.factors for name in columns_of(factor.node)}
-            if not any(cursor.each(replace(request, uses=uses), partial(self._has_news, seen))):
-                return seen
-        found = merge_all(cursor.each(self.selection.request, self._levels), self.merge)
-        self.seen.update(merge_all((seen or None, found), self.merge) or {})
-        return found
-
-    def _has_news(self, seen: _Found, batch: Batch) -> bool:
-        rows = Rows(batch, self.selection.request.uses)
-        return any(
-            value is not None and value not in seen[factor.text]
-            for factor in self.factors
-            for value in rows.possible(str(factor.column))
-        )
-
-    def _levels(self, batch: Batch) -> _Found:
-        rows, found = self.selection.observe(batch).rows, {}
-        for factor in self.factors:
-            with np.errstate(all="ignore"):
-                categories = rows.levels(factor.node)
-            found[factor.text] = {categories.values[code]: batch.place for code in categories.used()}
-        return self.merge(found, found)
-
-    def merge(self, a: _Found, b: _Found) -> _Found:
-        both = {text: {**b[text], **a[text]} for text in a}
-        for factor in self.factors:
-            if len(both[factor.text]) > (MAX_LEVELS if factor.explicit else MAX_UNASKED_LEVELS):
-                raise _too_many(factor, both[factor.text])
-        return both
+def used_codes(key: Key) -> Ints:
+    """Return the codes that occur in a key with no missing label."""
+    return np.flatnonzero(np.bincount(key.codes))
 
 
-def _too_many(factor: Factor, levels: Mapping[Level, str]) -> ValueError:
+def levels_in(factors: Sequence[Factor], rows: Rows) -> FoundLevels:
+    """Return the levels that occur in some observed rows, or refuse too many."""
+    found = {}
+    for factor in factors:
+        column = rows.as_categories(factor.node)
+        places = rows.batch.places
+        if len(places.phrases) == 1:
+            levels = column.levels[used_codes(column)].tolist()
+            found[factor] = dict.fromkeys(levels, places.of_row(0))
+        else:
+            codes, first_rows = np.unique(column.codes, return_index=True)
+            levels = column.levels[codes].tolist()
+            found[factor] = dict(zip(levels, map(rows.place, first_rows.tolist()), strict=True))
+        _refuse_too_many(factor, found[factor])
+    return found
+
+
+def merge_levels(earlier: FoundLevels, later: FoundLevels) -> FoundLevels:
+    """Return the union, in which a level keeps its earlier place, or refuse too many."""
+    found = {}
+    for factor in earlier:
+        found[factor] = {**later[factor], **earlier[factor]}
+        _refuse_too_many(factor, found[factor])
+    return found
+
+
+def ordered_levels(factor: Factor, sightings: Sightings, table: Table) -> tuple[Level, ...]:
+    """Check all the levels that a factor has in a table, and return them in their order and their type."""
+    if factor.column is None:
+        column = Column(kind="number", whole=_is_whole(factor.node, table))
+    else:
+        column = table.column(factor.column)
+    if not factor.explicit and column.order is None:
+        if column.spelt:
+            _refuse_typos(factor, sightings)
+        else:
+            _refuse_numbers_as_text(factor, sightings)
+    declared = {level: position for position, level in enumerate(column.order or ())}
+    levels = _of_one_type(factor, sightings, column)
+    return tuple(sorted(levels, key=lambda level: (declared.get(level, len(declared)), level)))
+
+
+def _is_whole(node: Node, table: Table) -> bool:
+    """Tell whether an expression's values are integers by their type."""
+    if isinstance(node, Variable):
+        column = table.column(node.name)
+        return column.whole or column.kind == "boolean"
+    if isinstance(node, Constant):
+        return isinstance(node.value, int)
+    if node.operation in COMPARISONS | LOGIC:
+        return True
+    values = node.arguments[1:] if node.operation == "where" else node.arguments
+    return node.operation in KEEP_INTEGERS and all(_is_whole(value, table) for value in values)
+
+
+def _refuse_too_many(factor: Factor, sightings: Sightings) -> None:
+    if len(sightings) <= (MAX_LEVELS if factor.explicit else MAX_UNASKED_LEVELS):
+        return
     if factor.explicit:
-        return ValueError(
+        raise ValueError(
             f"{shown(factor.text)} has more than {MAX_LEVELS:,} levels, which is too many for a category. "
             "Leave it out, or merge rare levels."
         )
-    _refuse_numbers_as_text(factor, levels)
-    return ValueError(
-        f"Column {factor.column!r} holds text, such as {shown(str(next(iter(levels))))}, with more than "
+    _refuse_numbers_as_text(factor, sightings)
+    raise ValueError(
+        f"Column {factor.column!r} holds text, such as {shown(str(next(iter(sightings))))}, with more than "
         f"{MAX_UNASKED_LEVELS:,} levels. Leave it out, convert it to numbers or dates, or write "
         f"C({factor.text}), which takes up to {MAX_LEVELS:,} levels."
     )
 
 
-def _refuse_numbers_as_text(factor: Factor, found: Mapping[Level, str]) -> None:
+def _refuse_numbers_as_text(factor: Factor, sightings: Sightings) -> None:
     """Refuse a column that is text only because a stray value, or a decimal comma, made its reader say so."""
-    levels = sorted(level for level in found if isinstance(level, str))
-    numeric = looks_like_number(pa.array(levels, pa.string())).to_pylist()
-    if 2 * sum(numeric) <= len(levels) or all(level.isdigit() for level in levels):
+    levels = sorted(level for level in sightings if isinstance(level, str))
+    with_digits = [level for level in levels if re.search("[0-9]", level)]
+    if 2 * len(with_digits) <= len(levels) or all(level.isdigit() for level in levels):
+        return
+    from .._sources.tables.cells import looks_like_number
+
+    numeric = looks_like_number(text_array(levels)).to_pylist()
+    if 2 * sum(numeric) <= len(levels):
         return
     words = [level for level, number in zip(levels, numeric, strict=True) if not number]
-    stray = (words or [level for level in levels if isinstance(value_of(level), str)] or levels)[0]
+    misspelt = [level for level in levels if isinstance(value_of(level), str)]
+    stray = (words or misspelt or levels)[0]
     raise ValueError(
-        f"Column {factor.column!r}{found[stray]} holds numbers as text, with the value {shown(stray)} among "
-        f"them. Convert it to numbers, or write C({factor.text}) if it holds categories."
+        f"Column {factor.column!r}{sightings[stray]} holds numbers as text, with the value {shown(stray)} "
+        f"among them. Convert it to numbers, or write C({factor.text}) if it holds categories."
     )
 
 
-def _refuse_typos(factor: Factor, found: Mapping[Level, str]) -> None:
+def _refuse_typos(factor: Factor, sightings: Sightings) -> None:
     """Refuse levels of a CSV column that differ only as one word does when people type it."""
     first: dict[str, str] = {}
-    for level in sorted(map(str, found)):
+    for level in sorted(map(str, sightings)):
         other = first.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
         if other != level:
             raise ValueError(
-                f"Column {factor.column!r} holds both {shown(other)}{found[other]} and {shown(level)}"
-                f"{found[level]}. Spell them alike, or write C({factor.text}) if they are different levels."
+                f"Column {factor.column!r} holds both {shown(other)}{sightings[other]} and "
+                f"{shown(level)}{sightings[level]}. "
+                f"Spell them alike, or write C({factor.text}) if they are different levels."
             )
 
 
-def _values_spelt(texts: list[str]) -> list[Level]:
-    """Return the booleans or numbers that cells spell, unless they are codes such as 02134, 2E5 and 1.10."""
-    values = [value_of(text) for text in texts]
-    types, fractions = set(map(type, values)), [value for value in values if isinstance(value, float)]
-    codes = len(set(fractions)) < len(fractions) or any(re.match(r"0\d|\d+[eE]\d", text) for text in texts)
-    return values if types == {bool} or (types <= {int, float} and not codes) else []
-
-
-def _ordered(factor: Factor, found: Mapping[Level, str], column: Column) -> tuple[Level, ...]:
-    levels: Collection[Any] = found
-    whole = column.whole
-    if column.spelt and (values := _values_spelt([level for level in levels if isinstance(level, str)])):
-        levels, whole = set(values), float not in map(type, values)
-    texts = [level for level in levels if isinstance(level, str)]
-    if texts and (others := [level for level in levels if not isinstance(level, str)]):
+def _of_one_type(factor: Factor, sightings: Sightings, column: Column) -> Collection[Level]:
+    """Return the levels as all text, all booleans, all integers or all floats."""
+    texts = [level for level in sightings if isinstance(level, str)]
+    others = [level for level in sightings if not isinstance(level, str)]
+    values = _values_spelt(texts) if column.spelt else []
+    if values:
+        return _as_numbers(factor, values, whole=float not in map(type, values))
+    if texts and others:
         raise TypeError(
-            f"{shown(factor.text)} has text, such as {shown(texts[0])}{found[texts[0]]}, and other values, "
-            f"such as {others[0]!r}{found[others[0]]}. Give the column one type."
+            f"{shown(factor.text)} has text, such as {shown(texts[0])}{sightings[texts[0]]}, "
+            f"and other values, such as {others[0]!r}{sightings[others[0]]}. Give the column one type."
         )
-    if not texts and not all(isinstance(level, bool) for level in levels):
-        if not all(map(math.isfinite, levels)):
-            raise ValueError(f"{shown(factor.text)} is infinite or undefined in some rows. Remove them.")
-        whole = all(level == int(level) for level in levels) and (whole or max(map(abs, levels)) > 2**53)
-        levels = {int(level) if whole else float(level) + 0.0 for level in levels}
-    declared = {level: i for i, level in enumerate(column.order or ())}
-    return tuple(sorted(levels, key=lambda level: (declared.get(level, len(declared)), level)))
+    return texts or _as_numbers(factor, others, column.whole)
+
+
+def _values_spelt(texts: Sequence[str]) -> list[float]:
+    """Return the booleans or numbers that cells spell, unless they are codes such as 02134, 2E5 and 1.10."""
+    values = [value for value in map(value_of, texts) if not isinstance(value, str)]
+    if len(values) < len(texts):
+        return []
+    types = set(map(type, values))
+    if bool in types:
+        return values if types == {bool} else []
+    fractions = [value for value in values if isinstance(value, float)]
+    are_codes = len(set(fractions)) < len(fractions) or any(
+        re.match(r"0\d|\d+[eE]\d", text) for text in texts
+    )
+    return [] if are_codes else values
+
+
+def _as_numbers(factor: Factor, levels: Sequence[float], whole: bool) -> Collection[Level]:
+    """Return booleans as they are, integers if the column's type is ``whole``, and else floats."""
+    if all(isinstance(level, bool) for level in levels):
+        return set(levels)
+    if not all(map(math.isfinite, levels)):
+        raise ValueError(f"{shown(factor.text)} is infinite or undefined in some rows. Remove them.")
+    if all(level == int(level) for level in levels) and (whole or max(map(abs, levels)) > 2**53):
+        return {int(level) for level in levels}
+    return {float(level) + 0.0 for level in levels}  # −0.0 + 0.0 is 0.0

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from operator import and_
 
 import numpy as np
 
 from .._backends import Key
-from .._errors import listing
-from .._execution.merge import merge_all
-from .._execution.run import Run
-from .._sources.keys import read_key
-from .._sources.tables.base import Batch, Cursor, Request, Table
-from .._types import Bools, Floats, Labels
+from .._sources.screening import infinite_value
+from .._sources.tables.base import Request
+from .._sources.tables.batch import Batch
+from .._types import Bools, Floats
 from .values import Rows
+
+_SAMPLE_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -32,61 +31,110 @@ class Selection:
 
     request: Request
     weights: str | None = None
-    keys: Mapping[str, str | Labels] = field(default_factory=dict)
-    """For each key its column; or its levels, where its codes lie beside the table."""
+    keys: Mapping[str, str] = field(default_factory=dict)
+    """The column of each key that does not lie beside the table."""
     drop: bool = True
 
+    def observations(self, batch: Batch) -> Iterator[Observed]:
+        """Yield the observations of a batch, from so few rows at a time that they can be copied."""
+        return map(self.observe, batch.split(self.request.batch_rows))
+
     def observe(self, batch: Batch) -> Observed:
-        rows = Rows(batch, self.request.uses)
-        w = batch.beside.get("weights") if self.weights is None else rows.numbers(self.weights).whole
-        masks: dict[str, Bools | None] = {}
-        for name, use in rows.uses.items():
-            masks[f"Column {name!r}{batch.place}"] = rows.missing(name)
-            if self.request.fitting and use == "number" and np.isinf(rows.numbers(name).array).any():
-                raise ValueError(
-                    f"Column {name!r}{batch.place} holds infinity. Remove or replace those rows."
-                )
-        for name in self.keys.keys() & batch.beside.keys():
-            masks[f"The {name} label"] = batch.beside[name] < 0
-        observed = np.ones(batch.n, dtype=bool)
+        """Screen every row of a batch."""
+        missing = {name: self._missing(batch, name) for name in self.request.uses}
+        w = self.weights_of(batch)
         if w is not None:
-            if (unusable := w[(w < 0) | (w == np.inf)]).size:
-                raise ValueError(
-                    f"weights holds the value {unusable[0]:g}{batch.place}. Weights must be finite, "
-                    "and not negative."
-                )
-            masks["weights"], observed = np.isnan(w), (w != 0) | (not self.request.fitting)
-        keep = observed.copy()
-        for what, mask in masks.items():
-            if mask is not None:
-                if not self.drop and (mask & observed).any():
-                    raise ValueError(
-                        f'{what} has a missing value. Pass missing="drop" to leave out such rows.'
-                    )
+            _refuse_unusable_weights(w, batch)
+        # A row of weight zero is no observation, whatever else it lacks.
+        weighed = w != 0 if w is not None and self.request.fitting else None
+        missing_beside = {
+            f"The {name} label": key.codes < 0 for name, key in batch.beside.keys.items() if not key.complete
+        }
+        if w is not None:
+            missing_beside["weights"] = np.isnan(w)
+        if not self.drop:
+            _refuse_missing(missing, missing_beside, weighed, batch)
+
+        left_out = [mask for mask in (*missing.values(), *missing_beside.values()) if mask is not None]
+        if weighed is not None:
+            left_out.append(~weighed)
+        kept = None
+        if any(mask.any() for mask in left_out):
+            keep = ~left_out[0]
+            for mask in left_out[1:]:
                 keep &= ~mask
-        if not keep.all():
-            rows.kept = np.flatnonzero(keep)
-        return Observed(rows, None if w is None else rows.taken(w), int(np.count_nonzero(observed)) - rows.n)
+            kept = np.flatnonzero(keep)
+        rows = Rows(batch, self.request.uses, kept)
+        candidates = batch.n if weighed is None else int(np.count_nonzero(weighed))
+        return Observed(rows=rows, w=None if w is None else rows.taken(w), dropped=candidates - rows.n)
 
-    def refuse_empty_columns(self, table: Table, run: Run) -> None:
-        """Read a table of which no row is left, to name any columns that are the cause."""
-        if empty := table.reduce(self._empty_in_part, and_, run):
-            raise ValueError(
-                f"No rows are left, since every value of {listing(sorted(empty))} is missing. "
-                "Leave that out of the model."
-            )
+    def empty_columns(self, batch: Batch) -> set[str]:
+        """Return the columns in which every value of a batch is missing."""
+        masks = {name: self._missing(batch, name) for name in self.request.uses}
+        return {name for name, mask in masks.items() if mask is not None and mask.all()}
 
-    def _empty_in_part(self, cursor: Cursor) -> set[str] | None:
-        def empty(batch: Batch) -> set[str]:
-            rows = Rows(batch, self.request.uses)
-            return {name for name in rows.uses if (mask := rows.missing(name)) is not None and mask.all()}
+    def keys_of(self, rows: Rows) -> dict[str, Key]:
+        keys = {name: rows.categories(column) for name, column in self.keys.items()}
+        keys.update({name: rows.taken_key(key) for name, key in rows.batch.beside.keys.items()})
+        return keys
 
-        return merge_all(cursor.each(self.request, empty), and_)
+    def weights_of(self, batch: Batch) -> Floats | None:
+        """Return the weights, with NaN for a missing one."""
+        if self.weights is None:
+            return batch.beside.weights
+        w = batch.numbers[self.weights].true_values
+        nulls = batch.nulls.get(self.weights)
+        return w if nulls is None else np.where(nulls, np.nan, w)
 
-    def key_of(self, name: str, rows: Rows) -> Key:
-        given = self.keys[name]
-        if not isinstance(given, str):
-            return Key(rows.taken(rows.batch.beside[name]), given)
-        found = rows.categories(given)
-        entries = read_key(list(found.values) or [None], 0, len(found.values) + 1)
-        return Key(entries.codes.take(found.codes), entries.levels)
+    def _missing(self, batch: Batch, name: str) -> Bools | None:
+        """Return the rows in which a column is null or NaN, if there may be some. Refuse infinity."""
+        nulls = batch.nulls.get(name)
+        column = batch.numbers.get(name)
+        if column is None or not column.resolution:  # codes or integers
+            return nulls
+        finite = np.isfinite(column.array)
+        if finite.all():
+            return nulls
+        missing = np.isnan(column.array)
+        if nulls is not None:
+            missing |= nulls
+        usable = finite | missing
+        if self.request.fitting and not usable.all():
+            place = batch.places.of_row(int(usable.argmin()))
+            raise infinite_value(f"Column {name!r}{place}")
+        return missing
+
+
+def seems_complete(batch: Batch) -> bool:
+    """Tell whether a batch has no null, and no NaN among a few of its rows."""
+    step = max(batch.n // _SAMPLE_ROWS, 1)
+    return not batch.nulls and not any(np.isnan(each.array[::step]).any() for each in batch.numbers.values())
+
+
+def _refuse_unusable_weights(w: Floats, batch: Batch) -> None:
+    unusable = (w < 0) | (w == np.inf)
+    if unusable.any():
+        row = int(unusable.argmax())
+        raise ValueError(
+            f"weights holds the value {w[row]:g}{batch.places.of_row(row)}. Weights must be finite, "
+            "and not negative."
+        )
+
+
+def _refuse_missing(
+    columns: Mapping[str, Bools | None], beside: Mapping[str, Bools], weighed: Bools | None, batch: Batch
+) -> None:
+    def first_row(mask: Bools | None) -> int | None:
+        if mask is None:
+            return None
+        rows = np.flatnonzero(mask if weighed is None else mask & weighed)
+        return int(rows[0]) if len(rows) else None
+
+    remedy = 'has a missing value. Pass missing="drop" to leave out such rows.'
+    for name, mask in columns.items():
+        row = first_row(mask)
+        if row is not None:
+            raise ValueError(f"Column {name!r}{batch.places.of_row(row)} {remedy}")
+    for subject, mask in beside.items():
+        if first_row(mask) is not None:
+            raise ValueError(f"{subject} {remedy}")

@@ -110,7 +110,7 @@ class ArraySource(Source):
         if X.grain * width > _LARGEST_READ:
             return max(rows, _LARGEST_READ // width)
         if n > rows and X.in_place:
-            longest = _length_of_views(n, width)
+            longest = length_of_views(n, width)
             if vectors:
                 longest = min(longest, run.block_values // (4 * vectors))
             rows = max(rows, longest, run.min_rows)
@@ -137,7 +137,7 @@ class ArraySource(Source):
         return Block(X.array, targets, w, keys, joint_origin([X, y]), X.resolution, offset=span[0])
 
 
-def _length_of_views(n: int, width: int) -> int:
+def length_of_views(n: int, width: int) -> int:
     """Return the rows for a block that costs no memory.
 
     Each block holds the interpreter for a fixed time, and the threads can share out only whole blocks. The

@@ -51,6 +51,9 @@ class Source(ABC):
         """
         raise TypeError("This needs X as an array or a table, not as an iterator of blocks.")
 
+    def explain_no_rows(self, run: Run) -> None:  # noqa: B027
+        """After a pass that left no observation, raise an error with the cause, if the source can find it."""
+
     def count_rows(self, run: Run) -> int:
         """Return `n_rows`. A source that does not know it, and can be read again, counts its rows here."""
         assert self.n_rows is not None

@@ -124,6 +124,7 @@ class Dataset:
         self.log.passes += 1
         if tally is None or tally.value is None:
             self.log.n_dropped = tally.dropped if tally else 0
+            self.source.explain_no_rows(Run(self.threads))
             raise ValueError(_why_empty(tally))
         self.log.n_dropped = tally.dropped
         self.log.device = tally.device

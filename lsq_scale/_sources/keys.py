@@ -39,18 +39,26 @@ def read_key(labels: Any, start: int, stop: int) -> Key:
     return _of_array(np.asarray(rows) if isinstance(rows, np.ndarray) else rows)
 
 
+def key_by_range(labels: Array) -> Key | None:
+    """Code integers by their distance from the least, which needs no hashing. None if that can be long."""
+    xp = backend_of(labels).xp
+    least = int(xp.min(labels))
+    most = int(xp.max(labels))
+    if most - least >= min(max(labels.shape[0], _SHORT_RANGE), 2**31):
+        return None
+    # In 32 bits a label may wrap around, but its distance from the least cannot.
+    codes = xp.astype(labels, xp.int32) - ((least + 2**31) % 2**32 - 2**31)
+    return Key(codes, least + np.arange(most - least + 1, dtype=np.int64 if most < 2**63 else np.uint64))
+
+
 def _of_array(labels: Array) -> Key:
     backend = backend_of(labels)
     xp = backend.xp
     with backend.on_device_of(labels):
-        if xp.isdtype(labels.dtype, "integral") if xp is not np else labels.dtype.kind in "iu":
-            least, most = int(xp.min(labels)), int(xp.max(labels))
-            if most - least < min(max(labels.shape[0], _SHORT_RANGE), 2**31):
-                # In 32 bits a label may wrap around, but its distance from the least cannot.
-                codes = xp.astype(labels, xp.int32) - ((least + 2**31) % 2**32 - 2**31)
-                return Key(
-                    codes, least + np.arange(most - least + 1, dtype=np.int64 if most < 2**63 else np.uint64)
-                )
+        integral = xp.isdtype(labels.dtype, "integral") if xp is not np else labels.dtype.kind in "iu"
+        by_range = key_by_range(labels) if integral else None
+        if by_range is not None:
+            return by_range
         if isinstance(labels, np.ndarray):
             return _hashed(labels if labels.dtype.kind in "biufmM" else labels.astype(object))
         known = labels == labels

@@ -36,7 +36,7 @@ def _open(schema: Schema, X: Any, y: Any, options: Options) -> Dataset:
             raise TypeError(
                 "This fit has a formula, which names its y. Pass the table or path alone, and Axes as ax=."
             )
-        from .._formula.source import with_responses
+        from .._formula.opening import with_responses
 
         return open_features(X, with_responses(schema, X, options.get("read_options")), options)
     if y is None:

@@ -41,7 +41,7 @@ def test_a_closed_pipe_ends_a_fit_quietly_with_its_model_saved(table):
         result, imported = run("fit", "y ~ a", "data.parquet", "--save", "model.lsq", stdout=pipe)
     assert (result.returncode, result.stderr) == (141, "")
     assert lsq.load("model.lsq").n_rows == 196
-    assert HEAVY & imported <= {"pyarrow", "rich", "formulaic", "pandas"}  # the last is formulaic's
+    assert HEAVY & imported <= {"pyarrow", "rich"}
 
 
 def test_a_terminal_that_lacks_a_character(shell, table):

@@ -11,6 +11,7 @@ import pytest
 from pyarrow import csv
 
 import lsq_scale as lsq
+from lsq_scale._sources.tables import parts
 from lsq_scale.cli import _predictions as predictions
 from tests.optional import optional
 
@@ -104,6 +105,7 @@ def test_models_that_were_fitted_in_python(shell, table, make):
 
 def test_rows_are_written_before_all_are_read(shell, table, fit, monkeypatch):
     monkeypatch.setattr(predictions, "_VALUES", 100)
+    monkeypatch.setattr(parts, "SMALL_PART", 0)  # small files would be one batch
     table.assign(c="new").to_parquet("later.parquet")
     result = shell(*PREDICT, "later.parquet", code=1)
     assert len(result.stdout.splitlines()) == 201
@@ -115,8 +117,8 @@ def test_rows_are_written_before_all_are_read(shell, table, fit, monkeypatch):
 def test_a_run_that_fails_or_is_stopped_leaves_the_old_file(
     shell, table, fit, monkeypatch, output, stop, code
 ):
-    def failing(parts):
-        yield next(parts)
+    def failing(arrays):
+        yield next(arrays)
         if stop is None:
             raise MemoryError
         signal.raise_signal(stop)

@@ -12,11 +12,17 @@ import numpy as np
 from distributed import WorkerPlugin
 
 import lsq_scale as lsq
-from lsq_scale._sources.tables.base import Cursor
+from lsq_scale._sources.tables import parts
+from lsq_scale._sources.tables.decode import Decoder
 from tests.samples import assert_same_fit, sample
 
 FRAME = sample(2400, gaps=True)
 FORMULA = "y ~ x*a + C(i)"
+
+
+@pytest.fixture(autouse=True)
+def two_files_to_a_task(monkeypatch):
+    monkeypatch.setattr(parts, "_JOINED_COUNT", 2)
 
 
 def write_parts(folder, kind):
@@ -31,7 +37,7 @@ def test_workers_read_the_rows(kind, client, tmp_path, monkeypatch):
     expected = lsq.ols_cv(FORMULA, FRAME, weights="w", split="forward")
     predicted = expected.predict(FRAME)
     monkeypatch.chdir(tmp_path)  # the workers stay where they are
-    monkeypatch.setattr(Cursor, "each", lambda *_: pytest.fail("rows were read in the client"))
+    monkeypatch.setattr(Decoder, "decode", lambda *_: pytest.fail("rows were read in the client"))
     write_parts(tmp_path / "data", kind)
     fit = lsq.ols_cv(FORMULA, "data", weights=FRAME.w, split="forward")
     assert_same_fit(fit, expected)
@@ -53,7 +59,7 @@ def test_a_killed_worker_changes_no_bit(stage, client, tmp_path):
     folder, killed = write_parts(tmp_path / "data", "parquet"), tmp_path / "killed"
 
     class DieOnce(WorkerPlugin):
-        """End one worker as it starts its fifth file of a pass."""
+        """End one worker as it starts its third task of a pass."""
 
         def setup(self, worker):
             self.started = {}
@@ -61,7 +67,7 @@ def test_a_killed_worker_changes_no_bit(stage, client, tmp_path):
         def transition(self, key, start, finish, **_):
             if finish == "executing" and key[0].startswith("lsq-block"):
                 self.started[key[0]] = self.started.get(key[0], 0) + 1
-                if len(self.started) == stage + 1 and self.started[key[0]] == 5:
+                if len(self.started) == stage + 1 and self.started[key[0]] == 3:
                     try:
                         killed.mkdir()
                     except FileExistsError:

@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 
 import lsq_scale as lsq
+from lsq_scale._api.inputs import open_data
+from lsq_scale._execution.run import Run
 from lsq_scale._sources.tables import csv as csv_module
 from tests.samples import assert_same_fit, matrix, sample
 
@@ -30,10 +32,11 @@ def write(tmp_path):
 
 
 @pytest.fixture
-def small_chunks(monkeypatch):
+def small_batches(monkeypatch):
     """Make a file of some kilobytes behave as one of many megabytes does."""
-    monkeypatch.setattr(csv_module, "_CHUNK", 700)
+    monkeypatch.setattr(csv_module, "_BATCH", 700)
     monkeypatch.setattr(csv_module, "_SAMPLE", 500)
+    monkeypatch.setattr(csv_module, "SMALL_PART", 0)
 
 
 def saved(frame=FRAME, **options):
@@ -109,7 +112,7 @@ def expected():
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_variant_gives_the_clean_result(name, write, expected, monkeypatch):
-    monkeypatch.setattr(csv_module, "_CHUNK", 5000)
+    monkeypatch.setattr(csv_module, "_BATCH", 5000)
     assert_same_fit(lsq.ols(FORMULA, write(VARIANTS[name])), expected)
 
 
@@ -129,7 +132,7 @@ def test_compression_and_encodings(write, expected):
 
 
 def column(early, late, sep=","):
-    """A file whose x is ``early`` for many chunks, and then ``late`` at line 402."""
+    """A file whose x is ``early`` for many batches, and then ``late`` at line 402."""
     return f"y{sep}x\n" + f"1{sep}{early}\n" * 400 + f"2{sep}{late}\n"
 
 
@@ -157,7 +160,7 @@ def column(early, late, sep=","):
     ],
     ids=range(18),
 )
-def test_a_late_value_is_read_as_meant(text, options, values, write, small_chunks):
+def test_a_late_value_is_read_as_meant(text, options, values, write, small_batches):
     np.testing.assert_array_equal(matrix("y ~ x", write(text), read_options=options).x.iloc[[0, -1]], values)
 
 
@@ -183,7 +186,7 @@ def test_a_late_value_is_read_as_meant(text, options, values, write, small_chunk
         ("01/01/2020", "01/02/2020", ",", "fits both '%d/%m/%Y' and '%m/%d/%Y'.*date_format"),
     ],
 )
-def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write, small_chunks):
+def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write, small_batches):
     write(column(early, early, sep), "1.csv")
     with pytest.raises(ValueError, match=cause) as caught:
         lsq.ols("y ~ x", write(column(early, late, sep), "2.csv").parent)
@@ -213,8 +216,10 @@ def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write,
         ("y,x\n1,12kg\n2,13kg\n", "'12kg' at line 2"),
         ("1,2,3\n" * 5 + "y,x,z\n4,5,6\n", "below rows that look like data"),
         ("y,x\n1,ua\n2,UA\n3,AA\n", "both 'UA'.* and 'ua'"),
+        ("y,x\n1,45/45/2013\n2,46/46/2013\n", "'45/45/2013' at line 2 .* not a date"),
+        ("y,x\n1,2\n".encode("utf-16-le"), "not text in the encoding utf-8"),
     ],
-    ids=range(19),
+    ids=range(21),
 )
 def test_a_broken_file_gets_its_cause(text, message, write):
     with pytest.raises(ValueError, match=message):
@@ -273,7 +278,7 @@ def test_a_row_of_separators_keeps_its_place_in_predictions(write):
     assert lsq.ols("y ~ x", path, weights=[1, 1, 1, 0]).coef[0] == pytest.approx(1)
 
 
-def test_chunks_are_cut_between_rows_whatever_the_quotes(write, small_chunks):
+def test_batches_are_cut_between_rows_whatever_the_quotes(write, small_batches):
     rng = random.Random(0)
     for _ in range(15):
         text = io.StringIO()
@@ -285,7 +290,7 @@ def test_chunks_are_cut_between_rows_whatever_the_quotes(write, small_chunks):
 
 @pytest.mark.parametrize("escape", [None, "\\"])
 @pytest.mark.parametrize("sep", [",", ", "])
-def test_text_in_quotes_is_kept_as_it_is(sep, escape, write, small_chunks):
+def test_text_in_quotes_is_kept_as_it_is(sep, escape, write, small_batches):
     rng = random.Random(0)
     texts = ['a, "b"', '{"k":"v", "w":1}', '12"', "C:\\dir\\", 'one\n\\", two', "x" * 900 + '\n"']
     quoted = [t.replace("\\", "\\\\").replace('"', '\\"') if escape else t.replace('"', '""') for t in texts]
@@ -298,7 +303,7 @@ def test_text_in_quotes_is_kept_as_it_is(sep, escape, write, small_chunks):
 
 
 @pytest.mark.parametrize("cell", [r'"{\"a\":1,\"b\":2}"', r'"say \"hi\""', r'"12\""'])
-def test_backslash_escapes_are_refused_with_their_option(cell, write, small_chunks):
+def test_backslash_escapes_are_refused_with_their_option(cell, write, small_batches):
     with pytest.raises(ValueError, match=r"Line 402 .* backslash .* read option escape"):
         lsq.ols("y ~ x", write(column("a", cell)))
 
@@ -315,7 +320,7 @@ def test_decimal_commas_in_one_column_put_the_points_of_another_in_doubt(write):
     assert matrix("y ~ x", path, read_options={"decimal": ","}).x.tolist() == [1234, 999]
 
 
-def test_positions_across_chunks_and_files(write, small_chunks):
+def test_positions_across_batches_and_files(write, small_batches):
     write(saved(FRAME[:100]), "1.csv")
     folder = write(saved(FRAME[100:], sep=";"), "2.csv").parent
     fit = lsq.ols_cv("y ~ x", folder, weights=FRAME.w, split="contiguous")
@@ -343,3 +348,21 @@ def test_positions_across_chunks_and_files(write, small_chunks):
 def test_bad_options(options, write):
     with pytest.raises((ValueError, TypeError), match=r"read.option"):
         lsq.ols(FORMULA, write(CLEAN), read_options=options)
+
+
+def test_an_array_of_weights_beside_files_in_hive_folders(tmp_path):
+    frame = FRAME.sort_values("i")
+    for i, rows in frame.groupby("i"):
+        (tmp_path / f"i={i}").mkdir()
+        rows[["y", "x"]].to_csv(tmp_path / f"i={i}" / "part.csv", index=False)
+    fit = lsq.ols("y ~ x + i", tmp_path, weights=frame.w.to_numpy())
+    assert_same_fit(fit, lsq.ols("y ~ x + i", frame, weights="w"))
+
+
+@pytest.mark.parametrize("rows", [0, 239])
+def test_a_file_that_changes_after_its_rows_were_counted(rows, write):
+    path = write(CLEAN)
+    source = open_data("y ~ x", path, {"weights": np.ones(240)}).source
+    write(saved(FRAME[:rows]))
+    with pytest.raises(ValueError, match=r"data\.csv' changed while it was being read"):
+        source.reduce(lambda block: block.n, int.__add__, Run(1))

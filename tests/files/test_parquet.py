@@ -1,6 +1,7 @@
 """Paths, Parquet files, Hive folders, and the flights."""
 
 import json
+import os
 import threading
 
 import numpy as np
@@ -72,6 +73,13 @@ def test_bad_paths(folder):
             lsq.ols(FORMULA, folder)
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="this needs named pipes")
+def test_a_pipe_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "a.csv")
+    with pytest.raises(ValueError, match="not a regular file"):
+        lsq.ols("y ~ x", tmp_path / "a.csv")
+
+
 def test_files_may_differ_in_order_and_width_of_type(tmp_path):
     frame = FRAME.rename(columns={"x": "x.1"}).assign(x=0.5)
     frame.loc[:9, "a"] = None
@@ -107,6 +115,34 @@ def test_a_damaged_file_is_named(folder):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match=r"part\.2\.parquet' cannot be read, or is damaged"):
             lsq.ols(FORMULA, folder)
+
+
+def test_an_index_beyond_its_dictionary_is_damage(tmp_path):
+    path = tmp_path / "a.parquet"
+    levels = ["p", "q", "r", *["r"] * 997]
+    pq.write_table(pa.table({"y": np.arange(1000.0), "a": levels}), path, compression="none")
+    column = pq.read_metadata(path).row_group(0).column(1)
+    last = column.dictionary_page_offset + column.total_compressed_size - 1
+    data = bytearray(path.read_bytes())
+    assert data[last] == 2  # the index that the page's last run repeats
+    data[last] = 3
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match=r"a\.parquet' cannot be read, or is damaged"):
+        lsq.ols("y ~ a", path)
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_text_that_is_stored_without_a_dictionary(encoding, tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table(FRAME), path, use_dictionary=False, column_encoding={"a": encoding})
+    assert_same_fit(lsq.ols(FORMULA, path), lsq.ols(FORMULA, FRAME))
+
+
+def test_a_file_that_changes_after_it_was_opened(folder):
+    source = open_data("w ~ z", folder, {}).source
+    FRAME[:70].to_parquet(folder / "part.2.parquet", row_group_size=30)
+    with pytest.raises(ValueError, match=r"part\.2\.parquet' .* gave 70 rows in place of 80"):
+        source.reduce(lambda block: block.n, int.__add__, Run(1))
 
 
 def test_dot_leaves_out_a_saved_index(tmp_path):

@@ -20,6 +20,7 @@ from lsq_scale._execution.run import Run
 from tests.optional import optional
 from tests.samples import assert_same_fit, matrix, sample
 
+dask = optional("dask")
 dd = optional("dask.dataframe")
 pl = optional("polars")
 
@@ -191,6 +192,33 @@ def test_types_of_numbers(column):
     np.testing.assert_array_equal(matrix("y ~ C(x) - 1", data).iloc[[0, 2, 3]], np.eye(3))
 
 
+def as_objects(frame):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_pandas(frame.astype({"a": object}), npartitions=3)
+
+
+def as_views(frame):
+    return pa.table({"y": frame.y, "a": pa.array(list(frame.a), pa.string_view())})
+
+
+def with_unused_levels(frame):
+    return frame.assign(a=pd.Categorical(frame.a, [*"pqr", *map(str, range(300))]))
+
+
+def with_a_dictionary_for_each_stretch(frame):
+    stretches = [
+        pa.array(list(frame.a[start : start + 50])).dictionary_encode() for start in range(0, 240, 50)
+    ]
+    return pa.table({"y": frame.y, "a": pa.chunked_array(stretches)})
+
+
+@pytest.mark.parametrize(
+    "stored", [as_objects, as_views, with_unused_levels, with_a_dictionary_for_each_stretch]
+)
+def test_ways_to_store_text(stored):
+    assert_same_fit(lsq.ols("y ~ a", stored(sample())), lsq.ols("y ~ a", sample()))
+
+
 def test_a_declared_order_of_levels_is_kept(tmp_path):
     frame = sample().assign(a=lambda d: pd.Categorical(d.a, ["r", "unused", "q", "p"], ordered=True))
     frame.to_parquet(tmp_path / "a.parquet")
@@ -228,6 +256,8 @@ def test_a_declared_order_of_levels_is_kept(tmp_path):
         (pd.DataFrame({"x": [[1], [2]], "y": 1}), "'x' is of type list"),
         (pd.DataFrame(np.ones((2, 3)), columns=["x", "x", "y"]), "2 columns are named 'x'"),
         (pd.DataFrame({"x": [], "y": []}), "no rows"),
+        (pa.table({"x": ["p"], "y": [1.0]})[:0], "no rows"),
+        (pl.DataFrame({"y": [1.0], "x": pl.Series([object()], dtype=pl.Object)}), "'x' is of type Object"),
     ],
 )
 def test_a_bad_table_gets_its_cause(data, message):
@@ -235,9 +265,24 @@ def test_a_bad_table_gets_its_cause(data, message):
         lsq.ols("y ~ x", data)
 
 
+def test_read_options_are_for_files():
+    with pytest.raises(ValueError, match="CSV files only, but the data is a DataFrame"):
+        lsq.ols("y ~ x", sample(), read_options={"sep": ";"})
+
+
+def test_a_dask_frame_that_changes_between_reads():
+    frame = sample(30)[["y", "x"]]
+    skips = list(range(30))
+    table = dd.from_pandas(frame, npartitions=1).map_partitions(
+        lambda rows: rows[skips.pop(0) :], meta=frame[:0]
+    )
+    with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match="same rows each time"):
+        lsq.ols("y ~ x", table, weights=np.ones(30))
+
+
 def test_many_batches_on_any_number_of_threads():
-    frame = sample(150_000, gaps=True)
-    frame.loc[65_536:131_071, "y"] = np.nan
+    frame = sample(300_000, gaps=True)
+    frame.loc[75_000:150_000, "y"] = np.nan  # all of the second batch
     one, three = (lsq.ols("y ~ x + a", frame, threads=threads) for threads in (1, 3))
     assert one.coef.tobytes() == three.coef.tobytes()
     assert one.n_dropped == len(frame) - len(frame.dropna())

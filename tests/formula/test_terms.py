@@ -6,6 +6,7 @@ import warnings
 import formulaic
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 
@@ -91,6 +92,22 @@ def test_names_of_any_spelling():
     assert lsq.ols(f"y ~ {right}", data).names == [*names[:3], "I(`a (b) + c` * class)", *names[5:]]
 
 
+def test_a_column_cannot_share_the_name_of_the_intercept():
+    with pytest.raises(ValueError, match="both be named 'Intercept'"):
+        lsq.ols("y ~ Intercept", DATA.assign(Intercept=DATA.x))
+
+
+def test_a_baseline_may_be_a_number_in_quotes():
+    names = lsq.ols("y ~ C(i, Treatment('2'))", DATA).names
+    assert names == ["C(i, Treatment('2'))[T.1]", "C(i, Treatment('2'))[T.10]"]
+
+
+@pytest.mark.parametrize("date", ["31.01.2013", "2013-13-01"])
+def test_dates_are_compared_with_iso_dates_alone(date):
+    with pytest.raises(TypeError, match="Write the date as"):
+        lsq.ols(f"y ~ I(t > '{date}')", DATA.assign(t=pd.date_range("2013-01-01", periods=len(DATA))))
+
+
 def test_a_caret_is_a_power_and_true_is_one():
     ours = matrix("y ~ I(2*x^2 + 1) + I(b + b) + b:x - 1", DATA)
     np.testing.assert_allclose(ours["I(2 * x ^ 2 + 1)"], 2 * DATA.x**2 + 1)
@@ -143,6 +160,11 @@ def test_several_responses_and_no_intercept():
         ("y ~ C(i, Treatment(0))", "baseline 0"),
         ("y ~ C(a, levels=['p', 'q'])", "value 'r'"),
         ("y ~ C(a, levels=['p', 'p'])", "twice"),
+        ("y ~ C(a, levels=[x])", "a plain number, or text in quotes"),
+        (r"y ~ I(a == '\x')", "no valid escape"),
+        ("y ~ log(C(a))", "must come outermost"),
+        ("y ~ C(a, x(1)(2))", "a coding that there is not"),
+        ("y ~ x:(-a)", "with no term before it"),
         ("y ~ log(x)", r"'log\(x\)' is undefined where x is -0"),
         ("y ~ I(1 / (i - 1))", "is infinity where i is 1"),
     ],
@@ -190,6 +212,19 @@ def test_limits(right, message):
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 1200))).add_prefix("v")
     with pytest.raises(ValueError, match=message):
         lsq.ols(f"y ~ {right}", wide.assign(x=1.0, y=1.0))
+
+
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        (".:.", "too many terms"),
+        ("a0:a1:a2:a3:a4:a5:.:(a6 + a7 + a8)", "too many interactions of categories"),
+    ],
+)
+def test_expansions_are_bounded(right, message):
+    table = pa.table({"y": [1.0, 2.0], **{f"a{j}": [True, False] for j in range(330)}})
+    with pytest.raises(ValueError, match=message):
+        lsq.ols(f"y ~ {right}", table)
 
 
 def _expression(rng, depth):

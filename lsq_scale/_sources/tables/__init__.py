@@ -1,28 +1,30 @@
 """Tables: named columns of any type, in memory, in Dask or in files."""
 
-import os
-from collections.abc import Collection, Mapping
-from typing import Any
+from pkgutil import resolve_name
 
-from ..._backends import is_instance
-from .base import Table
+from .table import Hints, Table
+
+KINDS = [
+    f"{__name__}.files:FileTable",
+    f"{__name__}.dask:DaskTable",
+    f"{__name__}.memory:MemoryTable",
+]
+"""The subclasses of `Table`. Each is imported only when those before it have declined the data."""
 
 
-def open_table(
-    data: Any, read_options: Mapping[str, Any] | None, expected: Collection[str], threads: int
-) -> Table:
-    """Open whatever a formula can be given. The ``expected`` names tell a CSV's header from its title."""
-    paths = [data] if isinstance(data, str | os.PathLike) else data
-    if isinstance(paths, list | tuple) and all(isinstance(path, str | os.PathLike) for path in paths):
-        from .files import FileTable
-
-        return FileTable(paths, read_options, expected, threads)
-    if read_options:
-        raise ValueError(f"read_options applies to CSV files only, but the data is a {type(data).__name__}.")
-    if is_instance(data, "dask.dataframe", "DataFrame"):
-        from .dask import DaskTable
-
-        return DaskTable(data)
-    from .memory import MemoryTable
-
-    return MemoryTable(data)
+def open_table(data: object, hints: Hints) -> Table:
+    """Open whatever a formula can be given."""
+    for name in KINDS:
+        kind: type[Table] = resolve_name(name)
+        if not kind.accepts(data):
+            continue
+        if hints.read_options and not kind.takes_read_options:
+            raise ValueError(
+                f"read_options applies to CSV files only, but the data is a {type(data).__name__}."
+            )
+        return kind(data, hints)
+    advice = " Call collect() on it, or pass its files." if hasattr(data, "collect") else ""
+    raise TypeError(
+        "A formula needs a pandas, Polars, Arrow or Dask table, a dict of columns, a path or a list "
+        f"of paths, not {type(data).__name__}.{advice}"
+    )

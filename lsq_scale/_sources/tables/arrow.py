@@ -1,28 +1,30 @@
 """What Arrow's types mean to a formula."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from .base import Column, Kind, Use
-from .cells import looks_like_number
+from .base import CODED, Column, Kind, Level, Use
+from .batch import Places
+from .buffers import null_mask, stored_values
 
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_BYTES = (pa.binary(), pa.large_binary())
 _EMPTY = {"boolean": pa.bool_(), "text": pa.string(), "date": pa.date32(), "duration": pa.duration("s")}
 _PLURAL = {"number": "numbers", "boolean": "booleans", "text": "text", "date": "dates"}
 
 
-def is_text(dtype: Any) -> bool:
+def is_text(dtype: pa.DataType) -> bool:
     """Tell whether a type is text. Some Parquet writers store it as plain bytes."""
-    return dtype in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+    return dtype in _TEXT or dtype in _BYTES
 
 
-def kind_of(name: str, dtype: Any, place: str) -> Kind:
+def kind_of(name: str, dtype: pa.DataType, place: str) -> Kind:
     types = pa.types
     if types.is_dictionary(dtype):
         dtype = dtype.value_type
-    if types.is_integer(dtype) or types.is_floating(dtype) or types.is_decimal(dtype) or types.is_null(dtype):
+    if types.is_floating(dtype) or types.is_integer(dtype) or types.is_decimal(dtype) or types.is_null(dtype):
         return "number"
     if is_text(dtype):
         return "text"
@@ -42,22 +44,43 @@ def unusable(name: str, dtype: object, place: str) -> TypeError:
     )
 
 
-def describe(name: str, array: Any, place: str = "", *, declared: bool = False) -> Column:
+def describe(name: str, array: pa.Array, place: str = "", *, declared: bool = False) -> Column:
     """Describe a column from some of it. A dictionary is a mere encoding unless ordered or ``declared``."""
-    dtype, order = array.type, None
+    dtype = array.type
+    order = None
     if pa.types.is_dictionary(dtype):
         if declared or dtype.ordered:
             order = tuple(levels_of(array.dictionary))
         dtype = dtype.value_type
-    return Column(kind_of(name, dtype, place), pa.types.is_integer(dtype), order)
+    return Column(kind=kind_of(name, dtype, place), whole=pa.types.is_integer(dtype), order=order)
 
 
-def levels_of(values: Any) -> list[Any]:
-    """Return the distinct values of a category as JSON values, with None for a missing one."""
+def saved_index(schema: pa.Schema) -> set[str]:
+    """Return the columns in which pandas has saved a frame's index."""
+    saved = (schema.pandas_metadata or {}).get("index_columns", ())
+    return {name for name in saved if isinstance(name, str)}
+
+
+def tick_unit(dtype: pa.DataType) -> str:
+    """Return the unit in which a type of dates or durations counts, under NumPy's name."""
+    if pa.types.is_date(dtype):
+        return "D" if pa.types.is_date32(dtype) else "ms"
+    return str(dtype.unit)
+
+
+def levels_of(values: pa.Array) -> list[Level | None]:
+    """Return the values of a category as JSON values, with None for a missing one."""
     dtype = values.type
     if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype):
-        names = np.datetime_as_string(values.to_numpy(zero_copy_only=False), unit="auto").tolist()
+        ticks = stored_values(values).astype(np.int64)
+        nulls = null_mask(values)
+        if nulls is not None:
+            ticks[nulls] = np.iinfo(np.int64).min  # NaT
+        names = np.datetime_as_string(ticks.view(f"M8[{tick_unit(dtype)}]"), unit="auto").tolist()
         return [None if name == "NaT" else name for name in names]
+    if dtype == pa.duration("ns"):
+        counts = values.view(pa.int64()).to_pylist()
+        return [None if count is None else _name_of_nanoseconds(count) for count in counts]
     if pa.types.is_duration(dtype):
         return [None if value is None else str(value) for value in values.to_pylist()]
     if pa.types.is_decimal(dtype):
@@ -65,30 +88,61 @@ def levels_of(values: Any) -> list[Any]:
         return [None if value is None else number(value) for value in values.to_pylist()]
     if pa.types.is_floating(dtype):
         return [None if value != value else value for value in values.cast(pa.float64()).to_pylist()]
-    return list((values.cast(pa.large_string()) if is_text(dtype) else values).to_pylist())
+    if dtype in _BYTES:
+        values = values.cast(pa.large_string())
+    return list(values.to_pylist())
 
 
-def conform(name: str, array: Any, use: Use, place: str) -> Any:
-    """Return one Arrow array that is fit for its use, or name a value that is not."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    if array.null_count == len(array):
-        return pa.nulls(len(array), _EMPTY.get(use, pa.float64()))
-    kind = kind_of(name, array.type, place)
-    if array.type == pa.string_view():
-        array = array.cast(pa.large_string())
-    if use == "category" or use == kind == "text":
-        return array
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
-    if use == kind or (use, kind) == ("number", "boolean"):
-        return array
-    values = array.drop_null()
+def _name_of_nanoseconds(ticks: int) -> str:
+    """Spell a duration as pandas does, which pyarrow would import for one that Python's type cannot hold."""
+    seconds, fraction = divmod(ticks, 10**9)
+    days, seconds = divmod(seconds, 86_400)
+    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    if fraction:
+        clock += f".{fraction:09}".removesuffix("000")
+    return f"{days} days {'+' if days < 0 else ''}{clock}"
+
+
+def conform(
+    name: str, column: pa.Array | pa.ChunkedArray, use: Use, places: Places
+) -> pa.Array | pa.ChunkedArray:
+    """Return a column in a type that is fit for its use, or name a value that is not."""
+    if column.null_count == len(column):
+        return pa.nulls(len(column), _EMPTY.get(use, pa.float64()))
+    kind = kind_of(name, column.type, places.of_row(0))
+    if use not in ("category", kind) and (use, kind) != ("number", "boolean"):
+        raise _mismatch(name, column, use, kind, places)
+    if column.type == pa.string_view():
+        return column.cast(pa.large_string())
+    return column if use in CODED else _without_dictionary(column)
+
+
+def as_one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _without_dictionary(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def _mismatch(
+    name: str, column: pa.Array | pa.ChunkedArray, use: Use, kind: Kind, places: Places
+) -> TypeError:
+    """Name the first value, or in text the first that is no number."""
+    from .cells import looks_like_number
+
+    values = as_one_array(_without_dictionary(column))
     if kind == "text":
-        words = values.filter(pc.invert(looks_like_number(values.cast(pa.large_string()))))
-        values = words if len(words) else values
-    raise TypeError(
-        f"Column {name!r}{place} must hold {_PLURAL.get(use, 'durations')}, but it holds "
-        f"{_PLURAL.get(kind, 'durations')}, such as {levels_of(values[:1])[0]!r}. "
+        values = values.cast(pa.large_string())
+    suspects = stored_values(values.is_valid())
+    if kind == "text":
+        words = suspects & ~stored_values(looks_like_number(values))
+        suspects = words if words.any() else suspects
+    row = int(suspects.argmax())
+    return TypeError(
+        f"Column {name!r}{places.of_row(row)} must hold {_PLURAL.get(use, 'durations')}, but it holds "
+        f"{_PLURAL.get(kind, 'durations')}, such as {levels_of(values[row : row + 1])[0]!r}. "
         "Correct that value, or convert the column."
     )

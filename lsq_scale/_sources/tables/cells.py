@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .base import Column, Use
+from .buffers import text_array, text_scalar
 from .dates import DATE, AmbiguousDates, read_dates
 from .options import ReadOptions
 
@@ -24,9 +26,13 @@ _SPACES = " \u00a0\u202f\u2009'’"  # marks of thousands that are nothing else
 _EXPONENT = r"([eE][+-]?\d+)?"
 _NUMBER = rf"^[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _DIGITS = rf"[.,]?\d[\d.,{_SPACES}]*{_EXPONENT}"
-_BEFORE = r"(USD|EUR|GBP|CHF|[A-Z]{1,2}\$)?[\p{Sc}\p{Zs}(+−'-]*"
+_CURRENCY = r"(USD|EUR|GBP|CHF|[A-Z]{1,2}\$)?"
+_BEFORE = _CURRENCY + r"[\p{Sc}\p{Zs}(+−'-]*"
 _AFTER = r"[\p{Sc}\p{Zs}%)-]*|\p{Zs}\PN{1,3}|[kcm]?[gml]|ms|h|min|lbs?|mi|ft|°[CF]?"
 _NUMBER_LIKE = f"^{_BEFORE}{_DIGITS}({_AFTER})$"
+_STARTS_LIKE_NUMBER = rf"^{_CURRENCY}[^A-Za-z\d]*\d"
+_PLAIN = r"^[+-]?\d+\.?\d*$"
+_NULL = text_scalar(None)
 _UNCLEAR = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _OTHER = {".": ",", ",": "."}
 
@@ -45,12 +51,20 @@ def _first(mask: Any) -> int:
 
 def looks_like_number(text: Any) -> Any:
     """Return a mask of what a person would take for a number, such as "1 234,5", "$3" or "12%"."""
+    # Arrow compiles a pattern at each call, and this one takes a millisecond. A wider and a narrower one
+    # mostly agree, and so settle it.
+    candidates = _matches(text, _STARTS_LIKE_NUMBER)
+    if not _any(candidates) or candidates.equals(_matches(text, _PLAIN)):
+        return candidates
     return _matches(text, _NUMBER_LIKE)
 
 
-def _cleaned(text: Any, missing: Collection[str]) -> Any:
+_value_set = lru_cache(maxsize=16)(text_array)
+
+
+def _cleaned(text: Any, missing: tuple[str, ...]) -> Any:
     text = pc.utf8_trim_whitespace(text)
-    return pc.if_else(pc.is_in(text, pa.array(missing, pa.string())), None, text)
+    return pc.if_else(pc.is_in(text, _value_set(missing)), _NULL, text)
 
 
 def present(text: Any, options: ReadOptions) -> Any:
@@ -88,6 +102,12 @@ def decimal_marks(text: Any) -> set[str]:
         for mark in ".,"
         if _any(_matches(clear, rf"^[+-]?[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}$")) or _is_grouped(clear, mark)
     }
+
+
+def may_prove_other_mark(text: Any, decimal: str, rows: bytes) -> bool:
+    """Tell from bytes alone whether `decimal_marks` could find another mark in some cells of the ``rows``."""
+    groups = rf"[{decimal}]\d{{3}}[{decimal}]"
+    return _has_byte(text, _OTHER[decimal].encode()) or re.search(groups.encode(), rows) is not None
 
 
 def _is_grouped(text: Any, decimal: str) -> bool:
@@ -193,10 +213,10 @@ class Cells:
 
     def _booleans(self, text: Any) -> Any:
         lower = pc.utf8_lower(text)
-        truth = pc.equal(lower, "true")
+        truth = pc.equal(lower, text_scalar("true"))
         self._refuse(
             text,
-            pc.invert(pc.or_(truth, pc.equal(lower, "false"))),
+            pc.invert(pc.or_(truth, pc.equal(lower, text_scalar("false")))),
             f"among true and false. Correct it, or write {self._as_category()} to make it a level.",
         )
         return truth
@@ -220,9 +240,7 @@ class Cells:
         levels = _cleaned(encoded.dictionary, self.gaps)
         if _any(pc.invert(pc.string_is_ascii(levels))):  # what looks the same is one level
             spaced = pc.replace_substring(levels, "\u00a0", " ").to_pylist()
-            levels = pa.array(
-                [level and unicodedata.normalize("NFC", level) for level in spaced], pa.string()
-            )
+            levels = text_array(level and unicodedata.normalize("NFC", level) for level in spaced)
 
         def refuse(bad: Any, problem: str) -> None:
             if _any(bad):
@@ -234,7 +252,7 @@ class Cells:
                 "which may be a level or a missing value. Set the read option na_values to 'NA' if it is "
                 "missing, or to '' if it is a level.",
             )
-        if use == "text":
+        if use == "text" and _any(looks_like_number(levels)):
             example = next(iter(present(self.sample, self.options)[:1].to_pylist()), "")
             refuse(
                 looks_like_number(levels),

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import accumulate, islice, repeat
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from .base import Batch, Column, Part, Request, locate
-from .cells import MISSING, MISSING_TEXT, Cells, decimal_marks, guess_column, present
+from .base import Column, Request, locate
+from .batch import Places
+from .cells import MISSING, MISSING_TEXT, Cells, decimal_marks, guess_column, may_prove_other_mark, present
 from .header import Header, find_header, records
 from .lines import Lines, cut, open_text
 from .options import ReadOptions
-from .paths import compression
+from .parts import SMALL_PART, DeferredBatch, Part, PendingBatch, RawBatch
+from .paths import compression, file_bytes
 
-_CHUNK = 2**21  # characters
+_BATCH = 2**21  # characters
 _SAMPLE = 2**17
 _PACKING = 4  # about how much larger a compressed file's text is, for the progress bar
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt(ergebnis|summe)?:?", re.I)
@@ -33,10 +34,12 @@ class CsvFile:
     path: str
     options: ReadOptions
     expected: frozenset[str]
+    content: bytes | None = None
+    """The bytes of a small file, so that its header, its first rows and all its rows take one read."""
 
     @cached_property
     def header(self) -> Header:
-        return find_header(self.path, self.options, self.expected)
+        return find_header(self.path, self.options, self.expected, self.content)
 
     @cached_property
     def names(self) -> list[str]:
@@ -51,19 +54,25 @@ class CsvFile:
         at = self.header.names.index(name)
         if found := guess_column(self._sample[at], self.options):
             return found
-        cells = (self.fields(lines, [at], blank_rows=False)[at] for lines in self.lines(_CHUNK))
+        cells = (self.fields(lines, [at], blank_rows=False)[at] for lines in self.lines(_BATCH))
         return next(filter(None, (guess_column(text, self.options) for text in cells)), None)
 
-    def parts(self, request: Request) -> list[Part]:
-        size = os.path.getsize(self.path) * (_PACKING if compression(self.path) else 1)
-        return [_WholeFile(replace(self), size)]
+    def whole(self, size: int) -> Part:
+        return _WholeFile(file=replace(self), size=size * (_PACKING if compression(self.path) else 1))
+
+    def parts(self, request: Request, size: int) -> list[Part]:
+        return [self.whole(size)]
 
     def lines(self, size: int) -> Generator[Lines, None, None]:
         header = self.header
-        with open_text(self.path, self.options.encoding) as stream:
+        with open_text(self.path, self.options.encoding, self.content) as stream:
             for _ in range(header.lines):
                 stream.readline()
             yield from cut(stream, self.path, header.sep, self.options.escape, header.lines + 1, size)
+
+    def batch_lines(self) -> Iterable[Lines]:
+        head = self._head
+        return [head] if head and head.last and len(head.data) <= _BATCH else self.lines(_BATCH)
 
     def fields(
         self, lines: Lines, wanted: list[int], blank_rows: bool, bare_na: bool = False
@@ -92,6 +101,14 @@ class CsvFile:
         except pa.ArrowInvalid as error:
             raise self._ragged(data, lines.first, error) from None
         return {at: table.column(names[at]).combine_chunks()[1:] for at in wanted}
+
+    def wanted_fields(
+        self, lines: Lines, wanted: list[int], blank_rows: bool, bare_na: bool
+    ) -> dict[int, Any]:
+        """Return `fields`, from the sample if it is these very lines."""
+        if wanted and lines is self._head and not blank_rows and not bare_na:
+            return {at: self._sample[at] for at in wanted}
+        return self.fields(lines, wanted or [0], blank_rows, bare_na)
 
     def _records(self, data: bytes) -> Iterator[tuple[int, list[str]]]:
         return records(re.findall(".*\n", data.decode()), self.header.sep)
@@ -138,7 +155,10 @@ class CsvFile:
     @cached_property
     def _head(self) -> Lines | None:
         with closing(self.lines(max(_SAMPLE, 200 * len(self.header.names)))) as pieces:
-            return next(pieces, None)
+            head = next(pieces, None)
+            if head is not None and head.last:
+                next(pieces, None)  # it refuses a row that never ends
+            return head
 
     @cached_property
     def _sample(self) -> dict[int, Any]:
@@ -169,9 +189,11 @@ class CsvFile:
 
     def _quotes_text(self, at: int) -> bool:
         """Tell whether a column's text is in quotes that it does not need, as R writes it."""
+        head = self._head.data if self._head else b""
+        if b'"' not in head:
+            return False
         values = present(self._sample[at], self.options).unique()[:20].to_pylist()
         plain = [value for value in values if self.header.sep not in value and '"' not in value]
-        head = self._head.data if self._head else b""
         return bool(plain) and all(f'"{value}"'.encode() in head for value in plain)
 
     def readers(self, request: Request) -> tuple[dict[str, tuple[int, Cells]], bool]:
@@ -187,8 +209,12 @@ class CsvFile:
         bare_na = options.na_values is None and all(map(self._quotes_text, texts.values()))
         for name, at in positions.items():
             sample = self._sample[at]
-            own = decimal_marks(present(sample, options))
-            decimal = min(own, key=lambda mark: mark != self._decimal) if own else self._decimal
+            decimal = self._decimal
+            if decimal is None or may_prove_other_mark(
+                sample, decimal, self._head.data if self._head else b""
+            ):
+                own = decimal_marks(present(sample, options))
+                decimal = min(own, key=lambda mark: mark != self._decimal) if own else self._decimal
             gaps = self._gaps(sample, request.levels.get(name), name in texts, bare_na)
             readers[name] = at, Cells(name, sample, options, str, decimal, *gaps)
         return readers, bare_na
@@ -203,7 +229,7 @@ class CsvFile:
             return ("", *given) if text else (*usual, *given), False
         if levels is not None:
             return tuple(each for each in (*usual, "NA") if each not in levels), False
-        if not text:
+        if not text or (self._head and self._head.last and b"NA" not in self._head.data):
             return usual, False
         codes = pc.match_substring_regex(present(sample, self.options), "^[A-Z0-9]{1,5}$")
         if "NA" not in self._numeric_gaps:
@@ -215,41 +241,26 @@ class CsvFile:
         return ((*usual, "NA"), False) if len(codes) and not pc.any(codes).as_py() else (usual, True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _WholeFile(Part):
     file: CsvFile
     size: float
-    lengths: tuple[int, ...] | None = None
-    n_rows: int | None = None
-    columnar = False
 
-    def counted(self, lengths: tuple[int, ...]) -> Part:
-        return replace(self, lengths=lengths, n_rows=sum(lengths))
+    def batches(self, request: Request) -> Iterator[PendingBatch]:
+        content = file_bytes(self.file.path) if self.size < SMALL_PART else None
+        file = replace(self.file, content=content)  # what it learns is not kept: there may be very many files
+        readers, bare_na = file.readers(request)
+        for lines in file.batch_lines():
+            yield DeferredBatch(read=partial(_read, file, request, readers, bare_na, lines))
 
-    def chunks(self, request: Request) -> Iterator[Callable[[], Batch]]:
-        file = replace(self.file)  # what it learns is not kept: there may be very many files
-        read = partial(_read, file, request, *file.readers(request))
-        lengths = iter(self.lengths) if self.lengths is not None else repeat(None)
-        offsets = accumulate(self.lengths or (), initial=0)
-        for lines in file.lines(_CHUNK):
-            yield partial(read, lines, next(offsets, 0), next(lengths, -1))
-        if next(lengths, None) is not None:
-            raise _changed(file)
+    def changed(self) -> ValueError:
+        return ValueError(f"{self.file.path!r} changed while it was being read.")
 
 
 def _read(
-    file: CsvFile,
-    request: Request,
-    readers: Mapping[str, tuple[int, Cells]],
-    bare_na: bool,
-    lines: Lines,
-    offset: int,
-    expected: int | None,
-) -> Batch:
-    fields = file.fields(lines, [at for at, _ in readers.values()] or [0], request.blank_rows, bare_na)
-    n = len(next(iter(fields.values())))
-    if expected not in (None, n):
-        raise _changed(file)
+    file: CsvFile, request: Request, readers: Mapping[str, tuple[int, Cells]], bare_na: bool, lines: Lines
+) -> RawBatch:
+    fields = file.wanted_fields(lines, [at for at, _ in readers.values()], request.blank_rows, bare_na)
     if lines.last and request.fitting:
         file.refuse_total(lines)
     where = partial(file.where, lines, request.blank_rows)
@@ -257,8 +268,5 @@ def _read(
         name: replace(cells, where=where).read(fields[at], request.uses[name])
         for name, (at, cells) in readers.items()
     }
-    return Batch(columns, n, offset, f" in {file.path!r}", len(lines.data))
-
-
-def _changed(file: CsvFile) -> ValueError:
-    return ValueError(f"{file.path!r} changed while it was being read.")
+    n = len(next(iter(fields.values())))
+    return RawBatch(columns=columns, n=n, places=Places.of_file(file.path), size=len(lines.data))

@@ -1,96 +1,137 @@
 """A Dask frame as a table: each partition is read where it lies, as a table in memory."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from operator import add
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from dask.dataframe.utils import has_known_categories
-from dask.task_spec import TaskRef
-from numpy.typing import NDArray
 
+from ..._backends import is_instance
 from ..._execution.dask import frame_graph, map_graph, reduce_graph
 from ..._execution.run import Run
-from ..._types import Array
-from .base import Column, Cursor, Request, Table
+from ..._types import Array, Floats
+from .base import Column, Request
+from .batch import Batch, Beside
 from .memory import MemoryTable
+from .reader import PartReduction, PlacedPart, Reader, stacked
+from .table import Hints, Table
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
 
 T = TypeVar("T")
 
 
 class DaskTable(Table):
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        self._labels = {str(label): label for label in frame.columns}
-        self._declared = MemoryTable(frame._meta)
+    @staticmethod
+    def accepts(data: object) -> bool:
+        return is_instance(data, "dask.dataframe", "DataFrame")
+
+    def __init__(self, data: dd.DataFrame, hints: Hints) -> None:
+        self._frame = data
+        self._labels = {str(label): label for label in data.columns}
+        self._declared = MemoryTable(data._meta, hints)
         self.names = self._declared.names
-        self._lengths: tuple[int, ...] | None = None
 
     def column(self, name: str) -> Column:
+        from dask.dataframe.utils import has_known_categories
+
         meta = self._frame._meta[self._labels[name]]
         if meta.dtype == object:
             return self._first_objects.column(name)
         if str(meta.dtype) == "category" and not has_known_categories(meta):
-            return Column("text", order=())
+            return Column(kind="text", order=())
         return self._declared.column(name)
 
     @cached_property
     def _first_objects(self) -> MemoryTable:
         """The first partition of the columns that have no type but that of their values."""
         labels = [label for label, dtype in self._frame.dtypes.items() if dtype == np.dtype(object)]
-        return MemoryTable(self._frame[labels].partitions[0].compute())
+        return MemoryTable(self._frame[labels].partitions[0].compute(), Hints())
 
-    def select(self, request: Request) -> None:
-        # Dask cuts a frame by the columns that are chosen, so every pass must use this one graph.
+    def select(self, request: Request) -> Reader:
+        labels = [self._labels[name] for name in request.uses or self.names[:1]]
+        return _PartitionReader(self._frame[labels], request)
+
+
+class _PartitionReader(Reader):
+    def __init__(self, frame: dd.DataFrame, request: Request) -> None:
+        super().__init__(n_rows=None)
+        self._frame = frame
         self._request = request
-        self._chosen = self._frame[[self._labels[name] for name in request.uses or self.names[:1]]]
-        self._graph, (self._keys,) = frame_graph([self._chosen])
+        # Dask cuts a frame by the columns that are chosen, so every pass must use this one graph.
+        self._graph, (self._keys,) = frame_graph([frame])
+        self._lengths: tuple[int, ...] | None = None
 
     def count_rows(self, run: Run) -> int:
-        self._lengths = self.reduce(_length, add, run) or ()
-        self.n_rows = sum(self._lengths)
+        if self.n_rows is None:
+            self._lengths = self._reduce_partitions(_length, add, run) or ()
+            self.n_rows = sum(self._lengths)
+            self.scans += 1
         return self.n_rows
 
-    def _calls(self) -> list[tuple[Any, ...]]:
-        lengths = self._lengths or (None,) * len(self._keys)
-        places = self._places([n or 0 for n in lengths])
-        return [(TaskRef(key), n, *place) for key, n, place in zip(self._keys, lengths, places, strict=True)]
+    def reduce(self, work: Callable[[Batch], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
+        return self._reduce_partitions(PartReduction(work=work, merge=merge), merge, run)
 
-    def cursors(self, run: Run) -> Iterator[Cursor]:
+    def map(self, work: Callable[[Batch], Floats], width: int, run: Run) -> Array:
+        task = partial(_on_partition, partial(_map_part, work, width), self._request)
+        return map_graph(self._graph, task, self._task_arguments(), self._lengths, width, np.empty((0, 0)))
+
+    def batches(self, run: Run) -> Iterator[Batch]:
         offset = 0
-        for done, partition in enumerate(self._chosen.to_delayed(), 1):
+        for done, partition in enumerate(self._frame.to_delayed(), 1):
             rows = partition.compute()
-            beside = {name: array[offset : offset + len(rows)] for name, array in self.beside.items()}
-            yield replace(_cursor(self._request, rows, None, offset, beside), threads=run.threads)
+            placed = _placed(self._request, rows, offset, self.beside.rows(offset, offset + len(rows)))
+            yield from placed.results(lambda batch: batch, run.threads)
             offset += len(rows)
             run.report(done, len(self._keys))
 
-    def reduce(self, visit: Callable[[Cursor], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
-        return reduce_graph(self._graph, partial(_visit, visit, self._request), self._calls(), merge, run)
+    def _reduce_partitions(
+        self, job: Callable[[PlacedPart], T | None], merge: Callable[[T, T], T], run: Run
+    ) -> T | None:
+        task = partial(_on_partition, job, self._request)
+        return reduce_graph(self._graph, task, self._task_arguments(), merge, run)
 
-    def lazy_map(self, visit: Callable[[Cursor], Array], width: int) -> Array:
-        leaf = partial(_visit, visit, self._request)
-        return map_graph(self._graph, leaf, self._calls(), self._lengths, width, np.empty((0, 0)))
+    def _task_arguments(self) -> list[tuple[object, int | None, int, Beside]]:
+        """Return the last four arguments of `_on_partition`, for each partition."""
+        from dask.task_spec import TaskRef
+
+        arguments: list[tuple[object, int | None, int, Beside]] = []
+        offset = 0
+        for key, n in zip(self._keys, self._lengths or [None] * len(self._keys), strict=True):
+            arguments.append((TaskRef(key), n, offset, self.beside.rows(offset, offset + (n or 0))))
+            offset += n or 0
+        return arguments
 
 
-def _cursor(
-    request: Request, rows: Any, expected: int | None, offset: int, beside: Mapping[str, NDArray[Any]]
-) -> Cursor:
+def _on_partition(
+    job: Callable[[PlacedPart], T],
+    request: Request,
+    rows: pd.DataFrame,
+    expected: int | None,
+    offset: int,
+    beside: Beside,
+) -> T:
     if expected not in (None, len(rows)):
         raise ValueError(
             f"A partition of the Dask frame had {expected:,} rows, and now has {len(rows):,}. "
             "It must give the same rows each time: persist it first."
         )
-    table = MemoryTable(rows)
-    table.select(request)
-    return Cursor(table.parts[0], offset, beside)
+    return job(_placed(request, rows, offset, beside))
 
 
-def _visit(visit: Callable[[Cursor], T], request: Request, *place: Any) -> T:
-    return visit(_cursor(request, *place))
+def _placed(request: Request, rows: pd.DataFrame, offset: int, beside: Beside) -> PlacedPart:
+    part = MemoryTable(rows, Hints()).part(request)
+    return PlacedPart(part=part, request=request, offset=offset, beside=beside)
 
 
-def _length(cursor: Cursor) -> tuple[int]:
-    return (cursor.part.n_rows or 0,)
+def _length(placed: PlacedPart) -> tuple[int, ...]:
+    return (placed.part.n_rows or 0,)
+
+
+def _map_part(work: Callable[[Batch], Floats], width: int, placed: PlacedPart) -> Floats:
+    return stacked(list(placed.results(work)), width)

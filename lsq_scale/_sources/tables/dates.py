@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from itertools import product
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from .buffers import text_scalar
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _DAY = (
@@ -56,7 +59,7 @@ def read_dates(text: Any, evidence: Any, date_format: str | None) -> Any:
     values, codes = encoded.dictionary, encoded.indices[: len(text)]
     if date_format is not None:
         return _parsed(values, date_format).take(codes)
-    values = pc.if_else(pc.match_substring_regex(values, DATE), values, None)
+    values = pc.if_else(pc.match_substring_regex(values, DATE), values, text_scalar(None))
     known = values.drop_null()
     readings = {}
     if not len(known) or pc.match_substring_regex(known[:1], _YEAR_FIRST)[0].as_py():
@@ -99,6 +102,9 @@ def _formats(value: str) -> list[str]:
 
 
 def _parsed(values: Any, date_format: str) -> Any:
+    if date_format == "ISO8601":
+        with suppress(pa.ArrowInvalid):  # plain days, as in Hive folders, need no pandas
+            return values.cast(pa.date32()).cast(pa.timestamp("us"))
     import pandas as pd
 
     try:

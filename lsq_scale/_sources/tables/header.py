@@ -32,10 +32,10 @@ def records(lines: Sequence[str], sep: str) -> Iterator[tuple[int, list[str]]]:
         yield from ((reader.line_num, fields) for fields in reader if fields)
 
 
-def find_header(path: str, options: ReadOptions, expected: Collection[str]) -> Header:
+def find_header(path: str, options: ReadOptions, expected: Collection[str], content: bytes | None) -> Header:
     """Take for the header the row that has most of the ``expected`` names."""
     lines: list[str] = []
-    with open_text(path, options.encoding) as stream:
+    with open_text(path, options.encoding, content) as stream:
         while len(lines) < _LINES and sum(map(len, lines)) < LONGEST_ROW // 8:
             if not (line := stream.readline(LONGEST_ROW)):
                 break
@@ -46,7 +46,12 @@ def find_header(path: str, options: ReadOptions, expected: Collection[str]) -> H
         lines = re.findall(".*\n|.+", doubled_quotes("".join(lines)))
     spaced = bool(lines and re.fullmatch(r'"[^"]*"( "[^"]*")+\n?', lines[0]))  # as R's write.table has it
     separators = options.sep or (" " if spaced else _SEPARATORS)
-    found = [each for sep in separators if (each := _best_row(lines, sep, expected))]
+    text = "".join(lines)
+    best = {sep: _best_row(lines, sep, expected) for sep in separators if sep in text}
+    # A separator that never occurs gives one column, which cannot beat a row with two expected names.
+    if not any(each and each[0][0] > 1 for each in best.values()):
+        best = {sep: best.get(sep) or _best_row(lines, sep, expected) for sep in separators}
+    found = [each for each in best.values() if each]
     if not found:
         raise ValueError(f"{path!r} is empty: it has no header. Remove it, or write it again.")
     _, header, above = max(found, key=lambda each: each[0])
@@ -68,9 +73,14 @@ def _best_row(
         return None
     usual = Counter(len(fields) for _, fields in reversed(rows)).most_common(1)[0][0]
     spellings = {_plain(name): name for name in expected}
-    hits = [len(spellings.keys() & map(_plain, fields)) for _, fields in rows]
-    full = [len(fields) >= usual - 1 and 2 * sum(map(bool, fields)) > usual for _, fields in rows]
-    at = max(range(len(rows)), key=lambda i: (hits[i], full[i]))
+    hits = []
+    full = []
+    for _, fields in rows:
+        hits.append(len(spellings.keys() & map(_plain, fields)))
+        full.append(len(fields) >= usual - 1 and 2 * sum(map(bool, fields)) > usual)
+        if hits[-1] == len(spellings) and full[-1]:  # no later row can be better
+            break
+    at = max(range(len(hits)), key=lambda i: (hits[i], full[i]))
     line, names = rows[at]
     # The header or the rows may end with a separator that the others lack.
     if below := [fields for _, fields in rows[at + 1 :]]:

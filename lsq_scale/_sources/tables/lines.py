@@ -22,10 +22,14 @@ _ESCAPED_FIELD = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.S)
 
 
 @contextmanager
-def open_text(path: str, encoding: str) -> Iterator[TextIO]:
-    """Open a file, compressed or not, with every kind of line end read as a newline."""
+def open_text(path: str, encoding: str, content: bytes | None = None) -> Iterator[TextIO]:
+    """Open a file, compressed or not, with every kind of line end read as a newline.
+
+    ``content`` is its bytes, if they are at hand.
+    """
+    source = path if content is None else pa.py_buffer(content)
     try:
-        with io.TextIOWrapper(pa.input_stream(path, compression(path)), encoding) as stream:
+        with io.TextIOWrapper(pa.input_stream(source, compression(path)), encoding) as stream:
             yield stream
     except UnicodeError as error:
         raise wrong_encoding(path, encoding) from error
@@ -53,13 +57,16 @@ class Lines:
 
     def without_blanks(self, sep: str, spared: int | None) -> bytes:
         """Empty the rows that hold only separators and spaces, unless they have ``spared`` fields."""
-        data, starts = self.data, np.r_[0, self.ends[:-1] + 1]
+        data = self.data
+        starts = np.concatenate([[0], self.ends[:-1] + 1])
         filler = np.zeros(256, dtype=bool)
         filler[list(f' \t"\n{sep}'.encode())] = True
         rows = np.flatnonzero(starts < self.ends)
         for step in range(4):
             at = np.minimum(starts[rows] + step, self.ends[rows])
             rows = rows[filler[np.frombuffer(data, np.uint8)[at]]]
+            if not len(rows):
+                return data
         blank = re.compile(rf'(?:[ \t{re.escape(sep)}]|"")*+'.encode())
         pieces, done = [], 0
         for start, stop in zip(starts[rows].tolist(), self.ends[rows].tolist(), strict=True):

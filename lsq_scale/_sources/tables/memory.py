@@ -1,94 +1,156 @@
-"""Tables in memory: pandas, Polars and Arrow. Only a slice at a time is converted."""
+"""Tables in memory: pandas, Polars and Arrow. Only a batch at a time is converted."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from ..._backends import is_instance
-from .arrow import conform, describe, unusable
-from .base import Batch, Column, Part, PartedTable, Request, locate
+from ..._types import Floats
+from ..arrays import length_of_views
+from .arrow import as_one_array, describe, saved_index, unusable
+from .base import Column, Request, locate
+from .buffers import stored_values
+from .parts import DeferredBatch, Part, PendingBatch, RawBatch
+from .reader import PartReader, Reader
+from .table import Hints, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+_Frame: TypeAlias = "pd.DataFrame | pl.DataFrame | pa.Table | pa.RecordBatch"
+_Stored: TypeAlias = "pd.api.extensions.ExtensionArray | pl.Series | pa.Array | pa.ChunkedArray"
+"""A column in its library's own type."""
 
 
-class MemoryTable(PartedTable):
-    n_rows: int
+class MemoryTable(Table):
+    @staticmethod
+    def accepts(data: object) -> bool:
+        return (
+            isinstance(data, pa.Table | pa.RecordBatch | Mapping)
+            or is_instance(data, "pandas", "DataFrame")
+            or is_instance(data, "polars", "DataFrame")
+            or (isinstance(data, np.ndarray) and bool(data.dtype.names))
+        )
 
-    def __init__(self, data: Any) -> None:
-        if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
-            import pandas as pd
-
-            if isinstance(data, Mapping) and data and all(map(pd.api.types.is_scalar, data.values())):
-                raise ValueError("Each column must be a list or an array. Pass one row as {'x': [1.0]}.")
-            data = pd.DataFrame(data if isinstance(data, np.ndarray) else dict(data), copy=False)
-        self._get: Callable[[int], Any]
-        if is_instance(data, "pandas", "DataFrame"):
-            self._get = lambda position: data.iloc[:, position].array
+    def __init__(self, data: _Frame, hints: Hints) -> None:
+        if isinstance(data, Mapping | np.ndarray):
+            data = _as_pandas(data)
+        self._stored: Callable[[int], _Stored]
+        self._saved_index = set()
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            labels = data.column_names
+            self._stored = data.column
+            self._saved_index = saved_index(data.schema)
         elif is_instance(data, "polars", "DataFrame"):
-            self._get = data.to_series
-        elif isinstance(data, pa.Table | pa.RecordBatch):
-            self._get = data.column
+            labels = data.columns
+            self._stored = data.to_series
         else:
-            advice = " Call collect() on it, or pass its files." if hasattr(data, "collect") else ""
-            raise TypeError(
-                "A formula needs a pandas, Polars, Arrow or Dask table, a dict of columns, a path or a list "
-                f"of paths, not {type(data).__name__}.{advice}"
-            )
-        arrow = isinstance(data, pa.Table | pa.RecordBatch)
-        self.names = [str(name) for name in (data.column_names if arrow else data.columns)]
+            labels = data.columns
+            self._stored = cache(partial(_pandas_column, data))
+        self.names = [str(label) for label in labels]
         self._positions = {name: position for position, name in enumerate(self.names)}
-        self._saved_index = saved_index(data.schema) if arrow else set()
-        self.n_rows = len(data)
+        self._n_rows = len(data)
 
     @property
     def ordinary(self) -> list[str]:
         return [name for name in self.names if name not in self._saved_index]
 
     def column(self, name: str) -> Column:
-        column, start = self._get(self._positions[name]), 0
-        in_pandas = is_instance(column, "pandas.api.extensions", "ExtensionArray")
-        if in_pandas and str(column.dtype) == "object" and len(column):
-            start = int(column.isna().argmin())  # objects have no type but that of their values
-        array = _as_arrow(name, column[start : start + 1000])
-        if isinstance(array, pa.ChunkedArray):
-            array = array.combine_chunks()
+        stored = self._stored(self._positions[name])
+        if _float_view(stored) is not None:
+            return Column(kind="number")
+        start = 0
+        in_pandas = is_instance(stored, "pandas.api.extensions", "ExtensionArray")
+        if in_pandas and str(stored.dtype) == "object" and len(stored):
+            start = int(stored.isna().argmin())  # objects have no type but that of their values
+        array = as_one_array(_as_arrow(name, stored[start : start + 1000]))
         # Not every Polars tells Arrow of an enum's order.
-        kind = type(getattr(column, "dtype", None)).__name__
-        return describe(name, array, declared=kind in ("CategoricalDtype", "Enum"))
+        dtype = type(getattr(stored, "dtype", None)).__name__
+        return describe(name, array, declared=dtype in ("CategoricalDtype", "Enum"))
 
-    def select(self, request: Request) -> None:
-        columns = {name: self._get(at) for name, at in locate(request.uses, self.names, "").items()}
-        self.request, self.parts = request, [_Rows(columns, self.n_rows, self.n_rows)]
+    def select(self, request: Request) -> Reader:
+        return PartReader([self.part(request)], request)
+
+    def part(self, request: Request) -> Part:
+        """Return all the rows as one part."""
+        views = {}
+        others = {}
+        for name, position in locate(request.uses, self.names, "").items():
+            stored = self._stored(position)
+            plain = request.uses[name] == "number" and not request.is_coded(name)
+            view = _float_view(stored) if plain else None
+            if view is None:
+                others[name] = stored
+            else:
+                views[name] = view
+        return _Rows(
+            views=views,
+            others=others,
+            n_rows=self._n_rows,
+            size=8.0 * self._n_rows * max(len(request.uses), 1),
+        )
 
 
-def saved_index(schema: Any) -> set[str]:
-    """Return the columns in which pandas has saved a frame's index."""
-    return {name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)}
+def _as_pandas(data: Mapping[object, object] | np.ndarray) -> pd.DataFrame:
+    import pandas as pd
+
+    if isinstance(data, np.ndarray):
+        return pd.DataFrame(data, copy=False)
+    if data and all(map(pd.api.types.is_scalar, data.values())):
+        raise ValueError("Each column must be a list or an array. Pass one row as {'x': [1.0]}.")
+    return pd.DataFrame(dict(data), copy=False)
 
 
-@dataclass(frozen=True)
+def _pandas_column(frame: pd.DataFrame, position: int) -> _Stored:
+    return frame.iloc[:, position].array
+
+
+def _float_view(stored: _Stored) -> Floats | None:
+    """Return a column as NumPy's, if it lies in memory as one run of float64 with no mask."""
+    if type(stored).__name__ == "NumpyExtensionArray":
+        return np.asarray(stored) if stored.dtype.numpy_dtype == np.float64 else None
+    if is_instance(stored, "polars", "Series") and str(stored.dtype) == "Float64" and stored.n_chunks() == 1:
+        stored = stored.to_arrow()
+    if isinstance(stored, pa.ChunkedArray) and stored.num_chunks == 1:
+        stored = stored.chunk(0)
+    if isinstance(stored, pa.DoubleArray) and not stored.null_count:
+        return stored_values(stored)
+    return None
+
+
+@dataclass(frozen=True, kw_only=True)
 class _Rows(Part):
-    columns: Mapping[str, Any]
+    views: Mapping[str, Floats]
+    others: Mapping[str, _Stored]
     n_rows: int
     size: float
 
-    def chunks(self, request: Request) -> Iterator[Callable[[], Batch]]:
-        return (partial(self._read, request, start) for start in range(0, self.n_rows, request.rows))
+    def batches(self, request: Request) -> Iterator[PendingBatch]:
+        rows = request.batch_rows
+        if self.views and not self.others:  # they cost no memory, however long
+            rows = max(rows, length_of_views(self.n_rows, len(self.views)))
+        if self.n_rows > rows:  # equal batches, and an even number, keep the threads busy to the end
+            rows = math.ceil(self.n_rows / (2 * math.ceil(self.n_rows / (2 * rows))))
+        for start in range(0, self.n_rows, rows):
+            stop = min(start + rows, self.n_rows)
+            yield DeferredBatch(read=partial(self._read, start, stop), n=stop - start)
 
-    def _read(self, request: Request, start: int) -> Batch:
-        stop = min(start + request.rows, self.n_rows)
-        columns = {
-            name: conform(name, _as_arrow(name, self.columns[name][start:stop]), use, "")
-            for name, use in request.uses.items()
-        }
-        return Batch(columns, stop - start, start, size=stop - start)
+    def _read(self, start: int, stop: int) -> RawBatch:
+        columns = {name: view[start:stop] for name, view in self.views.items()}
+        for name, stored in self.others.items():
+            columns[name] = _as_arrow(name, stored[start:stop])
+        return RawBatch(columns=columns, n=stop - start, size=self.size * (stop - start) / self.n_rows)
 
 
-def _as_arrow(name: str, rows: Any) -> Any:
+def _as_arrow(name: str, rows: _Stored) -> pa.Array | pa.ChunkedArray:
     if isinstance(rows, pa.Array | pa.ChunkedArray):
         return rows
     if is_instance(rows, "polars", "Series"):
@@ -104,14 +166,18 @@ def _as_arrow(name: str, rows: Any) -> Any:
     try:
         return pa.array(rows, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):
-        from pandas import notna
+        raise _unconvertible(name, rows) from None
 
-        values = np.asarray(rows, dtype=object)[notna(rows)]
+
+def _unconvertible(name: str, rows: _Stored) -> TypeError:
+    from pandas import notna
+
+    values = np.asarray(rows, dtype=object)[notna(rows)]
     texts = [value for value in values if isinstance(value, str)]
     others = [value for value in values if not isinstance(value, str)]
     if not texts or not others:
-        raise unusable(name, rows.dtype, "")
-    raise TypeError(
+        return unusable(name, rows.dtype, "")
+    return TypeError(
         f"Column {name!r} mixes text, such as {texts[0]!r}, with other values, such as {others[0]!r}. "
         "Correct the stray values, or convert the column to one type."
     )

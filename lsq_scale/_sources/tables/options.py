@@ -23,11 +23,11 @@ class ReadOptions:
     escape: str | None = None
 
     @staticmethod
-    def of(given: Mapping[str, Any] | None) -> ReadOptions:
+    def of(given: Mapping[str, object] | None) -> ReadOptions:
         if not isinstance(given, Mapping | None):
             raise TypeError(f"read_options must be a dict, not {given!r}.")
         known = [each.name for each in fields(ReadOptions)]
-        chosen = {key: value for key, value in (given or {}).items() if value is not None}
+        chosen: dict[str, Any] = {key: value for key, value in (given or {}).items() if value is not None}
         for key, value in chosen.items():
             if key not in known:
                 raise ValueError(f"read_options has no {key!r}. It takes {listing(known)}.")

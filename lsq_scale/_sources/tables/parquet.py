@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .arrow import conform, describe, is_text
-from .base import Batch, Column, Part, Request, locate
-from .memory import saved_index
+from .arrow import describe, is_text, saved_index
+from .base import CODED, Column, Request, locate
+from .batch import Places
+from .buffers import stored_values
+from .parts import Part, PendingBatch, RawBatch
 from .paths import unreadable
 
 _PART_ROWS = 2**18  # small row groups are read together
+_FEW_ROWS = 2**12
 _BUFFER = 2**20  # bytes for each column; without a buffer its whole row group is read at once
 
 
 @contextmanager
-def _opened(path: str, **options: Any) -> Iterator[Any]:
+def _opened(path: str) -> Iterator[pa.NativeFile]:
+    """Open a file, and name it in whatever error its bytes cause."""
     try:
-        with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True, **options) as file:
-            yield file
+        with pa.OSFile(path) as stream:
+            yield stream
     except MemoryError:
         raise
-    except (OSError, UnicodeError, pa.ArrowException) as error:
+    except (OSError, UnicodeError, KeyError, pa.ArrowException) as error:
         raise unreadable(path, error) from error
+
+
+def _parquet(stream: pa.NativeFile, **options: object) -> pq.ParquetFile:
+    return pq.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True, **options)
 
 
 @dataclass(frozen=True)
@@ -36,9 +44,9 @@ class ParquetFile:
     path: str
 
     @cached_property
-    def _schema(self) -> Any:
-        with _opened(self.path) as file:
-            return file.schema_arrow
+    def _schema(self) -> pa.Schema:
+        with _opened(self.path) as stream:
+            return _parquet(stream).schema_arrow
 
     @cached_property
     def names(self) -> list[str]:
@@ -51,65 +59,127 @@ class ParquetFile:
 
     def column(self, name: str) -> Column | None:
         """Describe a column, unless this file says nothing about it."""
-        dtype, place = self._schema.field(name).type, f" in {self.path!r}"
+        dtype = self._schema.field(name).type
         if pa.types.is_null(dtype):
             return None
         array = pa.nulls(0, dtype)
         if pa.types.is_dictionary(dtype) and dtype.ordered:
-            with _opened(self.path) as file:
-                array = next((batch.column(0) for batch in file.iter_batches(1, columns=[name])), array)
-        return describe(name, array, place)
+            with _opened(self.path) as stream:
+                first_row = next(_parquet(stream).iter_batches(1, columns=[name]), None)
+            array = array if first_row is None else first_row.column(0)
+        return describe(name, array, f" in {self.path!r}")
 
-    def parts(self, request: Request) -> list[Part]:
-        with _opened(self.path) as file:
-            schema, metadata = file.schema_arrow, file.metadata
-            groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-        positions = locate(request.uses, schema.names, f" in {self.path!r}")
-        texts = frozenset(name for name, at in positions.items() if is_text(schema.field(at).type))
-        parts: list[_RowGroups] = []
-        for index, group in enumerate(groups):
-            if not parts or parts[-1].n_rows >= _PART_ROWS:
-                parts.append(_RowGroups(self.path, range(index, index), texts, 0, 0))
-            last = parts[-1]
-            n = last.n_rows + group.num_rows
-            parts[-1] = replace(
-                last,
-                groups=range(last.groups.start, index + 1),
-                n_rows=n,
-                size=8 * n * max(len(positions), 1),
-            )
-        return [part for part in parts if part.n_rows]
+    def whole(self, size: int) -> Part:
+        return _RowGroups(path=self.path, size=size)
+
+    def parts(self, request: Request, size: int) -> list[Part]:
+        with _opened(self.path) as stream:
+            file = _parquet(stream)
+            locate(request.uses, file.schema_arrow.names, f" in {self.path!r}")
+            lengths = _group_lengths(file.metadata)
+        row_size = 8 * max(len(request.uses), 1)
+        parts: list[Part] = []
+        start = 0
+        n = 0
+        for stop, length in enumerate(lengths, 1):
+            n += length
+            if n >= _PART_ROWS or (n and stop == len(lengths)):
+                parts.append(
+                    _RowGroups(path=self.path, size=n * row_size, n_rows=n, groups=range(start, stop))
+                )
+                start = stop
+                n = 0
+        return parts
 
 
-@dataclass(frozen=True)
+def _group_lengths(metadata: pq.FileMetaData) -> list[int]:
+    return [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+
+
+@dataclass(frozen=True, kw_only=True)
 class _RowGroups(Part):
     path: str
-    groups: range
-    texts: frozenset[str]
-    """Columns to read as the dictionaries that Parquet stores, so that no string is copied or hashed."""
-    n_rows: int
     size: float
+    n_rows: int | None = None
+    groups: range | None = None
+    """None stands for all."""
 
-    def chunks(self, request: Request) -> Iterator[Callable[[], Batch]]:
-        done, names = 0, list(request.uses)
-        if not names:
-            for start in range(0, self.n_rows, request.rows):
-                yield partial(Batch, {}, min(request.rows, self.n_rows - start), start)
-            return
-        dictionaries = [name for name in names if name in self.texts]
-        buffer = max(min(_BUFFER, 32 * _BUFFER // len(names)), 2**12)
-        with _opened(self.path, read_dictionary=dictionaries, buffer_size=buffer) as file:
-            for rows in file.iter_batches(request.rows, self.groups, names, use_threads=False):
-                yield partial(self._finish, request, rows, done)
-                done += rows.num_rows
-        if done != self.n_rows:
-            raise unreadable(self.path, ValueError(f"it gave {done:,} rows in place of {self.n_rows:,}."))
+    def counted(self, request: Request, threads: int) -> Part:
+        if self.n_rows is not None:
+            return self
+        with _opened(self.path) as stream:
+            return replace(self, n_rows=sum(_group_lengths(_parquet(stream).metadata)))
 
-    def _finish(self, request: Request, rows: Any, offset: int) -> Batch:
-        place = f" in {self.path!r}"
-        try:
-            rows.validate(full=True)  # a damaged page can give indices beyond its dictionary
-            columns = {name: conform(name, rows[name], use, place) for name, use in request.uses.items()}
-        except (pa.ArrowInvalid, KeyError) as error:
-            raise unreadable(self.path, error) from error
-        return Batch(columns, len(rows), offset, place, self.size * len(rows) / self.n_rows)
+    def batches(self, request: Request) -> Iterator[PendingBatch]:
+        with _opened(self.path) as stream:
+            file = _parquet(stream)
+            lengths = _group_lengths(file.metadata)
+            groups = range(len(lengths)) if self.groups is None else self.groups
+            expected = sum(lengths[groups.start : groups.stop])
+            if self.n_rows not in (None, expected):
+                raise self._miscounted(expected, self.n_rows or 0)
+            if not request.uses:
+                for start in range(0, expected, request.batch_rows):
+                    yield RawBatch(columns={}, n=min(request.batch_rows, expected - start))
+                return
+            places = Places.of_file(self.path)
+            file = self._tuned(stream, file, request, groups, expected)
+            done = 0
+            for rows in file.iter_batches(request.batch_rows, groups, list(request.uses), use_threads=False):
+                rows.validate()
+                columns = {name: _validated(rows[name]) for name in request.uses}
+                size = self.size * len(rows) / max(expected, 1)
+                yield RawBatch(columns=columns, n=len(rows), places=places, size=size)
+                done += len(rows)
+        if done != expected:
+            raise self._miscounted(done, expected)
+
+    def _miscounted(self, found: int, expected: int) -> ValueError:
+        return unreadable(self.path, ValueError(f"it gave {found:,} rows in place of {expected:,}."))
+
+    def _tuned(
+        self, stream: pa.NativeFile, file: pq.ParquetFile, request: Request, groups: range, n: int
+    ) -> pq.ParquetFile:
+        """Check that a file has the columns, and return the reader that suits them and its n rows."""
+        schema = file.schema_arrow
+        positions = locate(request.uses, schema.names, f" in {self.path!r}")
+        if self.groups is None and n < _FEW_ROWS:  # one of many, whose text is coded once they are joined
+            return file
+        coded = [name for name, use in request.uses.items() if use in CODED]
+        texts = [name for name in coded if is_text(schema.field(positions[name]).type)]
+        return _parquet(
+            stream,
+            metadata=file.metadata,
+            read_dictionary=_stored_as_dictionaries(texts, file.metadata, groups),
+            buffer_size=max(min(_BUFFER, 32 * _BUFFER // len(positions)), 2**12),
+        )
+
+
+def _stored_as_dictionaries(texts: Sequence[str], metadata: pq.FileMetaData, groups: range) -> list[str]:
+    """Return the columns to read as the dictionaries that they are, so that no string is copied or hashed."""
+    if not texts:
+        return []
+    leaves = {metadata.schema.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
+    found = []
+    for name in texts:
+        stored = [metadata.row_group(group).column(leaves[name]) for group in groups]
+        encodings = {encoding for column in stored for encoding in column.encodings}
+        has_dictionary = not encodings.isdisjoint({"PLAIN_DICTIONARY", "RLE_DICTIONARY"})
+        # Arrow cannot read these pages into a dictionary.
+        if has_dictionary and encodings.isdisjoint({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}):
+            found.append(name)
+    return found
+
+
+def _validated(array: pa.Array) -> pa.Array:
+    """Refuse what a damaged page can give: indices beyond their dictionary, or text that is not UTF-8.
+
+    Any bits make an integer or a float. For indices, Arrow's own check costs half as much as decoding them.
+    """
+    if pa.types.is_dictionary(array.type) and len(array):
+        indices = stored_values(array.indices)
+        in_bounds = indices.view(np.dtype(f"u{indices.itemsize}")).max() < len(array.dictionary)
+        (array.dictionary if in_bounds else array).validate(full=True)
+    elif not pa.types.is_floating(array.type) and not pa.types.is_integer(array.type):
+        array.validate(full=True)
+    return array

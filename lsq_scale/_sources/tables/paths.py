@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal
-from urllib.parse import unquote
 
 Format = Literal["Parquet", "CSV"]
 
@@ -148,17 +147,22 @@ def _format(file: str) -> Format:
 
 
 def compression(file: str) -> str | None:
-    return _COMPRESSION.get(Path(file).suffix.lower())
+    return _COMPRESSION.get(os.path.splitext(file)[1].lower())
 
 
-def partition_keys(file: str) -> dict[str, str]:
-    """Return the columns that a file's Hive folders, such as year=2013, give it. A missing value is empty."""
-    pairs = (name.partition("=") for name in Path(file).parent.parts)
-    return {
-        unquote(key): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for key, equals, value in pairs
-        if key and equals
-    }
+def file_size(file: str) -> int:
+    try:
+        return os.path.getsize(file)
+    except OSError as error:
+        raise unreadable(file, error) from error
+
+
+def file_bytes(file: str) -> bytes:
+    try:
+        with open(file, "rb") as stream:
+            return stream.read()
+    except OSError as error:
+        raise unreadable(file, error) from error
 
 
 def unreadable(path: str, error: BaseException) -> ValueError:

@@ -1,0 +1,236 @@
+"""From a formula, or a fit's record of one, and the user's data to a source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._backends import is_instance
+from .._execution.merge import merge_all
+from .._execution.run import Run
+from .._model.schema import Schema
+from .._sources.arrays import ArraySource
+from .._sources.tables import open_table
+from .._sources.tables.base import Level, Request, Use, batch_rows
+from .._sources.tables.batch import Batch, Beside
+from .._sources.tables.reader import Reader
+from .._sources.tables.table import Hints, Table
+from .._types import Array
+from .coding import Levels
+from .design import Design
+from .grammar import Formula, parse_formula
+from .kinds import column_uses, is_categorical, kind_of
+from .levels import FoundLevels, given_levels, levels_in, merge_levels, ordered_levels
+from .matrix import Builder
+from .nodes import Factor, columns_of
+from .observed import Selection
+from .source import FormulaSource, refuse_empty_columns
+from .syntax import column_factor, parse_factor
+from .terms import expand, factors_of
+from .tokens import tokens_of
+
+
+def open_formula(
+    text: str,
+    data: object,
+    run: Run,
+    *,
+    weights: str | Array | None,
+    keys: Mapping[str, str | Array],
+    intercept: bool,
+    drop: bool,
+    read_options: Mapping[str, object] | None,
+) -> FormulaSource:
+    """Open the data of a fit, reading it once if there are levels to find."""
+    formula = parse_formula(text)
+    if data is None:
+        raise TypeError("The data is missing. Pass a table or a path after the formula.")
+    weight_name = _name(weights)
+    key_columns = {name: labels for name, labels in keys.items() if isinstance(labels, str)}
+    roles = [name for name in (weight_name, *key_columns.values()) if name is not None]
+    table = _table_with([*formula.columns, *roles], data, read_options, run.threads)
+
+    taken = {*roles, *_columns(formula.responses)}
+    right = expand(formula, [name for name in table.ordinary if name not in taken])
+    factors = factors_of(right.terms)
+    table.require(_columns(factors))
+    uses = _uses(table, formula, factors, weight_name, key_columns.values())
+    categorical = [factor for factor in factors if is_categorical(factor, uses)]
+    levels = _given_levels(categorical, uses)
+
+    arrays = _given_by_row(weights, keys)
+    request = _request(uses, categorical, levels, key_columns.values())
+    # Rows that are matched by position must be those that another reader would count.
+    request = replace(request, blank_rows=bool(arrays))
+    reader = _reader(table, request, data, arrays, run)
+    selection = Selection(request=request, weights=weight_name, keys=key_columns, drop=drop)
+    unknown = [factor for factor in categorical if factor.text not in levels]
+    if unknown:
+        levels.update(_find_levels(unknown, table, reader, selection, run))
+
+    design = Design(
+        responses=formula.responses,
+        terms=right.terms,
+        intercept=intercept and right.intercept,
+        # How a table stores a category is no part of the model.
+        uses={name: "category" if uses[name] == "text" else uses[name] for name in _columns(factors)},
+        levels=levels,
+    )
+    builder = Builder(design=design, selection=selection)
+    return FormulaSource(reader, builder, design.schema(), level_scans=1 if unknown else 0)
+
+
+def open_encoded(
+    schema: Schema,
+    data: object,
+    run: Run,
+    *,
+    weights: str | Array | None,
+    read_options: Mapping[str, object] | None,
+) -> FormulaSource:
+    """Open new rows for a model that was fitted with a formula."""
+    design = Design.restore(schema)
+    weight_name = _name(weights)
+    uses = dict(design.uses)
+    if weight_name is not None:
+        uses[weight_name] = "number"
+    table = _table_with(list(uses), data, read_options, run.threads)
+    categorical = [factor for factor in factors_of(design.terms) if factor.text in design.levels]
+    request = replace(_request(uses, categorical, design.levels, keys=()), blank_rows=True, fitting=False)
+    reader = _reader(table, request, data, _given_by_row(weights, {}), run)
+    builder = Builder(design=design, selection=Selection(request=request, weights=weight_name))
+    return FormulaSource(reader, builder, replace(schema, targets=()))
+
+
+def with_responses(schema: Schema, data: object, read_options: Mapping[str, object] | None) -> Schema:
+    """Append a formula's responses to its terms, so that any table gives them beside the fit's columns."""
+    design = Design.restore(schema)
+    formula = parse_formula((schema.encoding or {})["formula"])
+    table = _table_with(formula.columns, data, read_options, threads=1)
+    uses = column_uses(formula.responses, [], lambda name: table.column(name).kind)
+    uses.update(design.uses)
+    terms = list(design.terms)
+    for response in formula.responses:
+        if is_categorical(response, uses):  # a boolean, which as a term would get levels
+            response = parse_factor(tokens_of(f"I(1 * {response.text})"))
+        terms.append((response,))
+    return replace(design, terms=tuple(terms), uses=uses).schema()
+
+
+def _name(given: str | Array | None) -> str | None:
+    return given if isinstance(given, str) else None
+
+
+def _columns(factors: Sequence[Factor]) -> list[str]:
+    return list(dict.fromkeys(name for factor in factors for name in columns_of(factor.node)))
+
+
+def _table_with(
+    columns: Sequence[str], data: object, read_options: Mapping[str, object] | None, threads: int
+) -> Table:
+    table = open_table(data, Hints(read_options=read_options, expected=columns, threads=threads))
+    table.require(columns)
+    return table
+
+
+def _uses(
+    table: Table, formula: Formula, factors: Sequence[Factor], weights: str | None, keys: Iterable[str]
+) -> dict[str, Use]:
+    """Settle what each column must hold, those of the weights and the keys included."""
+
+    def stored(name: str) -> Use:
+        column = table.column(name)
+        return column.kind if column.order is None else "category"
+
+    numeric = list(formula.responses)
+    if weights is not None:
+        numeric.append(column_factor(weights))
+    uses = column_uses(numeric, factors, stored)
+    for response in formula.responses:
+        kind_of(response, uses)
+    for factor in factors:
+        name = factor.column
+        if name and not factor.explicit and uses[name] == "number" and stored(name) == "category":
+            raise ValueError(
+                f"Column {name!r} is declared categorical, but the model also computes with it. "
+                "Put it in C() where its levels are meant, or convert it to numbers."
+            )
+    for name in keys:
+        column = table.column(name)
+        typed = column.spelt and column.kind != "text" and not column.codes
+        uses.setdefault(name, column.kind if typed else "category")
+    return uses
+
+
+def _given_levels(categorical: Sequence[Factor], uses: Mapping[str, Use]) -> dict[str, tuple[Level, ...]]:
+    levels = {factor.text: given_levels(factor, uses) for factor in categorical}
+    return {text: given for text, given in levels.items() if given is not None}
+
+
+def _request(
+    uses: Mapping[str, Use], categorical: Sequence[Factor], levels: Levels, keys: Iterable[str]
+) -> Request:
+    coded = set(keys)
+    known = {}
+    for factor in categorical:
+        if factor.column is not None:
+            coded.add(factor.column)
+            if factor.text in levels:
+                known[factor.column] = levels[factor.text]
+    return Request(uses=uses, batch_rows=batch_rows(len(uses)), also_coded=frozenset(coded), levels=known)
+
+
+def _given_by_row(weights: str | Array | None, keys: Mapping[str, str | Array]) -> dict[str, Array]:
+    given = {"weights": weights, **keys}
+    return {what: each for what, each in given.items() if not isinstance(each, str | None)}
+
+
+def _reader(table: Table, request: Request, data: object, arrays: Mapping[str, Array], run: Run) -> Reader:
+    """Fix the columns, and put arrays of weights and labels beside them."""
+    reader = table.select(request)
+    if arrays:
+        reader.beside = _beside(arrays, reader.count_rows(run), data)
+    return reader
+
+
+def _beside(arrays: Mapping[str, Array], n: int, frame: Array) -> Beside:
+    """Check arrays against a table of n rows, and against the index of a pandas frame. Bring them here."""
+    arrays = {
+        what: each.compute() if hasattr(each, "__dask_graph__") else each for what, each in arrays.items()
+    }
+    for what, given in arrays.items():
+        sized = isinstance(given, Sized) and getattr(given, "shape", None) != ()
+        if not sized or len(given) != n:
+            found = f"has {len(given):,}" if sized else f"is {given!r}"
+            raise ValueError(
+                f"The table has {n:,} rows, but {what} {found}. Pass a value for each, or a column's name."
+            )
+    no_columns = frame[[]] if is_instance(frame, "pandas", "DataFrame") else np.empty((n, 0))
+    keys = {name: labels for name, labels in arrays.items() if name != "weights"}
+    source = ArraySource(no_columns, None, arrays.get("weights"), keys)
+    block = next(source.blocks(Run(threads=1, block_values=2**62)), None)
+    if block is None:
+        return Beside()
+    weights = None if block.w is None else block.w.astype(np.float64, copy=False)
+    return Beside(weights=weights, keys=block.keys)
+
+
+def _find_levels(
+    factors: Sequence[Factor], table: Table, reader: Reader, selection: Selection, run: Run
+) -> Levels:
+    """Read the table once, and return the levels of each factor in their order."""
+    found = reader.reduce(partial(_levels_in_batch, factors, selection), merge_levels, run)
+    if found is None:
+        raise ValueError("The data has no rows.")
+    if not all(found.values()):
+        refuse_empty_columns(reader, selection, run)
+        raise ValueError("No rows are left: each has a missing value or weight zero.")
+    return {factor.text: ordered_levels(factor, found[factor], table) for factor in factors}
+
+
+def _levels_in_batch(factors: Sequence[Factor], selection: Selection, batch: Batch) -> FoundLevels | None:
+    found = (levels_in(factors, observed.rows) for observed in selection.observations(batch))
+    return merge_all(found, merge_levels)

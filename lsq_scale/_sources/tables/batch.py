@@ -1,0 +1,93 @@
+"""What a table yields: consecutive rows as NumPy columns and category codes."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..._backends import Key
+from ..._types import Bools, Floats
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """The true values are ``origin + array``, so that 64-bit integers and dates keep their last digits."""
+
+    array: Floats
+    """It may be a view of the user's data, with any stride: never write to it."""
+    origin: float = 0.0
+    resolution: float = 0.0
+    """The eps of the column's own type, or 0 for integers."""
+
+    @property
+    def true_values(self) -> Floats:
+        return self.array + self.origin if self.origin else self.array
+
+
+@dataclass(frozen=True)
+class Beside:
+    """What the user gave as arrays beside a table, with one value for each of its rows."""
+
+    weights: Floats | None = None
+    keys: Mapping[str, Key] = field(default_factory=dict)
+
+    def rows(self, start: int, stop: int) -> Beside:
+        span = slice(start, stop)
+        return Beside(weights=None if self.weights is None else self.weights[span], keys=cut(self.keys, span))
+
+
+def cut(keys: Mapping[str, Key], span: slice) -> dict[str, Key]:
+    return {name: replace(key, codes=key.codes[span]) for name, key in keys.items()}
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where the rows of a batch come from, for messages."""
+
+    phrases: tuple[str, ...] = ("",)
+    """Each is " in 'file'", or nothing."""
+    starts: tuple[int, ...] = (0,)
+    """The first row of each."""
+
+    @staticmethod
+    def of_file(path: str) -> Places:
+        return Places(phrases=(f" in {path!r}",))
+
+    def of_row(self, row: int) -> str:
+        return self.phrases[bisect_right(self.starts, row) - 1]
+
+
+@dataclass(frozen=True)
+class Batch:
+    n: int
+    offset: int
+    """The position of its first row in the table. Valid once the reader knows its `n_rows`."""
+    numbers: Mapping[str, Numbers]
+    """They have not been scanned for NaN or infinity."""
+    categories: Mapping[str, Key]
+    """The levels are text, numbers or booleans. The batches of a part share one array of them for as long as
+    their stored dictionary stays the same."""
+    nulls: Mapping[str, Bools]
+    """For the columns that have some, the rows that are null or have no code. A number there is arbitrary."""
+    beside: Beside
+    places: Places
+
+    def rows(self, start: int, stop: int) -> Batch:
+        """Return a view of some rows."""
+        if start == 0 and stop >= self.n:
+            return self
+        span = slice(start, stop)
+        return Batch(
+            n=min(stop, self.n) - start,
+            offset=self.offset + start,
+            numbers={name: replace(each, array=each.array[span]) for name, each in self.numbers.items()},
+            categories=cut(self.categories, span),
+            nulls={name: mask[span] for name, mask in self.nulls.items()},
+            beside=self.beside.rows(start, stop),
+            places=replace(self.places, starts=tuple(first - start for first in self.places.starts)),
+        )
+
+    def split(self, rows: int) -> Iterator[Batch]:
+        """Yield views of at most so many rows."""
+        return (self.rows(start, start + rows) for start in range(0, self.n, rows))

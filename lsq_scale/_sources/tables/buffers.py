@@ -1,0 +1,64 @@
+"""Between Arrow and NumPy by way of the buffers themselves.
+
+pyarrow imports pandas in `array`, `scalar` and `to_numpy`, and so in any function that is given a Python
+value. The layouts here are those of the Arrow columnar format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..._types import Bools
+
+
+def _bits(bitmap: pa.Buffer, offset: int, n: int) -> Bools:
+    first_byte, skipped = divmod(offset, 8)
+    packed = np.frombuffer(bitmap, np.uint8)[first_byte:]
+    return np.unpackbits(packed, count=skipped + n, bitorder="little")[skipped:].view(np.bool_)
+
+
+def null_mask(array: pa.Array) -> Bools | None:
+    """Return the rows that are null, if any are."""
+    if not array.null_count:
+        return None
+    if array.null_count == len(array):  # the null type has no bitmap
+        return np.ones(len(array), dtype=bool)
+    return ~_bits(array.buffers()[0], array.offset, len(array))
+
+
+def stored_values(array: pa.Array) -> NDArray[Any]:
+    """Return a view of an array's integers, floats or ticks, or a copy of its booleans.
+
+    A null has an arbitrary value.
+    """
+    dtype = array.type
+    values = array.buffers()[1] if len(array) else b""
+    offset = array.offset if len(array) else 0
+    if pa.types.is_boolean(dtype):
+        return _bits(values, offset, len(array))
+    letter = "f" if pa.types.is_floating(dtype) else "u" if pa.types.is_unsigned_integer(dtype) else "i"
+    width = dtype.byte_width
+    return np.frombuffer(values, f"{letter}{width}", count=len(array), offset=offset * width)
+
+
+def zero_indices(n: int) -> pa.Array:
+    return pa.Array.from_buffers(pa.int32(), n, [None, pa.py_buffer(np.zeros(n, dtype=np.int32))])
+
+
+def text_array(texts: Iterable[str | None]) -> pa.Array:
+    texts = list(texts)
+    encoded = [(text or "").encode() for text in texts]
+    valid = np.packbits(np.array([text is not None for text in texts], dtype=bool), bitorder="little")
+    offsets = np.array(list(accumulate(map(len, encoded), initial=0)), dtype=np.int32)
+    buffers = [pa.py_buffer(each) for each in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def text_scalar(text: str | None) -> pa.Scalar:
+    return text_array([text])[0]

@@ -1,0 +1,188 @@
+"""From Arrow's columns to float64 numbers and int32 codes, as views wherever the types allow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..._backends import Key
+from ..._types import EPS, Bools, Ints, Labels
+from ..keys import key_by_range
+from ..values import as_values
+from .arrow import as_one_array, conform, levels_of, tick_unit
+from .base import CODED, Level, Request
+from .batch import Batch, Beside, Numbers
+from .buffers import null_mask, stored_values
+from .parts import RawBatch, arrays_of
+
+_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_SHORT_DICTIONARY = 256  # values, which cost nothing however few the rows are
+
+
+@dataclass(frozen=True)
+class _Dictionary:
+    """One of Arrow's dictionaries, converted."""
+
+    stored: pa.Array
+    levels: Labels
+    codes: NDArray[np.int32] | None
+    """The code of each stored value, and a last −1 for the index −1. None if each index is its own code."""
+
+    @staticmethod
+    def of(stored: pa.Array) -> _Dictionary:
+        values = levels_of(stored)
+        distinct = [value for value in dict.fromkeys(values) if value is not None]
+        codes = None
+        if len(distinct) < len(values):
+            code_of: dict[Level | None, int] = {value: code for code, value in enumerate(distinct)}
+            codes = np.array([*(code_of.get(value, -1) for value in values), -1], dtype=np.int32)
+        return _Dictionary(stored=stored, levels=_as_labels(distinct), codes=codes)
+
+
+def _as_labels(values: list[Level]) -> Labels:
+    """Hold values of one type in an array that gives each back as it is."""
+    if values and not isinstance(values[0], str):
+        labels = np.array(values)
+        if labels.dtype.kind != "f" or isinstance(values[0], float):  # integers past 2⁶³ may become floats
+            return labels
+    return np.array(values, dtype=object)
+
+
+class Decoder:
+    """Converts the batches of one part, and remembers the latest dictionary of each column."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._latest: dict[str, _Dictionary] = {}
+
+    def decode(self, raw: RawBatch, offset: int, beside: Beside) -> Batch:
+        numbers = {}
+        categories = {}
+        nulls = {}
+        for name, use in self._request.uses.items():
+            column = raw.columns[name]
+            if isinstance(column, np.ndarray):
+                numbers[name] = Numbers(array=column, resolution=EPS)
+                continue
+            column = conform(name, column, use, raw.places)
+            mask = None
+            if use not in CODED:
+                column = as_one_array(column)
+                mask = null_mask(column)
+                numbers[name] = _numbers(column, mask)
+            if self._request.is_coded(name):
+                key = self._categories(name, column)
+                categories[name] = key
+                mask = None if key.complete else key.codes < 0
+            if mask is not None:
+                nulls[name] = mask
+        return Batch(
+            n=raw.n,
+            offset=offset,
+            numbers=numbers,
+            categories=categories,
+            nulls=nulls,
+            beside=beside,
+            places=raw.places,
+        )
+
+    def _categories(self, name: str, column: pa.Array | pa.ChunkedArray) -> Key:
+        if pa.types.is_dictionary(column.type):
+            return _united([self._from_dictionary(name, array) for array in arrays_of(column)])
+        array = as_one_array(column)
+        if pa.types.is_boolean(array.type):
+            return _key(stored_values(array), np.array([False, True]), null_mask(array))
+        if pa.types.is_integer(array.type):
+            return _from_integers(array)
+        if pa.types.is_floating(array.type):
+            array = array.cast(pa.float64())
+        return self._from_dictionary(name, array.dictionary_encode())
+
+    def _from_dictionary(self, name: str, array: pa.DictionaryArray) -> Key:
+        indices = array.indices
+        stored = array.dictionary
+        if len(stored) > max(len(indices), _SHORT_DICTIONARY):  # it belongs to a whole table
+            used = indices.dictionary_encode()
+            indices = used.indices
+            stored = stored.take(used.dictionary)
+        dictionary = self._latest.get(name)
+        if dictionary is None or not dictionary.stored.equals(stored):
+            dictionary = _Dictionary.of(stored)
+            self._latest[name] = dictionary
+        key = _key(stored_values(indices), dictionary.levels, null_mask(indices))
+        if dictionary.codes is None:
+            return key
+        codes = dictionary.codes.take(key.codes)
+        return Key(codes=codes, levels=dictionary.levels, complete=bool(codes.min(initial=0) >= 0))
+
+
+def _key(indices: NDArray[Any], levels: Labels, nulls: Bools | None) -> Key:
+    codes = indices.astype(np.int32, copy=False)
+    if nulls is None:
+        return Key(codes=codes, levels=levels)
+    return Key(codes=np.where(nulls, np.int32(-1), codes), levels=levels, complete=False)
+
+
+def _from_integers(array: pa.Array) -> Key:
+    values = stored_values(array)
+    nulls = null_mask(array)
+    key = key_by_range(values if nulls is None else np.where(nulls, values[nulls.argmin()], values))
+    if key is not None:
+        return _key(key.codes, key.levels, nulls)
+    encoded = array.dictionary_encode()
+    return _key(stored_values(encoded.indices), stored_values(encoded.dictionary), nulls)
+
+
+def _united(keys: list[Key]) -> Key:
+    """Join the keys of consecutive rows, which may each have their own levels."""
+    if len(keys) == 1:
+        return keys[0]
+    complete = all(key.complete for key in keys)
+    if all(key.levels is keys[0].levels for key in keys):
+        return Key(
+            codes=np.concatenate([key.codes for key in keys]), levels=keys[0].levels, complete=complete
+        )
+    code_of: dict[Level, int] = {}
+    codes = []
+    for key in keys:
+        joint = [code_of.setdefault(level, len(code_of)) for level in key.levels.tolist()]
+        codes.append(np.array([*joint, -1], dtype=np.int32).take(key.codes))
+    return Key(codes=np.concatenate(codes), levels=_as_labels(list(code_of)), complete=complete)
+
+
+def _numbers(array: pa.Array, nulls: Bools | None) -> Numbers:
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.string()).cast(pa.float64())  # the direct cast does not round to nearest
+    values = stored_values(array)
+    if pa.types.is_temporal(array.type):
+        is_date = not pa.types.is_duration(array.type)
+        return as_days(values.astype(np.int64, copy=False), tick_unit(array.type), nulls, shifted=is_date)
+    if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):  # under a null may lie a signalling NaN
+            floats = values.astype(np.float64, copy=False)
+        return Numbers(array=floats, resolution=float(np.finfo(values.dtype).eps))
+    if values.itemsize < 8 or (int(values.min()) >= -(2**53) and int(values.max()) <= 2**53):
+        return Numbers(array=values.astype(np.float64))
+    if nulls is not None:
+        values = np.ma.array(np.where(nulls, 0, values), mask=nulls)
+    shifted = as_values("A column", values)
+    origin = 0.0 if shifted.origin is None else float(shifted.origin[0])
+    return Numbers(array=shifted.array[:, 0].astype(np.float64, copy=False), origin=origin)
+
+
+def as_days(ticks: Ints, unit: str, nulls: Bools | None, shifted: bool) -> Numbers:
+    """Count days from 1970. If ``shifted``, the origin is both a whole number of ticks and a float."""
+    per_day = _PER_DAY[unit]
+    present = ticks if nulls is None else ticks[~nulls]
+    start = 0
+    if shifted and len(present):
+        step = per_day // (per_day & -per_day)  # a power of two of these makes a day
+        start = int(present[len(present) // 2]) // step * step
+    elapsed = ((ticks >> 1) - (start >> 1)) * 2.0 + (
+        (ticks & 1) - (start & 1)
+    )  # halved, so as not to overflow
+    return Numbers(array=elapsed / per_day, origin=start / per_day, resolution=EPS)
