@@ -228,4 +228,6 @@ def run() -> None:
     # Searching the libraries' objects for cycles, while they load and again at exit, would take 0.25 s.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    # Arrow's own allocator would hold about 30 MB more for each thread, and be no faster.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     main(prog_name="lsq-scale")
