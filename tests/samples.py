@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lsq_scale._api.inputs import open_data
+from lsq_scale._backends import backend_of
 from lsq_scale._execution.run import Run
 
 
@@ -30,7 +31,10 @@ def sample(n=240, seed=0, gaps=False):
 def matrix(formula, data, **options):
     """Return the columns of X, for every row, as a frame."""
     source = open_data(formula, data, options).source
-    blocks = [b.X + (0 if b.origin is None else b.origin[: b.p]) for b in source.blocks(Run(1))]
+    blocks = [
+        backend_of(b).as_float64(b.X) + (0 if b.origin is None else b.origin[: b.p])
+        for b in source.blocks(Run(1))
+    ]
     return pd.DataFrame(np.vstack(blocks), columns=list(source.schema.names))
 
 

@@ -51,7 +51,7 @@ class Inference:
                 f"{self._purpose} needs the residuals, from a second read of the data, which an iterator "
                 "cannot give. Pass arrays, a memory map, a Dask collection or files instead."
             )
-        data = open_data(X, y, options, {**self.keys, **keys})
+        data = open_data(X, y, options, {**self.keys, **keys}, defer_levels=True)
         if self._purpose:
             data.require_rereadable(self._purpose)
         return data

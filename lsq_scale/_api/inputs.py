@@ -19,10 +19,14 @@ from .._sources.stream import StreamSource
 from .arguments import DEFAULTS, Options, check_count, check_flag
 
 
-def open_data(X: Any, y: Any, options: Options, keys: Mapping[str, Any] | None = None) -> Dataset:
+def open_data(
+    X: Any, y: Any, options: Options, keys: Mapping[str, Any] | None = None, defer_levels: bool = False
+) -> Dataset:
     """Open the data of a fit: ``(X, y)``, ``(formula, table)``, or an iterator of blocks alone.
 
     ``keys`` has the labels of each key, such as "cluster": an array or, with a formula, a column name.
+    With ``defer_levels`` the first pass finds the levels of categories, and must be one that can: that of
+    `_reductions.passes`. Until then the schema is incomplete.
     """
     keys = keys or {}
     given = _checked(options)
@@ -30,7 +34,10 @@ def open_data(X: Any, y: Any, options: Options, keys: Mapping[str, Any] | None =
     if _is_formula(y) and not _is_formula(X):
         raise TypeError(f"The formula comes first and the data second, as in ({y!r}, data).")
     if isinstance(X, str):
-        return _open_formula(X, y, given, keys)
+        data = _open_formula(X, y, given, keys)
+        if not defer_levels:
+            data.find_levels()
+        return data
     if given["read_options"] is not None:
         raise ValueError("read_options applies to files only, which need a formula as the first argument.")
     for name, value in (("y", y), ("weights", weights), *keys.items()):
@@ -99,7 +106,7 @@ def _open_formula(formula: str, table: Any, given: Options, keys: Mapping[str, A
     from .._formula.opening import open_formula
 
     drop = given["missing"] != "raise"
-    with Progress(given["progress"]).stage("Levels") as report:
+    with Progress(given["progress"]).stage("Counting rows") as report:
         source = open_formula(
             formula,
             table,
@@ -110,7 +117,7 @@ def _open_formula(formula: str, table: Any, given: Options, keys: Mapping[str, A
             drop=drop,
             read_options=given["read_options"],
         )
-    if not source.schema.names and not source.intercept:
+    if not (source.schema.names or source.intercept or source.levels_pending):
         raise ValueError("The formula has no terms and no intercept, so there is nothing to fit.")
     return _dataset(source, given, source.intercept, drop)
 
@@ -160,6 +167,4 @@ def _checked(options: Options) -> Options:
 
 def _dataset(source: Source, given: Options, intercept: bool, drop: bool) -> Dataset:
     threads = given["threads"] or available_threads()
-    return Dataset(
-        source, intercept, drop, given["device"], threads, Progress(given["progress"]), source.schema
-    )
+    return Dataset(source, intercept, drop, given["device"], threads, Progress(given["progress"]))

@@ -53,7 +53,7 @@ def lasso(
     """
     alpha, l1_ratio = check_number("alpha", alpha), check_number("l1_ratio", l1_ratio, 0.0, 1.0)
     standardize = check_flag("standardize", standardize)
-    data = open_data(X, y, options)
+    data = open_data(X, y, options, defer_levels=True)
     with data.blas_limited():
         factor = accurate_factor(data, method)
         estimate, converged = solve_lasso(

@@ -140,6 +140,7 @@ def _check_degree(name: str, value: object) -> int:
 
 def _basis(data: Dataset, lowest: int, highest: int, method: str) -> Basis:
     check_method(method)
+    data.find_levels()
     if len(names := data.schema.names) != 1:
         raise ValueError(
             f"A polynomial takes one column as x, but there are {len(names):,}: {listing(names) or 'none'}. "

@@ -49,6 +49,6 @@ def ridge(
     """
     alpha = check_number("alpha", alpha)
     solver = Ridge(alpha, check_flag("standardize", standardize))
-    data = open_data(X, y, options)
+    data = open_data(X, y, options, defer_levels=True)
     with data.blas_limited():
         return Fit._of(solve_data(data, method, "auto", solver), data, alpha=alpha)

@@ -168,7 +168,7 @@ def summarize(X: Any, y: Any = None, /, *, method: Method = "auto", **options: U
     >>> (monday + tuesday).ols().coef.round(4)
     array([1.9429])
     """
-    data = open_data(X, y, options)
+    data = open_data(X, y, options, defer_levels=True)
     with data.blas_limited():
         factor = accurate_factor(data, method)
     return Summary(factor, data.schema, data.intercept, data.log.n_dropped, data.log.device, data.passes)

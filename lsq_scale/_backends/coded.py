@@ -18,7 +18,7 @@ from .._numerics.lapack import triangular
 from .._types import Array, Floats, Ints
 from .block import Block
 from .descent import SvrgEpoch
-from .matrices import CodedColumns, CodedMatrix
+from .matrices import CodedColumns, CodedMatrix, stored_width
 from .portable import Backend, ColumnRanges
 
 _UNCHANGED = (
@@ -57,6 +57,41 @@ class CodedProducts:
             part = table[used[g][:, None], used[h]]
             G[places[g][:, None], places[h]] = part
             G[places[h][:, None], places[g]] = part.T
+
+
+@dataclass(frozen=True)
+class CodedSquares:
+    """ZᵀZ for a coded block. Those of blocks with the same columns and shift can be added."""
+
+    numeric: Floats
+    """The products of the ones, the numeric columns and y, which stand at ``others``."""
+    products: CodedProducts
+    others: Ints
+    columns: list[Ints]
+    shift: Floats
+    """Of the coded columns of Z, and 0 for the others."""
+
+    def __add__(self, other: CodedSquares) -> CodedSquares:
+        ours, theirs = self.products, other.products
+        products = CodedProducts(
+            sums=tuple(map(np.add, ours.sums, theirs.sums)),
+            squares=tuple(map(np.add, ours.squares, theirs.squares)),
+            pairs=tuple(map(np.add, ours.pairs, theirs.pairs)),
+        )
+        return replace(self, numeric=self.numeric + other.numeric, products=products)
+
+    def matrix(self) -> tuple[Floats, Floats]:
+        """Return ZᵀZ, and its diagonal before the coded columns were shifted."""
+        c = self.shift
+        G = np.zeros((len(c), len(c)))
+        G[self.others[:, None], self.others] = self.numeric
+        self.products.fill(G, self.others, self.columns)
+        unshifted = G.diagonal().copy()
+        if c.any():
+            # Z - 1·cᵀ has the products G - c·hᵀ - h·cᵀ, for h = G[0] - G[0, 0]·c / 2.
+            change = np.outer(c, G[0] - G[0, 0] / 2 * c)
+            G -= change + change.T
+        return G, unshifted
 
 
 def numeric_part(block: Block) -> Block:
@@ -165,21 +200,19 @@ class CodedBackend(Backend):
         alone = Block(nothing, nothing, w, large=block.large)
         return np.asarray(self.dense.sums_by_code(alone, np.zeros(0), codes, count, exactly=True).hi[:, 0])
 
-    def gram(self, block: Block, shift: Floats) -> Floats:
+    def squares(self, block: Block, shift: Floats) -> CodedSquares:
+        """Return what `gram` does, in a form whose size does not grow with the square of the levels."""
         uncoded = _uncoded(block)
-        others = _with_ones(uncoded)
-        G = np.zeros((1 + len(shift),) * 2)
-        G[others[:, None], others] = self.dense.gram(numeric_part(block), shift[uncoded])
-        columns = [np.where(group.columns() < 0, -1, 1 + group.columns()) for group in block.X.groups]
-        self.coded_products(block, shift[uncoded]).fill(G, others, columns)
+        return CodedSquares(
+            numeric=self.dense.gram(numeric_part(block), shift[uncoded]),
+            products=self.coded_products(block, shift[uncoded]),
+            others=_with_ones(uncoded),
+            columns=[np.where(group.columns() < 0, -1, 1 + group.columns()) for group in block.X.groups],
+            shift=np.append(0.0, _coded_shift(block, shift)),
+        )
 
-        # With c the shifts, Z - 1·cᵀ has the products G - c·hᵀ - h·cᵀ, for h = G[0] - G[0, 0]·c / 2.
-        c = np.append(0.0, _coded_shift(block, shift))
-        if not c.any():
-            return G
-        unshifted = G.diagonal().copy()
-        change = np.outer(c, G[0] - G[0, 0] / 2 * c)
-        G -= change + change.T
+    def gram(self, block: Block, shift: Floats) -> Floats:
+        G, unshifted = self.squares(block, shift).matrix()
         cancelled = np.flatnonzero(G.diagonal()[1:] * _CANCELLED < unshifted[1:])
         return self._gram_with_dummies(block, shift, cancelled) if len(cancelled) else G
 
@@ -319,8 +352,7 @@ class CodedBackend(Backend):
         return super().svrg_epoch(block, plan, weight)
 
     def _as_sparse(self, block: Block) -> tuple[Backend, Block] | None:
-        stored = len(block.X.numeric_columns) + len(block.X.groups)
-        if stored > _SPARSE_SHARE * block.p or self.device != "cpu":
+        if stored_width(block.X) > _SPARSE_SHARE * block.p or self.device != "cpu":
             return None
         from .sparse import SparseBackend, compressed
 

@@ -102,3 +102,10 @@ class CodedMatrix:
 
 def parts_of(matrix: Array) -> tuple[Array, ...]:
     return matrix.parts if isinstance(matrix, SideBySide) else (matrix,)
+
+
+def stored_width(matrix: Array) -> int:
+    """Return the numbers and codes that a matrix holds for each row."""
+    if isinstance(matrix, CodedMatrix):
+        return len(matrix.numeric_columns) + len(matrix.groups)
+    return int(matrix.shape[1])

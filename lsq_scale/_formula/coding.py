@@ -60,6 +60,11 @@ class Group:
     def width(self) -> int:
         return math.prod(each.width for each in self.coded)
 
+    @property
+    def is_coded(self) -> bool:
+        """Whether its rows differ in their levels."""
+        return any(len(each.levels) > 1 for each in self.coded)
+
     def names(self) -> Iterator[str]:
         """The first factor varies fastest."""
         choices = [each.names() if isinstance(each, Coded) else [each.name] for each in self.factors]
@@ -72,6 +77,27 @@ class _Contrast:
 
     text: str
     full: bool
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A `Group` before the levels are known."""
+
+    term: Term
+    numeric: tuple[Factor, ...]
+    categories: Mapping[Factor, bool]
+    """For each: whether it has a column for every level, and no baseline."""
+
+    def group(self, levels: Levels) -> Group:
+        factors: list[Factor | Coded] = []
+        for factor in self.term:
+            if factor in self.categories:
+                own = levels[factor.text]
+                baseline = _baseline(factor, own)  # a wrong one is refused even where none is needed
+                factors.append(Coded(factor, own, baseline=None if self.categories[factor] else baseline))
+            elif factor in self.numeric:
+                factors.append(factor)
+        return Group(term=self.term, factors=tuple(factors))
 
 
 def name_of(term: Term) -> str:
@@ -91,43 +117,52 @@ def by_numeric_factors(
 
 def code_terms(terms: Sequence[Term], intercept: bool, levels: Levels) -> list[Group]:
     """Return the groups of columns."""
-    subsets_by_term = _new_subsets(terms, intercept, levels)
     width = 0
-    for term, subsets in subsets_by_term:
+    for term, subsets in _new_subsets(terms, intercept, levels):
         width += sum(math.prod(len(levels[text]) - 1 for text in subset) for subset in subsets)
         if width > MAX_COLUMNS:
             raise ValueError(
                 f"The term {shown(name_of(term))} brings the columns to "
                 f"{width:,}, and the most is {MAX_COLUMNS:,}. Leave it out, or merge rare levels."
             )
-    groups: list[Group] = []
-    for term, subsets in subsets_by_term:
-        groups.extend(_group(term, contrasts, levels) for contrasts in _merged(subsets))
+    groups = (outline.group(levels) for outline in outlines_of(terms, intercept, levels))
     return [group for group in groups if group.width]
 
 
+def outlines_of(terms: Sequence[Term], intercept: bool, categorical: Collection[str]) -> list[Outline]:
+    """Return the groups in order. Some may turn out to have no columns."""
+    outlines = []
+    for term, subsets in _new_subsets(terms, intercept, categorical):
+        numeric = tuple(factor for factor in term if factor.text not in categorical)
+        for contrasts in _merged(subsets):
+            is_full = {contrast.text: contrast.full for contrast in contrasts}
+            categories = {factor: is_full[factor.text] for factor in term if factor.text in is_full}
+            outlines.append(Outline(term=term, numeric=numeric, categories=categories))
+    return outlines
+
+
 def _new_subsets(
-    terms: Sequence[Term], intercept: bool, levels: Levels
+    terms: Sequence[Term], intercept: bool, categorical: Collection[str]
 ) -> list[tuple[Term, list[frozenset[str]]]]:
     """Return the terms in order, each with the subsets of its categories whose contrasts it adds.
 
     An interaction of categories spans the contrasts of each subset of them. A term gets those that no
     earlier term with the same numeric factors has, so that no column depends on others by construction.
     """
-    if sum(2 ** len(_categories(term, levels)) for term in terms) > _MAX_SUBSETS:
+    if sum(2 ** len(_categories(term, categorical)) for term in terms) > _MAX_SUBSETS:
         raise ValueError("The formula has too many interactions of categories.")
     found = []
-    for numeric, bucket in by_numeric_factors(terms, levels).items():
+    for numeric, bucket in by_numeric_factors(terms, categorical).items():
         spanned: set[frozenset[str]] = {frozenset()} if intercept and not numeric else set()
         for term in bucket:
-            subsets = [subset for subset in _subsets(_categories(term, levels)) if subset not in spanned]
+            subsets = [subset for subset in _subsets(_categories(term, categorical)) if subset not in spanned]
             spanned.update(subsets)
             found.append((term, subsets))
     return found
 
 
-def _categories(term: Term, levels: Levels) -> list[str]:
-    return [factor.text for factor in term if factor.text in levels]
+def _categories(term: Term, categorical: Collection[str]) -> list[str]:
+    return [factor.text for factor in term if factor.text in categorical]
 
 
 def _subsets(texts: Sequence[str]) -> Iterator[frozenset[str]]:
@@ -157,21 +192,6 @@ def _first_mergeable(codings: Sequence[frozenset[_Contrast]]) -> tuple[int, int]
         if len(codings[long]) == len(codings[short]) + 1 and codings[short] < codings[long]:
             return short, long
     return None
-
-
-def _group(term: Term, contrasts: Collection[_Contrast], levels: Levels) -> Group:
-    is_full = {contrast.text: contrast.full for contrast in contrasts}
-    factors: list[Factor | Coded] = []
-    for factor in term:
-        if factor.text not in levels:
-            factors.append(factor)
-        elif factor.text in is_full:
-            own = levels[factor.text]
-            baseline = _baseline(factor, own)  # a wrong one is refused even where none is needed
-            factors.append(
-                Coded(factor=factor, levels=own, baseline=None if is_full[factor.text] else baseline)
-            )
-    return Group(term=term, factors=tuple(factors))
 
 
 def _baseline(factor: Factor, levels: tuple[Level, ...]) -> int:

@@ -51,19 +51,16 @@ def used_codes(key: Key) -> Ints:
     return np.flatnonzero(np.bincount(key.codes))
 
 
-def levels_in(factors: Sequence[Factor], rows: Rows) -> FoundLevels:
-    """Return the levels that occur in some observed rows, or refuse too many."""
+def levels_in(keys: Mapping[Factor, Key], rows: Rows) -> FoundLevels:
+    """Return the levels of some observed rows, or refuse too many. Each level of the keys must have a row."""
     found = {}
-    for factor in factors:
-        column = rows.as_categories(factor.node)
+    for factor, key in keys.items():
         places = rows.batch.places
         if len(places.phrases) == 1:
-            levels = column.levels[used_codes(column)].tolist()
-            found[factor] = dict.fromkeys(levels, places.of_row(0))
+            found[factor] = dict.fromkeys(key.levels.tolist(), places.of_row(0))
         else:
-            codes, first_rows = np.unique(column.codes, return_index=True)
-            levels = column.levels[codes].tolist()
-            found[factor] = dict(zip(levels, map(rows.place, first_rows.tolist()), strict=True))
+            first_rows = np.unique(key.codes, return_index=True)[1]
+            found[factor] = dict(zip(key.levels.tolist(), map(rows.place, first_rows.tolist()), strict=True))
         _refuse_too_many(factor, found[factor])
     return found
 

@@ -1,58 +1,108 @@
-"""From a batch of named columns to numeric blocks, written straight into column-major buffers."""
+"""From a batch of named columns to blocks. Numbers stay views where they can, and categories stay codes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
-from .._backends import Block, SideBySide
-from .._errors import listing
-from .._sources.tables.base import CODED, Level
-from .._sources.tables.batch import Batch, Numbers, cut
+from .._backends import NUMPY, Block, Key, SideBySide
+from .._backends.matrices import CodedColumns, CodedMatrix
+from .._sources.tables.base import CODED
+from .._sources.tables.batch import Batch, Numbers
 from .._types import EPS, Array, Floats, Ints
-from .coding import Coded, Group
+from .categories import KnownLevels, column_codes, combined, occurring
+from .coding import Outline
 from .design import Design
-from .levels import used_codes, value_of
+from .levels import FoundLevels, levels_in
 from .nodes import Factor, columns_of
 from .observed import Observed, Selection, seems_complete
 from .terms import factors_of
 from .tokens import shown
 from .values import Rows
 
-_SPARSE_WIDTH = 256
-_SPARSE_SHARE = 0.04  # of the values may be other than zero, for a sparse matrix to pay
-
 
 @dataclass(frozen=True)
-class _Filling:
-    """The values of a group of columns."""
+class _Columns:
+    """A group of columns in some rows."""
 
-    start: int
     numbers: Numbers | None
     """None stands for ones."""
-    columns: NDArray[np.intp] | None
-    """For indicators: the one column of each row that is not zero."""
+    key: Key | None = None
+    """For indicators: the column of each row, where that is below ``width``."""
+    width: int = 1
 
 
 @dataclass(frozen=True)
-class _LevelCodes:
-    """A categorical factor in some rows."""
-
-    codes: NDArray[np.int32]
-    positions: NDArray[np.intp]
-    """The position of each code among the model's levels. It is arbitrary for one that no row has."""
-
-
-@dataclass(frozen=True)
-class Builder:
+class _Builder(ABC):
     design: Design
     selection: Selection
+
+    @property
+    @abstractmethod
+    def stored_width(self) -> int:
+        """The numbers and codes that a block holds for each row."""
+
+    def observations(self, batch: Batch, block_values: int) -> Iterator[Observed]:
+        for short in batch.split(self._block_rows(block_values)):
+            for observed in self.selection.observations(short):
+                if observed.rows.n or observed.dropped:
+                    yield observed
+
+    def _block_rows(self, block_values: int) -> int:
+        return max(block_values // self.stored_width, min(16 * self.stored_width, 4096))
+
+    def _numbers(self, rows: Rows, categorical: Collection[str]) -> dict[str, Numbers]:
+        """Evaluate the responses and the numeric factors."""
+        numeric = [factor for factor in factors_of(self.design.terms) if factor.text not in categorical]
+        return {factor.text: self._checked(factor, rows) for factor in (*self.design.responses, *numeric)}
+
+    def _checked(self, factor: Factor, rows: Rows) -> Numbers:
+        numbers = rows.as_numbers(factor.node)
+        if factor.column is not None or not self.selection.request.fitting:
+            return numbers
+        finite = np.isfinite(numbers.array)
+        if finite.all():
+            return numbers
+        row = int(finite.argmin())
+        names = [name for name in dict.fromkeys(columns_of(factor.node)) if rows.uses[name] == "number"]
+        values = " and ".join(f"{name} is {rows.numbers(name).true_values[row]:g}" for name in names[:4])
+        raise ValueError(
+            f"{shown(factor.text)} is {'undefined' if np.isnan(numbers.array[row]) else 'infinity'} "
+            f"where {values or 'it is computed'}{rows.place(row)}. Remove those rows, or change the term."
+        )
+
+    def _block(self, observed: Observed, groups: Sequence[_Columns], numbers: Mapping[str, Numbers]) -> Block:
+        rows = observed.rows
+        targets = [numbers[response.text] for response in self.design.responses]
+        each = [group.numbers or Numbers(array=np.ones(())) for group in groups]
+        widths = [group.width for group in groups]
+        origin = np.append(np.repeat([part.origin for part in each], widths), [y.origin for y in targets])
+        arrays = [y.array for y in targets]
+        return Block(
+            X=_matrix(groups, rows.n),
+            y=arrays[0][:, None] if len(arrays) == 1 else np.reshape(arrays, (len(arrays), rows.n)).T,
+            w=observed.w,
+            keys=self.selection.keys_of(rows),
+            origin=origin if origin.any() else None,
+            resolution=np.repeat([part.resolution for part in each], widths).astype(np.float64),
+            offset=rows.batch.offset,
+            kept=rows.kept,
+            dropped=observed.dropped,
+        )
+
+
+@dataclass(frozen=True)
+class Builder(_Builder):
+    """Builds the columns of a design whose levels are known."""
+
+    @cached_property
+    def stored_width(self) -> int:
+        return len(self.design.groups) + len(self.design.responses) + 1
 
     @cached_property
     def leaves_screening(self) -> bool:
@@ -76,138 +126,91 @@ class Builder:
         if self.leaves_screening and seems_complete(batch):
             # Several targets are copied into one array, which must not be long.
             rows = batch.n if len(self.design.responses) == 1 else self.selection.request.batch_rows
-            yield from map(self._views, batch.split(rows))
+            for part in batch.split(rows):
+                unscreened = Rows(part, self.selection.request.uses)
+                yield self.block(Observed(rows=unscreened, w=self.selection.weights_of(part), dropped=0))
             return
-        for observed in self.selection.observations(batch):
-            if observed.rows.n or observed.dropped:
-                yield from self._blocks(observed, block_values, dense=False)
+        yield from map(self.block, self.observations(batch, block_values))
 
     def whole_blocks(self, batch: Batch, block_values: int) -> Iterator[Block]:
         """Yield every row of a batch, with NaN for those that are no observation."""
-        for short in batch.split(max(block_values // (len(self.design.names) + 2), 1024)):
-            (block,) = self._blocks(self.selection.observe(short), 2**62, dense=True)
+        for short in batch.split(self._block_rows(block_values)):
+            block = self.block(self.selection.observe(short))
             yield block if block.kept is None else _spread(block, block.kept, short.n)
 
-    def _views(self, batch: Batch) -> Block:
-        """Return all the rows of plain columns as one block, whose X refers to them where they lie."""
-        rows = Rows(batch, self.selection.request.uses)
-        p = len(self.design.names)
-        columns = [rows.as_numbers(group.term[0].node) for group in self._groups]
-        arrays = [column.array for column in columns]
-        origin = np.array([column.origin for column in columns])
-        return Block(
-            X=SideBySide(tuple(_as_matrices(arrays[:p]))),
-            y=arrays[p][:, None] if len(arrays) == p + 1 else np.stack(arrays[p:]).T,
-            w=self.selection.weights_of(batch),
-            keys=self.selection.keys_of(rows),
-            origin=origin if origin.any() else None,
-            resolution=np.array([column.resolution for column in columns[:p]]),
-            offset=batch.offset,
-        )
+    @cached_property
+    def known(self) -> KnownLevels:
+        return KnownLevels(self.design.levels)
 
-    def _blocks(self, observed: Observed, block_values: int, dense: bool) -> Iterator[Block]:
-        """The first block counts the dropped rows, and may have no others."""
+    def block(self, observed: Observed) -> Block:
         rows = observed.rows
-        p = len(self.design.names)
-        k = len(self.design.responses)
-        fillings = self._fillings(rows)
-        origin = np.zeros(p + k)
-        resolution = np.zeros(p + k)
-        for filling, group in zip(fillings, self._groups, strict=True):
-            if filling.numbers is not None:
-                columns = slice(filling.start, filling.start + group.width)
-                origin[columns] = filling.numbers.origin
-                resolution[columns] = filling.numbers.resolution
-        of_X = fillings[: len(self.design.groups)]
-        of_y = [replace(filling, start=filling.start - p) for filling in fillings[len(of_X) :]]
-        keys = self.selection.keys_of(rows)
-        sparse = not dense and p >= _SPARSE_WIDTH and len(of_X) <= _SPARSE_SHARE * p
-        width = (len(of_X) if sparse else p) + k + 1
-        count = -(-rows.n // max(block_values // width, min(16 * p, 4096), 1)) or 1
-        for number in range(count):
-            span = slice(rows.n * number // count, rows.n * (number + 1) // count)
-            yield Block(
-                X=_compressed(of_X, span, p) if sparse else _filled(of_X, span, p),
-                y=_filled(of_y, span, k),
-                w=None if observed.w is None else observed.w[span],
-                keys=cut(keys, span),
-                origin=origin if origin.any() else None,
-                resolution=resolution[:p],
-                offset=rows.batch.offset + (span.start if rows.kept is None else 0),
-                kept=None if rows.kept is None else rows.kept[span],
-                dropped=0 if number else observed.dropped,
-            )
-
-    @cached_property
-    def _groups(self) -> list[Group]:
-        """Those of ``[X y]``."""
-        responses = [Group(term=(response,), factors=(response,)) for response in self.design.responses]
-        return [*self.design.groups, *responses]
-
-    @cached_property
-    def _factors(self) -> list[Factor]:
-        return factors_of(self.design.terms)
-
-    @cached_property
-    def _positions(self) -> dict[str, dict[Level, int]]:
-        """The position of each level, by the factor's text."""
-        return {
-            text: {level: position for position, level in enumerate(levels)}
-            for text, levels in self.design.levels.items()
-        }
-
-    def _fillings(self, rows: Rows) -> list[_Filling]:
-        numbers = {response.text: self._numbers(response, rows) for response in self.design.responses}
-        categories = {}
-        for factor in self._factors:
-            if factor.text in self.design.levels:
-                categories[factor.text] = self._level_codes(factor, rows)
+        categorical = [
+            factor for factor in factors_of(self.design.terms) if factor.text in self.design.levels
+        ]
+        numbers = self._numbers(rows, self.design.levels)
+        categories = {factor.text: self.known.of_rows(factor, rows) for factor in categorical}
+        groups = []
+        for group in self.design.groups:
+            product = _product([numbers[factor.text] for factor in group.numeric], plain=bool(group.coded))
+            if group.is_coded:
+                groups.append(
+                    _Columns(product, column_codes(group.coded, categories, group.width), group.width)
+                )
             else:
-                numbers[factor.text] = self._numbers(factor, rows)
-        fillings = []
-        start = 0
-        for group in self._groups:
-            columns = _indicated_columns(group.coded, categories, start, spare=len(self.design.names))
-            product = _product([numbers[factor.text] for factor in group.numeric], plain=columns is not None)
-            fillings.append(_Filling(start=start, numbers=product, columns=columns))
-            start += group.width
-        return fillings
-
-    def _numbers(self, factor: Factor, rows: Rows) -> Numbers:
-        numbers = rows.as_numbers(factor.node)
-        if factor.column is not None or not self.selection.request.fitting:
-            return numbers
-        finite = np.isfinite(numbers.array)
-        if finite.all():
-            return numbers
-        row = int(finite.argmin())
-        names = [name for name in dict.fromkeys(columns_of(factor.node)) if rows.uses[name] == "number"]
-        values = " and ".join(f"{name} is {rows.numbers(name).true_values[row]:g}" for name in names[:4])
-        raise ValueError(
-            f"{shown(factor.text)} is {'undefined' if np.isnan(numbers.array[row]) else 'infinity'} "
-            f"where {values or 'it is computed'}{rows.place(row)}. Remove those rows, or change the term."
-        )
-
-    def _level_codes(self, factor: Factor, rows: Rows) -> _LevelCodes:
-        column = rows.as_categories(factor.node)
-        known = self._positions[factor.text]
-        # Counting the rows of each code costs less than looking up a long dictionary.
-        codes = used_codes(column) if len(column.levels) > rows.n // 64 else np.arange(len(column.levels))
-        positions = np.zeros(len(column.levels), dtype=np.intp)
-        positions[codes] = [_position(level, known) for level in column.levels[codes].tolist()]
-        unknown = positions < 0
-        if unknown.any() and unknown.take(column.codes).any():
-            row = int(unknown.take(column.codes).argmax())
-            value = column.levels.item(column.codes[row])
-            raise ValueError(
-                f"{shown(factor.text)} has the value {shown(value) if isinstance(value, str) else value}"
-                f"{rows.place(row)}, which is not among the model's levels: "
-                f"{listing(list(map(str, known)))}."
-            )
-        return _LevelCodes(codes=column.codes, positions=positions)
+                groups.append(_Columns(product or Numbers(array=np.ones(rows.n))))
+        return self._block(observed, groups, numbers)
 
 
-def _as_matrices(columns: list[Floats]) -> Iterator[Floats]:
+@dataclass(frozen=True)
+class OpenBuilder(_Builder):
+    """Builds blocks before the levels are known: each has a column for every level that its own rows have."""
+
+    outlines: tuple[Outline, ...]
+    unknown: tuple[Factor, ...]
+    """The categories whose levels the design lacks."""
+
+    @cached_property
+    def stored_width(self) -> int:
+        return len(self.outlines) + len(self.design.responses) + 1
+
+    def block(self, observed: Observed) -> tuple[Block, FoundLevels]:
+        rows = observed.rows
+        given = [factor for factor in factors_of(self.design.terms) if factor.text in self.design.levels]
+        known = KnownLevels(self.design.levels)
+        keys = {factor: occurring(known.of_rows(factor, rows)[0]) for factor in given}
+        keys.update({factor: occurring(rows.as_categories(factor.node)) for factor in self.unknown})
+        found = levels_in({factor: keys[factor] for factor in self.unknown}, rows)
+        numbers = self._numbers(rows, {factor.text for factor in keys})
+        groups = []
+        for outline in self.outlines:
+            factors = [numbers[factor.text] for factor in outline.numeric]
+            product = _product(factors, plain=bool(outline.categories))
+            if outline.categories:
+                key = combined([keys[factor] for factor in outline.categories])
+                groups.append(_Columns(product, key, len(key.levels)))
+            else:
+                groups.append(_Columns(product))
+        return self._block(observed, groups, numbers), found
+
+
+def _matrix(groups: Sequence[_Columns], n: int) -> Array:
+    arrays = []
+    places = []
+    coded = []
+    start = 0
+    for group in groups:
+        values = None if group.numbers is None else group.numbers.array
+        if group.key is None:
+            arrays.append(values)
+            places.append(start)
+        else:
+            coded.append(CodedColumns(start, group.width, group.key.codes, group.key.levels, values))
+        start += group.width
+    numeric = SideBySide(tuple(_as_matrices(arrays))) if arrays else np.empty((n, 0))
+    return CodedMatrix(numeric, np.array(places, dtype=np.int64), tuple(coded)) if coded else numeric
+
+
+def _as_matrices(columns: list[Array]) -> Iterator[Floats]:
     """Yield views of the columns. Neighbours in a row-major matrix stay together, to be read by rows."""
     runs: list[list[Floats]] = []
     for column in columns:
@@ -227,33 +230,6 @@ def _lies_next_to(left: Floats, right: Floats) -> bool:
     return right.ctypes.data - left.ctypes.data == left.itemsize
 
 
-def _position(value: Level, known: Mapping[Level, int]) -> int:
-    """Find a level, which one table may hold as text and another as a number. −1 if it is none."""
-    if value in known:
-        return known[value]
-    return known.get(value_of(value) if isinstance(value, str) else str(value), -1)
-
-
-def _indicated_columns(
-    factors: list[Coded], categories: Mapping[str, _LevelCodes], start: int, spare: int
-) -> NDArray[np.intp] | None:
-    """Return the column that each row's levels indicate. A row at a baseline gets the ``spare`` one."""
-    columns = None
-    stride = 1
-    for coded in factors:
-        category = categories[coded.factor.text]
-        steps = category.positions * stride
-        if coded.baseline is not None:
-            steps -= stride * (category.positions > coded.baseline)
-            steps[category.positions == coded.baseline] = spare
-        if columns is None:
-            columns = np.minimum(start + steps, spare).take(category.codes)
-        else:
-            columns = np.minimum(columns + steps.take(category.codes), spare)
-        stride *= coded.width
-    return columns
-
-
 def _product(factors: list[Numbers], plain: bool) -> Numbers | None:
     """Multiply numeric factors. One alone keeps its origin, unless it must be ``plain``."""
     if not factors:
@@ -267,40 +243,22 @@ def _product(factors: list[Numbers], plain: bool) -> Numbers | None:
     return Numbers(array=array, resolution=max(EPS, *(factor.resolution for factor in factors)))
 
 
-def _filled(fillings: list[_Filling], span: slice, width: int) -> Array:
-    n = span.stop - span.start
-    buffer = np.empty((width + 1, n))
-    flat = buffer.reshape(-1)
-    rows = np.arange(n)
-    for filling, stop in zip(fillings, [*(each.start for each in fillings), width][1:], strict=True):
-        values = 1.0 if filling.numbers is None else filling.numbers.array[span]
-        if filling.columns is None:
-            buffer[filling.start] = values
-        else:
-            buffer[filling.start : stop] = 0.0
-            flat[filling.columns[span] * n + rows] = values
-    return buffer[:width].T
-
-
-def _compressed(fillings: list[_Filling], span: slice, width: int) -> Array:
-    shape = (span.stop - span.start, len(fillings))
-    values = np.empty(shape)
-    columns = np.empty(shape, dtype=np.int32)
-    for j, filling in enumerate(fillings):
-        values[:, j] = 1.0 if filling.numbers is None else filling.numbers.array[span]
-        columns[:, j] = filling.start if filling.columns is None else filling.columns[span]
-    stored = columns < width
-    starts = np.r_[0, np.cumsum(stored.sum(axis=1))].astype(np.int32)
-    return scipy.sparse.csr_array((values[stored], columns[stored], starts), (shape[0], width))
-
-
 def _spread(block: Block, kept: Ints, n: int) -> Block:
-    X = np.full((n, block.p), np.nan, order="F")
-    X[kept] = block.X
-    y = np.full((n, block.k), np.nan, order="F")
-    y[kept] = block.y
-    w = None
-    if block.w is not None:
-        w = np.zeros(n)
-        w[kept] = block.w
-    return replace(block, X=X, y=y, w=w, keys={}, kept=None, dropped=0)
+    """Put the rows of a block at their places among n, with NaN in the others."""
+
+    def spread(array: Array, filler: float) -> Array:
+        whole = np.full((n, *array.shape[1:]), filler, dtype=array.dtype, order="F")
+        whole[kept] = array
+        return whole
+
+    X = block.X
+    if isinstance(X, CodedMatrix):
+        groups = []
+        for group in X.groups:
+            values = spread(np.ones(block.n) if group.values is None else group.values, np.nan)
+            groups.append(replace(group, codes=spread(group.codes, 0), values=values))
+        X = replace(X, numeric=spread(NUMPY.as_float64(X.numeric), np.nan), groups=tuple(groups))
+    else:
+        X = spread(NUMPY.as_float64(X), np.nan)
+    w = None if block.w is None else spread(block.w, 0.0)
+    return replace(block, X=X, y=spread(block.y, np.nan), w=w, keys={}, kept=None, dropped=0)

@@ -4,30 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from .._backends import is_instance
-from .._execution.merge import merge_all
 from .._execution.run import Run
 from .._model.schema import Schema
 from .._sources.arrays import ArraySource
 from .._sources.tables import open_table
 from .._sources.tables.base import Level, Request, Use, batch_rows
-from .._sources.tables.batch import Batch, Beside
+from .._sources.tables.batch import Beside
 from .._sources.tables.reader import Reader
 from .._sources.tables.table import Hints, Table
 from .._types import Array
-from .coding import Levels
+from .coding import Levels, outlines_of
 from .design import Design
 from .grammar import Formula, parse_formula
 from .kinds import column_uses, is_categorical, kind_of
-from .levels import FoundLevels, given_levels, levels_in, merge_levels, ordered_levels
-from .matrix import Builder
+from .levels import given_levels
+from .matrix import Builder, OpenBuilder
 from .nodes import Factor, columns_of
 from .observed import Selection
-from .source import FormulaSource, refuse_empty_columns
+from .open_source import OpenFormulaSource
+from .source import FormulaSource
 from .syntax import column_factor, parse_factor
 from .terms import expand, factors_of
 from .tokens import tokens_of
@@ -44,7 +43,7 @@ def open_formula(
     drop: bool,
     read_options: Mapping[str, object] | None,
 ) -> FormulaSource:
-    """Open the data of a fit, reading it once if there are levels to find."""
+    """Open the data of a fit."""
     formula = parse_formula(text)
     if data is None:
         raise TypeError("The data is missing. Pass a table or a path after the formula.")
@@ -67,10 +66,6 @@ def open_formula(
     request = replace(request, blank_rows=bool(arrays))
     reader = _reader(table, request, data, arrays, run)
     selection = Selection(request=request, weights=weight_name, keys=key_columns, drop=drop)
-    unknown = [factor for factor in categorical if factor.text not in levels]
-    if unknown:
-        levels.update(_find_levels(unknown, table, reader, selection, run))
-
     design = Design(
         responses=formula.responses,
         terms=right.terms,
@@ -79,8 +74,11 @@ def open_formula(
         uses={name: "category" if uses[name] == "text" else uses[name] for name in _columns(factors)},
         levels=levels,
     )
-    builder = Builder(design=design, selection=selection)
-    return FormulaSource(reader, builder, design.schema(), level_scans=1 if unknown else 0)
+    unknown = tuple(factor for factor in categorical if factor.text not in levels)
+    if not unknown:
+        return FormulaSource(reader, Builder(design, selection), design.schema())
+    outlines = outlines_of(design.terms, design.intercept, {factor.text for factor in categorical})
+    return OpenFormulaSource(reader, OpenBuilder(design, selection, tuple(outlines), unknown), table)
 
 
 def open_encoded(
@@ -216,21 +214,3 @@ def _beside(arrays: Mapping[str, Array], n: int, frame: Array) -> Beside:
         return Beside()
     weights = None if block.w is None else block.w.astype(np.float64, copy=False)
     return Beside(weights=weights, keys=block.keys)
-
-
-def _find_levels(
-    factors: Sequence[Factor], table: Table, reader: Reader, selection: Selection, run: Run
-) -> Levels:
-    """Read the table once, and return the levels of each factor in their order."""
-    found = reader.reduce(partial(_levels_in_batch, factors, selection), merge_levels, run)
-    if found is None:
-        raise ValueError("The data has no rows.")
-    if not all(found.values()):
-        refuse_empty_columns(reader, selection, run)
-        raise ValueError("No rows are left: each has a missing value or weight zero.")
-    return {factor.text: ordered_levels(factor, found[factor], table) for factor in factors}
-
-
-def _levels_in_batch(factors: Sequence[Factor], selection: Selection, batch: Batch) -> FoundLevels | None:
-    found = (levels_in(factors, observed.rows) for observed in selection.observations(batch))
-    return merge_all(found, merge_levels)

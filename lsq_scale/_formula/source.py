@@ -7,15 +7,17 @@ from functools import partial
 from operator import and_
 from typing import TypeVar
 
+import numpy as np
+
 from .._backends import Block
 from .._errors import listing
 from .._execution.merge import merge_all
 from .._execution.run import Run
 from .._model.schema import Schema
-from .._sources.base import Source
+from .._sources.base import ColumnLayout, Source
 from .._sources.tables.batch import Batch
 from .._sources.tables.reader import Reader, stacked
-from .._types import Array, Floats
+from .._types import Array, Floats, Ints, Labels
 from .matrix import Builder
 from .observed import Selection
 
@@ -28,14 +30,33 @@ class FormulaSource(Source):
     `map` and `blocks` give every row, with NaN for those that are no observation.
     """
 
-    def __init__(self, reader: Reader, builder: Builder, schema: Schema, level_scans: int = 0) -> None:
+    def __init__(self, reader: Reader, builder: Builder, schema: Schema) -> None:
         self._reader = reader
-        self._builder = builder
-        self._level_scans = level_scans
-        self.schema = schema
+        self._level_scans = 0
         self.intercept = builder.design.intercept
         self.n_rows = reader.n_rows
-        self.scans = level_scans + reader.scans
+        self.scans = reader.scans
+        self._builder = builder
+        self.schema = schema
+
+    @property
+    def stored_width(self) -> int:
+        return self._builder.stored_width
+
+    @property
+    def is_coded(self) -> bool:
+        return any(group.is_coded for group in self._builder.design.groups)
+
+    def column_layout(self) -> ColumnLayout:
+        groups = self._builder.design.groups
+        starts = np.cumsum([0, *(group.width for group in groups)])[:-1]
+        coded = [(start, group.width) for start, group in zip(starts, groups, strict=True) if group.is_coded]
+
+        def columns(number: int, levels: Labels) -> Ints:
+            start, width = coded[number]
+            return np.where(levels < width, start + levels, -1)
+
+        return ColumnLayout(len(self.schema.names), starts[[not group.is_coded for group in groups]], columns)
 
     def count_rows(self, run: Run) -> int:
         self.n_rows = self._reader.count_rows(run)

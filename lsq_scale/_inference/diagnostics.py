@@ -81,7 +81,8 @@ class Checks:
 
         k = block.k
         d = e - backend.from_host(self.mean_residual, r)
-        G = backend.gram(Block(d, d * d, large=block.large), np.zeros(2 * k))
+        powers = Block(d, d * d, large=block.large)
+        G = backend_of(powers).gram(powers, np.zeros(2 * k))
         ones, once, twice = 0, np.arange(1, 1 + k), np.arange(1 + k, 1 + 2 * k)
         step = e[1:, :] - e[:-1, :]
         ends = backend.to_host(xp.stack([xp.sum(step * step, axis=0), e[0, :], e[-1, :]]))

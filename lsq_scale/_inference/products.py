@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .._backends import Block, backend_of
+from .._backends.coded import CodedBackend, CodedSquares
 from .._methods.choice import TooFewDigits
 from .._numerics.lapack import invert, triangular
 from .._types import EPS, Floats
@@ -18,20 +21,36 @@ _GOAL = 2e-10  # the relative error that a Gram matrix may leave in any directio
 class Products:
     """ZᵀZ, or the R of Z, for Z = √w·[1, X - shift, y]."""
 
-    matrix: Floats
+    sums: Floats | CodedSquares
     squared: bool
 
     @staticmethod
     def of(block: Block, shift: Floats, squared: bool) -> Products:
         backend = backend_of(block)
-        kernel = backend.gram if squared else backend.r_factor
-        return Products(kernel(block, np.r_[shift, np.zeros(block.k)]), squared)
+        shift = np.append(shift, np.zeros(block.k))
+        if not squared:
+            return Products(backend.r_factor(block, shift), squared)
+        kernel = backend.squares if isinstance(backend, CodedBackend) else backend.gram
+        return Products(kernel(block, shift), squared)
 
     def __add__(self, other: Products) -> Products:
         if not self.squared:
             return Products(triangular(self.matrix, other.matrix), False)
         with np.errstate(over="ignore", invalid="ignore"):
-            return Products(self.matrix + other.matrix, True)
+            return Products(operator.add(self.sums, other.sums), True)
+
+    @cached_property
+    def _matrix_and_squares(self) -> tuple[Floats, Floats]:
+        """The matrix; and where it is ZᵀZ, the squares of the columns that its rounding errors scale with."""
+        if not isinstance(self.sums, CodedSquares):
+            return self.sums, self.sums.diagonal()
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrix, unshifted = self.sums.matrix()
+        return matrix, np.maximum(matrix.diagonal(), unshifted)
+
+    @property
+    def matrix(self) -> Floats:
+        return self._matrix_and_squares[0]
 
     def triangle(self, T: Floats) -> Floats:
         """Return the square R of Z·T."""
@@ -43,7 +62,7 @@ class Products:
             except np.linalg.LinAlgError:
                 raise TooFewDigits from None
             # Entry (i, j) of ZᵀZ is off by eps·‖zᵢ‖·‖zⱼ‖, which this carries to where the result is I.
-            error = EPS * np.sum((np.sqrt(self.matrix.diagonal())[:, None] * T @ invert(U)) ** 2)
+            error = EPS * np.sum((np.sqrt(self._matrix_and_squares[1])[:, None] * T @ invert(U)) ** 2)
         if not error <= _GOAL:
             raise TooFewDigits
         return U

@@ -45,7 +45,9 @@ def residual_statistics(
 
     def attempt(squared: bool) -> tuple[Covariance | None, Diagnostics | None]:
         work = _Reduction(model, sandwich, checks, squared, min_rows)
-        sums = data.reduce(work, _merge, "Robust errors" if sandwich else "Diagnostics", min_rows=min_rows)
+        label = "Robust errors" if sandwich else "Diagnostics"
+        matrix_free = squared and data.source.is_coded
+        sums = data.reduce(work, _merge, label, min_rows=min_rows, matrix_free=matrix_free)
         found = None
         if checks:
             found = checks.diagnostics(sums[-1], estimate, data.schema.vector, to_powers)

@@ -15,13 +15,21 @@ from .._backends import Block, backend_of
 from .._backends.coded import CodedBackend, CodedProducts, numeric_part
 from .._numerics.double import Double
 from .._sources.base import ColumnLayout
-from .._types import Floats, Ints, Labels
+from .._types import EPS, Floats, Ints, Labels
 from .by_key import add_at, united
 from .gram import RANGE, Gram, gram_of, merge_grams
 
+_MAX_LEVELS = 20_000
+_MAX_PAIRS = 2**24
 
-class OutOfRange(Exception):
-    """Some products leave the range of float64, so the columns have to be formed and scaled."""
+
+class NeedsMatrix(Exception):
+    """Tables by label will not do: the products need scaling to stay in range, or the levels are too many."""
+
+
+def _check_size(lengths: Sequence[int]) -> None:
+    if sum(lengths) > _MAX_LEVELS or sum(a * b for a, b in combinations(lengths, 2)) > _MAX_PAIRS:
+        raise NeedsMatrix
 
 
 @dataclass(frozen=True)
@@ -32,12 +40,15 @@ class CodedGram:
     """Of each group of coded columns."""
     products: CodedProducts
     """With the means of ``numeric`` as the shift."""
+    resolutions: Floats
+    """Of each group's values, as in `Block.resolution`."""
 
     def __add__(self, other: CodedGram) -> CodedGram:
         numeric = merge_grams(self.numeric, other.numeric)
         ours, theirs = (each._about(numeric.moments.mean) for each in (self, other))
         levels, places = zip(*map(united, self.levels, other.levels), strict=True)
         lengths = [len(each) for each in levels]
+        _check_size(lengths)
         pairs = []
         for (g, h), a, b in zip(combinations(range(len(levels)), 2), ours.pairs, theirs.pairs, strict=True):
             a = _widened(a, slice(a.shape[1]), lengths[h])
@@ -48,7 +59,7 @@ class CodedGram:
             squares=tuple(map(add_at, ours.squares, theirs.squares, places, lengths)),
             pairs=tuple(pairs),
         )
-        return CodedGram(numeric, levels, products)
+        return CodedGram(numeric, levels, products, np.maximum(self.resolutions, other.resolutions))
 
     def _about(self, centre: Double) -> CodedProducts:
         """Return the products about another centre: Σw·v·(x - b) = Σw·v·(x - a) + (a - b)·Σw·v."""
@@ -57,8 +68,8 @@ class CodedGram:
     def expanded(self, layout: ColumnLayout) -> Gram:
         """Return the Gram matrix of all the columns."""
         moments, k = self.numeric.moments, len(self.numeric.noise) - len(layout.numeric)
-        width = len(layout.resolution) + k
-        uncoded = np.concatenate([layout.numeric, len(layout.resolution) + np.arange(k)])
+        width = layout.width + k
+        uncoded = np.concatenate([layout.numeric, layout.width + np.arange(k)])
         products, columns = _one_row_each(
             self.products, [*map(layout.columns, range(len(self.levels)), self.levels)]
         )
@@ -74,7 +85,9 @@ class CodedGram:
         centred = G[:width, :width]
         centred -= np.outer(sums, mean.hi)
         mean.hi[uncoded], mean.lo[uncoded] = moments.mean.hi, moments.mean.lo
-        resolution = layout.resolution.copy()
+        resolution = np.zeros(layout.width)
+        for places, eps in zip(columns, self.resolutions, strict=True):
+            resolution[places[places >= 0]] = eps
         resolution[layout.numeric] = moments.resolution
         return Gram(replace(moments, mean=mean, resolution=resolution), centred, noise)
 
@@ -117,6 +130,7 @@ def coded_gram_of(block: Block) -> CodedGram | None:
     """Reduce a block as it stands. None if a row is no observation, or the squares are out of range."""
     backend, numeric_block = backend_of(block), numeric_part(block)
     assert isinstance(backend, CodedBackend)
+    _check_size([group.count for group in block.X.groups])
     numeric = gram_of(numeric_block)
     if numeric is None:
         return None
@@ -126,12 +140,14 @@ def coded_gram_of(block: Block) -> CodedGram | None:
     for sums, squares in zip(products.sums, products.squares, strict=True):
         if not squares.max() < RANGE or ((squares < 1 / RANGE) & sums.any(axis=1)).any():
             return None
-    return CodedGram(numeric, tuple(group.levels for group in block.X.groups), products)
+    groups = block.X.groups
+    resolutions = [EPS if block.resolution is None else block.resolution[group.start] for group in groups]
+    return CodedGram(numeric, tuple(group.levels for group in groups), products, np.array(resolutions))
 
 
 def screened_coded_gram_of(block: Block) -> CodedGram:
     """Reduce a block of finite values."""
     found = coded_gram_of(block)
     if found is None:
-        raise OutOfRange
+        raise NeedsMatrix
     return found

@@ -1,10 +1,20 @@
 """The passes that reduce a whole dataset to its factor."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from operator import add
+from typing import Any, Generic, TypeVar
+
+from .._backends import Block
 from .._model.factor import RFactor
 from .._sources.dataset import Dataset
 from .cholesky import gram_factor
+from .coded_gram import CodedGram, NeedsMatrix, coded_gram_of, screened_coded_gram_of
 from .gram import gram_of, merge_grams, screened_gram_of
 from .qr import qr_factor_of, screened_qr_factor_of
+
+T = TypeVar("T")
 
 MAX_COLUMNS = 20_000
 
@@ -22,9 +32,44 @@ def check_width(p: int, k: int = 1) -> None:
         )
 
 
+@dataclass(frozen=True)
+class Reduction(Generic[T]):
+    """A way from blocks to a factor. All but the last are as in `Dataset.reduce`."""
+
+    label: str
+    first_try: Callable[[Block], T | None]
+    work: Callable[[Block], T | None]
+    merge: Callable[[T, T], T]
+    matrix_free: bool
+    factor: Callable[[T], RFactor]
+
+
+_GRAM = Reduction("XᵀX", gram_of, screened_gram_of, merge_grams, matrix_free=False, factor=gram_factor)
+_QR = Reduction("QR", qr_factor_of, screened_qr_factor_of, add, matrix_free=False, factor=lambda R: R)
+
+
+def with_reduction(data: Dataset, method: str, read: Callable[[Reduction[Any]], T]) -> T:
+    """Call ``read``, which makes one pass, with the reduction for "gram" or "tsqr" that suits the data."""
+
+    def coded_factor(gram: CodedGram) -> RFactor:
+        check_width(len(data.schema.names))
+        return gram_factor(gram.expanded(data.source.column_layout()))
+
+    if method == "gram" and data.source.is_coded and not data.steps:
+        check_width(len(data.schema.names), len(data.schema.targets))
+        with suppress(NeedsMatrix):
+            return read(Reduction("XᵀX", coded_gram_of, screened_coded_gram_of, add, True, coded_factor))
+    data.find_levels()
+    check_width(len(data.schema.names), len(data.schema.targets))
+    return read(_GRAM if method == "gram" else _QR)
+
+
 def reduce_to_factor(data: Dataset, method: str) -> RFactor:
     """Read the data once, by "gram" or "tsqr"."""
-    check_width(len(data.schema.names), len(data.schema.targets))
-    if method == "gram":
-        return gram_factor(data.reduce(screened_gram_of, merge_grams, "XᵀX", first_try=gram_of))
-    return data.reduce(screened_qr_factor_of, RFactor.__add__, "QR", first_try=qr_factor_of)
+
+    def read(way: Reduction[T]) -> RFactor:
+        return way.factor(
+            data.reduce(way.work, way.merge, way.label, matrix_free=way.matrix_free, first_try=way.first_try)
+        )
+
+    return with_reduction(data, method, read)

@@ -29,12 +29,17 @@ class Residuals:
 def residual_pass(data: Dataset, exponent: Ints, shift: Floats, coef: Double, slices: int) -> Residuals:
     """Read the data once. The arguments and the result take column j in units of ``2**exponent[j]``."""
     if np.abs(exponent).max() > 200:
-        return data.reduce(partial(_of_scaled, exponent, shift, coef, slices), Residuals.__add__, "Refining")
+        return data.reduce(
+            partial(_of_scaled, exponent, shift, coef, slices),
+            Residuals.__add__,
+            "Refining",
+            matrix_free=True,
+        )
     # The products stay in range, so it is cheaper to scale the coefficients than the data.
     p = len(coef.hi) - 1
     rows, targets = led_by(0, exponent[:p])[:, None], exponent[p:]
     work = partial(_of_block, np.ldexp(shift, exponent), coef.ldexp(targets - rows), slices)
-    found = data.reduce(work, Residuals.__add__, "Refining")
+    found = data.reduce(work, Residuals.__add__, "Refining", matrix_free=True)
     return Residuals(found.products.ldexp(-targets - rows), np.ldexp(found.rss, -2 * targets))
 
 

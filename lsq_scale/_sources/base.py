@@ -10,18 +10,17 @@ from typing import TypeVar
 from .._backends import Block
 from .._execution.run import Run
 from .._model.schema import Schema
-from .._types import Array, Floats, Ints, Labels
+from .._types import Array, Ints, Labels
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class ColumnLayout:
-    """Where the columns of a source's `CodedMatrix` blocks stand in its X."""
+    """Where the columns of the `CodedMatrix` blocks of a source's last pass stand in its X."""
 
+    width: int
     numeric: Ints
-    resolution: Floats
-    """Of every column, as in `Block.resolution`."""
     columns: Callable[[int, Labels], Ints]
     """For the number of a group and some of its levels: the column of each, or -1 for none."""
 
@@ -35,6 +34,26 @@ class Source(ABC):
     rereadable: bool = True
     scans: int = 0
     """Reads that the source has made for itself: for category levels, or to count rows."""
+    levels_pending: bool = False
+    """Whether the levels of its categories are unknown until the end of a pass. Meanwhile `schema` names the
+    numeric columns alone, and each block has a column for every level that its own rows have."""
+
+    @property
+    def stored_width(self) -> int:
+        """The numbers and codes that a block holds for each row."""
+        return len(self.schema.names) + len(self.schema.targets)
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether the X of its blocks is a `CodedMatrix`."""
+        return False
+
+    def column_layout(self) -> ColumnLayout:
+        raise NotImplementedError("Only a source that is coded has one.")
+
+    def find_levels(self, run: Run) -> None:
+        """Read the data for its pending levels alone."""
+        raise NotImplementedError("Only a source whose levels are pending can.")
 
     @abstractmethod
     def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:

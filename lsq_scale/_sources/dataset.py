@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, TypeVar
@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from .._backends import Block, backend_of
+from .._backends.matrices import stored_width
 from .._execution.devices import block_values, placed
 from .._execution.merge import merge_all
 from .._execution.progress import Progress
@@ -55,12 +56,17 @@ class Dataset:
     device: str
     threads: int
     progress: Progress
-    schema: Schema
-    """The columns that work sees: the source's, unless there are ``steps``."""
     steps: tuple[Callable[[Block], Block], ...] = ()
+    stepped_schema: Schema | None = None
     log: PassLog = field(default_factory=PassLog)
     matrix_free: bool = False
     """Whether the method holds no p × p matrix, so that our threads serve however wide the data is."""
+    _limits: list[ExitStack] = field(default_factory=list)
+
+    @property
+    def schema(self) -> Schema:
+        """The columns that work sees: the source's, unless ``steps`` change them."""
+        return self.stepped_schema or self.source.schema
 
     @property
     def passes(self) -> int:
@@ -68,13 +74,25 @@ class Dataset:
 
     def transformed(self, step: Callable[[Block], Block], schema: Schema | None = None) -> Dataset:
         """Return the same rows with a pure function applied to each screened piece. Passes count for both."""
-        return replace(self, steps=(*self.steps, step), schema=schema or self.schema)
+        return replace(self, steps=(*self.steps, step), stepped_schema=schema or self.schema)
 
     @contextmanager
     def blas_limited(self) -> Iterator[None]:
         """Set up BLAS for a whole call. Its own threads would only compete with ours on small matrices."""
-        with nullcontext() if self._blas_threads else serial_blas():
-            yield
+        with ExitStack() as limit:
+            if not self._blas_threads:
+                limit.enter_context(serial_blas())
+            self._limits.append(limit)
+            try:
+                yield
+            finally:
+                self._limits.pop()
+
+    def find_levels(self) -> None:
+        """Read the data for its levels, if they are pending."""
+        if self.source.levels_pending:
+            with self._run("Levels", matrix_free=True) as run:
+                self.source.find_levels(run)
 
     @property
     def _blas_threads(self) -> bool:
@@ -85,7 +103,7 @@ class Dataset:
         """`Block.large`; None where the size of the input is unknown."""
         if self.source.n_rows is None:
             return None
-        values = self.source.n_rows * (len(self.schema.names) + len(self.schema.targets))
+        values = self.source.n_rows * (len(self.schema.names) + 1 if self.steps else self.source.stored_width)
         return is_large(values * (8 if self.matrix_free else 1))  # a matrix-free method reads many times
 
     def reduce(
@@ -96,6 +114,7 @@ class Dataset:
         *,
         offsets: bool = False,
         min_rows: int = 0,
+        matrix_free: bool = False,
         first_try: Callable[[Block], T | None] | None = None,
     ) -> T:
         """Make one pass: apply ``work`` to every block, and merge the results in row order.
@@ -111,6 +130,8 @@ class Dataset:
             Whether ``work`` uses `Block.offset`.
         min_rows
             Asks for blocks of so many rows, where that takes no copy.
+        matrix_free
+            Whether ``work`` holds no p × p matrix, so that our threads serve however wide the data is.
         first_try
             Spares the screening of blocks that need none. It may get any values and weights, and returns
             None unless they are finite and the weights positive; the block then goes to ``work``.
@@ -118,8 +139,10 @@ class Dataset:
         if self.log.passes:
             self.require_rereadable(label)
         screen = Screen(self.source.schema, self.drop)
-        task = _Task(work, merge, first_try, screen, self.steps, self.device, self.log.clean, self._large)
-        with self._run(label, offsets, min_rows) as run:
+        # A source that finds levels has to screen its rows itself.
+        clean = self.log.clean or self.source.levels_pending
+        task = _Task(work, merge, first_try, screen, self.steps, self.device, clean, self._large)
+        with self._run(label, offsets, min_rows, matrix_free) as run:
             tally: _Tally[T] | None = self.source.reduce(task, partial(_merge_tallies, merge), run)
         self.log.passes += 1
         if tally is None or tally.value is None:
@@ -134,14 +157,14 @@ class Dataset:
 
     def map(self, work: Callable[[Block], Array], width: int, label: str) -> Array:
         """Return ``work`` of every block, stacked, as in `Source.map`. No row is screened or dropped."""
-        with self._run(label, offsets=False) as run:
+        with self._run(label, matrix_free=self.source.is_coded) as run:
             return self.source.map(partial(_quietly, work, self._large), width, run)
 
     def count_rows(self) -> int:
         """Return the number of rows in the input, missing ones included."""
         if self.source.n_rows is None:
             self.require_rereadable("Counting rows")
-        with self._run("Counting rows", offsets=False) as run:
+        with self._run("Counting rows", matrix_free=True) as run:
             return self.source.count_rows(run)
 
     def require_rereadable(self, purpose: str) -> None:
@@ -152,10 +175,18 @@ class Dataset:
             )
 
     @contextmanager
-    def _run(self, label: str, offsets: bool, min_rows: int = 0) -> Iterator[Run]:
-        threads = 1 if self._blas_threads else self.threads
-        with self.blas_limited(), self.progress.stage(label) as report:
+    def _run(
+        self, label: str, offsets: bool = False, min_rows: int = 0, matrix_free: bool = False
+    ) -> Iterator[Run]:
+        threads = 1 if self._blas_threads and not matrix_free else self.threads
+        with (
+            serial_blas() if threads == self.threads else nullcontext(),
+            self.progress.stage(label) as report,
+        ):
             yield Run(threads, offsets, block_values(self.device), report, min_rows)
+        if self._blas_threads:  # the pass may have found so many levels that it has become wide
+            for limit in self._limits:
+                limit.close()
 
 
 @dataclass(frozen=True)
@@ -179,7 +210,7 @@ def _merge_tallies(merge: Callable[[T, T], T], a: _Tally[T], b: _Tally[T]) -> _T
 
 def _sized(block: Block, large: bool | None) -> Block:
     """Set `Block.large`. An input of unknown size is taken to have a few such blocks."""
-    large = is_large(4 * block.n * (block.p + block.k)) if large is None else large
+    large = is_large(4 * block.n * (stored_width(block.X) + block.k)) if large is None else large
     return replace(block, large=True) if large else block
 
 

@@ -27,7 +27,9 @@ def read_key(labels: Any, start: int, stop: int) -> Key:
         return _of_arrow(rows)
     if is_column(rows):
         plain = isinstance(getattr(rows.dtype, "numpy_dtype", None), np.dtype) and not rows.isna().any()
-        return _of_array(rows.to_numpy()) if plain else _hashed(rows)
+        if plain or is_instance(rows, "pandas.arrays", "NumpyExtensionArray"):
+            return _of_array(rows.to_numpy())
+        return _hashed(rows)
     if isinstance(rows, list | tuple) and set(map(type, rows)) not in ({int}, {float}):
         return _hashed(np.fromiter(rows, dtype=object))  # NumPy would turn a NaN among texts into "nan"
     if isinstance(rows, list | tuple) and max(map(abs, rows)) >= 2**63:

@@ -163,7 +163,7 @@ def test_blocks_with_their_own_levels_merge_by_label(place, weighted):
     total = reduce(add, map(reduced, [slice(0, 2), slice(2, 300), slice(300, 301), slice(301, N)]))
     # Level 0 of a is the baseline, and levels 4 and 5 are one.
     places = np.array([-1, 0, 1, 2, 3, 3]), np.array([5, 6, 7, 8])
-    found = total.expanded(ColumnLayout(np.array([4]), np.zeros(9), lambda g, levels: places[g][levels]))
+    found = total.expanded(ColumnLayout(9, np.array([4]), lambda g, levels: places[g][levels]))
     wanted = gram_of(Block(np.c_[dummies(np.minimum(a, 4) - 1, 4), x, dummies(b, 4, slopes)], y, w))
     assert_allclose(found.products, wanted.products, atol=1e-11)
     assert_allclose(found.moments.mean.hi, wanted.moments.mean.hi, rtol=1e-13)

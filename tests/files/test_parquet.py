@@ -188,7 +188,7 @@ def test_the_flights(kind, reference_data, tmp_path):
 
         write_csv(pq.read_table(path), path := tmp_path / "flights.csv")
     fit = lsq.ols(reference["formula"], path)
-    assert (fit.n_rows, fit.n_dropped, fit.passes) == (reference["nobs"], 336_776 - reference["nobs"], 2)
+    assert (fit.n_rows, fit.n_dropped, fit.passes) == (reference["nobs"], 336_776 - reference["nobs"], 1)
     assert ["Intercept", *fit.names] == list(reference["coef"])
     np.testing.assert_allclose([fit.intercept, *fit.coef], list(reference["coef"].values()), rtol=1e-8)
     assert fit.rss == pytest.approx(reference["ssr"], rel=1e-8)

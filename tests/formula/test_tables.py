@@ -16,6 +16,7 @@ import statsmodels.formula.api as smf
 
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
+from lsq_scale._backends.matrices import stored_width
 from lsq_scale._execution.run import Run
 from tests.optional import optional
 from tests.samples import assert_same_fit, matrix, sample
@@ -97,10 +98,11 @@ def test_levels_come_from_all_the_rows_that_are_used(table):
         np.asarray(fit.predict(table(frame)))
 
 
-def test_a_scan_is_made_only_for_unknown_levels(table):
+def test_levels_take_a_read_of_their_own_only_before_qr(table):
     data = table(sample())
-    for right, passes in (("x + b + I(x > 0)", 1), ("C(a, levels=['p', 'q', 'r'])", 1), ("a + g + C(i)", 2)):
-        assert lsq.summarize(f"y ~ {right}", data).passes == passes
+    for right, scans in (("x + b + I(x > 0)", 0), ("C(a, levels=['p', 'q', 'r'])", 0), ("a + g + C(i)", 1)):
+        assert lsq.summarize(f"y ~ {right}", data).passes == 1
+        assert lsq.summarize(f"y ~ {right}", data, method="tsqr").passes == 1 + scans
 
 
 def test_summaries_of_any_kind_of_table_merge(table):
@@ -295,11 +297,11 @@ def test_many_batches_on_any_number_of_threads():
     assert found == list(frame.dropna(subset=["x", "y"]).index)
 
 
-def test_a_category_of_many_levels_is_sparse_and_gives_the_dense_fit():
+def test_a_category_of_many_levels_stays_codes_and_gives_the_dense_fit():
     frame = sample(3000, gaps=True).assign(k=np.arange(3000) // 10)
     formula = "y ~ C(k) + x + a:z"
     source = open_data(formula, frame, {}).source
-    assert source.reduce(lambda block: block.X.nnz, operator.add, Run(1)) < 4 * len(frame)
+    assert source.reduce(lambda block: stored_width(block.X), max, Run(1)) == 3
     expected = lsq.ols(matrix(formula, frame), frame.y, weights=frame.w, missing="drop", cov="HC1")
     assert_same_fit(lsq.ols(formula, frame, weights="w", cov="HC1"), expected, rtol=1e-8)
 

@@ -72,7 +72,7 @@ def test_the_flights(reference_data, kind):
     )
     stderr = expected["stderr"][kind]
     close([fit.intercept_stderr, *fit.stderr], [stderr[name] for name in ["Intercept", *fit.names]])
-    assert fit.passes == 3  # one is for the levels
+    assert fit.passes == 2
     if found := fit.diagnostics:
         close(fit.fvalue, expected["fvalue"])
         close(found.vif, [expected["vif"][name] for name in fit.names])

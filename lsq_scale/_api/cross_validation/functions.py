@@ -1,6 +1,5 @@
 """Cross-validated least squares, ridge and lasso."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ..._methods.cross_validation.search import search
 from ..._methods.cross_validation.training import Folds
-from ..._methods.direct import check_refine, complete, solve_data
+from ..._methods.direct import check_refine, complete
 from ..._methods.lasso import solve_lasso
 from ..._solvers.paths import LassoPath, Path, RidgePath
 from ..._solvers.ridge import Ridge
@@ -63,13 +62,7 @@ def ols_cv(
         found = Folds.of(data, plan, method)
         found.check_unpenalised("They are scored with the solution of minimum norm.")
         errors = [found.errors(i, each.slopes()[None]) for i, each in enumerate(found.training)]
-        if plan.count is None and cluster is not None:  # a pass has one label for each row
-            clustered = inference.open(X, y, options)
-            fit = inference.add_to(Fit._of(solve_data(clustered, method, refine), clustered), clustered)
-            fit = replace(fit, passes=fit.passes + data.passes)
-        else:
-            estimate = complete(found.whole, data, refine)
-            fit = inference.add_to(Fit._of(estimate, data), data)
+        fit = inference.add_to(Fit._of(complete(found.whole, data, refine), data), data)
     return with_scores(fit, np.zeros(1), found.whole.slopes()[None], np.column_stack(errors), 0)
 
 

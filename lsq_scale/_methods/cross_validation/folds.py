@@ -15,10 +15,7 @@ import numpy as np
 from ..._backends import Block, Key, backend_of
 from ..._model.factor import RFactor
 from ..._reductions.by_key import as_list, compacted
-from ..._reductions.cholesky import gram_factor
-from ..._reductions.gram import gram_of, merge_grams, screened_gram_of
-from ..._reductions.passes import check_width
-from ..._reductions.qr import qr_factor_of, screened_qr_factor_of
+from ..._reductions.passes import Reduction, with_reduction
 from ..._sources.dataset import Dataset
 from ..._types import Array, Ints
 
@@ -47,21 +44,21 @@ class Plan:
 
 def reduce_to_parts(data: Dataset, plan: Plan, method: str) -> list[RFactor]:
     """Read the data once, by "gram" or "tsqr", and return the factor of each part, in order."""
-    check_width(len(data.schema.names), len(data.schema.targets))
-    width = len(data.schema.names) + len(data.schema.targets)
-    most = min(max(_MAX_VALUES // width**2, 10), MAX_FOLDS)
-    _check_count(plan.count or 0, most)
+    _check_count(plan.count or 0, _most_folds(data))
     assign = _assignment(data, plan)
 
-    def read(first_try: Callable[[Block], T | None], work: Callable[[Block], T | None], merge: Any) -> Any:
-        first, then = (_ByFold(assign, reduce, merge, most) for reduce in (first_try, work))
-        return data.reduce(then, then.merge, "Folds", offsets=plan.count is not None, first_try=first)
+    def read(way: Reduction[T]) -> dict[Hashable, RFactor]:
+        first, then = (
+            _ByFold(assign, each, way.merge, _most_folds(data)) for each in (way.first_try, way.work)
+        )
+        offsets = plan.count is not None
+        parts = data.reduce(
+            then, then.merge, "Folds", offsets=offsets, matrix_free=way.matrix_free, first_try=first
+        )
+        _check_count(len(parts), _most_folds(data))  # the pass may have found more columns
+        return {name: way.factor(parts.pop(name)) for name in list(parts)}
 
-    if method == "gram":
-        grams = read(gram_of, screened_gram_of, merge_grams)
-        found = {name: gram_factor(grams.pop(name)) for name in list(grams)}
-    else:
-        found = read(qr_factor_of, screened_qr_factor_of, RFactor.__add__)
+    found: dict[Any, RFactor] = with_reduction(data, method, read)
     if plan.count is None and len(found) < 2:
         raise ValueError(
             f"folds gives every observation the label {next(iter(found))!r}. It needs two or more."
@@ -80,6 +77,11 @@ def reduce_to_parts(data: Dataset, plan: Plan, method: str) -> list[RFactor]:
                 'split="forward" needs fold labels that can be sorted: all of one type.'
             ) from None
         return [found[name] for name in sorted(found, key=repr)]
+
+
+def _most_folds(data: Dataset) -> int:
+    width = len(data.schema.names) + len(data.schema.targets)
+    return min(max(_MAX_VALUES // width**2, 10), MAX_FOLDS)
 
 
 def _check_count(count: int, most: int) -> None:
