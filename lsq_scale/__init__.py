@@ -4,11 +4,11 @@ from ._api.cross_validation.functions import lasso_cv, ols_cv, ridge_cv
 from ._api.descent import gradient_descent
 from ._api.fit import Fit
 from ._api.lasso import lasso
+from ._api.load import load
 from ._api.ols import ols
 from ._api.polynomial import polyfit, polyfit_cv
 from ._api.recursive import RecursiveLeastSquares
 from ._api.ridge import ridge
-from ._api.storage.container import load
 from ._api.summary import Summary, summarize
 from ._api.tsqr import tsqr
 from ._errors import AccuracyWarning, ConvergenceWarning, RankWarning

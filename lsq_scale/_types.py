@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 Array: TypeAlias = Any
 """An array of any backend, wherever it lives."""
 
+PerTarget: TypeAlias = Any
+"""A float if y has one dimension, and else an array. A union would make every caller test which it is."""
+
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]

@@ -4,25 +4,31 @@ import functools
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, ParamSpec, TypedDict, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, ParamSpec, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+Data: TypeAlias = object
+"""What a user passes as rows, weights or labels: an array, a frame, a list, a name, a path or an iterator.
+`inputs.py` tells them apart."""
+
+ReadOptions: TypeAlias = Mapping[str, object]
+Refine = bool | Literal["auto"]
 Method = Literal["auto", "gram", "tsqr"]
 Device = Literal["auto", "cpu", "cuda"]
 
 
 class Options(TypedDict, total=False):
-    weights: Any
+    weights: Data
     intercept: bool
     missing: Literal["raise", "drop"] | None
     device: Device
     threads: int | None
-    read_options: Mapping[str, Any] | None
+    read_options: ReadOptions | None
     progress: bool | None
 
 
@@ -103,7 +109,8 @@ def check_number(name: str, value: object, least: float = 0.0, most: float = mat
 
 
 def check_level(level: object) -> float:
-    if (value := check_number("level", level, -math.inf)) <= 0 or value >= 1:
+    value = check_number("level", level, -math.inf)
+    if not 0 < value < 1:
         raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, not {level!r}.")
     return value
 
@@ -114,3 +121,14 @@ def check_count(name: str, value: object, least: int = 1) -> int:
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value!r}.")
     return int(value)
+
+
+def check_terms(terms: object) -> list[str]:
+    """Return one name, or several, as a list."""
+    given = list(terms) if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]
+    names = [term for term in given if isinstance(term, str)]
+    if not names or len(names) < len(given):
+        raise TypeError(
+            f"terms must be the name of a coefficient or a term, or a list of them, not {terms!r}."
+        )
+    return names

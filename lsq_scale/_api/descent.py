@@ -1,20 +1,22 @@
 """Gradient descent."""
 
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
 from .._methods.iterative.descent import Settings, descend
-from .arguments import Options, check_count, check_number, fitting
+from .._model.results import shaped
+from .arguments import Data, Options, check_count, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
+from .records import fit_record
 
 
 @fitting
 def gradient_descent(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     /,
     *,
     alpha: float = 0.0,
@@ -82,9 +84,8 @@ def gradient_descent(
     data = replace(open_data(X, y, options), matrix_free=True)
     with data.blas_limited(), np.errstate(all="ignore"):
         estimate, history, converged = descend(data, settings)
-    history = np.array(history[:, 0] if data.schema.vector else history)
-    history.flags.writeable = False
-    return Fit._of(estimate, data, alpha=settings.alpha, converged=converged, history=history)
+    history = shaped(history, data.schema.vector)
+    return Fit(fit_record(estimate, data, alpha=settings.alpha, converged=converged, history=history))
 
 
 def _is_auto(value: object) -> bool:

@@ -1,107 +1,106 @@
 """Joint tests of a fit's coefficients."""
 
-from __future__ import annotations
-
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._errors import AccuracyWarning, correct_digits, listing, warn
-from .._inference.wald import wald
+from .._inference.parameters import has_stderr, parameters, to_parameters
+from .._inference.wald import FTest, wald
 from .._model.covariance import Covariance
+from .._model.records import FitRecord
 from .._model.results import HypothesisTest
 from .._types import EPS, Floats, Ints
 
-if TYPE_CHECKING:
-    from .fit import Fit
+_MAX_ERROR = 1e-8  # the relative error of F past which a test warns
 
 
-def require_inference(fit: Fit, purpose: str) -> tuple[Floats, Covariance]:
-    """Return `Estimate.root` and the covariance, or say why there are none."""
-    if fit._estimate.root is None or fit._covariance is None:
+def require_inference(fit: FitRecord, purpose: str) -> tuple[Floats, Covariance]:
+    """Return the estimate's inverse factor and the covariance, or say why there are none."""
+    if fit.estimate.root is None or fit.covariance is None:
         raise ValueError(
             f"{purpose} needs standard errors, which a penalised or iterative fit does not have. Use ols."
         )
-    return fit._estimate.root, fit._covariance
+    return fit.estimate.root, fit.covariance
 
 
-def model_test(fit: Fit) -> tuple[Floats, Floats]:
-    """Return F and its p-value for the hypothesis that all coefficients but the intercept are zero."""
-    estimate = fit._estimate
-    if estimate.root is None or fit._covariance is None:
-        unknown = np.full_like(estimate.residual_norm, np.nan)
-        return unknown, unknown
+def model_test(fit: FitRecord) -> FTest:
+    """Test that all coefficients but the intercept are zero."""
+    estimate = fit.estimate
+    if estimate.root is None or fit.covariance is None:
+        return FTest.undefined(len(fit.schema.targets))
     rank = estimate.root.shape[1] - estimate.intercept
-    return wald(lambda matrix: matrix[1:], estimate.line.slopes, rank, estimate.root, fit._covariance)[:2]
+    return wald(lambda matrix: matrix[1:], estimate.line.slopes, rank, estimate.root, fit.covariance)
 
 
-def wald_test(fit: Fit, terms: str | Iterable[str]) -> HypothesisTest:
-    root, covariance = require_inference(fit, "A Wald test")
-    names = ["Intercept", *fit.names]
-    rows = _rows(fit, terms)
-    if unknown := [names[j] for j in rows[~fit._known()[rows]]]:
+def wald_test(fit: FitRecord, terms: Sequence[str]) -> HypothesisTest:
+    """Test that the named coefficients, and all those of the named terms, are zero."""
+    inverse_factor, covariance = require_inference(fit, "A Wald test")
+    tested = _positions(fit, terms)
+    names = ("Intercept", *fit.names)
+    unknown = [names[j] for j in tested[~has_stderr(fit)[tested]]]
+    if unknown:
         raise ValueError(f"{listing(unknown)} cannot be tested: their standard errors are NaN.")
-    if covariance.n_clusters is not None and len(rows) >= covariance.n_clusters:
+    if covariance.n_clusters is not None and len(tested) >= covariance.n_clusters:
         raise ValueError(
             f"With {covariance.n_clusters:,} clusters at most {covariance.n_clusters - 1:,} coefficients can "
-            f"be tested at once, not {len(rows):,}."
+            f"be tested at once, not {len(tested):,}."
         )
-    C, values = _functions(fit, rows)
-    statistic, pvalue, condition = wald(lambda matrix: C @ matrix, values, len(rows), root, covariance)
-    if condition * EPS > 1e-8:
+    C, values = _restrictions(fit, tested)
+    test = wald(lambda matrix: C @ matrix, values, len(tested), inverse_factor, covariance)
+    if test.condition * EPS > _MAX_ERROR:
         warn(
-            f"This test may have only {correct_digits(condition * EPS)} correct digits: its "
+            f"This test may have only {correct_digits(test.condition * EPS)} correct digits: its "
             "coefficients nearly determine each other. Test fewer at once, or centre the columns.",
             AccuracyWarning,
         )
-    df = np.full_like(statistic, len(rows))
-    return HypothesisTest.of((statistic, pvalue, df), fit._schema.vector)
+    df = np.full_like(test.statistic, len(tested))
+    return HypothesisTest.of((test.statistic, test.pvalue, df), fit.schema.vector)
 
 
-def _functions(fit: Fit, rows: Ints) -> tuple[Floats, Floats]:
-    """Return C and C·coef, for linear functions of the line that are zero just if the parameters are."""
-    line = fit._estimate.line
+def _restrictions(fit: FitRecord, tested: Ints) -> tuple[Floats, Floats]:
+    """Return C and C·coef, such that C·coef is zero if and only if the tested parameters are."""
+    line = fit.estimate.line
     C = np.eye(1 + line.p)
-    # The highest powers of a polynomial vanish together with the last columns of its basis.
-    if fit._basis is not None and rows[0] + len(rows) <= line.p:
-        return fit._to_parameters(C)[rows], fit._parameters()[rows]
-    # Slopes that are zero add nothing to the intercept. Left in, a far origin would drown it.
+    # The highest powers of a polynomial vanish together with the last columns of its basis, so a test of
+    # them all needs no conversion to powers, which would be ill-conditioned.
+    highest_powers = tested[0] + len(tested) > line.p
+    if fit.basis is not None and not highest_powers:
+        return to_parameters(fit, C)[tested], parameters(fit)[tested]
+    # Under the hypothesis the tested slopes add nothing to the intercept, so their shifts are left out of
+    # it. For a column far from zero, shift·slope would swamp the rest.
     shift = line.shift.copy()
-    shift[rows[rows > 0] - 1] = 0.0
+    shift[tested[tested > 0] - 1] = 0.0
     C[0, 1:] = -shift[: line.p]
-    return C[rows], np.vstack([replace(line, shift=shift).intercept().hi, line.slopes])[rows]
+    values = np.vstack([replace(line, shift=shift).intercept().hi, line.slopes])
+    return C[tested], values[tested]
 
 
-def _rows(fit: Fit, terms: str | Iterable[str]) -> Ints:
-    """Return the places of some coefficients, or of all those of a term, counting the intercept as 0."""
-    asked = list(terms) if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]
-    if not asked or not all(isinstance(term, str) for term in asked):
-        raise TypeError(
-            f"terms must be the name of a coefficient or a term, or a list of them, not {terms!r}."
-        )
-    places: dict[str, list[int]] = {}
+def _positions(fit: FitRecord, terms: Sequence[str]) -> Ints:
+    """Return the positions of some coefficients, or of all those of a term, counting the intercept as 0."""
+    by_name: dict[str, list[int]] = {}
     for j, name in enumerate(fit.names, 1):
-        places.setdefault(name, []).append(j)
-    if fit._estimate.intercept:
-        places.setdefault("Intercept", [0])
-    groups = _formula_terms(fit)
-    by_factors = {_factors(term): rows for term, rows in groups.items()}
+        by_name.setdefault(name, []).append(j)
+    if fit.estimate.intercept:
+        by_name.setdefault("Intercept", [0])
+    by_term = _formula_terms(fit)
+    by_factors = {_factors(term): positions for term, positions in by_term.items()}
     found = []
-    for term in asked:
-        if not (rows := places.get(term) or by_factors.get(_factors(term))):
-            near = difflib.get_close_matches(term, groups, cutoff=0.5) or difflib.get_close_matches(
-                term, places
-            )
-            hint = (
-                f"The nearest are {listing(near)}." if near else f"It has {listing(list(groups or places))}."
-            )
-            raise ValueError(f"The model has no coefficient or term {term!r}. {hint}")
-        found += rows
+    for term in terms:
+        positions = by_name.get(term) or by_factors.get(_factors(term))
+        if not positions:
+            raise _no_such_term(term, list(by_term), list(by_name))
+        found += positions
     return np.unique(found)
+
+
+def _no_such_term(term: str, terms: list[str], names: list[str]) -> ValueError:
+    near = difflib.get_close_matches(term, terms, cutoff=0.5) or difflib.get_close_matches(term, names)
+    hint = f"The nearest are {listing(near)}." if near else f"It has {listing(terms or names)}."
+    return ValueError(f"The model has no coefficient or term {term!r}. {hint}")
 
 
 def _factors(term: str) -> tuple[str, ...]:
@@ -109,10 +108,11 @@ def _factors(term: str) -> tuple[str, ...]:
     return tuple(sorted(re.sub(r"[\s`]", "", term).split(":")))
 
 
-def _formula_terms(fit: Fit) -> dict[str, list[int]]:
-    """Return the places of the coefficients of each term."""
-    if fit._schema.encoding is None or fit._basis is not None:
+def _formula_terms(fit: FitRecord) -> dict[str, list[int]]:
+    """Return the positions of the coefficients of each term."""
+    if fit.schema.encoding is None or fit.basis is not None:
         return {}
     from .._formula.design import Design
 
-    return {term: [1 + j for j in own] for term, own in Design.restore(fit._schema).columns_by_term().items()}
+    columns = Design.restore(fit.schema).columns_by_term()
+    return {term: [1 + j for j in own] for term, own in columns.items()}

@@ -10,10 +10,12 @@ from typing import Any, Literal
 from .._errors import RankWarning, listing, warn
 from .._inference.covariance import sandwich_for
 from .._inference.covariance.base import Sandwich
+from .._inference.parameters import has_stderr
 from .._inference.residual_statistics import residual_statistics
+from .._model.records import FitRecord
+from .._report.findings import with_findings
 from .._sources.dataset import Dataset
 from .arguments import Options, check_flag
-from .fit import Fit
 from .inputs import open_data
 
 Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
@@ -56,19 +58,19 @@ class Inference:
             data.require_rereadable(self._purpose)
         return data
 
-    def add_to(self, fit: Fit, data: Dataset) -> Fit:
+    def add_to(self, fit: FitRecord, data: Dataset) -> FitRecord:
         """Make the further pass, if any. ``data`` gives the columns of the estimate: a polynomial's basis."""
         if self._purpose is None:
             return fit
-        to_powers = None if fit._basis is None else fit._basis.to_powers()
+        to_powers = None if fit.basis is None else fit.basis.to_powers()
         before = data.passes
         covariance, diagnostics = residual_statistics(
-            data, fit._estimate, self.sandwich, self.diagnostics, to_powers
+            data, fit.estimate, self.sandwich, self.diagnostics, to_powers
         )
         passes = fit.passes + data.passes - before
-        examined = replace(fit, _covariance=covariance, diagnostics=diagnostics, passes=passes)
+        examined = with_findings(replace(fit, covariance=covariance, diagnostics=diagnostics, passes=passes))
         if covariance is not None and covariance.robust and covariance.blind is None:
-            lost = fit._known() & ~examined._known()
+            lost = has_stderr(fit) & ~has_stderr(examined)
             if names := list(compress(["Intercept", *fit.names], lost)):
                 self._warn_of(covariance.kind, names)
         return examined

@@ -1,18 +1,19 @@
 """The lasso and the elastic net."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from .._methods.direct import accurate_factor
 from .._methods.lasso import solve_lasso
-from .arguments import Method, Options, check_flag, check_number, fitting
+from .arguments import Data, Method, Options, check_flag, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
+from .records import fit_record
 
 
 @fitting
 def lasso(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     /,
     alpha: float = 1.0,
     *,
@@ -51,7 +52,8 @@ def lasso(
     >>> lsq.lasso([[0, 1], [2, 0], [0, 0], [2, 1]], [1, 5, 1, 5.5], alpha=0.5).coef
     array([1.625, 0.   ])
     """
-    alpha, l1_ratio = check_number("alpha", alpha), check_number("l1_ratio", l1_ratio, 0.0, 1.0)
+    alpha = check_number("alpha", alpha)
+    l1_ratio = check_number("l1_ratio", l1_ratio, most=1.0)
     standardize = check_flag("standardize", standardize)
     data = open_data(X, y, options, defer_levels=True)
     with data.blas_limited():
@@ -59,4 +61,4 @@ def lasso(
         estimate, converged = solve_lasso(
             factor, data.intercept, data.schema.names, data, alpha, l1_ratio, standardize
         )
-    return Fit._of(estimate, data, alpha=alpha, l1_ratio=l1_ratio, converged=converged)
+    return Fit(fit_record(estimate, data, alpha=alpha, l1_ratio=l1_ratio, converged=converged))

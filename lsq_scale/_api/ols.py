@@ -1,23 +1,24 @@
 """Ordinary least squares."""
 
-from typing import Any, Literal, Unpack
+from typing import Unpack
 
 from .._methods.direct import solve_data
-from .arguments import Method, Options, fitting
+from .arguments import Data, Method, Options, Refine, fitting
 from .fit import Fit
 from .inference import Cov, Inference
+from .records import fit_record
 
 
 @fitting
 def ols(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     /,
     *,
     method: Method = "auto",
-    refine: bool | Literal["auto"] = "auto",
+    refine: Refine = "auto",
     cov: Cov = "classical",
-    cluster: Any = None,
+    cluster: Data = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
@@ -66,4 +67,5 @@ def ols(
     inference = Inference.of(cov, cluster, diagnostics)
     data = inference.open(X, y, options)
     with data.blas_limited():
-        return inference.add_to(Fit._of(solve_data(data, method, refine), data), data)
+        estimate = solve_data(data, method, refine)
+        return Fit(inference.add_to(fit_record(estimate, data), data))

@@ -1,7 +1,8 @@
 """Polynomial regression, with a given degree or a validated one."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -12,24 +13,26 @@ from .._methods.direct import accurate_factor, check_refine
 from .._methods.polynomial.basis import Basis
 from .._methods.polynomial.fit import MAX_DEGREE, Degrees, expanded, solve_polynomial
 from .._model.factor import RFactor
+from .._model.records import FitRecord
 from .._sources.dataset import Dataset
-from .arguments import Method, Options, check_count, fitting
+from .arguments import Data, Method, Options, Refine, check_count, fitting
 from .cross_validation.arguments import Split, check_candidates, open_folds, validating, with_scores
 from .fit import Fit
 from .inference import Cov, Inference
+from .records import fit_record
 
 
 @fitting
 def polyfit(
-    x: Any,
-    y: Any,
+    x: Data,
+    y: Data,
     /,
     degree: int,
     *,
     method: Method = "auto",
-    refine: bool | Literal["auto"] = "auto",
+    refine: Refine = "auto",
     cov: Cov = "classical",
-    cluster: Any = None,
+    cluster: Data = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
@@ -67,24 +70,25 @@ def polyfit(
     check_refine(data, refine)
     with data.blas_limited():
         basis = _basis(data, degree, degree, method)
-        return _fit(data, basis, accurate_factor(expanded(data, basis), method), refine, inference)
+        factor = accurate_factor(expanded(data, basis), method)
+        return Fit(_solve(data, basis, factor, refine, inference))
 
 
 @fitting
 @validating
 def polyfit_cv(
-    x: Any,
-    y: Any,
+    x: Data,
+    y: Data,
     /,
-    degrees: Any,
+    degrees: Iterable[int],
     *,
-    folds: Any = 5,
+    folds: Data = 5,
     split: Split = "shuffle",
     seed: int = 0,
     method: Method = "auto",
-    refine: bool | Literal["auto"] = "auto",
+    refine: Refine = "auto",
     cov: Cov = "classical",
-    cluster: Any = None,
+    cluster: Data = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
@@ -112,28 +116,29 @@ def polyfit_cv(
     >>> lsq.polyfit_cv(x, x**3 - x + (-1) ** np.arange(50) / 4, range(8)).degree
     3
     """
-    degrees = check_candidates("degrees", degrees, _check_degree)
+    candidates = check_candidates("degrees", degrees, _check_degree).astype(np.int64)
     inference = Inference.of(cov, cluster, diagnostics)
     data, plan = open_folds(x, y, options, folds, split, seed, inference)
     check_refine(data, refine)
     with data.blas_limited():
-        basis = _basis(data, int(degrees.min()), int(degrees.max()), method)
+        basis = _basis(data, int(candidates.min()), int(candidates.max()), method)
         found = Folds.of(expanded(data, basis), plan, method)
         found.check_unpenalised("They are scored with the highest degree that they do determine.")
-        scores = Degrees.of(found, basis, degrees)
-        best = int(np.lexsort([degrees, mean_score(scores.errors)])[0])
-        basis = replace(basis, degree=int(degrees[best]))
-        fit = _fit(data, basis, found.factor, refine, inference)
-    return with_scores(fit, degrees, scores.path, scores.errors, best)
+        scores = Degrees.of(found, basis, candidates)
+        best = int(np.lexsort([candidates, mean_score(scores.errors)])[0])
+        basis = replace(basis, degree=int(candidates[best]))
+        fit = _solve(data, basis, found.factor, refine, inference)
+    return Fit(with_scores(fit, candidates, scores.path, scores.errors, best))
 
 
-def _fit(data: Dataset, basis: Basis, factor: RFactor, refine: bool | str, inference: Inference) -> Fit:
-    fit = Fit._of(solve_polynomial(data, basis, factor, refine), data, _basis=basis)
-    return inference.add_to(fit, expanded(data, basis))
+def _solve(data: Dataset, basis: Basis, factor: RFactor, refine: Refine, inference: Inference) -> FitRecord:
+    estimate = solve_polynomial(data, basis, factor, refine)
+    return inference.add_to(fit_record(estimate, data, basis=basis), expanded(data, basis))
 
 
 def _check_degree(name: str, value: object) -> int:
-    if (degree := check_count(name, value, 0)) > MAX_DEGREE:
+    degree = check_count(name, value, least=0)
+    if degree > MAX_DEGREE:
         raise ValueError(f"{name} must be at most {MAX_DEGREE}, not {value!r}.")
     return degree
 
@@ -141,7 +146,8 @@ def _check_degree(name: str, value: object) -> int:
 def _basis(data: Dataset, lowest: int, highest: int, method: str) -> Basis:
     check_method(method)
     data.find_levels()
-    if len(names := data.schema.names) != 1:
+    names = data.schema.names
+    if len(names) != 1:
         raise ValueError(
             f"A polynomial takes one column as x, but there are {len(names):,}: {listing(names) or 'none'}. "
             'For several, give ols their powers, as in "y ~ a + I(a**2) + b".'

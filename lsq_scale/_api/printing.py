@@ -1,4 +1,4 @@
-"""What a fit shows of itself: as a frame, as text and as HTML."""
+"""What a fit shows of itself: a pandas frame, or sections to be set as text or HTML."""
 
 from __future__ import annotations
 
@@ -8,93 +8,101 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._errors import correct_digits
-from .._inference.findings import p_phrase, p_text
-from .._report.typeset import Section, number, shortened
+from .._inference import goodness
+from .._inference.parameters import coefficient_table
+from .._inference.wald import FTest
+from .._model.records import FitRecord
+from .._report.typeset import Section, counted, number, p_phrase, p_text, shortened
 from .._types import EPS, Floats
-from .arguments import check_count
 from .hypotheses import model_test
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .fit import Fit
-
 MAX_TERMS = 50
 _MAX_TARGETS = 5
 _FEW_CLUSTERS = 30
+_VISIBLE_ERROR = 1e-5  # a relative error that shows in the six digits that are printed
 _SEE_ALL = "table() and text() give them all."
 
 
-def columns_of(fit: Fit, level: float) -> tuple[list[str], dict[str, Floats]]:
-    """Return the names of the terms, and each column of the table with shape (terms, k)."""
-    coef, stderr = fit._parameters(), fit._stderr()
-    reach = fit._critical(level) * stderr
-    columns = {
-        "coef": coef,
-        "stderr": stderr,
-        "t": fit._tvalues(),
-        "pvalue": fit._pvalues(),
-        "lower": coef - reach,
-        "upper": coef + reach,
-    }
-    first = 0 if fit._estimate.intercept else 1
-    return ["Intercept", *fit.names][first:], {key: values[first:] for key, values in columns.items()}
-
-
-def frame(fit: Fit, level: float) -> pd.DataFrame:
+def frame(fit: FitRecord, level: float) -> pd.DataFrame:
     import pandas as pd
 
-    terms, columns = columns_of(fit, level)
-    index = pd.Index(terms, name="term")
-    if not fit._schema.vector:
-        index = pd.MultiIndex.from_product([fit._schema.targets, terms], names=["target", "term"])
-    return pd.DataFrame({key: values.T.ravel() for key, values in columns.items()}, index=index)
+    table = coefficient_table(fit, level)
+    index = pd.Index(table.names, name="term")
+    if not fit.schema.vector:
+        index = pd.MultiIndex.from_product([fit.schema.targets, table.names], names=["target", "term"])
+    return pd.DataFrame({key: values.T.ravel() for key, values in table.columns().items()}, index=index)
 
 
-def sections(fit: Fit, max_terms: int | None = MAX_TERMS, level: float = 0.95) -> list[Section]:
+def sections(fit: FitRecord, max_terms: int | None = MAX_TERMS, level: float = 0.95) -> list[Section]:
     """Lay out a fit. Without ``max_terms``, no term or target is left out and no name is shortened."""
-    if max_terms is not None:
-        max_terms = check_count("max_terms", max_terms)
-    names, columns = columns_of(fit, level)
-    if not np.isfinite(columns["stderr"]).any():
-        columns = {"coef": columns["coef"]}
-    elif fit.diagnostics is not None and fit._basis is None and len(fit.diagnostics.vif):
-        vif = np.r_[[np.nan] * fit._estimate.intercept, fit.diagnostics.vif]
-        columns["VIF"] = np.broadcast_to(vif[:, None], columns["coef"].shape)
-    header = ["", *(f"{key} {100 * level:g}%" if key in ("lower", "upper") else key for key in columns)]
-    targets, setting, (fvalues, pvalues) = fit._schema.targets, list(_setting(fit)), model_test(fit)
-    shown = targets if max_terms is None else targets[:_MAX_TARGETS]
+    whole = max_terms is None
+    targets = fit.schema.targets
+    shown = targets if whole else targets[:_MAX_TARGETS]
+    preamble = [_rows_line(fit), *_method_lines(fit), *_stderr_lines(fit)]
     if len(shown) < len(targets):
-        setting.append(f"Not shown: the last {_count(len(targets) - len(shown), 'target')}; {_SEE_ALL}")
-    found = [] if fit.diagnostics is None else fit.diagnostics.findings
+        preamble.append(f"Not shown: the last {counted(len(targets) - len(shown), 'target')}; {_SEE_ALL}")
+    laid_out = [Section(title=_title(fit, whole), before=preamble)]
 
-    laid_out = [Section(_title(fit, max_terms is None), setting)]
+    names, columns = _columns(fit, level)
+    header = ["", *(f"{key} {100 * level:g}%" if key in ("lower", "upper") else key for key in columns)]
+    f_test = model_test(fit)
+    findings = () if fit.diagnostics is None else fit.diagnostics.findings
     for t, target in enumerate(shown):
-        rows, notes = _rows(fit, names, {key: values[:, t] for key, values in columns.items()}, max_terms)
-        notes += _quality(fit, t, fvalues[t], pvalues[t])
-        laid_out.append(Section("" if len(targets) == 1 else f"Target {target}", (), [header, *rows], notes))
-        if own := [finding for finding in found if (finding.target or 0) == t]:
-            laid_out.append(Section("Diagnostics", findings=own))
+        own_columns = {key: values[:, t] for key, values in columns.items()}
+        rows, notes = _rows(names, own_columns, max_terms, sparse=bool(fit.l1_ratio))
+        laid_out.append(
+            Section(
+                title="" if len(targets) == 1 else f"Target {target}",
+                table=[header, *rows],
+                after=[*notes, _goodness_line(fit, t), *_f_test_lines(fit, f_test, t)],
+            )
+        )
+        # A finding about X alone has no target, and goes with the first.
+        own_findings = [finding for finding in findings if (finding.target or 0) == t]
+        if own_findings:
+            laid_out.append(Section(title="Diagnostics", findings=own_findings))
     return laid_out
 
 
+def _columns(fit: FitRecord, level: float) -> tuple[tuple[str, ...], dict[str, Floats]]:
+    """Return the names of the terms, and the columns that are worth printing, each of shape (terms, k)."""
+    table = coefficient_table(fit, level)
+    if not np.isfinite(table.stderr).any():
+        return table.names, {"coef": table.coef}
+    columns = table.columns()
+    if fit.diagnostics is not None and fit.basis is None and len(fit.diagnostics.vif):
+        vif = fit.diagnostics.vif
+        if fit.estimate.intercept:
+            vif = np.r_[np.nan, vif]
+        columns["VIF"] = np.broadcast_to(vif[:, None], table.coef.shape)
+    return table.names, columns
+
+
 def _rows(
-    fit: Fit, names: list[str], columns: dict[str, Floats], most: int | None
+    names: tuple[str, ...], columns: dict[str, Floats], max_terms: int | None, sparse: bool
 ) -> tuple[list[list[str]], list[str]]:
-    """Return the rows of one target's table, and notes on them."""
-    coef, notes, hidden = columns["coef"], [], 0
+    """Return the rows of one target's table, and notes on them. A ``sparse`` fit hides its zeros first."""
+    coef = columns["coef"]
     chosen = np.arange(len(coef))
-    if most is not None and len(coef) > most:
-        if fit.l1_ratio and not coef.all():
+    hidden = 0
+    notes = []
+    if max_terms is not None and len(coef) > max_terms:
+        if sparse and not coef.all():
             chosen = np.flatnonzero(coef)
-            notes.append(f"Not shown: {_count(len(coef) - len(chosen), 'coefficient')} of exactly 0.")
-        if hidden := max(len(chosen) - most, 0):
-            notes.append(f"Not shown: {_count(hidden, 'term')} in the middle; {_SEE_ALL}")
-            chosen = np.delete(chosen, np.arange(hidden) + (most + 1) // 2)
+            notes.append(f"Not shown: {counted(len(coef) - len(chosen), 'coefficient')} of exactly 0.")
+        hidden = max(len(chosen) - max_terms, 0)
+        if hidden:
+            notes.append(f"Not shown: {counted(hidden, 'term')} in the middle; {_SEE_ALL}")
+            chosen = np.delete(chosen, np.arange(hidden) + (max_terms + 1) // 2)
     labels = [names[j] for j in chosen]
+    if max_terms is not None:
+        labels = shortened(labels)
     rows = [
         [label, *(_cell(key, values[j]) for key, values in columns.items())]
-        for j, label in zip(chosen, labels if most is None else shortened(labels), strict=True)
+        for j, label in zip(chosen, labels, strict=True)
     ]
     if hidden:
         rows.insert((len(rows) + 1) // 2, ["...", *[""] * len(columns)])
@@ -113,11 +121,7 @@ def _cell(key: str, value: float) -> str:
     return number(value)
 
 
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _title(fit: Fit, whole: bool) -> str:
+def _title(fit: FitRecord, whole: bool) -> str:
     kind = "Least squares"
     if fit.degree is not None:
         kind = f"Polynomial of degree {fit.degree}"
@@ -127,64 +131,89 @@ def _title(fit: Fit, whole: bool) -> str:
         kind = f"Elastic net (alpha {fit.alpha:.6g}, l1_ratio {fit.l1_ratio:.6g})"
     elif fit.alpha:
         kind = f"Ridge (alpha {fit.alpha:.6g})"
-    left, right = (
-        (names if whole else shortened(names))[0] if len(names) == 1 else _count(len(names), noun)
-        for names, noun in ((fit._schema.targets, "target"), (fit._schema.names, "column"))
-    )
-    return f"{kind}: {left} on {right}"
+    targets = _name_or_count(fit.schema.targets, "target", whole)
+    columns = _name_or_count(fit.schema.names, "column", whole)
+    return f"{kind}: {targets} on {columns}"
 
 
-def _setting(fit: Fit) -> Iterator[str]:
-    """Yield what holds for all targets."""
-    rows = _count(fit.n_rows, "weighted row" if fit._weighted else "row")
+def _name_or_count(names: tuple[str, ...], noun: str, whole: bool) -> str:
+    if len(names) != 1:
+        return counted(len(names), noun)
+    return names[0] if whole else shortened(names)[0]
+
+
+def _rows_line(fit: FitRecord) -> str:
+    line = counted(fit.n_rows, "weighted row" if fit.weighted else "row")
     if fit.n_dropped:
-        rows += f", after dropping {fit.n_dropped:,} with a missing value"
-    if fit._effective_rows is not None:
-        rows += f", which count as {fit._effective_rows:,.1f} after forgetting"
-    yield rows
+        line += f", after dropping {fit.n_dropped:,} with a missing value"
+    if fit.effective_rows is not None:
+        line += f", which count as {fit.effective_rows:,.1f} after forgetting"
+    return line
 
-    run = f"Method {fit.method} on {fit.device}, {_count(fit.passes, 'read')} of the data"
-    if fit.rank is not None and fit.rank < (p := fit._estimate.line.p):
-        run += f", rank {fit.rank:,} for {_count(p, 'column')}"
-    elif fit.condition_number is not None:
-        run += f", condition number {fit.condition_number:.3g}"
-    yield run
-    epochs = "" if fit.history is None else f" after {_count(len(fit.history), 'epoch')}"
-    if fit.converged is not None and (epochs or not fit.converged):
-        yield f"Converged{epochs}" if fit.converged else f"NOT CONVERGED{epochs}"
+
+def _method_lines(fit: FitRecord) -> Iterator[str]:
+    estimate = fit.estimate
+    line = f"Method {estimate.method} on {fit.device}, {counted(fit.passes, 'read')} of the data"
+    if estimate.rank is not None and estimate.rank < estimate.line.p:
+        line += f", rank {estimate.rank:,} for {counted(estimate.line.p, 'column')}"
+    elif estimate.condition is not None:
+        line += f", condition number {estimate.condition:.3g}"
+    yield line
+
+    epochs = "" if fit.history is None else f" after {counted(len(fit.history), 'epoch')}"
+    if fit.converged is not None and not fit.converged:
+        yield f"NOT CONVERGED{epochs}"
+    elif fit.converged and epochs:
+        yield f"Converged{epochs}"
+
     if fit.cv is not None:
-        count, folds = fit.cv.mse.shape
-        error = f"held-out MSE {number(fit.cv.mse.mean(axis=1).min())}"
-        best = f", the best of {count:,} {'alphas' if fit.degree is None else 'degrees'}" if count > 1 else ""
-        yield f"Validated on {_count(folds, 'fold')}: {error}{best}"
+        candidates, folds = fit.cv.mse.shape
+        line = f"Validated on {counted(folds, 'fold')}: held-out MSE {number(fit.cv.mse.mean(axis=1).min())}"
+        if candidates > 1:
+            line += f", the best of {candidates:,} {'alphas' if fit.degree is None else 'degrees'}"
+        yield line
 
-    if fit.n_clusters is not None:
-        caution = "; with so few they are rough" if fit.n_clusters < _FEW_CLUSTERS else ""
-        uncorrected = " (HC0)" if fit.cov_type == "cluster-HC0" else ""
-        yield f"Standard errors: clustered{uncorrected}, by {fit.n_clusters:,} clusters{caution}"
-    elif fit.cov_type is not None and fit.df_resid > 0:
+
+def _stderr_lines(fit: FitRecord) -> Iterator[str]:
+    covariance = fit.covariance
+    if covariance is None:
+        return
+    if covariance.n_clusters is not None:
+        uncorrected = " (HC0)" if covariance.kind == "cluster-HC0" else ""
+        caution = "; with so few they are rough" if covariance.n_clusters < _FEW_CLUSTERS else ""
+        yield f"Standard errors: clustered{uncorrected}, by {covariance.n_clusters:,} clusters{caution}"
+    elif fit.df_resid > 0:
         kinds = {"classical": "classical", "forgetting": "classical, allowing for forgetting"}
-        yield f"Standard errors: {kinds.get(fit.cov_type, f'robust ({fit.cov_type})')}"
-    if fit.cov_type is not None and 1e-5 < (doubt := EPS * (fit.condition_number or 0.0)) < 1:
-        yield f"At this condition number, they may have only {_count(correct_digits(doubt), 'correct digit')}"
-    if fit.cov_type is not None and fit.df_resid <= 0:
+        yield f"Standard errors: {kinds.get(covariance.kind, f'robust ({covariance.kind})')}"
+    error = EPS * (fit.estimate.condition or 0.0)
+    if _VISIBLE_ERROR < error < 1:
+        digits = counted(correct_digits(error), "correct digit")
+        yield f"At this condition number, they may have only {digits}"
+    if fit.df_resid <= 0:
         yield "No standard errors: there are no more rows than parameters"
 
 
-def _quality(fit: Fit, t: int, fvalue: float, pvalue: float) -> Iterator[str]:
-    """Yield how well one target is fitted."""
-    estimate, facts = fit._estimate, []
-    r2, adjusted, residual = np.atleast_1d(fit.r2)[t], np.atleast_1d(fit.adj_r2)[t], estimate.residual_norm[t]
+def _goodness_line(fit: FitRecord, t: int) -> str:
+    r2 = goodness.r2(fit)[t]
+    adjusted = goodness.adjusted_r2(fit)[t]
+    facts = []
     if not np.isnan(r2):
         # Enough digits to tell a close fit from an exact one.
         digits = int(np.clip(2 - np.log10(1 - r2), 4, 15)) if r2 < 1 else 4
-        facts.append(f"{'R' if estimate.intercept else 'Uncentred R'}-squared {r2:z.{digits}f}")
-        if fit.cov_type is not None and not np.isnan(adjusted):
+        facts.append(f"{'R' if fit.estimate.intercept else 'Uncentred R'}-squared {r2:z.{digits}f}")
+        if fit.covariance is not None and not np.isnan(adjusted):
             facts.append(f"adjusted {adjusted:z.{digits}f}")
-    facts.append(f"RMSE {number(residual / np.sqrt(estimate.moments.weight))}")
-    yield ", ".join(facts)
-    if not np.isnan(fvalue):
-        df = f"{fit.rank:,} and {round(fit._df(), 1):,.15g} degrees of freedom"
-        yield f"F = {number(fvalue)} on {df}, {p_phrase(pvalue)}"
-    elif fit.cov_type not in (None, "classical") and fit.rank and fit.df_resid > 0 and residual:
+    facts.append(f"RMSE {number(goodness.rmse(fit)[t])}")
+    return ", ".join(facts)
+
+
+def _f_test_lines(fit: FitRecord, test: FTest, t: int) -> Iterator[str]:
+    covariance = fit.covariance
+    rank = fit.estimate.rank
+    if covariance is None:
+        return
+    if not np.isnan(test.statistic[t]):
+        df = f"{rank:,} and {round(covariance.df, 1):,.15g} degrees of freedom"
+        yield f"F = {number(test.statistic[t])} on {df}, {p_phrase(test.pvalue[t])}"
+    elif covariance.kind != "classical" and rank and fit.df_resid > 0 and fit.estimate.residual_norm[t]:
         yield "No F test of all coefficients at once: their covariance is singular"

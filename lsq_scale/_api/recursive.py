@@ -4,28 +4,31 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from .._backends import is_instance
 from .._errors import listing
 from .._execution.merge import merge_all
-from .._methods.recursive.fit import solve_memory
+from .._methods.recursive.fit import Uncertainty, solve_memory
 from .._methods.recursive.state import RecursiveState, memory_of, plain_memory_of
 from .._model.covariance import Covariance, classical
+from .._model.estimate import Estimate
+from .._model.records import FitRecord, merged_device
 from .._model.schema import Schema
 from .._numerics.blas_threads import serial_blas
 from .._reductions.passes import check_width
 from .._reductions.shift import too_large
 from .._sources.dataset import Dataset
-from .arguments import check_flag, check_number
+from .._types import Array
+from .arguments import Data, check_flag, check_number
 from .buffer import Buffer
 from .fit import Fit
 from .inputs import open_data
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _State:
     schema: Schema
     buffer: Buffer
@@ -91,7 +94,7 @@ class RecursiveLeastSquares:
         return 0 if self._state is None else self._state.memory.n + self._state.buffer.n
 
     def update(
-        self, X: Any, y: Any, weights: Any = None, *, missing: Literal["raise", "drop"] | None = None
+        self, X: Data, y: Data, weights: Data = None, *, missing: Literal["raise", "drop"] | None = None
     ) -> Self:
         """Add a row, or a block of rows with the oldest first. If it raises, the model is as it was.
 
@@ -109,6 +112,7 @@ class RecursiveLeastSquares:
         -------
         RecursiveLeastSquares
             The model itself.
+
         Examples
         --------
         >>> import lsq_scale as lsq
@@ -118,17 +122,20 @@ class RecursiveLeastSquares:
         state = self._state
         if state is not None and missing in (None, "raise", "drop"):
             if state.buffer.full:
-                self._state = state = self._joined(state, None)
+                state = self._flushed(state, None)
+                self._state = state
             if state.buffer.take(X, y, weights):
                 return self
         data = self._open(X, y, weights, missing)
-        newer, log = self._read(data), data.log
+        newer = self._read(data)
         if newer is not None and state is not None:
-            self._state = replace(self._joined(state, newer), device=max(state.device, log.device))
+            device = merged_device(state.device, data.log.device)
+            self._state = replace(self._flushed(state, newer), device=device)
         elif newer is not None:
             buffer = Buffer(len(data.schema.names), len(data.schema.targets))
-            self._state = _State(data.schema, buffer, _checked(newer), log.device)
-        self._dropped += log.n_dropped
+            memory = _checked(newer)
+            self._state = _State(schema=data.schema, buffer=buffer, memory=memory, device=data.log.device)
+        self._dropped += data.log.n_dropped
         return self
 
     def result(self) -> Fit:
@@ -142,30 +149,33 @@ class RecursiveLeastSquares:
         if state is None:
             raise ValueError("The model has no rows yet. Call update first.")
         with serial_blas():
-            memory = self._everything(state, None)
+            memory = self._merged(state, None)
             estimate, faded = solve_memory(memory, self._intercept, state.schema.names, self._alpha)
-        fit = Fit(
-            estimate, classical(estimate), state.schema, self._dropped, state.device, 1, self._alpha or None
+        covariance = classical(estimate) if faded is None else _covariance(estimate, faded)
+        record = FitRecord(
+            schema=state.schema,
+            n_dropped=self._dropped,
+            device=state.device,
+            passes=1,
+            estimate=estimate,
+            covariance=covariance,
+            alpha=self._alpha or None,
+            effective_rows=None if faded is None else faded.rows,
         )
-        if faded is None:
-            return fit
-        covariance = None
-        if faded.root is not None and faded.scale is not None:
-            covariance = Covariance(
-                "forgetting", faded.root[None], faded.scale, faded.rows - estimate.model_df
-            )
-        return replace(fit, _covariance=covariance, _effective_rows=faded.rows)
+        return Fit(record)
 
     def __repr__(self) -> str:
         settings = f"forgetting={self._forgetting!r}, alpha={self._alpha!r}, intercept={self._intercept!r}"
         return f"<RecursiveLeastSquares({settings}) after {self.n_rows:,} rows>"
 
-    def _open(self, X: Any, y: Any, weights: Any, missing: Literal["raise", "drop"] | None) -> Dataset:
+    def _open(self, X: Data, y: Data, weights: Data, missing: Literal["raise", "drop"] | None) -> Dataset:
         if isinstance(X, str) or y is None:
             raise TypeError("update takes X and y as arrays or frames, not a formula or an iterator.")
         if _is_scalar(y):
-            X, y = _as_row(X), _widened(y)
-            weights = _widened(weights) if weights is not None and _is_scalar(weights) else weights
+            X = _as_row(X)
+            y = _with_first_axis(y)
+            if _is_scalar(weights):
+                weights = _with_first_axis(weights)
         data = open_data(X, y, {"weights": weights, "intercept": self._intercept, "missing": missing})
         check_width(len(data.schema.names), len(data.schema.targets))
         if self._state is not None:
@@ -183,15 +193,26 @@ class RecursiveLeastSquares:
                 return None
             raise
 
-    def _everything(self, state: _State, newer: RecursiveState | None) -> RecursiveState:
+    def _merged(self, state: _State, newer: RecursiveState | None) -> RecursiveState:
+        """Return the memory of all rows: the old ones, those in the buffer, and any newer ones."""
         with serial_blas(), np.errstate(all="ignore"):
-            held = memory_of(self._forgetting, state.buffer.block()) if state.buffer.n else None
-            return _checked(merge_all((state.memory, held, newer), RecursiveState.__add__) or state.memory)
+            buffered = memory_of(self._forgetting, state.buffer.block()) if state.buffer.n else None
+            merged = merge_all((state.memory, buffered, newer), RecursiveState.__add__)
+        return _checked(merged or state.memory)
 
-    def _joined(self, state: _State, newer: RecursiveState | None) -> _State:
-        joined = replace(state, memory=self._everything(state, newer))
+    def _flushed(self, state: _State, newer: RecursiveState | None) -> _State:
+        """Move the buffer's rows, and any newer ones, into the memory."""
+        flushed = replace(state, memory=self._merged(state, newer))
         state.buffer.clear()
-        return joined
+        return flushed
+
+
+def _covariance(estimate: Estimate, faded: Uncertainty) -> Covariance | None:
+    """Return the covariance under forgetting; None under a penalty."""
+    if faded.root is None or faded.scale is None:
+        return None
+    df = faded.rows - estimate.model_df
+    return Covariance(kind="forgetting", root=faded.root[None], scale=faded.scale, df=df)
 
 
 def _checked(memory: RecursiveState) -> RecursiveState:
@@ -200,7 +221,7 @@ def _checked(memory: RecursiveState) -> RecursiveState:
     return memory
 
 
-def _is_scalar(value: Any) -> bool:
+def _is_scalar(value: Data) -> bool:
     return (
         np.isscalar(value)
         or getattr(value, "shape", None) == ()
@@ -208,23 +229,24 @@ def _is_scalar(value: Any) -> bool:
     )
 
 
-def _widened(value: Any) -> Any:
+def _with_first_axis(value: Array) -> Data:
     """Give a scalar, or an array of any backend, a first axis."""
     if is_instance(value, "pandas.api.typing", "NAType"):
         return [np.nan]
     return value[None, ...] if hasattr(value, "shape") and not np.isscalar(value) else [value]
 
 
-def _as_row(X: Any) -> Any:
+def _as_row(X: Array) -> Data:
+    """Return the X that goes with a scalar y, as a matrix of one row."""
     if is_instance(X, "pandas", "Series"):
         return X.to_frame().T.infer_objects()
     if isinstance(X, list | tuple | range):
         return X if len(X) and not _is_scalar(X[0]) else [X]
     if _is_scalar(X):
-        return _widened(X)
+        return _with_first_axis(X)
     if is_instance(X, "polars", "Series") or is_instance(X, "pyarrow", "Array", "ChunkedArray"):
         X = np.asarray(X)
-    return _widened(X) if len(getattr(X, "shape", ())) == 1 else X
+    return _with_first_axis(X) if len(getattr(X, "shape", ())) == 1 else X
 
 
 def _check_columns(ours: Schema, theirs: Schema) -> None:

@@ -1,18 +1,19 @@
 """Ridge regression."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from .._methods.direct import solve_data
 from .._solvers.ridge import Ridge
-from .arguments import Method, Options, check_flag, check_number, fitting
+from .arguments import Data, Method, Options, check_flag, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
+from .records import fit_record
 
 
 @fitting
 def ridge(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     /,
     alpha: float = 1.0,
     *,
@@ -51,4 +52,5 @@ def ridge(
     solver = Ridge(alpha, check_flag("standardize", standardize))
     data = open_data(X, y, options, defer_levels=True)
     with data.blas_limited():
-        return Fit._of(solve_data(data, method, "auto", solver), data, alpha=alpha)
+        estimate = solve_data(data, method, "auto", solver)
+    return Fit(fit_record(estimate, data, alpha=alpha))

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from .._errors import listing
 from .._methods.direct import accurate_factor, solve_factor
 from .._methods.lasso import solve_lasso
-from .._model.covariance import classical
-from .._model.estimate import Estimate
-from .._model.factor import RFactor
-from .._model.schema import Schema
+from .._model.records import SummaryRecord, merged_device
 from .._solvers.ridge import Ridge
 from .._types import Floats
-from .arguments import Method, Options, check_flag, check_number, fitting
+from .arguments import Data, Method, Options, check_flag, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
+from .records import fit_record
+from .storage.container import write_file
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,15 +28,6 @@ class Summary:
     It takes p² memory however many rows it covers. ``a + b`` covers the rows of both, and ``sum`` works too.
     A fit from a summary cannot read the data again, so it warns where `ols` would refine.
 
-    Attributes
-    ----------
-    n_dropped : int
-        Rows left out for a missing value.
-    device : str
-        Where the data was reduced.
-    passes : int
-        Reads of the data.
-
     Examples
     --------
     >>> import lsq_scale as lsq
@@ -46,49 +36,52 @@ class Summary:
     4 [2.5 6. ] [1.]
     """
 
-    _factor: RFactor
-    _schema: Schema
-    _intercept: bool
-    n_dropped: int
-    device: str
-    passes: int
+    _record: SummaryRecord
 
     @property
     def n_rows(self) -> int:
         """The observations: rows of positive weight with no missing value."""
-        return self._factor.moments.n
+        return self._record.factor.moments.n
+
+    @property
+    def n_dropped(self) -> int:
+        """Rows left out for a missing value."""
+        return self._record.n_dropped
 
     @property
     def names(self) -> list[str]:
         """The names of the columns of X."""
-        return list(self._schema.names)
+        return list(self._record.schema.names)
 
     @property
     def weight_sum(self) -> float:
         """The sum of the weights."""
-        return float(self._factor.moments.weight)
+        return float(self._record.factor.moments.weight)
 
     @property
     def mean(self) -> Floats:
         """The weighted means of the columns of X, then of y."""
-        return np.array(self._factor.moments.mean.hi)
+        return np.array(self._record.factor.moments.mean.hi)
 
     @property
     def method(self) -> str:
         """The reduction that ran: "gram" if it did for any part, else "tsqr"."""
-        return self._factor.method
+        return self._record.factor.method
+
+    @property
+    def device(self) -> str:
+        """Where the data was reduced: "cuda" if any part was, else "cpu"."""
+        return self._record.device
+
+    @property
+    def passes(self) -> int:
+        """Reads of the data."""
+        return self._record.passes
 
     def __add__(self, other: Summary) -> Summary:
         if not isinstance(other, Summary):
             return NotImplemented
-        _check_mergeable(self, other)
-        return replace(
-            self,
-            _factor=self._factor + other._factor,
-            n_dropped=self.n_dropped + other.n_dropped,
-            device=max(self.device, other.device),
-            passes=max(self.passes, other.passes),
-        )
+        return Summary(_merged(self._record, other._record))
 
     def __radd__(self, other: int) -> Summary:
         return self if isinstance(other, int) and other == 0 else NotImplemented
@@ -98,45 +91,61 @@ class Summary:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the summary to a file for `lsq_scale.load`. If that fails, an existing file is kept."""
-        from .storage.container import save
-
-        save(self, path)
-
-    def _fit(self, estimate: Estimate, **extras: Any) -> Fit:
-        return Fit(
-            estimate, classical(estimate), self._schema, self.n_dropped, self.device, self.passes, **extras
-        )
+        write_file(self._record, path)
 
     def ols(self) -> Fit:
         """Fit least squares, as `lsq_scale.ols` does."""
-        return self._fit(solve_factor(self._factor, self._intercept, self._schema.names))
+        record = self._record
+        estimate = solve_factor(record.factor, record.intercept, record.schema.names)
+        return Fit(fit_record(estimate, record))
 
     def ridge(self, alpha: float = 1.0, *, standardize: bool = False) -> Fit:
         """Fit ridge regression, as `lsq_scale.ridge` does."""
         alpha = check_number("alpha", alpha)
         solver = Ridge(alpha, check_flag("standardize", standardize))
-        return self._fit(solve_factor(self._factor, self._intercept, self._schema.names, solver), alpha=alpha)
+        record = self._record
+        estimate = solve_factor(record.factor, record.intercept, record.schema.names, solver)
+        return Fit(fit_record(estimate, record, alpha=alpha))
 
     def lasso(self, alpha: float = 1.0, *, l1_ratio: float = 1.0, standardize: bool = False) -> Fit:
         """Fit the lasso or the elastic net, as `lsq_scale.lasso` does."""
-        alpha, l1_ratio = check_number("alpha", alpha), check_number("l1_ratio", l1_ratio, 0.0, 1.0)
+        alpha = check_number("alpha", alpha)
+        l1_ratio = check_number("l1_ratio", l1_ratio, most=1.0)
         standardize = check_flag("standardize", standardize)
+        record = self._record
         estimate, converged = solve_lasso(
-            self._factor, self._intercept, self._schema.names, None, alpha, l1_ratio, standardize
+            record.factor, record.intercept, record.schema.names, None, alpha, l1_ratio, standardize
         )
-        return self._fit(estimate, alpha=alpha, l1_ratio=l1_ratio, converged=converged)
+        return Fit(fit_record(estimate, record, alpha=alpha, l1_ratio=l1_ratio, converged=converged))
 
 
-def _check_mergeable(a: Summary, b: Summary) -> None:
-    for ours, theirs in ((a._schema.names, b._schema.names), (a._schema.targets, b._schema.targets)):
+def summary_record_of(summary: Summary) -> SummaryRecord:
+    """Return the record under a summary, for the layers above this one."""
+    return summary._record
+
+
+def _merged(a: SummaryRecord, b: SummaryRecord) -> SummaryRecord:
+    _check_mergeable(a, b)
+    return SummaryRecord(
+        schema=a.schema,
+        n_dropped=a.n_dropped + b.n_dropped,
+        device=merged_device(a.device, b.device),
+        passes=max(a.passes, b.passes),
+        factor=a.factor + b.factor,
+        intercept=a.intercept,
+    )
+
+
+def _check_mergeable(a: SummaryRecord, b: SummaryRecord) -> None:
+    for ours, theirs in ((a.schema.names, b.schema.names), (a.schema.targets, b.schema.targets)):
         if ours != theirs:
-            remedy = "" if a._schema.encoding is None else " Give each category its levels: C(c, levels=[…])."
+            remedy = "" if a.schema.encoding is None else " Give each category its levels: C(c, levels=[…])."
             raise ValueError(
                 f"These summaries have different columns: {listing(ours)} and {listing(theirs)}.{remedy}"
             )
-    if a._intercept != b._intercept:
+    if a.intercept != b.intercept:
         raise ValueError("One of these summaries is for a model with an intercept, and the other without.")
-    if a._schema.encoding != b._schema.encoding:
+    if a.schema.encoding != b.schema.encoding:
         raise ValueError(
             "These summaries come from different formulas, or from categories with different levels. "
             "Use one formula, and give each category its levels: C(c, levels=[…])."
@@ -144,7 +153,7 @@ def _check_mergeable(a: Summary, b: Summary) -> None:
 
 
 @fitting
-def summarize(X: Any, y: Any = None, /, *, method: Method = "auto", **options: Unpack[Options]) -> Summary:
+def summarize(X: Data, y: Data = None, /, *, method: Method = "auto", **options: Unpack[Options]) -> Summary:
     """Reduce data to a `Summary`, which merges with others and gives any number of fits.
 
     It takes one read, or two where XᵀX turns out to leave fewer than 11 digits.
@@ -171,4 +180,12 @@ def summarize(X: Any, y: Any = None, /, *, method: Method = "auto", **options: U
     data = open_data(X, y, options, defer_levels=True)
     with data.blas_limited():
         factor = accurate_factor(data, method)
-    return Summary(factor, data.schema, data.intercept, data.log.n_dropped, data.log.device, data.passes)
+    record = SummaryRecord(
+        schema=data.schema,
+        n_dropped=data.log.n_dropped,
+        device=data.log.device,
+        passes=data.passes,
+        factor=factor,
+        intercept=data.intercept,
+    )
+    return Summary(record)

@@ -1,11 +1,11 @@
 """Tall-skinny QR."""
 
-from typing import Any, Literal, overload
+from typing import Literal, overload
 
 from .._backends import returned_for
 from .._methods.tsqr import q_and_r, r_alone
 from .._types import Array, Floats
-from .arguments import Device
+from .arguments import Data, Device
 from .inputs import open_matrix
 
 Missing = Literal["raise", "drop"]
@@ -13,7 +13,7 @@ Missing = Literal["raise", "drop"]
 
 @overload
 def tsqr(
-    X: Any,
+    X: Data,
     /,
     mode: Literal["r"] = ...,
     *,
@@ -26,7 +26,7 @@ def tsqr(
 
 @overload
 def tsqr(
-    X: Any,
+    X: Data,
     /,
     mode: Literal["reduced"],
     *,
@@ -37,7 +37,7 @@ def tsqr(
 
 
 def tsqr(
-    X: Any,
+    X: Data,
     /,
     mode: Literal["r", "reduced"] = "r",
     *,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from .._sources.dataset import Dataset
 from .._types import Floats
 from .covariance.base import Sandwich
 from .diagnostics import Checks
-from .findings import findings
 from .residuals import ResidualModel
 
 _GRAM_CONDITION = 500.0  # past this, a Gram matrix is unlikely to pass its check
@@ -51,11 +50,6 @@ def residual_statistics(
         found = None
         if checks:
             found = checks.diagnostics(sums[-1], estimate, data.schema.vector, to_powers)
-            names = data.schema.names if to_powers is None else None
-            kind = sandwich.kind if sandwich else "classical"
-            found = replace(
-                found, findings=findings(found, names, is_exact(estimate), estimate.moments.n, kind)
-            )
         return sandwich.finish(model, sums[0], estimate) if sandwich else classical(estimate), found
 
     method = "auto" if _suits_gram(model, estimate) else "tsqr"

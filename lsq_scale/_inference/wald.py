@@ -4,6 +4,7 @@ Every printed fit makes this test of all its coefficients, so it takes triangula
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
@@ -15,49 +16,78 @@ from .._types import Floats
 from .residuals import unit_rows
 
 
-def wald(
-    functions: Callable[[Floats], Floats], values: Floats, rank: int, root: Floats, covariance: Covariance
-) -> tuple[Floats, Floats, float]:
-    """Return F and its p-value for each target, and the condition number of the hypothesis.
+@dataclass(frozen=True, kw_only=True)
+class FTest:
+    """F and its p-value for each target."""
 
-    ``functions`` multiplies by a matrix C, and ``values`` holds C·coef, of which ``rank`` are independent.
-    ``root`` is `Estimate.root`. The functions are first turned into some that classical errors would leave
-    independent and of equal variance. What is singular after that is singular in the covariance, not in X,
-    and gives NaN.
+    statistic: Floats
+    pvalue: Floats
+    condition: float
+    """The condition number of the hypothesis."""
+
+    @staticmethod
+    def undefined(targets: int) -> "FTest":
+        unknown = np.full(targets, np.nan)
+        return FTest(statistic=unknown, pvalue=unknown, condition=1.0)
+
+
+def wald(
+    restrict: Callable[[Floats], Floats],
+    values: Floats,
+    rank: int,
+    inverse_factor: Floats,
+    covariance: Covariance,
+) -> FTest:
+    """Test C·coef = 0, by F = valuesᵀ·(C·V·Cᵀ)⁻¹·values / rank for the covariance V.
+
+    ``restrict`` multiplies by C, and ``values`` holds C·coef, of which ``rank`` are independent.
+    ``inverse_factor`` is G, with GGᵀ = (XᵀWX)⁻¹. The restrictions are first whitened by the R of (C·G)ᵀ, so
+    that classical errors would leave them independent and of equal variance. What is singular after that is
+    singular in V, not in X, and gives NaN.
     """
-    statistic = np.full(values.shape[1], np.nan)
+    undefined = FTest.undefined(values.shape[1])
     if rank == 0 or (covariance.n_clusters is not None and rank >= covariance.n_clusters):
-        return statistic, statistic, 1.0
-    bread, size = unit_rows(functions(root))
+        return undefined
+    bread, lengths = unit_rows(restrict(inverse_factor))
     if rank < len(bread):
         R, order = scipy.linalg.qr(bread.T, mode="r", pivoting=True)
-        R, rows = R[:rank, :rank], order[:rank]
+        R = R[:rank, :rank]
+        independent = order[:rank]
     else:
-        R, rows = triangular(bread.T), np.arange(rank)
+        R = triangular(bread.T)
+        independent = np.arange(rank)
     if len(R) < rank or not R.diagonal().all():
-        return statistic, statistic, 1.0
+        return undefined
 
     def whiten(matrix: Floats) -> Floats:
-        return np.asarray(scipy.linalg.blas.dtrsm(1.0, R, (matrix / size)[rows], trans_a=True))
+        return np.asarray(scipy.linalg.blas.dtrsm(1.0, R, (matrix / lengths)[independent], trans_a=True))
 
-    if covariance.blind is None or np.abs(whiten(functions(covariance.blind))).max() <= NEGLIGIBLE:
-        z = whiten(values)
-        if covariance.kind != "classical":
-            shared = len(covariance.root) == 1
-            for t, each in enumerate(covariance.root):
-                targets = np.flatnonzero((covariance.scale != 0) & (shared | (np.arange(z.shape[1]) == t)))
-                z[:, targets] = _standardized(z[:, targets], whiten(functions(each)))
-        with np.errstate(all="ignore"):  # an exact fit has a scale of zero
-            statistic = (norms(z, 0) / covariance.scale) ** 2 / rank
-    condition = 1 / max(scipy.linalg.lapack.dtrcon(R)[0], np.finfo(float).tiny)
-    return statistic, scipy.special.fdtrc(rank, covariance.df, statistic), condition
+    if covariance.blind is not None and np.abs(whiten(restrict(covariance.blind))).max() > NEGLIGIBLE:
+        return undefined
+    z = whiten(values)
+    if covariance.kind != "classical":
+        shared = len(covariance.root) == 1
+        for t, factor in enumerate(covariance.root):
+            applies = shared | (np.arange(z.shape[1]) == t)
+            targets = np.flatnonzero(applies & (covariance.scale != 0))
+            z[:, targets] = _standardized(z[:, targets], whiten(restrict(factor)))
+    with np.errstate(all="ignore"):  # an exact fit has a scale of zero
+        statistic = (norms(z, 0) / covariance.scale) ** 2 / rank
+    reciprocal_condition, _ = scipy.linalg.lapack.dtrcon(R)
+    return FTest(
+        statistic=statistic,
+        pvalue=scipy.special.fdtrc(rank, covariance.df, statistic),
+        condition=1 / max(reciprocal_condition, np.finfo(float).tiny),
+    )
 
 
-def _standardized(z: Floats, root: Floats) -> Floats:
-    """Take values of covariance root·rootᵀ to some of covariance I; or to NaN, if the former is singular."""
-    U = triangular(root.T)
+def _standardized(z: Floats, factor: Floats) -> Floats:
+    """Take values of covariance factor·factorᵀ to some of covariance I; to NaN, if the former is singular."""
+    U = triangular(factor.T)
     floor = ROUNDING * max(norms(U, 0).max(), 1.0)
-    # Pivots that are all large can still hide a small singular value, which the inverse shows.
-    if np.abs(U.diagonal()).min() > floor and np.abs(inverse := invert(U)).max() < 1 / floor:
-        return inverse.T @ z
+    if np.abs(U.diagonal()).min() > floor:
+        inverse = invert(U)
+        # Pivots that are all large can still hide a small singular value, which the inverse shows.
+        if np.abs(inverse).max() < 1 / floor:
+            return inverse.T @ z
     return np.full_like(z, np.nan)

@@ -36,40 +36,47 @@ class Covariance:
         """Whether it comes from each row's own residual."""
         return self.kind not in ("classical", "forgetting")
 
-    def fails(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools | np.bool_:
-        """Tell which linear functions of the coefficients have a variance that the residuals cannot show.
+    def fails(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools:
+        """Tell which linear functions of the coefficients have a robust variance that cannot be estimated.
 
         Besides those that move with `blind`, they are the ones that rest on residuals which the fit forces
         to sum to zero, as does the mean of a category that lies within one cluster.
         """
         assert estimate.root is not None
-        if not self.robust:
-            return np.False_
-        classical = norms(functions(estimate.root), 1)
-        failed = np.zeros(len(classical), dtype=bool)
+        classical_stderr = norms(functions(estimate.root), 1)
+        failed = np.zeros(len(classical_stderr), dtype=bool)
         if self.blind is not None:
-            failed |= norms(functions(self.blind), 1) > NEGLIGIBLE * classical
-        if (noisy := ~is_exact(estimate)).any():
-            robust = np.broadcast_to(norms(functions(self.root), 2), (len(noisy), len(classical)))
-            failed |= robust[noisy].max(axis=0) < ROUNDING * classical
+            failed |= norms(functions(self.blind), 1) > NEGLIGIBLE * classical_stderr
+        noisy = ~is_exact(estimate)
+        if noisy.any():
+            robust_stderr = np.broadcast_to(norms(functions(self.root), 2), (len(noisy), len(failed)))
+            failed |= robust_stderr[noisy].max(axis=0) < ROUNDING * classical_stderr
         return failed
+
+
+def residual_df(estimate: Estimate) -> float:
+    """Return the residual degrees of freedom: the observations less the fitted parameters."""
+    return estimate.moments.n - estimate.model_df
 
 
 def is_exact(estimate: Estimate) -> Bools:
     """Tell, for each target, whether the residuals are no more than the rounding of y."""
-    no_freedom = estimate.moments.n <= estimate.model_df
-    return np.asarray(no_freedom | (estimate.residual_norm <= 64 * EPS * estimate.total_norm))
+    only_rounding = estimate.residual_norm <= 64 * EPS * estimate.total_norm
+    return np.asarray(only_rounding | (residual_df(estimate) <= 0))
 
 
 def noise_scale(estimate: Estimate) -> Floats:
     """Return s = √(rss / (n - rank)), or NaN without degrees of freedom."""
-    df = estimate.moments.n - estimate.model_df
-    return estimate.residual_norm / np.sqrt(df) if df > 0 else np.full_like(estimate.residual_norm, np.nan)
+    df = residual_df(estimate)
+    if df <= 0:
+        return np.full_like(estimate.residual_norm, np.nan)
+    return np.asarray(estimate.residual_norm / np.sqrt(df))
 
 
 def classical(estimate: Estimate) -> Covariance | None:
     """Return s²·(XᵀWX)⁻¹; None for an estimate to which that does not apply."""
     if estimate.root is None:
         return None
-    df = estimate.moments.n - estimate.model_df
-    return Covariance("classical", estimate.root[None], noise_scale(estimate), df)
+    return Covariance(
+        kind="classical", root=estimate.root[None], scale=noise_scale(estimate), df=residual_df(estimate)
+    )

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from .._types import Floats, Ints
+from .results import ReadOnlyArrays
 
 
 @dataclass(frozen=True, eq=False)
-class CrossValidation:
+class CrossValidation(ReadOnlyArrays):
     """The candidates of a cross-validated fit, and how each did.
 
     With a two-dimensional y, `path` has a last axis for the targets, and `mse` is the mean over them.
@@ -31,7 +32,3 @@ class CrossValidation:
     candidates: Floats | Ints
     path: Floats
     mse: Floats
-
-    def __post_init__(self) -> None:
-        for array in (self.candidates, self.path, self.mse):
-            array.flags.writeable = False

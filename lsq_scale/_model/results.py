@@ -1,27 +1,36 @@
 """What tests and diagnostics return."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._types import Floats
+from .._types import Floats, PerTarget
 
 
-def per_target(values: Any, vector: bool) -> Any:
+def per_target(values: Floats, vector: bool) -> PerTarget:
     """Return a float if y was one-dimensional, and else an array with a value for each target."""
     return float(values[0]) if vector else np.array(values, dtype=np.float64)
 
 
-def _freeze(result: Any) -> None:
-    for field in fields(result):
-        if isinstance(value := getattr(result, field.name), np.ndarray):
-            value.flags.writeable = False
+def shaped(values: Floats, vector: bool) -> Floats:
+    """Return a read-only copy, without its last axis, that of the targets, if y was one-dimensional."""
+    copy = np.array(values[..., 0] if vector else values, dtype=np.float64)
+    copy.flags.writeable = False
+    return copy
+
+
+class ReadOnlyArrays:
+    """The base of a public dataclass, whose arrays users must not change."""
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
 
 
 @dataclass(frozen=True, eq=False)
-class HypothesisTest:
+class HypothesisTest(ReadOnlyArrays):
     """The outcome of a test. With a two-dimensional y, each value is an array over the targets.
 
     Attributes
@@ -41,18 +50,15 @@ class HypothesisTest:
     (21.417, 2.0)
     """
 
-    statistic: Any
-    pvalue: Any
-    df: Any
-    effect: Any = None
+    statistic: PerTarget
+    pvalue: PerTarget
+    df: PerTarget
+    effect: PerTarget = None
 
     @staticmethod
     def of(values: Iterable[Floats], vector: bool) -> "HypothesisTest":
         """Take the fields in their order, each with a value for every target."""
         return HypothesisTest(*(per_target(each, vector) for each in values))
-
-    def __post_init__(self) -> None:
-        _freeze(self)
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnostics:
+class Diagnostics(ReadOnlyArrays):
     """Checks of a fit's assumptions, on all rows. They use the weighted residuals e = √w·r.
 
     With a two-dimensional y, all but `vif` have a value for each target. Checks of the residuals are NaN
@@ -113,13 +119,10 @@ class Diagnostics:
     """
 
     vif: Floats
-    durbin_watson: Any
+    durbin_watson: PerTarget
     breusch_pagan: HypothesisTest
     jarque_bera: HypothesisTest
     reset: HypothesisTest
-    skewness: Any
-    kurtosis: Any
+    skewness: PerTarget
+    kurtosis: PerTarget
     findings: tuple[Finding, ...] = ()
-
-    def __post_init__(self) -> None:
-        _freeze(self)

@@ -12,7 +12,7 @@ _WIDTH = 100
 _LONGEST_NAME = 40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Section:
     title: str = ""
     before: Sequence[str] = ()
@@ -24,13 +24,16 @@ class Section:
 
 def printable(text: str) -> str:
     """Spell out control characters, which would move a terminal's cursor or hide a part of a name."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def shortened(names: Sequence[str], most: int = _LONGEST_NAME) -> list[str]:
     """Cut the middle out of long names, but never so that two of them look the same."""
     head = (most - 3) // 2
-    cut = [name if len(name) <= most else f"{name[:head]}...{name[head + 3 - most :]}" for name in names]
+    tail = most - 3 - head
+    cut = [name if len(name) <= most else f"{name[:head]}...{name[-tail:]}" for name in names]
     counts = Counter(cut)
     return [short if counts[short] == 1 else name for name, short in zip(names, cut, strict=True)]
 
@@ -38,6 +41,21 @@ def shortened(names: Sequence[str], most: int = _LONGEST_NAME) -> list[str]:
 def number(value: float, digits: int = 6) -> str:
     """Format with a fixed count of significant digits, at any magnitude."""
     return "0" if value == 0 else f"{value:#.{digits}g}".rstrip(".")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def p_text(pvalue: float) -> str:
+    if pvalue < 1e-300:
+        return "<1e-300"
+    return f"{pvalue:.4f}" if pvalue >= 1e-3 else f"{pvalue:.1e}"
+
+
+def p_phrase(pvalue: float) -> str:
+    text = p_text(pvalue)
+    return f"p < {text[1:]}" if text[0] == "<" else f"p = {text}"
 
 
 def as_text(sections: Sequence[Section]) -> str:
@@ -54,7 +72,7 @@ def _wrapped(text: str, first: str = "", rest: str = "  ") -> list[str]:
     return wrapper.wrap(printable(text))
 
 
-def _columns(text: str) -> int:
+def _display_width(text: str) -> int:
     """Return the width in a terminal, where some characters take two columns and some none."""
     if text.isascii():
         return len(text)
@@ -67,19 +85,23 @@ def _text_table(table: Sequence[Sequence[str]]) -> list[str]:
     if not table:
         return []
     names = [printable(row[0]) for row in table]
-    lengths = [_columns(name) for name in names]
-    longest, widths = max(lengths), [max(map(len, column)) + 2 for column in zip(*table, strict=True)][1:]
-    return [
-        (name + " " * (longest - length) + "".join(map(str.rjust, row[1:], widths))).rstrip()
-        for name, length, row in zip(names, lengths, table, strict=True)
-    ]
+    lengths = [_display_width(name) for name in names]
+    longest = max(lengths)
+    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    lines = []
+    for name, length, row in zip(names, lengths, table, strict=True):
+        cells = "".join(map(str.rjust, row[1:], widths[1:]))
+        lines.append(f"{name}{' ' * (longest - length)}{cells}".rstrip())
+    return lines
 
 
 def _text_findings(findings: Sequence[Finding]) -> list[str]:
-    lines, indent = [], " " * 18
+    indent = " " * 18
+    lines = []
     for finding in findings:
         label = f"{'!' if finding.concern else ' '} {finding.check}".ljust(len(indent))
-        lines += _wrapped(finding.meaning, label, indent) + _wrapped(f"({finding.figures})", indent, indent)
+        lines += _wrapped(finding.meaning, label, indent)
+        lines += _wrapped(f"({finding.figures})", indent, indent)
     return lines
 
 

@@ -6,11 +6,13 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
 from .. import __version__
+from .._api.arguments import Options
+from .._report.typeset import counted
 from ._console import note, reporting, result
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,7 +34,7 @@ def _separator(text: str) -> str:
     return "\t" if text in ("tab", r"\t") else text
 
 
-def _number_or(number: Callable[[str], Any], *words: str) -> Callable[[str], Any]:
+def _number_or(number: Callable[[str], object], *words: str) -> Callable[[str], object]:
     return lambda text: text if text in words else number(text)
 
 
@@ -69,7 +71,8 @@ def _reading(command: F) -> F:
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
     """Return the flags that were set, as the library's keywords. The defaults are the library's own."""
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
-    if read_options := {name: given.pop(name) for name in _READ_OPTIONS if name in given}:
+    read_options = {name: given.pop(name) for name in _READ_OPTIONS if name in given}
+    if read_options:
         given["read_options"] = read_options
     return given
 
@@ -180,6 +183,7 @@ def predict(
     A row with a missing input gets an empty value. The output file appears only once it is whole.
     """
     from .. import Fit, load
+    from .._api.fit import record_of
     from ._outputs import check_outputs
     from ._predictions import write_predictions
 
@@ -194,12 +198,14 @@ def predict(
         raise ValueError(f"{model} is a Summary, not a model. In Python: lsq.load(path).ols().save(…).")
     output = None if output == "-" else output
     check_outputs({"--output": output}, paths, model)
-    options: Any = _given(flags)
+    options = _given(flags)
     if output is None and sys.stdout is not None and sys.stdout.isatty():
         options.setdefault("progress", False)  # a bar would be drawn across the rows
-    tally = write_predictions(fitted, paths, output, interval, level or 0.95, options)
+    tally = write_predictions(
+        record_of(fitted), paths, output, interval, level or 0.95, cast(Options, options)
+    )
     gaps = f" ({tally.empty:,} empty, for a missing input)" if tally.empty else ""
-    note(f"Wrote {tally.rows:,} row{'s' * (tally.rows != 1)}{gaps}.")
+    note(f"Wrote {counted(tally.rows, 'row')}{gaps}.")
 
 
 @main.command()

@@ -24,14 +24,19 @@ def choose(given: dict[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
     if "alpha" in given:
         given = {**given, "alpha": sum(given["alpha"], ())}  # the flag may be repeated
     _check(given)
-    keywords, penalty, validated = dict(given), given.get("penalty"), "folds" in given
-    keywords.pop("penalty", None)
-    if alphas := keywords.pop("alpha", None):
-        keywords.update({"alphas": alphas} if validated else {"alpha": alphas[0]})
+    keywords = dict(given)
+    penalty = keywords.pop("penalty", None)
+    alphas = keywords.pop("alpha", None)
+    validated = "folds" in given
+    if alphas and validated:
+        keywords["alphas"] = alphas
+    elif alphas:
+        keywords["alpha"] = alphas[0]
     if penalty == "elastic-net":
         keywords.setdefault("l1_ratio", 0.5)
     if given.get("method") != "descent":
-        return _FUNCTIONS[penalty][validated], keywords
+        plain, cross_validated = _FUNCTIONS[penalty]
+        return cross_validated if validated else plain, keywords
     del keywords["method"]
     if penalty is not None:
         keywords.setdefault("alpha", 1.0)
@@ -41,12 +46,14 @@ def choose(given: dict[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
 
 
 def _check(given: dict[str, Any]) -> None:
-    penalty, descent, validated = given.get("penalty"), given.get("method") == "descent", "folds" in given
+    penalty = given.get("penalty")
+    descent = given.get("method") == "descent"
+    validated = "folds" in given
     shuffled = isinstance(given.get("folds"), int) and given.get("split", "shuffle") == "shuffle"
 
-    def refuse(names: tuple[str, ...], unless: bool, reason: str) -> None:
+    def refuse(names: tuple[str, ...], allowed: bool, reason: str) -> None:
         for name in names:
-            if name in given and not unless:
+            if name in given and not allowed:
                 raise click.UsageError(f"{flag(name)} {reason}.")
 
     refuse(("alpha", "standardize"), penalty is not None, "needs --penalty ridge, lasso or elastic-net")

@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, NoReturn
+from typing import BinaryIO, NoReturn
 
 import click
 
@@ -54,7 +54,7 @@ def note(text: str) -> None:
             print(text, file=sys.stderr, flush=True)
 
 
-def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
+def _show_warning(message: Warning | str, *origin: object, **more: object) -> None:
     note(f"Warning: {in_flags(str(message))}")
 
 

@@ -6,21 +6,22 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
 import numpy as np
 import pyarrow as pa
 
-from .. import Fit
 from .._api.arguments import Options
 from .._api.inputs import open_features
-from .._api.prediction import Predictor
+from .._api.prediction import predictor_for
 from .._api.storage.atomic import replacing
+from .._backends import Block
 from .._execution.run import Run
 from .._formula.design import Design
 from .._formula.source import FormulaSource
 from .._formula.syntax import column_factor
+from .._model.records import FitRecord
 from .._model.schema import Schema
 from .._types import Floats
 from ._console import standard_output
@@ -35,20 +36,26 @@ class Tally:
 
 
 def write_predictions(
-    fit: Fit, paths: Sequence[str], output: str | None, interval: str | None, level: float, options: Options
+    fit: FitRecord,
+    paths: Sequence[str],
+    output: str | None,
+    interval: str | None,
+    level: float,
+    options: Options,
 ) -> Tally:
     """Write a row for each row of the files, in order. Without ``output``, write CSV to standard output."""
     suffix = os.path.splitext(output or "")[1].lower()
     if suffix not in _WRITERS:
         raise click.UsageError(f"--output {output} must end in .csv or .parquet, which sets its format.")
-    predictor, tally = Predictor.of(fit, interval, level, options.get("weights")), Tally()
+    predictor = predictor_for(fit, interval, level, options.get("weights"))
+    tally = Tally()
     names = ["prediction"] if interval is None else ["prediction", "lower", "upper"]
-    if not fit._schema.vector:
-        names = [f"{name}_{target}" for name in names for target in fit._schema.targets]
-    data = open_features(list(paths), _by_formula(fit._schema), options)
+    if not fit.schema.vector:
+        names = [f"{name}_{target}" for name in names for target in fit.schema.targets]
+    data = open_features(list(paths), _by_formula(fit.schema), options)
     assert isinstance(data.source, FormulaSource)
 
-    def tables(blocks: Iterable[Any]) -> Iterator[Any]:
+    def tables(blocks: Iterable[Block]) -> Iterator[pa.Table]:
         for values in _joined(map(predictor, blocks)):
             tally.rows += len(values)
             tally.empty += int(np.isnan(values[:, 0]).sum())
@@ -74,18 +81,20 @@ def _by_formula(schema: Schema) -> Schema:
 
 def _joined(parts: Iterable[Floats]) -> Iterator[Floats]:
     """Stack consecutive arrays up to a size that is worth writing."""
-    waiting, size = [], 0
+    waiting = []
+    size = 0
     for part in parts:
         waiting.append(part)
         size += part.size
         if size >= _VALUES:
             yield np.concatenate(waiting)
-            waiting, size = [], 0
+            waiting = []
+            size = 0
     if waiting:
         yield np.concatenate(waiting)
 
 
-def _write_parquet(file: BinaryIO, names: list[str], tables: Iterable[Any]) -> None:
+def _write_parquet(file: BinaryIO, names: list[str], tables: Iterable[pa.Table]) -> None:
     import pyarrow.parquet as pq
 
     schema = pa.schema([(name, pa.float64()) for name in names])
@@ -94,7 +103,7 @@ def _write_parquet(file: BinaryIO, names: list[str], tables: Iterable[Any]) -> N
             writer.write_table(table)
 
 
-def _write_csv(file: BinaryIO, names: list[str], tables: Iterable[Any]) -> None:
+def _write_csv(file: BinaryIO, names: list[str], tables: Iterable[pa.Table]) -> None:
     from pyarrow.csv import WriteOptions, write_csv
 
     header = io.StringIO()

@@ -2,57 +2,74 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from .. import Fit, Summary
-from .._api.printing import columns_of
+from .._api.fit import record_of
+from .._api.summary import summary_record_of
+from .._inference.parameters import coefficient_table
+from .._model.results import per_target
+from .._model.schema import Schema
 from .._report.typeset import number
 from ._wording import in_flags
 
-_STATISTICS = (
+T = TypeVar("T")
+
+# The attributes that the JSON holds as they are.
+_OF_FIT = (
     *("n_rows", "n_dropped", "r2", "adj_r2", "rss", "mse", "df_resid", "aic", "bic", "fvalue", "f_pvalue"),
     *("rank", "condition_number", "cov_type", "n_clusters", "method", "device", "passes"),
     *("alpha", "l1_ratio", "degree", "converged", "history"),
 )
+_OF_SUMMARY = ("n_rows", "n_dropped", "weight_sum", "method", "device", "passes", "names")
 
 
 def render(value: Fit | Summary, as_json: bool) -> str:
     if isinstance(value, Summary):
         return _json(_summary_facts(value)) if as_json else _summary_text(value)
-    if (found := value.diagnostics) is not None:
-        advice = tuple(replace(each, meaning=in_flags(each.meaning)) for each in found.findings)
-        value = replace(value, diagnostics=replace(found, findings=advice))
-    return _json(_fit_facts(value)) if as_json else value.text(max_terms=None)
+    fit = _advising_flags(value)
+    return _json(_fit_facts(fit)) if as_json else fit.text(max_terms=None)
 
 
-def _fit_facts(fit: Fit) -> dict[str, Any]:
-    names, columns = columns_of(fit, 0.95)
+def _advising_flags(fit: Fit) -> Fit:
+    """Return the fit with findings that name the command's flags."""
+    record = record_of(fit)
+    if record.diagnostics is None:
+        return fit
+    findings = tuple(replace(each, meaning=in_flags(each.meaning)) for each in record.diagnostics.findings)
+    return Fit(replace(record, diagnostics=replace(record.diagnostics, findings=findings)))
+
+
+def _fit_facts(fit: Fit) -> dict[str, object]:
+    record = record_of(fit)
+    table = coefficient_table(record)
+    columns = table.columns()
     terms = (
-        {key: fit._shaped(columns[key][j]) for key in ("coef", "stderr", "pvalue")} for j in range(len(names))
+        {key: per_target(columns[key][j], record.schema.vector) for key in ("coef", "stderr", "pvalue")}
+        for j in range(len(table.names))
     )
     diagnostics = None
     if fit.diagnostics is not None:
         diagnostics = asdict(fit.diagnostics) | {"vif": _by_name(fit.names, fit.diagnostics.vif)}
     return {
         "kind": "fit",
-        "target": _target(fit),
-        **{name: getattr(fit, name) for name in _STATISTICS},
-        "terms": _by_name(names, terms),
+        "target": _target(record.schema),
+        **{name: getattr(fit, name) for name in _OF_FIT},
+        "terms": _by_name(table.names, terms),
         "cv": None if fit.cv is None else asdict(fit.cv),
         "diagnostics": diagnostics,
     }
 
 
-def _summary_facts(summary: Summary) -> dict[str, Any]:
-    facts = ("n_rows", "n_dropped", "weight_sum", "method", "device", "passes", "names")
+def _summary_facts(summary: Summary) -> dict[str, object]:
     return {
         "kind": "summary",
-        "target": _target(summary),
-        **{name: getattr(summary, name) for name in facts},
+        "target": _target(summary_record_of(summary).schema),
+        **{name: getattr(summary, name) for name in _OF_SUMMARY},
         "mean": _means(summary),
     }
 
@@ -65,17 +82,18 @@ def _summary_text(summary: Summary) -> str:
     return "\n".join([repr(summary).strip("<>"), counts, "", f"{'mean':>{width + 14}}", *rows])
 
 
-def _means(summary: Summary) -> dict[str, Any]:
-    return _by_name([*summary.names, *summary._schema.targets], summary.mean)
+def _means(summary: Summary) -> dict[str, float]:
+    schema = summary_record_of(summary).schema
+    return _by_name(schema.names + schema.targets, summary.mean.tolist())
 
 
-def _target(value: Fit | Summary) -> str | tuple[str, ...]:
-    return value._schema.targets[0] if value._schema.vector else value._schema.targets
+def _target(schema: Schema) -> str | tuple[str, ...]:
+    return schema.targets[0] if schema.vector else schema.targets
 
 
-def _by_name(names: list[str], values: Iterable[Any]) -> dict[str, Any]:
+def _by_name(names: Iterable[str], values: Iterable[T]) -> dict[str, T]:
     """Map names to values. A name that is taken, as by a column called Intercept, gains an underscore."""
-    named: dict[str, Any] = {}
+    named: dict[str, T] = {}
     for name, value in zip(names, values, strict=True):
         while name in named:
             name += "_"
@@ -83,11 +101,11 @@ def _by_name(names: list[str], values: Iterable[Any]) -> dict[str, Any]:
     return named
 
 
-def _json(facts: dict[str, Any]) -> str:
+def _json(facts: Mapping[str, object]) -> str:
     return json.dumps(_plain(facts), indent=2, allow_nan=False)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Convert to what strict JSON holds, which is no NaN or infinity."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

@@ -9,39 +9,39 @@ from __future__ import annotations
 
 import numbers
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast
 
-from .._api.arguments import Device, Options, check_count, check_level
-from .._api.fit import Fit
+from .._api.arguments import Data, Device, Options, ReadOptions, check_count, check_level
+from .._api.fit import Fit, record_of
 from .._errors import listing, require
 from .._model.cross_validation import CrossValidation
+from .._model.records import FitRecord
 from . import _of_fit as of_fit
 from . import _of_rows as of_rows
+from ._cloud import Cloud
 from ._reading import Clouds, Panel, clouds_of
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Sequence
 
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 __all__ = ["coefficients", "cv", "fitted", "loss", "overview", "path", "qq", "residuals"]
 
-_OF_ROWS = {"fitted": of_rows.fitted, "residuals": of_rows.residuals, "qq": of_rows.qq}
-
 
 class _Reading(TypedDict, total=False):
-    weights: Any
+    weights: Data
     device: Device
     threads: int | None
-    read_options: Mapping[str, Any] | None
+    read_options: ReadOptions | None
     progress: bool | None
 
 
 def fitted(
     fit: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     ax: Axes | None = None,
     *,
     target: int | str = 0,
@@ -81,8 +81,8 @@ def fitted(
 
 def residuals(
     fit: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     ax: Axes | None = None,
     *,
     target: int | str = 0,
@@ -107,8 +107,8 @@ def residuals(
 
 def qq(
     fit: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     ax: Axes | None = None,
     *,
     target: int | str = 0,
@@ -153,9 +153,12 @@ def coefficients(
     >>> plot.coefficients(lsq.ols(x, y), ax=Figure().add_subplot()).get_title()
     'Coefficients'
     """
-    index, level, most = _index(fit, target), check_level(level), check_count("max_terms", max_terms)
-    ax = _axes(ax, height=max(1.3 + 0.19 * min(len(fit.names), most), 2.4))
-    of_fit.coefficients(ax, fit, index, level, most)
+    record = _record(fit)
+    index = _index(record, target)
+    level = check_level(level)
+    max_terms = check_count("max_terms", max_terms)
+    ax = _axes(ax, height=max(1.3 + 0.19 * min(len(fit.names), max_terms), 2.4))
+    of_fit.coefficients(ax, record, index, level, max_terms)
     return ax
 
 
@@ -174,9 +177,11 @@ def path(fit: Fit, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     >>> plot.path(fit, ax=Figure().add_subplot()).get_title()
     'Coefficient path'
     """
-    index, scores = _index(fit, target), _scores(fit, "path")
+    record = _record(fit)
+    index = _index(record, target)
+    scores = _scores(record, "path")
     ax = _axes(ax)
-    of_fit.path(ax, fit, index, scores)
+    of_fit.path(ax, record, index, scores)
     return ax
 
 
@@ -194,9 +199,10 @@ def cv(fit: Fit, ax: Axes | None = None) -> Axes:
     >>> plot.cv(fit, ax=Figure().add_subplot()).get_title()
     'Cross-validation'
     """
-    scores = _scores(_checked(fit), "cv")
+    record = _record(fit)
+    scores = _scores(record, "cv")
     ax = _axes(ax)
-    of_fit.cv(ax, fit, scores)
+    of_fit.cv(ax, record, scores)
     return ax
 
 
@@ -214,18 +220,19 @@ def loss(fit: Fit, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     >>> plot.loss(lsq.gradient_descent(x, y), ax=Figure().add_subplot()).get_title()
     'Gradient descent: converged'
     """
-    index = _index(fit, target)
+    record = _record(fit)
+    index = _index(record, target)
     if fit.history is None:
         raise ValueError(f"plot.loss needs a fit from gradient_descent, but this one is by {fit.method}.")
     ax = _axes(ax)
-    of_fit.loss(ax, fit, index, fit.history)
+    of_fit.loss(ax, record, index, fit.history)
     return ax
 
 
 def overview(
     fit: Fit,
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     figure: Figure | None = None,
     *,
     target: int | str = 0,
@@ -253,17 +260,20 @@ def overview(
     >>> [ax.get_title() for ax in plot.overview(lsq.ols(x, y), x, y, Figure()).axes]
     ['Data and fit', 'Residuals against fitted', 'Normal Q-Q', 'Coefficients']
     """
-    index = _index(fit, target)
-    clouds = _read(fit, X, y, index, ("fitted", "residuals", "qq"), options)
+    record = _record(fit)
+    index = _index(record, target)
+    clouds = _read(record, X, y, index, ("fitted", "residuals", "qq"), options)
     # The powers of a polynomial differ too much in size to share an axis, and its curve says more.
     linear = fit.degree is None
-    applies: list[tuple[bool, Callable[[Fit, Axes], Axes]]] = [
-        (linear, partial(coefficients, target=index)),
-        (fit.cv is not None, cv),
-        (linear and fit.cv is not None and len(fit.cv.candidates) > 1, partial(path, target=index)),
-        (fit.history is not None, partial(loss, target=index)),
-    ]
-    others = [draw for wanted, draw in applies if wanted]
+    others: list[Callable[[Fit, Axes], Axes]] = []
+    if linear:
+        others.append(partial(coefficients, target=index))
+    if fit.cv is not None:
+        others.append(cv)
+        if linear and len(fit.cv.candidates) > 1:
+            others.append(partial(path, target=index))
+    if fit.history is not None:
+        others.append(partial(loss, target=index))
     count = len(clouds) + len(others)
     rows = (count + 1) // 2
     figure = figure or require("matplotlib.pyplot", "plot").figure()
@@ -271,26 +281,40 @@ def overview(
     figure.set_layout_engine("constrained", hspace=0.06)
     axes = (figure.add_subplot(rows, 2, place) for place in range(1, count + 1))
     for panel, cloud in clouds.items():
-        _OF_ROWS[panel](next(axes), fit, index, cloud, options.get("weights") is not None)
+        _draw(panel, next(axes), record, index, cloud, options)
     for draw in others:
         draw(fit, next(axes))
     return figure
 
 
 def _of_rows(
-    panel: Panel, fit: Fit, X: Any, y: Any, ax: Axes | None, target: int | str, options: _Reading
+    panel: Panel, fit: Fit, X: Data, y: Data, ax: Axes | None, target: int | str, options: _Reading
 ) -> Axes:
-    index = _index(fit, target)
+    record = _record(fit)
+    index = _index(record, target)
     if ax is not None:
         _checked_axes(ax)  # before the read, which may be long
-    cloud = _read(fit, X, y, index, (panel,), options)[panel]
+    cloud = _read(record, X, y, index, (panel,), options)[panel]
     ax = _axes(ax)
-    _OF_ROWS[panel](ax, fit, index, cloud, options.get("weights") is not None)
+    _draw(panel, ax, record, index, cloud, options)
     return ax
 
 
-def _read(fit: Fit, X: Any, y: Any, target: int, panels: Sequence[Panel], options: _Reading) -> Clouds:
-    if unknown := options.keys() - _Reading.__annotations__.keys():
+def _draw(panel: Panel, ax: Axes, fit: FitRecord, target: int, cloud: Cloud, options: _Reading) -> None:
+    weighted = options.get("weights") is not None
+    if panel == "fitted":
+        of_rows.fitted(ax, fit, target, cloud)
+    elif panel == "residuals":
+        of_rows.residuals(ax, fit, target, cloud, weighted)
+    else:
+        of_rows.qq(ax, cloud, weighted)
+
+
+def _read(
+    fit: FitRecord, X: Data, y: Data, target: int, panels: Sequence[Panel], options: _Reading
+) -> Clouds:
+    unknown = options.keys() - _Reading.__annotations__.keys()
+    if unknown:
         raise TypeError(f"The plot got an unexpected keyword argument {min(unknown)!r}")
     require("matplotlib", "plot")  # before the read, which may be long
     return clouds_of(fit, X, y, target, panels, cast(Options, options))
@@ -311,14 +335,14 @@ def _checked_axes(ax: Axes) -> Axes:
     return ax
 
 
-def _checked(fit: Fit) -> Fit:
+def _record(fit: Fit) -> FitRecord:
     if not isinstance(fit, Fit):
         raise TypeError(f"The first argument must be a Fit, not {type(fit).__name__}.")
-    return fit
+    return record_of(fit)
 
 
-def _index(fit: Fit, target: int | str) -> int:
-    targets = _checked(fit)._schema.targets
+def _index(fit: FitRecord, target: int | str) -> int:
+    targets = fit.schema.targets
     if isinstance(target, str) and target in targets:
         return targets.index(target)
     if isinstance(target, numbers.Integral) and 0 <= int(target) < len(targets):
@@ -326,7 +350,7 @@ def _index(fit: Fit, target: int | str) -> int:
     raise ValueError(f"target must be one of {listing(targets)}, or its position from 0, not {target!r}.")
 
 
-def _scores(fit: Fit, name: str) -> CrossValidation:
+def _scores(fit: FitRecord, name: str) -> CrossValidation:
     if fit.cv is None:
         raise ValueError(f"plot.{name} needs a cross-validated fit: from ridge_cv, lasso_cv or polyfit_cv.")
     return fit.cv

@@ -7,52 +7,61 @@ cell keeps its exact place.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._numerics.double import exponent_of
 from .._types import EPS, Floats, Ints
 
-FEW = 3_000
+MAX_POINTS = 3_000
 """So many points are kept as they are."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cloud:
-    size: tuple[int, int]
+    grid: tuple[int, int]
     """The most cells along each axis. The points span at least half as many."""
-    least: Floats
-    most: Floats
+    lower: Floats
+    upper: Floats
+    """The corners of the box around the points."""
     cells: Ints
     """Shape (2, m): the lower corner of each cell that holds a point, in cell widths. Sorted by x, then y."""
     counts: Floats
     sums: Floats
-    """Shape (2, m)."""
+    """Shape (2, m): the sum of each cell's points."""
     points: Floats | None
     """Shape (2, n), while they are few."""
 
     @staticmethod
-    def of(points: Floats, size: tuple[int, int]) -> Cloud:
-        least, most = points.min(axis=1), points.max(axis=1)
-        if not np.isfinite(most - least).all():
+    def of(points: Floats, grid: tuple[int, int]) -> Cloud:
+        lower = points.min(axis=1)
+        upper = points.max(axis=1)
+        if not np.isfinite(upper - lower).all():
             raise ValueError("The values to plot exceed 1e308. Use a larger unit.")
-        cells = np.floor(np.ldexp(points, -_exponent(least, most, size)[:, None])).astype(np.int64)
-        return Cloud(size, least, most, *_totals(cells, None, points), _if_few(points))
+        exponent = _exponent(lower, upper, grid)
+        point_cells = np.floor(np.ldexp(points, -exponent[:, None])).astype(np.int64)
+        cells, counts, sums = _totals(point_cells, None, points)
+        few = points if points.shape[1] <= MAX_POINTS else None
+        return Cloud(grid=grid, lower=lower, upper=upper, cells=cells, counts=counts, sums=sums, points=few)
 
     def __add__(self, other: Cloud) -> Cloud:
-        least, most = np.minimum(self.least, other.least), np.maximum(self.most, other.most)
-        exponent = _exponent(least, most, self.size)
-        cells = np.hstack([part.cells >> (exponent - part.exponent)[:, None] for part in (self, other)])
-        totals = _totals(cells, np.r_[self.counts, other.counts], np.hstack([self.sums, other.sums]))
-        if self.points is None or other.points is None:
-            return Cloud(self.size, least, most, *totals, None)
-        return Cloud(self.size, least, most, *totals, _if_few(np.hstack([self.points, other.points])))
+        lower = np.minimum(self.lower, other.lower)
+        upper = np.maximum(self.upper, other.upper)
+        exponent = _exponent(lower, upper, self.grid)
+        coarser = [part.cells >> (exponent - part.exponent)[:, None] for part in (self, other)]
+        cells, counts, sums = _totals(
+            np.hstack(coarser), np.r_[self.counts, other.counts], np.hstack([self.sums, other.sums])
+        )
+        few = None
+        if self.points is not None and other.points is not None and counts.sum() <= MAX_POINTS:
+            few = np.hstack([self.points, other.points])
+        return replace(self, lower=lower, upper=upper, cells=cells, counts=counts, sums=sums, points=few)
 
     @property
     def exponent(self) -> Ints:
-        """That of the cells' width and height."""
-        return _exponent(self.least, self.most, self.size)
+        """The base-2 logarithms of the cells' width and height."""
+        return _exponent(self.lower, self.upper, self.grid)
 
     @property
     def centres(self) -> Floats:
@@ -60,17 +69,14 @@ class Cloud:
         return self.sums / self.counts
 
 
-def _exponent(least: Floats, most: Floats, size: tuple[int, int]) -> Ints:
-    finest = np.maximum(2 * EPS * np.maximum(most, -least), np.finfo(float).tiny)
-    return exponent_of(np.maximum(most / size - least / size, finest))
-
-
-def _if_few(points: Floats) -> Floats | None:
-    return points if points.shape[1] <= FEW else None
+def _exponent(lower: Floats, upper: Floats, grid: tuple[int, int]) -> Ints:
+    # A cell is no narrower than the spacing of the floats, so that its number fits an integer.
+    finest = np.maximum(2 * EPS * np.maximum(upper, -lower), np.finfo(float).tiny)
+    return exponent_of(np.maximum(upper / grid - lower / grid, finest))
 
 
 def _totals(cells: Ints, counts: Floats | None, sums: Floats) -> tuple[Ints, Floats, Floats]:
-    """Add up the entries that share a cell."""
+    """Add up the counts and the sums of the entries that share a cell."""
     corner = cells.min(axis=1, keepdims=True)
     column, row = cells - corner
     height = row.max() + 1

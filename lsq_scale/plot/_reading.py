@@ -4,33 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from .._api.arguments import Options
-from .._api.fit import Fit
+from .._api.arguments import Data, Options
 from .._api.inputs import open_features
-from .._api.prediction import Predictor
 from .._backends import Block, backend_of
 from .._execution.merge import merge_all
+from .._methods.evaluation import fitted_values, residuals
+from .._model.basis import PolynomialBasis
+from .._model.linear import LinearModel
+from .._model.records import FitRecord
 from .._model.schema import Schema
 from .._sources.dataset import Dataset
+from .._types import Array, Floats
 from ._cloud import Cloud
 
 Panel = Literal["fitted", "residuals", "qq"]
 Clouds = dict[Panel, Cloud]
 
-_SIZES: dict[Panel, tuple[int, int]] = {"fitted": (256, 192), "residuals": (256, 192), "qq": (2**14, 1)}
+_GRIDS: dict[Panel, tuple[int, int]] = {"fitted": (256, 192), "residuals": (256, 192), "qq": (2**14, 1)}
 
 
-def clouds_of(fit: Fit, X: Any, y: Any, target: int, panels: Sequence[Panel], options: Options) -> Clouds:
-    data = _open(fit._schema, X, y, options)
-    reader = _Reader(Predictor.of(fit), len(fit._schema.names), target, panels)
-    return data.reduce(reader, _merge, "Binning")
+def clouds_of(
+    fit: FitRecord, X: Data, y: Data, target: int, panels: Sequence[Panel], options: Options
+) -> Clouds:
+    data = _open(fit.schema, X, y, options)
+    line = fit.estimate.line
+    shift = np.append(line.shift[: line.p], line.shift[line.p + target])
+    model = LinearModel(shift=shift, coef=line.coef[:, target : target + 1])
+    binning = _Binning(model=model, basis=fit.basis, p=len(fit.schema.names), target=target, panels=panels)
+    return data.reduce(binning, _merge, "Binning")
 
 
-def _open(schema: Schema, X: Any, y: Any, options: Options) -> Dataset:
+def _open(schema: Schema, X: Data, y: Data, options: Options) -> Dataset:
     if schema.encoding is not None:
         if y is not None:
             raise TypeError(
@@ -42,14 +50,19 @@ def _open(schema: Schema, X: Any, y: Any, options: Options) -> Dataset:
     if y is None:
         raise TypeError("y is missing. A fit without a formula is plotted from X and y.")
     data = open_features(X, schema, {"missing": "drop", **options}, y)
-    if (found := len(data.schema.targets)) != len(schema.targets):
+    found = len(data.schema.targets)
+    if found != len(schema.targets):
         raise ValueError(f"y has {found:,} columns, but the model was fitted on {len(schema.targets):,}.")
     return data
 
 
-@dataclass(frozen=True)
-class _Reader:
-    predictor: Predictor
+@dataclass(frozen=True, kw_only=True)
+class _Binning:
+    """Takes a block to its points in each panel."""
+
+    model: LinearModel
+    """That of the one target that is drawn."""
+    basis: PolynomialBasis | None
     p: int
     target: int
     panels: Sequence[Panel]
@@ -57,26 +70,37 @@ class _Reader:
     def __call__(self, block: Block) -> Clouds | None:
         if not block.k:
             block = replace(block, X=block.X[:, : self.p], y=block.X[:, self.p :])
-        backend = backend_of(block.X)
-        cut = backend.pieces if self.predictor.basis is None else backend.tiles
-        return merge_all(map(self._of_piece, cut(block)), _merge)
+        block = _with_one_target(block, self.target)
+        backend = backend_of(block)
+        parts = backend.pieces(block) if self.basis is None else backend.tiles(block)
+        return merge_all(map(self._clouds, parts), _merge)
 
-    def _of_piece(self, piece: Block) -> Clouds:
-        backend, line, t = backend_of(piece.X), self.predictor.line, self.target
+    def _clouds(self, part: Block) -> Clouds:
+        columns = part if self.basis is None else self.basis.expand(part)
+        fitted = _on_host(part, fitted_values(self.model, columns))
+        residual = _on_host(part, residuals(self.model, columns))
+        if part.w is not None:
+            residual = residual * np.sqrt(_on_host(part, part.w[:, None]))
+        points = {"residuals": (fitted, residual), "qq": (residual, np.zeros_like(residual))}
+        if "fitted" in self.panels:
+            origin = np.zeros(part.p + 1) if part.origin is None else part.origin
+            x = origin[0] + _on_host(part, part.X) if part.p == 1 else fitted
+            points["fitted"] = (x, origin[-1] + _on_host(part, part.y))
+        return {panel: Cloud.of(np.stack(points[panel]), _GRIDS[panel]) for panel in self.panels}
 
-        def column(array: Any, at: int) -> Any:
-            return backend.to_host(backend.as_float64(array[:, at : at + 1]))[:, 0]
 
-        rows = self.predictor.features(piece)
-        shift, centre = rows.local(line.shift), line.shift[line.p + t]
-        fitted = backend.predict(Block(rows.X, rows.y[:, :0]), shift[: line.p], line.coef.hi[:, t : t + 1])
-        fitted, y = column(fitted, 0), column(piece.y, t) - shift[line.p + t]
-        e = y - fitted if piece.w is None else (y - fitted) * np.sqrt(column(piece.w[:, None], 0))
-        fitted = x = fitted + centre
-        if self.p == 1:
-            x = column(piece.X, 0) + (0.0 if piece.origin is None else piece.origin[0])
-        axes = {"fitted": (x, y + centre), "residuals": (fitted, e), "qq": (e, np.zeros_like(e))}
-        return {panel: Cloud.of(np.stack(axes[panel]), _SIZES[panel]) for panel in self.panels}
+def _with_one_target(block: Block, target: int) -> Block:
+    """Return a view of a block with only one of its targets."""
+    origin = block.origin
+    if origin is not None:
+        origin = np.append(origin[: block.p], origin[block.p + target])
+    return replace(block, y=block.y[:, target : target + 1], origin=origin)
+
+
+def _on_host(block: Block, column: Array) -> Floats:
+    """Bring an array of shape (n, 1) from a block's device, as a vector."""
+    backend = backend_of(block)
+    return np.asarray(backend.to_host(backend.as_float64(column))[:, 0])
 
 
 def _merge(ours: Clouds, theirs: Clouds) -> Clouds:

@@ -16,7 +16,7 @@ code written for scikit-learn runs, and these have no effect.
 
 import numbers
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -37,10 +37,11 @@ from .._api.inputs import open_data
 from .._api.lasso import lasso
 from .._api.ols import ols
 from .._api.ridge import ridge
-from .._api.summary import summarize
+from .._api.summary import summarize, summary_record_of
 from .._reductions.column_stats import column_stats
-from .._types import Floats
+from .._types import Array, Floats
 from ._base import Estimator, ValidatedEstimator
+from ._splits import FoldOptions, Splitter
 
 __all__ = ["ElasticNet", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV", "SGDRegressor"]
 
@@ -49,7 +50,7 @@ __all__ = ["ElasticNet", "Lasso", "LassoCV", "LinearRegression", "Ridge", "Ridge
 class _Exact(Estimator):
     max_iter: int | None = None
     tol: float | None = None
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
 
     @property
     def n_iter_(self) -> int:
@@ -71,7 +72,7 @@ class LinearRegression(Estimator):
 
     _keeps_single_column = True
 
-    def _solve(self, X: Any, y: Any, options: Options) -> Fit:
+    def _solve(self, X: Array, y: Array, options: Options) -> Fit:
         return ols(X, y, **options)
 
     @property
@@ -98,7 +99,7 @@ class Ridge(_Exact):
 
     alpha: float = 1.0
 
-    def _solve(self, X: Any, y: Any, options: Options) -> Fit:
+    def _solve(self, X: Array, y: Array, options: Options) -> Fit:
         return ridge(X, y, self.alpha, **options)
 
 
@@ -119,7 +120,7 @@ class Lasso(_Exact):
 
     alpha: float = 1.0
 
-    def _solve(self, X: Any, y: Any, options: Options) -> Fit:
+    def _solve(self, X: Array, y: Array, options: Options) -> Fit:
         return lasso(X, y, self.alpha, **options)
 
 
@@ -144,7 +145,7 @@ class ElasticNet(_Exact):
     _: KW_ONLY
     l1_ratio: float = 0.5
 
-    def _solve(self, X: Any, y: Any, options: Options) -> Fit:
+    def _solve(self, X: Array, y: Array, options: Options) -> Fit:
         return lasso(X, y, self.alpha, l1_ratio=self.l1_ratio, **options)
 
 
@@ -168,10 +169,10 @@ class RidgeCV(ValidatedEstimator):
 
     alphas: Any = None
     _: KW_ONLY
-    cv: Any = None
+    cv: Splitter = None
 
-    def _solve(self, X: Any, y: Any, options: Options, **folds: Any) -> Fit:
-        alphas = [self.alphas] if isinstance(self.alphas, numbers.Real) else self.alphas
+    def _solve(self, X: Array, y: Array, options: Options, **folds: Unpack[FoldOptions]) -> Fit:
+        alphas = [float(self.alphas)] if isinstance(self.alphas, numbers.Real) else self.alphas
         return ridge_cv(X, y, alphas, **folds, **options)
 
     @property
@@ -204,21 +205,22 @@ class LassoCV(ValidatedEstimator, _Exact):
 
     alphas: Any = None
     eps: float = 1e-3
-    cv: Any = None
+    cv: Splitter = None
 
     _several_targets = False
 
-    def _solve(self, X: Any, y: Any, options: Options, **folds: Any) -> Fit:
+    def _solve(self, X: Array, y: Array, options: Options, **folds: Unpack[FoldOptions]) -> Fit:
         alphas = self._grid(X, y, options) if isinstance(self.alphas, numbers.Integral) else self.alphas
         return lasso_cv(X, y, alphas, **folds, **options)
 
-    def _grid(self, X: Any, y: Any, options: Options) -> Floats:
-        count, eps = check_count("alphas", self.alphas), check_number("eps", self.eps, 1e-300, 1.0)
-        factor = summarize(X, y, **options)._factor
+    def _grid(self, X: Array, y: Array, options: Options) -> Floats:
+        """Return scikit-learn's grid, which falls from max|Xᵀy| / Σw, where all coefficients are zero."""
+        count = check_count("alphas", self.alphas)
+        eps = check_number("eps", self.eps, 1e-300, 1.0)
+        factor = summary_record_of(summarize(X, y, **options)).factor
         R = factor.about(self.fit_intercept)
-        return np.asarray(
-            np.abs(R[:, -1] @ R[:, :-1]).max() / factor.moments.weight * np.geomspace(1, eps, count)
-        )
+        largest = np.abs(R[:, -1] @ R[:, :-1]).max() / factor.moments.weight
+        return np.asarray(largest * np.geomspace(1, eps, count))
 
 
 @dataclass(repr=False, eq=False)
@@ -259,23 +261,25 @@ class SGDRegressor(Estimator):
     tol: float | None = 1e-10
     learning_rate: str = "auto"
     eta0: float = 0.01
-    batch_size: Any = "auto"
-    random_state: Any = None
+    batch_size: int | Literal["auto"] | None = "auto"
+    random_state: int | np.random.RandomState | None = None
 
     _several_targets = False
 
-    def _solve(self, X: Any, y: Any, options: Options) -> Fit:
+    def _solve(self, X: Array, y: Array, options: Options) -> Fit:
         for name, choices in _DESCENT_CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(
                     f"{name} must be {' or '.join(map(repr, choices))}, not {getattr(self, name)!r}."
                 )
         alpha = check_number("alpha", self.alpha) if self.penalty else 0.0
+        if alpha:  # gradient_descent penalises the sum of the squared errors, and not their mean
+            alpha *= _weight_sum(X, y, options)
         state = self.random_state
         return gradient_descent(
             X,
             y,
-            alpha=alpha and alpha * _weight_sum(X, y, options),
+            alpha=alpha,
             batch_size=self.batch_size,
             learning_rate="auto" if self.learning_rate == "auto" else check_number("eta0", self.eta0),
             max_epochs=check_count("max_iter", self.max_iter),
@@ -303,6 +307,6 @@ _DESCENT_CHOICES = {
 }
 
 
-def _weight_sum(X: Any, y: Any, options: Options) -> float:
+def _weight_sum(X: Array, y: Array, options: Options) -> float:
     data = open_data(X, y, options)
     return data.count_rows() if options["weights"] is None else column_stats(data).moments.weight

@@ -8,23 +8,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self, Unpack
 
 import numpy as np
 import scipy
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._api.arguments import Device, Options, check_count, check_flag
-from .._api.fit import Fit
+from .._api.arguments import Data, Device, Options, check_count, check_flag
+from .._api.fit import Fit, record_of
 from .._api.inputs import open_data
-from .._backends import Block, backend_of, is_instance
+from .._backends import Block, is_instance
 from .._execution.threads import available_threads
+from .._methods.evaluation import residuals
 from .._model.linear import LinearModel
 from .._reductions.column_stats import column_stats
-from .._types import Array, Floats
-from ._splits import folds_of
+from .._types import Array, Floats, PerTarget
+from ._splits import FoldOptions, Splitter, folds_of
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -40,22 +41,23 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Whether a y of shape (n, 1) gives results with an axis for the target."""
 
     @abstractmethod
-    def _solve(self, X: Any, y: Any, options: Options) -> Fit:
+    def _solve(self, X: Array, y: Array, options: Options) -> Fit:
         """Call the fitting function."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Array, y: Array, sample_weight: Data = None) -> Self:
         """Fit the model to X of shape (n, p) and y. ``sample_weight`` is a number, or one for each row."""
         X, y, options = self._prepared(X, y, sample_weight)
         with _own_remedies():
             self.result_: Fit = self._solve(X, y, options)
         return self
 
-    def _prepared(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Options]:
+    def _prepared(self, X: Array, y: Array, weights: Array) -> tuple[Array, Array, Options]:
         options = self._options()
         self.__dict__.pop("result_", None)  # it would not match the new columns, if this fit fails
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        X, y = self._features(X, reset=True), _converted(y, "y")
+        X = self._features(X, reset=True)
+        y = _converted(y, "y")
         if not self._several_targets and len(y.shape) > 1:
             if isinstance(y, np.ndarray) and not np.ma.isMaskedArray(y):
                 y = column_or_1d(y, warn=True)
@@ -73,7 +75,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             "device": self.device,
         }
 
-    def _features(self, X: Any, reset: bool) -> Any:
+    def _features(self, X: Array, reset: bool) -> Array:
         checked = _converted(X, "X")
         if len(checked.shape) != 2:
             raise ValueError(
@@ -81,7 +83,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 "X.reshape(-1, 1) if it is one column."
             )
         if is_instance(X, "dask.dataframe", "DataFrame"):
-            X = X._meta  # scikit-learn finds the names of eager frames only
+            X = X._meta  # noqa: SLF001  (scikit-learn finds the names of eager frames only)
         validate_data(self, X if hasattr(X, "shape") else checked, reset=reset, skip_check_array=True)
         return checked
 
@@ -91,7 +93,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _shaped(self, values: Array) -> Array:
         """Drop the last axis of a single target, where scikit-learn does."""
-        single = not self.result_._schema.vector and values.shape[-1] == 1
+        single = not record_of(self.result_).schema.vector and values.shape[-1] == 1
         return values[..., 0] if single and not self._keeps_single_column else values
 
     @property
@@ -100,58 +102,57 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self._shaped(self._fitted().coef).T)
 
     @property
-    def intercept_(self) -> Any:
+    def intercept_(self) -> PerTarget:
         """The constant term: a number, or one for each target."""
-        return self.result_.intercept if self._fitted()._estimate.intercept else 0.0
+        fit = self._fitted()
+        return fit.intercept if record_of(fit).estimate.intercept else 0.0
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "result_")
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Array) -> Array:
         """Return the fitted values: CuPy for CuPy, lazy for Dask, and NumPy otherwise."""
-        fit = self._fitted()
+        record = record_of(self._fitted())
         # scikit-learn checks names that are text, and always matches columns by position.
-        values = replace(fit, _schema=replace(fit._schema, named=False)).predict(
-            self._features(X, reset=False)
-        )
+        by_position = Fit(replace(record, schema=replace(record.schema, named=False)))
+        values = by_position.predict(self._features(X, reset=False))
         if isinstance(values, np.ndarray) and not np.isfinite(values).all():
             raise ValueError("X holds NaN, infinity or a value too large to predict from. Impute or drop it.")
         return self._shaped(values)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Array, y: Array, sample_weight: Data = None) -> float:
         """Return R², averaged over the targets. It reads the data once, where it is."""
-        line = self._fitted()._estimate.line
-        X, y = self._features(X, reset=False), _converted(y, "y")
+        record = record_of(self._fitted())
+        X = self._features(X, reset=False)
+        y = _converted(y, "y")
         data = open_data(X, y, {**self._options(), "weights": _weights(sample_weight, y)})
-        k = len(self.result_._schema.targets)
+        k = len(record.schema.targets)
         if len(data.schema.targets) != k:
             raise ValueError(f"y has {len(data.schema.targets)} targets, but the model has {k}.")
         with _own_remedies():
-            spread = column_stats(data.transformed(partial(_residuals_beside_y, line)))
-        moments, total = spread.moments, spread.norms[k:]
-        residual = np.hypot(spread.norms[:k], np.sqrt(moments.weight) * moments.mean.hi[:k])
+            stats = column_stats(data.transformed(partial(_residuals_beside_y, record.estimate.line)))
+        moments = stats.moments
+        # The norms are about the means, and the residuals of new rows need not have a mean of zero.
+        residual = np.hypot(stats.norms[:k], np.sqrt(moments.weight) * moments.mean.hi[:k])
+        total = stats.norms[k:]
+        # As in scikit-learn, a constant target scores 1 if it is met exactly, and else 0.
         unexplained = np.divide(residual, total, out=np.sign(residual), where=total > 0) ** 2
         return float(np.mean(1 - unexplained)) if moments.n > 1 else np.nan
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.target_tags.multi_output = self._several_targets
         return tags
 
 
-def _residuals_beside_y(line: LinearModel, block: Block) -> Block:
-    backend, p, k = backend_of(block.X), block.p, block.k
-    origin = np.zeros(p + k) if block.origin is None else block.origin
-    coef = line.coef.hi.copy()
-    coef[0] += line.shift[p:] - origin[p:]
-    fitted = backend.predict(replace(block, y=block.y[:, :0]), line.shift[:p] - origin[:p], coef)
-    return Block(
-        backend.as_float64(block.y) - fitted, block.y, block.w, origin=np.r_[np.zeros(k), origin[p:]]
-    )
+def _residuals_beside_y(model: LinearModel, block: Block) -> Block:
+    """Return a block that has the residuals in place of X, so that one pass gives the norms of both."""
+    origin = None if block.origin is None else np.r_[np.zeros(block.k), block.origin[block.p :]]
+    return Block(X=residuals(model, block), y=block.y, w=block.w, origin=origin)
 
 
-def _converted(value: Any, name: str) -> Any:
+def _converted(value: Array, name: str) -> Array:
     """Check what scikit-learn can check without copying, moving or unmasking it, and leave the rest."""
     if is_instance(value, "pandas", "DataFrame", "Series"):
         as_it_is = all(dtype.kind in "biuf" for dtype in np.atleast_1d(value.dtypes))
@@ -171,7 +172,7 @@ def _converted(value: Any, name: str) -> Any:
     )
 
 
-def _weights(weights: Any, y: Any) -> Any:
+def _weights(weights: Array, y: Array) -> Array:
     if not isinstance(weights, numbers.Real):
         return None if weights is None else _converted(weights, "sample_weight")
     if not isinstance(y.shape[0], int):
@@ -194,9 +195,9 @@ def _own_remedies() -> Iterator[None]:
 class ValidatedEstimator(Estimator):
     """An estimator that chooses its alpha by cross-validation."""
 
-    cv: Any
+    cv: Splitter
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Array, y: Array, sample_weight: Data = None, groups: Data = None) -> Self:
         """Choose alpha and refit on all rows. ``groups`` goes to the splitter."""
         X, y, options = self._prepared(X, y, sample_weight)
         folds = folds_of(self.cv, X, y, groups)
@@ -205,7 +206,7 @@ class ValidatedEstimator(Estimator):
         return self
 
     @abstractmethod
-    def _solve(self, X: Any, y: Any, options: Options, **folds: Any) -> Fit:
+    def _solve(self, X: Array, y: Array, options: Options, **folds: Unpack[FoldOptions]) -> Fit:
         """Call the fitting function."""
 
     @property
@@ -213,17 +214,19 @@ class ValidatedEstimator(Estimator):
         """The alpha with the least mean squared error."""
         return self._fitted().alpha
 
-    def _by_falling_alpha(self, field: str) -> Floats:
+    def _by_falling_alpha(self) -> tuple[Floats, Floats]:
+        """Return the candidates and their errors."""
         cv = self._fitted().cv
         assert cv is not None
-        return np.asarray(getattr(cv, field)[np.argsort(-cv.candidates, kind="stable")])
+        order = np.argsort(-cv.candidates, kind="stable")
+        return np.asarray(cv.candidates[order]), cv.mse[order]
 
     @property
     def alphas_(self) -> Floats:
         """The candidates, from the largest down."""
-        return self._by_falling_alpha("candidates")
+        return self._by_falling_alpha()[0]
 
     @property
     def mse_path_(self) -> Floats:
         """The mean squared error of each of `alphas_` on each fold."""
-        return self._by_falling_alpha("mse")
+        return self._by_falling_alpha()[1]

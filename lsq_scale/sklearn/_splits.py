@@ -1,17 +1,28 @@
 """From scikit-learn's splitters to fold labels, which one read of the data can serve."""
 
 import numbers
-from typing import Any
+from collections.abc import Iterable
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from .._api.arguments import check_count
+from .._api.arguments import Data, check_count
+from .._api.cross_validation.arguments import Split
 from .._backends import is_instance
 from .._methods.cross_validation.folds import MAX_FOLDS
+from .._types import Array, Ints
+
+Splitter: TypeAlias = object
+"""scikit-learn's ``cv``: None, a count of folds, a splitter, or an iterable of (train, test) rows."""
 
 
-def folds_of(cv: Any, X: Any, y: Any, groups: Any) -> dict[str, Any]:
+class FoldOptions(TypedDict, total=False):
+    folds: int | Ints
+    split: Split
+
+
+def folds_of(cv: Splitter, X: Array, y: Array, groups: Data) -> FoldOptions:
     """Translate scikit-learn's ``cv`` to ``folds`` and ``split``."""
     n = X.shape[0] if isinstance(X.shape[0], int) else None
     if cv is None or isinstance(cv, numbers.Integral):
@@ -24,27 +35,42 @@ def folds_of(cv: Any, X: Any, y: Any, groups: Any) -> dict[str, Any]:
     if n is None:
         raise ValueError("A splitter needs the number of rows, which is unknown here. Pass a number as cv.")
     on_host = isinstance(y, np.ndarray) or is_instance(y, "pandas", "DataFrame", "Series")
-    splitter, rows = check_cv(cv), np.arange(n)
-    given = rows[:, None], y if on_host else None, groups
-    if (count := splitter.get_n_splits(*given)) > MAX_FOLDS:
+    splitter = check_cv(cv)
+    arguments = (np.arange(n)[:, None], y if on_host else None, groups)
+    count = splitter.get_n_splits(*arguments)
+    if count > MAX_FOLDS:
         raise ValueError(f"cv gives {count:,} folds, and the limit is {MAX_FOLDS:,}. Use fewer folds.")
-    labels, complements, forward, first = np.zeros(n, dtype=np.int64), True, True, None
-    for label, pair in enumerate(splitter.split(*given), 1):
-        train, test = (np.bincount(rows[part], minlength=n) for part in pair)
-        first = train.clip(max=1) if first is None else first
-        complements &= bool((train + test == 1).all())
-        forward &= bool((train == first + (labels > 0)).all() and (train + test).max() == 1)
-        if labels[test > 0].any() or not (complements or forward):
-            raise _not_a_partition(cv)
+    options = _as_labels(splitter.split(*arguments), n)
+    if options is None:
+        raise _not_a_partition(cv)
+    return options
+
+
+def _as_labels(splits: Iterable[tuple[Ints, Ints]], n: int) -> FoldOptions | None:
+    """Label each row by the split that tests it, counting from 1. None if labels cannot say the same."""
+    rows = np.arange(n)
+    labels = np.zeros(n, dtype=np.int64)
+    complementary = True  # each split trains on all rows that it does not test
+    forward = True  # each trains on the first one's rows, and on all that were tested before
+    initial = None
+    for label, (train_rows, test_rows) in enumerate(splits, 1):
+        train = np.bincount(rows[train_rows], minlength=n)
+        test = np.bincount(rows[test_rows], minlength=n)
+        if initial is None:
+            initial = train.clip(max=1)
+        complementary &= bool((train + test == 1).all())
+        forward &= bool((train == initial + (labels > 0)).all() and (train + test).max() == 1)
+        if labels[test > 0].any() or not (complementary or forward):
+            return None
         labels[test > 0] = label
-    if complements and labels.all():
+    if complementary and labels.all():
         return {"folds": labels}
-    if forward and first is not None and (first + labels).all():
+    if forward and initial is not None and (initial + labels).all():
         return {"folds": labels, "split": "forward"}
-    raise _not_a_partition(cv)
+    return None
 
 
-def _not_a_partition(cv: Any) -> ValueError:
+def _not_a_partition(cv: Splitter) -> ValueError:
     return ValueError(
         f"cv (a {type(cv).__name__}) must hold out each row once and train on the rest, as KFold does, or on "
         "all earlier rows, as a plain TimeSeriesSplit does. For other splits, use GridSearchCV."

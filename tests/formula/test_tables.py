@@ -325,7 +325,8 @@ def test_a_model_of_arrays_reads_no_files():
 def test_a_damaged_encoding_is_refused():
     frame, rng = sample(), random.Random(0)
     fit = lsq.ols(FORMULA, frame)
-    encoding = fit._schema.encoding
+    record = fit._record
+    encoding = record.schema.encoding
     assert json.loads(json.dumps(encoding, allow_nan=False)) == encoding
     for _ in range(300):
         damaged = copy.deepcopy(encoding)
@@ -334,7 +335,8 @@ def test_a_damaged_encoding_is_refused():
             holder = holder[key]
             key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
         holder[key] = rng.choice([None, 7.5, "", "open('f')", [], [[]], {}, {"x": []}])
-        broken = dataclasses.replace(fit, _schema=dataclasses.replace(fit._schema, encoding=damaged))
+        schema = dataclasses.replace(record.schema, encoding=damaged)
+        broken = lsq.Fit(dataclasses.replace(record, schema=schema))
         with pytest.raises(ValueError, match=r"damaged|not among the model's levels"):
             broken.predict(frame)
 

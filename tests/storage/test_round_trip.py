@@ -32,7 +32,7 @@ def test_every_field_has_a_key():
     """A new field needs a key in the layout, a line in docs/format.md, and a new version of the format."""
     for record in RECORDS:
         if record.holds is dict:
-            fields = list(model("formula")._schema.encoding)
+            fields = list(model("formula")._record.schema.encoding)
         else:
             fields = [field.name for field in dataclasses.fields(record.holds)]
         assert sorted(name for name, _ in record.keys.values()) == sorted(fields), record.holds
@@ -80,5 +80,5 @@ def test_numpy_alone_reads_the_file(tmp_path):
 
 def test_what_could_not_be_loaded_is_not_written(tmp_path):
     with pytest.raises(ValueError, match="device"):
-        dataclasses.replace(model("ols"), device="abacus").save(tmp_path / "a")
+        lsq.Fit(dataclasses.replace(model("ols")._record, device="abacus")).save(tmp_path / "a")
     assert not list(tmp_path.iterdir())

@@ -4,15 +4,18 @@ import inspect
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
+from ..._inference.parameters import coefficients
 from ..._methods.cross_validation.folds import Plan
 from ..._model.cross_validation import CrossValidation
+from ..._model.records import FitRecord
+from ..._model.results import shaped
 from ..._sources.dataset import Dataset
 from ..._types import Floats, Ints
-from ..arguments import Options, check_count
+from ..arguments import Data, Options, check_count
 from ..fit import Fit
 from ..inference import Inference
 
@@ -42,7 +45,7 @@ def validating(function: F) -> F:
 
 
 def open_folds(
-    X: Any, y: Any, options: Options, folds: Any, split: str, seed: int, inference: Inference = _CLASSICAL
+    X: Data, y: Data, options: Options, folds: Data, split: str, seed: int, inference: Inference = _CLASSICAL
 ) -> tuple[Dataset, Plan]:
     """Open the data with the key "folds" if those are labels."""
     if split not in ("shuffle", "contiguous", "forward"):
@@ -56,18 +59,22 @@ def open_folds(
     return inference.open(X, y, options, folds=folds), Plan(None, split, seed)
 
 
-def check_candidates(name: str, values: Any, check: Callable[[str, Any], Any]) -> Any:
+def check_candidates(name: str, values: object, check: Callable[[str, object], float]) -> Floats:
     """Return a sequence of alphas or degrees as an array."""
     if isinstance(values, str) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"{name} must be a sequence of candidates, not {values!r}.")
-    checked = np.array([check(f"Each of {name}", value) for value in values])
+    checked = np.array([check(f"Each of {name}", value) for value in values], dtype=np.float64)
     if not len(checked):
         raise ValueError(f"{name} is empty. Give at least one candidate.")
     return checked
 
 
-def with_scores(fit: Fit, candidates: Floats | Ints, path: Floats, errors: Floats, best: int) -> Fit:
+def with_scores(
+    fit: FitRecord, candidates: Floats | Ints, path: Floats, rmse: Floats, best: int
+) -> FitRecord:
     """Attach a validation to its refit, whose coefficients may be more accurate than the path's."""
-    path[best, : len(fit.names)] = fit._parameters()[1:]
+    path[best, : len(fit.names)] = coefficients(fit)
     with np.errstate(over="ignore"):
-        return replace(fit, cv=CrossValidation(candidates, fit._shaped(path), errors**2))
+        mse = rmse**2
+    cv = CrossValidation(candidates=candidates, path=shaped(path, fit.schema.vector), mse=mse)
+    return replace(fit, cv=cv)

@@ -1,7 +1,8 @@
 """Cross-validated least squares, ridge and lasso."""
 
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -12,26 +13,27 @@ from ..._methods.lasso import solve_lasso
 from ..._solvers.paths import LassoPath, Path, RidgePath
 from ..._solvers.ridge import Ridge
 from ..._solvers.solution import AssessedSolution
-from ..arguments import Method, Options, check_flag, check_number, fitting
+from ..arguments import Data, Method, Options, Refine, check_flag, check_number, fitting
 from ..fit import Fit
 from ..inference import Cov, Inference
+from ..records import fit_record
 from .arguments import Split, check_candidates, open_folds, validating, with_scores
 
 
 @fitting
 @validating
 def ols_cv(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     /,
     *,
-    folds: Any = 5,
+    folds: Data = 5,
     split: Split = "shuffle",
     seed: int = 0,
     method: Method = "auto",
-    refine: bool | Literal["auto"] = "auto",
+    refine: Refine = "auto",
     cov: Cov = "classical",
-    cluster: Any = None,
+    cluster: Data = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
@@ -62,19 +64,21 @@ def ols_cv(
         found = Folds.of(data, plan, method)
         found.check_unpenalised("They are scored with the solution of minimum norm.")
         errors = [found.errors(i, each.slopes()[None]) for i, each in enumerate(found.training)]
-        fit = inference.add_to(Fit._of(complete(found.whole, data, refine), data), data)
-    return with_scores(fit, np.zeros(1), found.whole.slopes()[None], np.column_stack(errors), 0)
+        estimate = complete(found.whole, data, refine)
+        fit = inference.add_to(fit_record(estimate, data), data)
+    path = found.whole.slopes()[None]
+    return Fit(with_scores(fit, np.zeros(1), path, np.column_stack(errors), best=0))
 
 
 @fitting
 @validating
 def ridge_cv(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     /,
-    alphas: Any = None,
+    alphas: Iterable[float] | None = None,
     *,
-    folds: Any = 5,
+    folds: Data = 5,
     split: Split = "shuffle",
     seed: int = 0,
     standardize: bool = False,
@@ -106,25 +110,26 @@ def ridge_cv(
     10.0
     """
     standardize = check_flag("standardize", standardize)
-    alphas = None if alphas is None else check_candidates("alphas", alphas, check_number)
+    given = None if alphas is None else check_candidates("alphas", alphas, check_number)
     data, plan = open_folds(X, y, options, folds, split, seed)
     with data.blas_limited():
         found = Folds.of(data, plan, method)
-        alphas, path, errors, best = search(found, partial(RidgePath, standardize=standardize), alphas)
-        alpha = float(alphas[best])
+        candidates, path, errors, best = search(found, partial(RidgePath, standardize=standardize), given)
+        alpha = float(candidates[best])
         estimate = complete(Ridge(alpha, standardize)(found.factor, data.intercept), data, "auto")
-    return with_scores(Fit._of(estimate, data, alpha=alpha), alphas, path, errors, best)
+    fit = fit_record(estimate, data, alpha=alpha)
+    return Fit(with_scores(fit, candidates, path, errors, best))
 
 
 @fitting
 @validating
 def lasso_cv(
-    X: Any,
-    y: Any = None,
+    X: Data,
+    y: Data = None,
     /,
-    alphas: Any = None,
+    alphas: Iterable[float] | None = None,
     *,
-    folds: Any = 5,
+    folds: Data = 5,
     split: Split = "shuffle",
     seed: int = 0,
     l1_ratio: float = 1.0,
@@ -158,9 +163,9 @@ def lasso_cv(
     >>> fit.coef.round() + 0.0
     array([0., 3., 0., 0.])
     """
-    l1_ratio = check_number("l1_ratio", l1_ratio, 0.0, 1.0)
+    l1_ratio = check_number("l1_ratio", l1_ratio, most=1.0)
     standardize = check_flag("standardize", standardize)
-    alphas = None if alphas is None else check_candidates("alphas", alphas, check_number)
+    given = None if alphas is None else check_candidates("alphas", alphas, check_number)
 
     def family(plain: AssessedSolution) -> Path:
         if l1_ratio:
@@ -170,10 +175,10 @@ def lasso_cv(
     data, plan = open_folds(X, y, options, folds, split, seed)
     with data.blas_limited():
         found = Folds.of(data, plan, method)
-        alphas, path, errors, best = search(found, family, alphas)
-        alpha = float(alphas[best])
+        candidates, path, errors, best = search(found, family, given)
+        alpha = float(candidates[best])
         estimate, converged = solve_lasso(
             found.factor, data.intercept, data.schema.names, data, alpha, l1_ratio, standardize
         )
-    fit = Fit._of(estimate, data, alpha=alpha, l1_ratio=l1_ratio, converged=converged)
-    return with_scores(fit, alphas, path, errors, best)
+    fit = fit_record(estimate, data, alpha=alpha, l1_ratio=l1_ratio, converged=converged)
+    return Fit(with_scores(fit, candidates, path, errors, best))

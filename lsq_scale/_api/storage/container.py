@@ -11,8 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from ..fit import Fit
-from ..summary import Summary
+from ..._model.records import FitRecord, SummaryRecord
 from .atomic import FilePath, as_path, replacing
 from .kinds import Archive, Count, Damaged, expect
 from .layout import CONTENTS, FORMAT, VERSION
@@ -40,8 +39,8 @@ class _Newer(Exception):
     """A file is in a later version of the format."""
 
 
-def save(value: Fit | Summary, path: FilePath) -> None:
-    name = "fit" if isinstance(value, Fit) else "summary"
+def write_file(value: FitRecord | SummaryRecord, path: FilePath) -> None:
+    name = "fit" if isinstance(value, FitRecord) else "summary"
     archive = Archive()
     header = {"format": FORMAT, "version": VERSION, name: CONTENTS[name].write(value, name, archive)}
     text = json.dumps(header, indent=1, allow_nan=False)
@@ -62,33 +61,7 @@ def _member(name: str) -> zipfile.ZipInfo:
     return member
 
 
-def load(path: FilePath) -> Fit | Summary:
-    """Read what `Fit.save` or `Summary.save` wrote, to the last bit.
-
-    The file holds numbers and text alone, so loading runs no code, and memory is bounded by the file's size.
-
-    Parameters
-    ----------
-    path : str or Path
-
-    Returns
-    -------
-    Fit or Summary
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is of another kind, or needs a later release.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import lsq_scale as lsq
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     lsq.ols([1, 2, 3], [3, 5, 7]).save(f"{folder}/line.lsq")
-    ...     lsq.load(f"{folder}/line.lsq").predict([10])
-    array([21.])
-    """
+def read_file(path: FilePath) -> FitRecord | SummaryRecord:
     path = as_path(path)
     with open(path, "rb") as file:
         try:
@@ -105,7 +78,7 @@ def load(path: FilePath) -> Fit | Summary:
             raise ValueError(f"{path} is damaged: {cause}. Restore it from a copy, or fit again.") from None
 
 
-def _read(file: BinaryIO) -> Fit | Summary:
+def _read(file: BinaryIO) -> FitRecord | SummaryRecord:
     signed = file.read(30 + len(_HEADER))[30:] == _HEADER.encode()  # ZIP names its first member there
     if not zipfile.is_zipfile(file):
         raise Damaged("its end is missing") if signed else _Foreign
@@ -146,10 +119,10 @@ def _array(zipped: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
         return np.lib.format.read_array(stream, allow_pickle=False)
 
 
-def _content(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Fit | Summary:
+def _content(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> FitRecord | SummaryRecord:
     keys = sorted(header.keys() - {"format", "version"})
     expect(len(keys) == 1 and keys[0] in CONTENTS, "its content", "one fit or one summary", keys)
-    value: Fit | Summary = CONTENTS[keys[0]].read(header[keys[0]], keys[0], Archive(arrays))
+    value: FitRecord | SummaryRecord = CONTENTS[keys[0]].read(header[keys[0]], keys[0], Archive(arrays))
     if arrays:
         raise Damaged(f"its header does not mention the member {min(arrays)!r}")
     return value

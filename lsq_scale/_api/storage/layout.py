@@ -13,11 +13,10 @@ from ..._model.estimate import Estimate
 from ..._model.factor import RFactor
 from ..._model.linear import LinearModel
 from ..._model.moments import Moments
+from ..._model.records import FitRecord, SummaryRecord
 from ..._model.results import Diagnostics, Finding, HypothesisTest
 from ..._model.schema import Schema
 from ..._numerics.double import Double
-from ..fit import Fit
-from ..summary import Summary
 from .kinds import (
     Array,
     ByName,
@@ -84,7 +83,7 @@ def _common(width: str) -> dict[str, tuple[str, Kind]]:
         },
     )
     return {
-        "columns": ("_schema", columns),
+        "columns": ("schema", columns),
         "n_dropped": ("n_dropped", Count()),
         "device": ("device", Text(("cpu", "cuda"))),
         "passes": ("passes", Count()),
@@ -197,30 +196,30 @@ _DIAGNOSTICS = Record(
 )
 
 
-def _has_its_names(fit: Fit) -> bool:
-    names, p = len(fit._schema.names), fit._estimate.line.p
-    return names == p if fit._basis is None else (names, fit._basis.degree) == (1, p)
+def _has_its_names(fit: FitRecord) -> bool:
+    names, p = len(fit.schema.names), fit.estimate.line.p
+    return names == p if fit.basis is None else (names, fit.basis.degree) == (1, p)
 
 
 _FIT = Record(
-    Fit,
+    FitRecord,
     {
         **_common("x"),
-        "estimate": ("_estimate", _ESTIMATE),
-        "covariance": ("_covariance", Maybe(_COVARIANCE)),
-        "polynomial": ("_basis", Maybe(_POLYNOMIAL)),
+        "estimate": ("estimate", _ESTIMATE),
+        "covariance": ("covariance", Maybe(_COVARIANCE)),
+        "polynomial": ("basis", Maybe(_POLYNOMIAL)),
         "alpha": ("alpha", Maybe(_AMOUNT)),
         "l1_ratio": ("l1_ratio", Maybe(_AMOUNT)),
         "converged": ("converged", Maybe(Flag())),
         "history": ("history", Maybe(Array("e", "k?"))),
-        "effective_rows": ("_effective_rows", Maybe(_POSITIVE)),
+        "effective_rows": ("effective_rows", Maybe(_POSITIVE)),
         "cv": ("cv", Maybe(_CV)),
         "diagnostics": ("diagnostics", Maybe(_DIAGNOSTICS)),
     },
     {
         "a name for each coefficient, or a polynomial of that degree in one column": _has_its_names,
         "a covariance with a column": lambda f: (
-            f._covariance is None or f._covariance.root.size or not f.rank
+            f.covariance is None or f.covariance.root.size or not f.estimate.rank
         ),
     },
 )
@@ -237,7 +236,7 @@ _FACTOR = Record(
 )
 
 _SUMMARY = Record(
-    Summary, {**_common("p"), "intercept": ("_intercept", Flag()), "factor": ("_factor", _FACTOR)}
+    SummaryRecord, {**_common("p"), "intercept": ("intercept", Flag()), "factor": ("factor", _FACTOR)}
 )
 
 CONTENTS = {"fit": _FIT, "summary": _SUMMARY}

@@ -1,0 +1,59 @@
+"""A fit's predictions for a block of rows, with their confidence or prediction limits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._backends import Block, backend_of
+from .._inference.intervals import HalfWidth
+from .._inference.parameters import critical_value
+from .._methods.evaluation import fitted_values
+from .._model.basis import PolynomialBasis
+from .._model.linear import LinearModel
+from .._model.records import FitRecord
+from .._types import Array
+from .hypotheses import require_inference
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictor:
+    """Takes a block without targets to ŷ, of shape (n, k); with a half-width, to [ŷ, lower, upper]."""
+
+    model: LinearModel
+    basis: PolynomialBasis | None
+    half_width: HalfWidth | None = None
+
+    @staticmethod
+    def of(fit: FitRecord) -> Predictor:
+        return Predictor(model=fit.estimate.line, basis=fit.basis)
+
+    @staticmethod
+    def with_limits(fit: FitRecord, level: float, noise: float | None) -> Predictor:
+        """``noise`` is a new row's error variance over s²: 0 for the mean, and None for the block's 1/w."""
+        inverse_factor, covariance = require_inference(fit, "An interval")
+        critical = critical_value(fit, level)
+        half_width = HalfWidth.of(fit.estimate, inverse_factor, covariance, critical, noise)
+        return Predictor(model=fit.estimate.line, basis=fit.basis, half_width=half_width)
+
+    @property
+    def width(self) -> int:
+        """The columns of the result."""
+        targets = int(self.model.slopes.shape[1])
+        return targets if self.half_width is None else 3 * targets
+
+    def __call__(self, block: Block) -> Array:
+        if self.basis is None and self.half_width is None:
+            return fitted_values(self.model, block)
+        backend = backend_of(block)
+        xp = backend.xp
+        out = xp.empty((block.n, self.width), dtype=xp.float64, device=block.y.device)
+        start = 0
+        for tile in backend.tiles(block):
+            columns = tile if self.basis is None else self.basis.expand(tile)
+            values = fitted_values(self.model, columns)
+            if self.half_width is not None:
+                half_width = self.half_width(columns)
+                values = xp.concat([values, values - half_width, values + half_width], axis=1)
+            out[start : start + tile.n, :] = values
+            start += tile.n
+        return out

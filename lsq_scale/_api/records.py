@@ -1,0 +1,35 @@
+"""Records for the results of a fitting function, to be made after its last pass over the data."""
+
+from .._model.basis import PolynomialBasis
+from .._model.covariance import classical
+from .._model.estimate import Estimate
+from .._model.records import FitRecord, Record
+from .._sources.dataset import Dataset
+from .._types import Floats
+
+
+def fit_record(
+    estimate: Estimate,
+    data: Dataset | Record,
+    *,
+    alpha: float | None = None,
+    l1_ratio: float | None = None,
+    converged: bool | None = None,
+    history: Floats | None = None,
+    basis: PolynomialBasis | None = None,
+) -> FitRecord:
+    """Give an estimate its classical covariance, and the facts of the data or summary that it came from."""
+    log = data.log if isinstance(data, Dataset) else data
+    return FitRecord(
+        schema=data.schema,
+        n_dropped=log.n_dropped,
+        device=log.device,
+        passes=data.passes,
+        estimate=estimate,
+        covariance=classical(estimate),
+        alpha=alpha,
+        l1_ratio=l1_ratio,
+        converged=converged,
+        history=history,
+        basis=basis,
+    )

@@ -1,0 +1,38 @@
+"""Measures of how well a model fits. Each has a value for every target."""
+
+import numpy as np
+
+from .._model.records import FitRecord
+from .._types import Floats
+
+
+def rss(fit: FitRecord) -> Floats:
+    with np.errstate(over="ignore"):
+        return fit.estimate.residual_norm**2
+
+
+def rmse(fit: FitRecord) -> Floats:
+    return np.asarray(fit.estimate.residual_norm / np.sqrt(fit.estimate.moments.weight))
+
+
+def mse(fit: FitRecord) -> Floats:
+    with np.errstate(over="ignore"):
+        return rmse(fit) ** 2
+
+
+def r2(fit: FitRecord) -> Floats:
+    return 1 - fit.estimate.unexplained()
+
+
+def adjusted_r2(fit: FitRecord) -> Floats:
+    df_total = (fit.effective_rows or fit.n_rows) - fit.estimate.intercept
+    ratio = df_total / fit.df_resid if fit.df_resid > 0 else np.nan
+    return 1 - fit.estimate.unexplained() * ratio
+
+
+def aic(fit: FitRecord) -> Floats:
+    return fit.estimate.deviance() + 2 * fit.estimate.model_df
+
+
+def bic(fit: FitRecord) -> Floats:
+    return np.asarray(fit.estimate.deviance() + np.log(fit.n_rows) * fit.estimate.model_df)

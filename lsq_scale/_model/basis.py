@@ -1,0 +1,31 @@
+"""What a fit needs of the basis in which a polynomial was fitted."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._types import Floats
+from .linear import LinearModel
+
+
+def power_names(x: str, degree: int) -> tuple[str, ...]:
+    return tuple(x if k == 1 else f"{x}^{k}" for k in range(1, degree + 1))
+
+
+class PolynomialBasis(Protocol):
+    @property
+    def degree(self) -> int: ...
+
+    def expand(self, block: Any) -> Any:
+        """Replace x, in a block of rows, by the columns of the basis."""
+
+    def to_powers(self) -> Floats:
+        """Return the matrix that takes an intercept and coefficients in this basis to those of 1, x, x², …"""
+
+    def parameters(self, line: LinearModel) -> Floats:
+        """Return a model's coefficients of 1, x, x², …, of shape (1 + degree, k)."""
+
+    def polynomials(self, line: LinearModel) -> list[np.polynomial.Polynomial]:
+        """Return each target's polynomial."""

@@ -1,0 +1,79 @@
+"""What a `Fit` and a `Summary` hold. Inference, printing, storage and plots read these records."""
+
+from dataclasses import dataclass
+
+from .._types import Floats
+from .basis import PolynomialBasis, power_names
+from .covariance import Covariance
+from .cross_validation import CrossValidation
+from .estimate import Estimate
+from .factor import RFactor
+from .results import Diagnostics
+from .schema import Schema
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Record:
+    """What every result knows of its data."""
+
+    schema: Schema
+    n_dropped: int
+    """Rows left out for a missing value."""
+    device: str
+    passes: int
+
+
+def merged_device(a: str, b: str) -> str:
+    """Return the device to report for two parts of the data: the GPU, if it reduced either."""
+    return b if a == "cpu" else a
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SummaryRecord(Record):
+    factor: RFactor
+    intercept: bool
+    """Whether its fits have one."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitRecord(Record):
+    """A field that does not apply to the method is None. `Fit` documents those that it shows."""
+
+    estimate: Estimate
+    covariance: Covariance | None
+    basis: PolynomialBasis | None = None
+    """For a polynomial, `schema` describes x, and `estimate` and `covariance` the columns of this basis."""
+    alpha: float | None = None
+    l1_ratio: float | None = None
+    converged: bool | None = None
+    history: Floats | None = None
+    effective_rows: float | None = None
+    """Under forgetting: what stands for `n_rows` in the degrees of freedom."""
+    cv: CrossValidation | None = None
+    diagnostics: Diagnostics | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the coefficients, without the intercept."""
+        names = self.schema.names
+        return names if self.basis is None else power_names(names[0], self.basis.degree)
+
+    @property
+    def degree(self) -> int | None:
+        return None if self.basis is None else self.basis.degree
+
+    @property
+    def n_rows(self) -> int:
+        return self.estimate.moments.n
+
+    @property
+    def df_resid(self) -> float:
+        return (self.effective_rows or self.n_rows) - self.estimate.model_df
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the user gave weights other than 0 and 1."""
+        if self.effective_rows is not None:
+            return False
+        moments = self.estimate.moments
+        return moments.weight != moments.n or moments.log_weights != 0
