@@ -23,7 +23,7 @@ LAYERS = [
     {"_solvers"},
     {"_methods"},
     {"_inference"},
-    {"_report"},
+    {"_report", "_storage"},
     {"_api"},
     {"__init__"},
     {"plot", "sklearn"},

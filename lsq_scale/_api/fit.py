@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._inference import goodness, parameters
+from .._inference.hypotheses import model_test, wald_test
 from .._model.cross_validation import CrossValidation
 from .._model.records import FitRecord
 from .._model.results import Diagnostics, HypothesisTest, shaped
+from .._report.fit import MAX_TERMS, frame, sections
 from .._report.typeset import as_html, as_text
+from .._storage.container import write_file
 from .._types import Array, Floats, PerTarget
 from .arguments import Data, ReadOptions, check_count, check_level, check_terms
-from .hypotheses import model_test, wald_test
 from .prediction import Interval, predict
-from .printing import MAX_TERMS, frame, sections
-from .storage.container import write_file
 
 if TYPE_CHECKING:
     import pandas as pd

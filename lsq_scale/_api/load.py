@@ -1,9 +1,9 @@
 """Loading a saved fit or summary."""
 
 from .._model.records import FitRecord
+from .._storage.atomic import FilePath
+from .._storage.container import read_file
 from .fit import Fit
-from .storage.atomic import FilePath
-from .storage.container import read_file
 from .summary import Summary
 
 

@@ -5,12 +5,12 @@ import numbers
 from typing import Literal
 
 from .._backends import backend_of, is_instance, returned_for
+from .._inference.hypotheses import require_inference
+from .._inference.predictor import Predictor
 from .._model.records import FitRecord
 from .._types import Array
 from .arguments import Data, ReadOptions, check_level, check_number
-from .hypotheses import require_inference
 from .inputs import open_features
-from .predictor import Predictor
 
 Interval = Literal["confidence", "prediction"]
 

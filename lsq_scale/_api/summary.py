@@ -13,12 +13,12 @@ from .._methods.direct import accurate_factor, solve_factor
 from .._methods.lasso import solve_lasso
 from .._model.records import SummaryRecord, merged_device
 from .._solvers.ridge import Ridge
+from .._storage.container import write_file
 from .._types import Floats
 from .arguments import Data, Method, Options, check_flag, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
 from .records import fit_record
-from .storage.container import write_file
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,1 +1,1 @@
-"""Tables as text and HTML."""
+"""Tables as text and HTML, and findings in words."""

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from .. import Fit
-from .._api.storage.atomic import replacing
 from .._errors import require
+from .._storage.atomic import replacing
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 _READING = ("weights", "device", "threads", "read_options", "progress")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from .._api.storage.atomic import check_writable
+from .._storage.atomic import check_writable
 
 
 def check_outputs(outputs: Mapping[str, str | None], paths: Sequence[str], model: str | None = None) -> None:

@@ -15,7 +15,6 @@ import pyarrow as pa
 from .._api.arguments import Options
 from .._api.inputs import open_features
 from .._api.prediction import predictor_for
-from .._api.storage.atomic import replacing
 from .._backends import Block
 from .._execution.run import Run
 from .._formula.design import Design
@@ -23,6 +22,7 @@ from .._formula.source import FormulaSource
 from .._formula.syntax import column_factor
 from .._model.records import FitRecord
 from .._model.schema import Schema
+from .._storage.atomic import replacing
 from .._types import Floats
 from ._console import standard_output
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy
 
-from .._api.predictor import Predictor
 from .._backends import Block
+from .._inference.predictor import Predictor
 from .._model.records import FitRecord
 from .._numerics.norms import norms
 from .._types import Floats

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 import lsq_scale as lsq
-from lsq_scale._api.storage.kinds import Record
-from lsq_scale._api.storage.layout import CONTENTS
+from lsq_scale._storage.kinds import Record
+from lsq_scale._storage.layout import CONTENTS
 
 _rng = np.random.default_rng(11)
 X = _rng.normal(size=(40, 3)) * [1, 1e3, 1e-3] + [0, 1.7e9, 0]

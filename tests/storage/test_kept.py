@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lsq_scale as lsq
-from lsq_scale._api.storage.layout import VERSION
+from lsq_scale._storage.layout import VERSION
 from tests.storage.models import FORMULA, RECORDS, TABLE, unpack
 
 KEPT = Path(__file__).with_name("kept")

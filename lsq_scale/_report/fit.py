@@ -9,12 +9,12 @@ import numpy as np
 
 from .._errors import correct_digits
 from .._inference import goodness
+from .._inference.hypotheses import model_test
 from .._inference.parameters import coefficient_table
 from .._inference.wald import FTest
 from .._model.records import FitRecord
-from .._report.typeset import Section, counted, number, p_phrase, p_text, shortened
 from .._types import EPS, Floats
-from .hypotheses import model_test
+from .typeset import Section, counted, number, p_phrase, p_text, shortened
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._model.records import FitRecord, SummaryRecord
+from .._model.records import FitRecord, SummaryRecord
 from .atomic import FilePath, as_path, replacing
 from .kinds import Archive, Count, Damaged, expect
 from .layout import CONTENTS, FORMAT, VERSION

@@ -6,17 +6,17 @@ A new key is a `Maybe`, so that older files still load, and takes a new `VERSION
 
 import math
 
-from ..._methods.polynomial.basis import LARGEST_X, Basis
-from ..._model.covariance import Covariance
-from ..._model.cross_validation import CrossValidation
-from ..._model.estimate import Estimate
-from ..._model.factor import RFactor
-from ..._model.linear import LinearModel
-from ..._model.moments import Moments
-from ..._model.records import FitRecord, SummaryRecord
-from ..._model.results import Diagnostics, Finding, HypothesisTest
-from ..._model.schema import Schema
-from ..._numerics.double import Double
+from .._methods.polynomial.basis import LARGEST_X, Basis
+from .._model.covariance import Covariance
+from .._model.cross_validation import CrossValidation
+from .._model.estimate import Estimate
+from .._model.factor import RFactor
+from .._model.linear import LinearModel
+from .._model.moments import Moments
+from .._model.records import FitRecord, SummaryRecord
+from .._model.results import Diagnostics, Finding, HypothesisTest
+from .._model.schema import Schema
+from .._numerics.double import Double
 from .kinds import (
     Array,
     ByName,
@@ -61,7 +61,7 @@ _FORMULA = Record(
 def _follows_formula(schema: Schema) -> object:
     if schema.encoding is None:
         return True
-    from ..._formula.design import Design
+    from .._formula.design import Design
 
     return Design.restore(schema)  # it raises a ValueError of its own
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._errors import AccuracyWarning, correct_digits, listing, warn
-from .._inference.parameters import has_stderr, parameters, to_parameters
-from .._inference.wald import FTest, wald
 from .._model.covariance import Covariance
 from .._model.records import FitRecord
 from .._model.results import HypothesisTest
 from .._types import EPS, Floats, Ints
+from .parameters import has_stderr, parameters, to_parameters
+from .wald import FTest, wald
 
 _MAX_ERROR = 1e-8  # the relative error of F past which a test warns
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._backends import Block, backend_of
-from .._inference.intervals import HalfWidth
-from .._inference.parameters import critical_value
 from .._methods.evaluation import fitted_values
 from .._model.basis import PolynomialBasis
 from .._model.linear import LinearModel
 from .._model.records import FitRecord
 from .._types import Array
 from .hypotheses import require_inference
+from .intervals import HalfWidth
+from .parameters import critical_value
 
 
 @dataclass(frozen=True, kw_only=True)

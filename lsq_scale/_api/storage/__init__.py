@@ -1,1 +1,0 @@
-"""Saving and loading a Fit or a Summary."""

@@ -1,0 +1,1 @@
+"""The saved format, over the records of a fit and of a summary."""
