@@ -3,14 +3,14 @@
 from .._model.basis import PolynomialBasis
 from .._model.covariance import classical
 from .._model.estimate import Estimate
-from .._model.records import FitRecord, Record
+from .._model.records import FitRecord, ResultRecord
 from .._sources.dataset import Dataset
 from .._types import Floats
 
 
 def fit_record(
     estimate: Estimate,
-    data: Dataset | Record,
+    data: Dataset | ResultRecord,
     *,
     alpha: float | None = None,
     l1_ratio: float | None = None,

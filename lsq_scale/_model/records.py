@@ -13,7 +13,7 @@ from .schema import Schema
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Record:
+class ResultRecord:
     """What every result knows of its data."""
 
     schema: Schema
@@ -29,14 +29,14 @@ def merged_device(a: str, b: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class SummaryRecord(Record):
+class SummaryRecord(ResultRecord):
     factor: RFactor
     intercept: bool
     """Whether its fits have one."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class FitRecord(Record):
+class FitRecord(ResultRecord):
     """A field that does not apply to the method is None. `Fit` documents those that it shows."""
 
     estimate: Estimate

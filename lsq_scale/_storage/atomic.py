@@ -46,7 +46,8 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 
 def check_writable(path: FilePath) -> None:
     """Raise the OSError that `replacing` would meet at its start, and change nothing."""
-    if not _is_stream(path := as_path(path)):
+    path = as_path(path)
+    if not _is_stream(path):
         with _draft(path):
             pass
 

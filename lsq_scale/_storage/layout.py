@@ -5,6 +5,7 @@ A new key is a `Maybe`, so that older files still load, and takes a new `VERSION
 """
 
 import math
+from typing import Any
 
 from .._methods.polynomial.basis import LARGEST_X, Basis
 from .._model.covariance import Covariance
@@ -23,7 +24,7 @@ from .kinds import (
     Count,
     Each,
     Flag,
-    Kind,
+    Keys,
     Level,
     Maybe,
     Number,
@@ -36,19 +37,20 @@ from .kinds import (
 FORMAT = "lsq_scale"
 VERSION = 1
 
+DEVICE = Text("cpu", "cuda")
 _NODE = Number(f"a number within ±{LARGEST_X:g}", lambda value: abs(value) <= LARGEST_X)
 _AMOUNT = Number("a finite number from 0", lambda value: 0 <= value < math.inf)
 _POSITIVE = Number("a finite number above 0", lambda value: 0 < value < math.inf)
 
 
-def _double(*shape: str) -> Record:
+def double(*shape: str) -> Record[Double]:
     array = Array(*shape, finite=True)
     return Record(Double, {"high": ("hi", array), "low": ("lo", array)})
 
 
 _FORMULA = Record(
     dict,
-    {
+    keys={
         "text": ("formula", Text()),
         "terms": ("terms", Each(Each(Text(), holds=list), holds=list)),
         "intercept": ("intercept", Flag()),
@@ -66,48 +68,56 @@ def _follows_formula(schema: Schema) -> object:
     return Design.restore(schema)  # it raises a ValueError of its own
 
 
-def _common(width: str) -> dict[str, tuple[str, Kind]]:
-    """Return the keys that a fit and a summary share. ``width`` is the size that the names must have."""
-    columns = Record(
+def _targets_match_vector(schema: Schema) -> bool:
+    return len(schema.targets) == 1 if schema.vector else len(schema.targets) > 0
+
+
+def columns(width: str) -> Record[Schema]:
+    """``width`` is the size that the names must have."""
+    return Record(
         Schema,
-        {
+        keys={
             "names": ("names", Each(Text(), width)),
             "targets": ("targets", Each(Text(), "k")),
             "named": ("named", Flag()),
             "vector": ("vector", Vector()),
             "formula": ("encoding", Maybe(_FORMULA)),
         },
-        {
-            "a target, and no more for a vector": lambda s: len(s.targets) == 1 if s.vector else s.targets,
+        rules={
+            "a target, and no more for a vector": _targets_match_vector,
             "a formula that gives its names": _follows_formula,
         },
     )
+
+
+def _common(width: str) -> Keys:
+    """Return the keys of every `ResultRecord`."""
     return {
-        "columns": ("schema", columns),
+        "columns": ("schema", columns(width)),
         "n_dropped": ("n_dropped", Count()),
-        "device": ("device", Text(("cpu", "cuda"))),
+        "device": ("device", DEVICE),
         "passes": ("passes", Count()),
     }
 
 
 _MOMENTS = Record(
     Moments,
-    {
+    keys={
         "n_rows": ("n", Count(1)),
         "weight_sum": ("weight", _POSITIVE),
         "log_weight_sum": ("log_weights", Number()),
         "resolution": ("resolution", Array("p", finite=True)),
-        "mean": ("mean", _double("p+k")),
+        "mean": ("mean", double("p+k")),
     },
 )
 
 _LINE = Record(
-    LinearModel, {"shift": ("shift", Array("p+k", finite=True)), "coef": ("coef", _double("1+p", "k"))}
+    LinearModel, {"shift": ("shift", Array("p+k", finite=True)), "coef": ("coef", double("1+p", "k"))}
 )
 
 _ESTIMATE = Record(
     Estimate,
-    {
+    keys={
         "method": ("method", Text()),
         "intercept": ("intercept", Flag()),
         "moments": ("moments", _MOMENTS),
@@ -120,7 +130,7 @@ _ESTIMATE = Record(
         "inverse_root": ("root", Maybe(Array("1+p", "r"))),
         "identified": ("identified", Maybe(Array("1+p", types=("bool",)))),
     },
-    {
+    rules={
         "inverse_root and identified, or neither": lambda e: (e.root is None) == (e.identified is None),
         "the rank of its inverse_root": lambda e: e.root is None or e.rank == e.root.shape[1] - e.intercept,
     },
@@ -128,7 +138,7 @@ _ESTIMATE = Record(
 
 _COVARIANCE = Record(
     Covariance,
-    {
+    keys={
         "kind": ("kind", Text()),
         "root": ("root", Array("t", "1+p", "q")),
         "scale": ("scale", Array("k")),
@@ -136,33 +146,33 @@ _COVARIANCE = Record(
         "n_clusters": ("n_clusters", Maybe(Count(1))),
         "blind": ("blind", Maybe(Array("1+p", "m"))),
     },
-    {"one root, or one for each target": lambda c: len(c.root) in (1, len(c.scale))},
+    rules={"one root, or one for each target": lambda c: len(c.root) in (1, len(c.scale))},
 )
 
 _POLYNOMIAL = Record(
     Basis,
-    {
+    keys={
         "degree": ("degree", Count()),
         "scales": ("scales", Each(_AMOUNT, "s")),
         "nodes": ("nodes", Each(Each(_NODE, "2"), "1+s")),
         "intercept": ("intercept", Flag()),
     },
-    {"a scale for each degree, and a term": lambda b: len(b.scales) >= b.degree >= (not b.intercept)},
+    rules={"a scale for each degree, and a term": lambda b: len(b.scales) >= b.degree >= (not b.intercept)},
 )
 
 _CV = Record(
     CrossValidation,
-    {
+    keys={
         "candidates": ("candidates", Array("c", types=("float64", "int64"))),
         "path": ("path", Array("c", "w", "k?")),
         "mse": ("mse", Array("c", "f")),
     },
-    {"a candidate and a fold": lambda cv: cv.mse.size},
+    rules={"a candidate and a fold": lambda cv: cv.mse.size},
 )
 
 _TEST = Record(
     HypothesisTest,
-    {
+    keys={
         "statistic": ("statistic", PerTarget()),
         "pvalue": ("pvalue", PerTarget()),
         "df": ("df", PerTarget()),
@@ -172,7 +182,7 @@ _TEST = Record(
 
 _FINDING = Record(
     Finding,
-    {
+    keys={
         "target": ("target", Maybe(Count())),
         "check": ("check", Text()),
         "figures": ("figures", Text()),
@@ -183,7 +193,7 @@ _FINDING = Record(
 
 _DIAGNOSTICS = Record(
     Diagnostics,
-    {
+    keys={
         "vif": ("vif", Array("p")),
         "durbin_watson": ("durbin_watson", PerTarget()),
         "breusch_pagan": ("breusch_pagan", _TEST),
@@ -197,13 +207,19 @@ _DIAGNOSTICS = Record(
 
 
 def _has_its_names(fit: FitRecord) -> bool:
-    names, p = len(fit.schema.names), fit.estimate.line.p
-    return names == p if fit.basis is None else (names, fit.basis.degree) == (1, p)
+    p = fit.estimate.line.p
+    if fit.basis is None:
+        return len(fit.schema.names) == p
+    return len(fit.schema.names) == 1 and fit.basis.degree == p
+
+
+def _covariance_has_a_column(fit: FitRecord) -> bool:
+    return fit.covariance is None or fit.covariance.root.size > 0 or not fit.estimate.rank
 
 
 _FIT = Record(
     FitRecord,
-    {
+    keys={
         **_common("x"),
         "estimate": ("estimate", _ESTIMATE),
         "covariance": ("covariance", Maybe(_COVARIANCE)),
@@ -216,27 +232,30 @@ _FIT = Record(
         "cv": ("cv", Maybe(_CV)),
         "diagnostics": ("diagnostics", Maybe(_DIAGNOSTICS)),
     },
-    {
+    rules={
         "a name for each coefficient, or a polynomial of that degree in one column": _has_its_names,
-        "a covariance with a column": lambda f: (
-            f.covariance is None or f.covariance.root.size or not f.estimate.rank
-        ),
+        "a covariance with a column": _covariance_has_a_column,
     },
 )
 
-_FACTOR = Record(
-    RFactor,
-    {
-        "moments": ("moments", _MOMENTS),
-        "triangle": ("R", Array("r", "p+k", finite=True)),
-        "gram_noise": ("gram_noise", Array("p+k", finite=True)),
-        "qr_noise": ("qr_noise", Array("p+k", finite=True)),
-    },
-    {"a triangle with no more rows than columns": lambda f: len(f.R) <= f.R.shape[1]},
-)
+
+def factor(rows: str) -> Record[RFactor]:
+    """``rows`` names the size of the triangle's first axis."""
+    return Record(
+        RFactor,
+        keys={
+            "moments": ("moments", _MOMENTS),
+            "triangle": ("R", Array(rows, "p+k", finite=True)),
+            "gram_noise": ("gram_noise", Array("p+k", finite=True)),
+            "qr_noise": ("qr_noise", Array("p+k", finite=True)),
+        },
+        rules={"a triangle with no more rows than columns": lambda f: len(f.R) <= f.R.shape[1]},
+    )
+
 
 _SUMMARY = Record(
-    SummaryRecord, {**_common("p"), "intercept": ("intercept", Flag()), "factor": ("factor", _FACTOR)}
+    SummaryRecord, {**_common("p"), "intercept": ("intercept", Flag()), "factor": ("factor", factor("r"))}
 )
 
-CONTENTS = {"fit": _FIT, "summary": _SUMMARY}
+CONTENTS: dict[str, Record[Any]] = {"fit": _FIT, "summary": _SUMMARY}
+"""What a file may hold, by its key in the header."""
