@@ -7,15 +7,18 @@ from ._api.lasso import lasso
 from ._api.load import load
 from ._api.ols import ols
 from ._api.polynomial import polyfit, polyfit_cv
+from ._api.public import publish as _publish
 from ._api.recursive import RecursiveLeastSquares
 from ._api.ridge import ridge
 from ._api.summary import Summary, summarize
 from ._api.tsqr import tsqr
 from ._errors import AccuracyWarning, ConvergenceWarning, RankWarning
 from ._model.cross_validation import CrossValidation
-from ._model.results import Diagnostics, HypothesisTest
+from ._model.results import Diagnostics, Finding, HypothesisTest
 
 __version__ = "0.1.0"
+
+_publish(__name__, Fit, Summary, RecursiveLeastSquares, CrossValidation, Diagnostics, Finding, HypothesisTest)
 
 __all__ = [
     "AccuracyWarning",

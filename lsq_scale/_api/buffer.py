@@ -1,9 +1,12 @@
 """A buffer for small updates, so that one QR factorisation serves many of them."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import Block
+from .._storage.recursive import BufferedRows
 from .._types import EPS, Floats
 from .arguments import Data
 
@@ -25,6 +28,19 @@ class Buffer:
         self._k = k
         self._rows = np.zeros((2 * _ROWS, p + k + 1))
         self.clear()
+
+    @staticmethod
+    def restored(p: int, k: int, saved: BufferedRows) -> Buffer:
+        buffer = Buffer(p, k)
+        buffer.n = len(saved.rows)
+        buffer._rows[: buffer.n] = saved.rows
+        buffer._resolution = saved.resolution
+        buffer._weighted = saved.weighted
+        return buffer
+
+    def saved(self) -> BufferedRows:
+        rows = self._rows[: self.n].copy()
+        return BufferedRows(rows=rows, weighted=self._weighted, resolution=self._resolution)
 
     def clear(self) -> None:
         self.n = 0

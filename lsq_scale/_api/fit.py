@@ -18,6 +18,7 @@ from .._model.results import Diagnostics, HypothesisTest, shaped
 from .._report.fit import MAX_TERMS, frame, sections
 from .._report.typeset import as_html, as_text
 from .._storage.container import write_file
+from .._storage.pickles import State, from_state, to_state
 from .._types import Array, Floats, PerTarget
 from .arguments import Data, ReadOptions, check_count, check_level, check_terms
 from .prediction import Interval, predict
@@ -331,6 +332,12 @@ class Fit:
         if max_terms is not None:
             max_terms = check_count("max_terms", max_terms)
         return as_text(sections(self._record, max_terms, check_level(level)))
+
+    def __getstate__(self) -> State:
+        return to_state(self._record)
+
+    def __setstate__(self, state: State) -> None:
+        object.__setattr__(self, "_record", from_state(state, FitRecord))
 
     def __repr__(self) -> str:
         return self.text(MAX_TERMS)

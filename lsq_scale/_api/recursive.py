@@ -21,6 +21,8 @@ from .._numerics.blas_threads import serial_blas
 from .._reductions.passes import check_width
 from .._reductions.shift import too_large
 from .._sources.dataset import Dataset
+from .._storage.pickles import DOCUMENT, State, from_state, to_state
+from .._storage.recursive import RecursiveRecord, SeenRows
 from .._types import Array
 from .arguments import Data, check_flag, check_number
 from .buffer import Buffer
@@ -35,6 +37,15 @@ class _State:
     """The rows that came after those of ``memory``."""
     memory: RecursiveState
     device: str
+
+    @staticmethod
+    def restored(seen: SeenRows) -> _State:
+        buffer = Buffer.restored(len(seen.schema.names), len(seen.schema.targets), seen.buffered)
+        return _State(schema=seen.schema, buffer=buffer, memory=seen.memory, device=seen.device)
+
+    def saved(self) -> SeenRows:
+        buffered = self.buffer.saved()
+        return SeenRows(schema=self.schema, device=self.device, memory=self.memory, buffered=buffered)
 
 
 class RecursiveLeastSquares:
@@ -163,6 +174,28 @@ class RecursiveLeastSquares:
             effective_rows=None if faded is None else faded.rows,
         )
         return Fit(record)
+
+    def __getstate__(self) -> State:
+        record = RecursiveRecord(
+            forgetting=self._forgetting,
+            alpha=self._alpha,
+            intercept=self._intercept,
+            n_dropped=self._dropped,
+            seen=None if self._state is None else self._state.saved(),
+        )
+        # A user or a subclass may have added attributes.
+        own = vars(RecursiveLeastSquares())
+        added = {name: value for name, value in vars(self).items() if name not in own}
+        return {**added, **to_state(record)}
+
+    def __setstate__(self, state: State) -> None:
+        record = from_state(state, RecursiveRecord)
+        vars(self).update({name: value for name, value in state.items() if name != DOCUMENT})
+        self._forgetting = record.forgetting
+        self._alpha = record.alpha
+        self._intercept = record.intercept
+        self._dropped = record.n_dropped
+        self._state = None if record.seen is None else _State.restored(record.seen)
 
     def __repr__(self) -> str:
         settings = f"forgetting={self._forgetting!r}, alpha={self._alpha!r}, intercept={self._intercept!r}"

@@ -14,6 +14,7 @@ from .._methods.lasso import solve_lasso
 from .._model.records import SummaryRecord, merged_device
 from .._solvers.ridge import Ridge
 from .._storage.container import write_file
+from .._storage.pickles import State, from_state, to_state
 from .._types import Floats
 from .arguments import Data, Method, Options, check_flag, check_number, fitting
 from .fit import Fit
@@ -85,6 +86,12 @@ class Summary:
 
     def __radd__(self, other: int) -> Summary:
         return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __getstate__(self) -> State:
+        return to_state(self._record)
+
+    def __setstate__(self, state: State) -> None:
+        object.__setattr__(self, "_record", from_state(state, SummaryRecord))
 
     def __repr__(self) -> str:
         return f"<Summary of {self.n_rows:,} rows and {len(self.names):,} columns, by {self.method}>"

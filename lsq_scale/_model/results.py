@@ -28,6 +28,11 @@ class ReadOnlyArrays:
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """The fields are public, so they are pickled as they are. pickle may make arrays writable."""
+        vars(self).update(state)
+        self.__post_init__()
+
 
 @dataclass(frozen=True, eq=False)
 class HypothesisTest(ReadOnlyArrays):
