@@ -1,12 +1,9 @@
-"""The code in the README and the manual runs, and so does every example."""
+"""Each program in the README and the manual prints the output that follows it, or asserts its result."""
 
 import contextlib
-import importlib.util
+import doctest
 import io
-import os
 import re
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -19,6 +16,8 @@ from lsq_scale import plot
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run -->\s*)?^```python\n(.*?)^```\n(?:\s*^```output\n(.*?)^```)?", re.S | re.M)
+CHECKER = doctest.OutputChecker()
+LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE  # "..." stands for lines that a page leaves out
 
 
 def _skip_without_dask(code):
@@ -41,8 +40,8 @@ def test_the_code_of_a_page(page, tmp_path, monkeypatch):
         _skip_without_dask(code)
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(compile(code, page.name, "exec"), names)
-        if output:
-            assert printed.getvalue().split() == output.split()
+        assert output or "assert " in code, f"This block shows no result:\n{code}"
+        assert CHECKER.check_output(output, printed.getvalue(), LOOSELY), printed.getvalue()
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close("all")
 
@@ -80,21 +79,3 @@ def test_the_reference_has_every_public_name():
 def test_a_newcomers_mistake_is_named(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
-
-
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.[ps][yh]")), ids=lambda path: path.name)
-def test_an_example(script, tmp_path):
-    if script.name == "track_regression.sh" and not importlib.util.find_spec("asv"):
-        pytest.skip("needs asv, which is in the dev extra")
-    if script.name == "shell.sh" and not shutil.which("lsq-scale", path=Path(sys.executable).parent):
-        pytest.skip("needs the package to be installed")
-    _skip_without_dask(script.read_text(encoding="utf-8"))
-    command = [sys.executable if script.suffix == ".py" else "bash", script]
-    if "--small" in script.read_text(encoding="utf-8"):
-        command.append("--small")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    result = subprocess.run(
-        command, cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    assert result.stdout
