@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import scipy
 
 from .._model.records import FitRecord
 from .._numerics.double import led_by
 from .._numerics.norms import norms
 from .._types import Bools, Floats
+from .distributions import t_critical, t_tails
 
 
 def parameters(fit: FitRecord) -> Floats:
@@ -82,16 +82,16 @@ def t_values(values: Floats, stderr: Floats) -> Floats:
 
 def p_values(fit: FitRecord, t: Floats) -> Floats:
     """Return the two-sided p-values of t statistics."""
-    if fit.covariance is None:  # SciPy's special functions are not even loaded
+    if fit.covariance is None:
         return np.full_like(t, np.nan)
-    return np.asarray(2 * scipy.special.stdtr(fit.covariance.df, -np.abs(t)))
+    return t_tails(t, fit.covariance.df)
 
 
 def critical_value(fit: FitRecord, level: float) -> float:
     """Return the half-width of a confidence interval, in standard errors."""
     if fit.covariance is None:
         return np.nan
-    return float(-scipy.special.stdtrit(fit.covariance.df, (1 - level) / 2))
+    return t_critical(1 - level, fit.covariance.df)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance
 from .._numerics.lapack import invert, triangular
 from .._numerics.norms import norms
 from .._types import Floats
+from .distributions import f_tail
 from .residuals import unit_rows
 
 
@@ -50,7 +50,9 @@ def wald(
         return undefined
     bread, lengths = unit_rows(restrict(inverse_factor))
     if rank < len(bread):
-        R, order = scipy.linalg.qr(bread.T, mode="r", pivoting=True)
+        from scipy.linalg import qr
+
+        R, order = qr(bread.T, mode="r", pivoting=True)
         R = R[:rank, :rank]
         independent = order[:rank]
     else:
@@ -58,9 +60,10 @@ def wald(
         independent = np.arange(rank)
     if len(R) < rank or not R.diagonal().all():
         return undefined
+    inverse = invert(R)
 
     def whiten(matrix: Floats) -> Floats:
-        return np.asarray(scipy.linalg.blas.dtrsm(1.0, R, (matrix / lengths)[independent], trans_a=True))
+        return np.asarray(inverse.T @ (matrix / lengths)[independent])
 
     if covariance.blind is not None and np.abs(whiten(restrict(covariance.blind))).max() > NEGLIGIBLE:
         return undefined
@@ -73,11 +76,10 @@ def wald(
             z[:, targets] = _standardized(z[:, targets], whiten(restrict(factor)))
     with np.errstate(all="ignore"):  # an exact fit has a scale of zero
         statistic = (norms(z, 0) / covariance.scale) ** 2 / rank
-    reciprocal_condition, _ = scipy.linalg.lapack.dtrcon(R)
     return FTest(
         statistic=statistic,
-        pvalue=scipy.special.fdtrc(rank, covariance.df, statistic),
-        condition=1 / max(reciprocal_condition, np.finfo(float).tiny),
+        pvalue=f_tail(statistic, rank, covariance.df),
+        condition=float(np.linalg.norm(R, 1) * np.linalg.norm(inverse, 1)),
     )
 
 

@@ -4,11 +4,11 @@ With millions of rows every test rejects, and with a dozen none does. So a findi
 effect is both beyond chance and large enough to matter.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from .._errors import listing
 from .._model.covariance import is_exact
@@ -120,7 +120,7 @@ class _ResidualChecks:
             check="Independence",
             figures=f"successive errors correlate by {correlation:z.3f}; Durbin-Watson = {statistic:.4g}",
             # For independent errors, the correlation is close to normal with variance 1/n.
-            pvalue=2 * scipy.special.ndtr(-abs(correlation) * np.sqrt(self.n)),
+            pvalue=math.erfc(abs(correlation) * math.sqrt(self.n / 2)),
             large=abs(correlation) >= _LARGE_AUTOCORRELATION,
             fine="No sign that an error depends on the one before it.",
             trouble=f"Neighbouring rows have {likeness} errors. {remedy}",
