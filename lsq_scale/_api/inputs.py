@@ -67,14 +67,21 @@ def open_matrix(X: Any, options: Options) -> Dataset:
     return _dataset(source, given, intercept=False, drop=given["missing"] == "drop")
 
 
-def open_features(X: Any, schema: Schema, options: Options, y: Any = None) -> Dataset:
-    """Open new rows for a model that was fitted on columns with the given schema; arrays may bring a y."""
+def open_features(
+    X: Any, schema: Schema, options: Options, y: Any = None, responses: bool = False
+) -> Dataset:
+    """Open new rows for a model that was fitted on columns with the given schema.
+
+    Arrays may bring a ``y``. A formula's table gives its own, if ``responses`` is set.
+    """
     if schema.encoding is not None:
         from .._formula.opening import open_encoded
 
         given = _checked(options)
         run = Run(given["threads"] or available_threads())
-        source = open_encoded(schema, X, run, weights=given["weights"], read_options=given["read_options"])
+        source = open_encoded(
+            schema, X, run, weights=given["weights"], read_options=given["read_options"], responses=responses
+        )
         return _dataset(source, given, intercept=False, drop=True)
     if isinstance(X, str | os.PathLike) or options.get("read_options") is not None:
         raise TypeError("Only a model that was fitted with a formula reads files. Pass an array or a table.")

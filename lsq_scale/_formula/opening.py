@@ -27,9 +27,8 @@ from .nodes import Factor, columns_of
 from .observed import Selection
 from .open_source import OpenFormulaSource
 from .source import FormulaSource
-from .syntax import column_factor, parse_factor
+from .syntax import column_factor
 from .terms import expand, factors_of
-from .tokens import tokens_of
 
 
 def open_formula(
@@ -88,34 +87,25 @@ def open_encoded(
     *,
     weights: str | Array | None,
     read_options: Mapping[str, object] | None,
+    responses: bool = False,
 ) -> FormulaSource:
-    """Open new rows for a model that was fitted with a formula."""
+    """Open new rows for a model that was fitted with a formula. With ``responses`` they bring their y."""
     design = Design.restore(schema)
+    if responses:
+        design = replace(design, responses=parse_formula((schema.encoding or {})["formula"]).responses)
+    else:
+        schema = replace(schema, targets=())
     weight_name = _name(weights)
     uses = dict(design.uses)
     if weight_name is not None:
         uses[weight_name] = "number"
-    table = _table_with(list(uses), data, read_options, run.threads)
+    table = _table_with([*uses, *_columns(design.responses)], data, read_options, run.threads)
+    uses = column_uses(design.responses, [], lambda name: table.column(name).kind) | uses
     categorical = [factor for factor in factors_of(design.terms) if factor.text in design.levels]
     request = replace(_request(uses, categorical, design.levels, keys=()), blank_rows=True, fitting=False)
     reader = _reader(table, request, data, _given_by_row(weights, {}), run)
     builder = Builder(design=design, selection=Selection(request=request, weights=weight_name))
-    return FormulaSource(reader, builder, replace(schema, targets=()))
-
-
-def with_responses(schema: Schema, data: object, read_options: Mapping[str, object] | None) -> Schema:
-    """Append a formula's responses to its terms, so that any table gives them beside the fit's columns."""
-    design = Design.restore(schema)
-    formula = parse_formula((schema.encoding or {})["formula"])
-    table = _table_with(formula.columns, data, read_options, threads=1)
-    uses = column_uses(formula.responses, [], lambda name: table.column(name).kind)
-    uses.update(design.uses)
-    terms = list(design.terms)
-    for response in formula.responses:
-        if is_categorical(response, uses):  # a boolean, which as a term would get levels
-            response = parse_factor(tokens_of(f"I(1 * {response.text})"))
-        terms.append((response,))
-    return replace(design, terms=tuple(terms), uses=uses).schema()
+    return FormulaSource(reader, builder, schema)
 
 
 def _name(given: str | Array | None) -> str | None:

@@ -34,7 +34,7 @@ def clouds_of(
     line = fit.estimate.line
     shift = np.append(line.shift[: line.p], line.shift[line.p + target])
     model = LinearModel(shift=shift, coef=line.coef[:, target : target + 1])
-    binning = _Binning(model=model, basis=fit.basis, p=len(fit.schema.names), target=target, panels=panels)
+    binning = _Binning(model=model, basis=fit.basis, target=target, panels=panels)
     return data.reduce(binning, _merge, "Binning")
 
 
@@ -44,9 +44,7 @@ def _open(schema: Schema, X: Data, y: Data, options: Options) -> Dataset:
             raise TypeError(
                 "This fit has a formula, which names its y. Pass the table or path alone, and Axes as ax=."
             )
-        from .._formula.opening import with_responses
-
-        return open_features(X, with_responses(schema, X, options.get("read_options")), options)
+        return open_features(X, schema, options, responses=True)
     if y is None:
         raise TypeError("y is missing. A fit without a formula is plotted from X and y.")
     data = open_features(X, schema, {"missing": "drop", **options}, y)
@@ -63,13 +61,10 @@ class _Binning:
     model: LinearModel
     """That of the one target that is drawn."""
     basis: PolynomialBasis | None
-    p: int
     target: int
     panels: Sequence[Panel]
 
     def __call__(self, block: Block) -> Clouds | None:
-        if not block.k:
-            block = replace(block, X=block.X[:, : self.p], y=block.X[:, self.p :])
         block = _with_one_target(block, self.target)
         backend = backend_of(block)
         parts = backend.pieces(block) if self.basis is None else backend.tiles(block)
