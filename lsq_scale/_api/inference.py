@@ -69,7 +69,7 @@ class Inference:
         )
         passes = fit.passes + data.passes - before
         examined = with_findings(replace(fit, covariance=covariance, diagnostics=diagnostics, passes=passes))
-        if covariance is not None and covariance.robust and covariance.blind is None:
+        if covariance is not None and covariance.robust and covariance.unit_leverage is None:
             lost = has_stderr(fit) & ~has_stderr(examined)
             if names := list(compress(["Intercept", *fit.names], lost)):
                 self._warn_of(covariance.kind, names)

@@ -245,7 +245,7 @@ def _covariance(estimate: Estimate, faded: Uncertainty) -> Covariance | None:
     if faded.root is None or faded.scale is None:
         return None
     df = faded.rows - estimate.model_df
-    return Covariance(kind="forgetting", root=faded.root[None], scale=faded.scale, df=df)
+    return Covariance(kind="forgetting", cov_factor=faded.root[None], scale=faded.scale, df=df)
 
 
 def _checked(memory: RecursiveState) -> RecursiveState:

@@ -59,7 +59,7 @@ class EstimableSpace:
 class HalfWidth:
     shift: Floats
     roots: Floats
-    """`Covariance.root`, with each target in units of s."""
+    """`Covariance.cov_factor`, with each target in units of s."""
     unit: Floats
     """t·s."""
     noise: float | None
@@ -68,7 +68,7 @@ class HalfWidth:
     blind: Floats | None
     root: Floats
     robust: bool
-    """Whether a variance may be mere rounding, as in `Covariance.fails`."""
+    """Whether a variance may be mere rounding, as in `Covariance.inestimable`."""
 
     @staticmethod
     def of(
@@ -77,9 +77,9 @@ class HalfWidth:
         s = noise_scale(estimate) if covariance.robust else covariance.scale
         shift = estimate.line.shift[: estimate.line.p]
         # The scale is s times a correction that all targets share.
-        roots = covariance.root * (covariance.scale.max() / s.max() if s.max() > 0 else 1.0)
+        roots = covariance.cov_factor * (covariance.scale.max() / s.max() if s.max() > 0 else 1.0)
         span, robust = EstimableSpace.of(estimate, root), covariance.robust and not is_exact(estimate).all()
-        return HalfWidth(shift, roots, critical * s, noise, span, covariance.blind, root, robust)
+        return HalfWidth(shift, roots, critical * s, noise, span, covariance.unit_leverage, root, robust)
 
     def __call__(self, tile: Block) -> Array:
         """Return shape (n, k), with NaN for a row whose prediction the data do not determine."""

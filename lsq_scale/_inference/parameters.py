@@ -47,7 +47,7 @@ def has_stderr(fit: FitRecord) -> Bools:
     known = estimate.identified.copy()
     known[0] &= estimate.intercept
     if fit.covariance.robust:
-        known &= ~fit.covariance.fails(partial(to_parameters, fit), estimate)
+        known &= ~fit.covariance.inestimable(partial(to_parameters, fit), estimate)
     return known
 
 
@@ -55,7 +55,7 @@ def standard_errors(fit: FitRecord) -> Floats:
     """Return the standard errors of the parameters, with NaN where there is none."""
     if fit.covariance is None:
         return np.full(fit.estimate.line.coef.hi.shape, np.nan)
-    lengths = norms(to_parameters(fit, fit.covariance.root), 2).T
+    lengths = norms(to_parameters(fit, fit.covariance.cov_factor), 2).T
     lengths[~has_stderr(fit)] = np.nan
     return lengths * fit.covariance.scale
 
@@ -66,7 +66,7 @@ def coefficient_covariance(fit: FitRecord) -> Floats:
     if fit.covariance is None:
         return np.full((p, p, k), np.nan)
     unknown = ~has_stderr(fit)[1:]
-    factor = to_parameters(fit, fit.covariance.root)[:, 1:]
+    factor = to_parameters(fit, fit.covariance.cov_factor)[:, 1:]
     with np.errstate(over="ignore", invalid="ignore"):
         factor = factor * fit.covariance.scale[:, None, None]
         covariance = np.moveaxis(factor @ factor.mT, 0, -1)

@@ -65,12 +65,15 @@ def wald(
     def whiten(matrix: Floats) -> Floats:
         return np.asarray(inverse.T @ (matrix / lengths)[independent])
 
-    if covariance.blind is not None and np.abs(whiten(restrict(covariance.blind))).max() > NEGLIGIBLE:
+    if (
+        covariance.unit_leverage is not None
+        and np.abs(whiten(restrict(covariance.unit_leverage))).max() > NEGLIGIBLE
+    ):
         return undefined
     z = whiten(values)
     if covariance.kind != "classical":
-        shared = len(covariance.root) == 1
-        for t, factor in enumerate(covariance.root):
+        shared = len(covariance.cov_factor) == 1
+        for t, factor in enumerate(covariance.cov_factor):
             applies = shared | (np.arange(z.shape[1]) == t)
             targets = np.flatnonzero(applies & (covariance.scale != 0))
             z[:, targets] = _standardized(z[:, targets], whiten(restrict(factor)))

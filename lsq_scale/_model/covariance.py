@@ -17,18 +17,18 @@ ROUNDING = 1e-8
 
 @dataclass(frozen=True)
 class Covariance:
-    """For target t, ``line.coef[:, t]`` has covariance LLᵀ, with L = scale[t]·root[t]."""
+    """For target t, ``line.coef[:, t]`` has covariance LLᵀ, with L = scale[t]·cov_factor[t]."""
 
     kind: str
-    root: Floats
+    cov_factor: Floats
     """Shape (k, 1 + p, q); or (1, 1 + p, q), where the targets share it. It is `Estimate.root` times a
     matrix that is close to orthogonal if the classical assumptions hold."""
     scale: Floats
     df: float
     """The degrees of freedom of t and F."""
     n_clusters: int | None = None
-    blind: Floats | None = None
-    """Shape (1 + p, m): the directions of `Estimate.root` that rest on one row of leverage 1. Its residual
+    unit_leverage: Floats | None = None
+    """Shape (1 + p, m): the directions of the coefficients that rest on one row of leverage 1. Its residual
     is zero whatever its error, so under HC2 and HC3 what moves with them has an unknown variance."""
 
     @property
@@ -36,20 +36,20 @@ class Covariance:
         """Whether it comes from each row's own residual."""
         return self.kind not in ("classical", "forgetting")
 
-    def fails(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools:
+    def inestimable(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools:
         """Tell which linear functions of the coefficients have a robust variance that cannot be estimated.
 
-        Besides those that move with `blind`, they are the ones that rest on residuals which the fit forces
-        to sum to zero, as does the mean of a category that lies within one cluster.
+        Besides those that move with `unit_leverage`, they are the ones that rest on residuals which the fit
+        forces to sum to zero, as does the mean of a category that lies within one cluster.
         """
         assert estimate.root is not None
         classical_stderr = norms(functions(estimate.root), 1)
         failed = np.zeros(len(classical_stderr), dtype=bool)
-        if self.blind is not None:
-            failed |= norms(functions(self.blind), 1) > NEGLIGIBLE * classical_stderr
+        if self.unit_leverage is not None:
+            failed |= norms(functions(self.unit_leverage), 1) > NEGLIGIBLE * classical_stderr
         noisy = ~is_exact(estimate)
         if noisy.any():
-            robust_stderr = np.broadcast_to(norms(functions(self.root), 2), (len(noisy), len(failed)))
+            robust_stderr = np.broadcast_to(norms(functions(self.cov_factor), 2), (len(noisy), len(failed)))
             failed |= robust_stderr[noisy].max(axis=0) < ROUNDING * classical_stderr
         return failed
 
@@ -78,5 +78,8 @@ def classical(estimate: Estimate) -> Covariance | None:
     if estimate.root is None:
         return None
     return Covariance(
-        kind="classical", root=estimate.root[None], scale=noise_scale(estimate), df=residual_df(estimate)
+        kind="classical",
+        cov_factor=estimate.root[None],
+        scale=noise_scale(estimate),
+        df=residual_df(estimate),
     )

@@ -140,13 +140,13 @@ _COVARIANCE = Record(
     Covariance,
     keys={
         "kind": ("kind", Text()),
-        "root": ("root", Array("t", "1+p", "q")),
+        "root": ("cov_factor", Array("t", "1+p", "q")),
         "scale": ("scale", Array("k")),
         "df": ("df", Number()),
         "n_clusters": ("n_clusters", Maybe(Count(1))),
-        "blind": ("blind", Maybe(Array("1+p", "m"))),
+        "blind": ("unit_leverage", Maybe(Array("1+p", "m"))),
     },
-    rules={"one root, or one for each target": lambda c: len(c.root) in (1, len(c.scale))},
+    rules={"one root, or one for each target": lambda c: len(c.cov_factor) in (1, len(c.scale))},
 )
 
 _POLYNOMIAL = Record(
@@ -214,7 +214,7 @@ def _has_its_names(fit: FitRecord) -> bool:
 
 
 def _covariance_has_a_column(fit: FitRecord) -> bool:
-    return fit.covariance is None or fit.covariance.root.size > 0 or not fit.estimate.rank
+    return fit.covariance is None or fit.covariance.cov_factor.size > 0 or not fit.estimate.rank
 
 
 _FIT = Record(
