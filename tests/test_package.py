@@ -12,7 +12,7 @@ import lsq_scale as lsq
 PACKAGE = Path(lsq.__file__).parent
 
 LAYERS = [
-    {"_errors", "_types"},
+    {"_errors", "_messages", "_types"},
     {"_numerics"},
     {"_model"},
     {"_backends"},
@@ -52,7 +52,14 @@ def test_imports_point_one_way():
 
 def test_solvers_cannot_reach_the_data():
     for path in (PACKAGE / "_solvers").glob("*.py"):
-        assert set(_imported(path)) <= {"_solvers", "_model", "_numerics", "_errors", "_types"}, path
+        assert set(_imported(path)) <= {
+            "_solvers",
+            "_model",
+            "_numerics",
+            "_errors",
+            "_messages",
+            "_types",
+        }, path
 
 
 def test_public_names():

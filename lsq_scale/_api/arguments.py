@@ -9,6 +9,8 @@ from typing import Literal, ParamSpec, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
+from .._messages import Keyword, Message
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -92,19 +94,25 @@ def fitting(function: Callable[P, R]) -> Callable[P, R]:
     return checked
 
 
+def _must_be(name: str, wanted: str, value: object) -> Message:
+    """``name`` is a keyword, or a `Message` that mentions one."""
+    subject = name if isinstance(name, Message) else Keyword(name)
+    return Message(subject, f" must be {wanted}, not {value!r}.")
+
+
 def check_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
+        raise TypeError(_must_be(name, "True or False", value))
     return bool(value)
 
 
 def check_number(name: str, value: object, least: float = 0.0, most: float = math.inf) -> float:
     """Return a finite number within the bounds, as a float."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
+        raise TypeError(_must_be(name, "a number", value))
     if not (least <= float(value) <= most and math.isfinite(value)):
         bounds = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
-        raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}.")
+        raise ValueError(_must_be(name, f"a finite number {bounds}", value))
     return float(value)
 
 
@@ -117,9 +125,9 @@ def check_level(level: object) -> float:
 
 def check_count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+        raise TypeError(_must_be(name, "a whole number", value))
     if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, not {value!r}.")
+        raise ValueError(_must_be(name, f"at least {least}", value))
     return int(value)
 
 

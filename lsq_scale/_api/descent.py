@@ -5,6 +5,7 @@ from typing import Literal, Unpack
 
 import numpy as np
 
+from .._messages import Keyword, Message
 from .._methods.iterative.descent import Settings, descend
 from .._model.results import shaped
 from .arguments import Data, Options, check_count, check_number, fitting
@@ -80,7 +81,7 @@ def gradient_descent(
         check_count("seed", seed, least=0),
     )
     if settings.rate == 0:
-        raise ValueError('learning_rate must be above 0, or "auto".')
+        raise ValueError(Message(Keyword("learning_rate"), ' must be above 0, or "auto".'))
     data = replace(open_data(X, y, options), matrix_free=True)
     with data.blas_limited(), np.errstate(all="ignore"):
         estimate, history, converged = descend(data, settings)

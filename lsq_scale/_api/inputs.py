@@ -11,6 +11,7 @@ from .._execution.devices import check_device
 from .._execution.progress import Progress
 from .._execution.run import Run
 from .._execution.threads import available_threads
+from .._messages import Keyword, Message
 from .._model.schema import Schema
 from .._sources.arrays import ArraySource
 from .._sources.base import Source
@@ -39,7 +40,11 @@ def open_data(
             data.find_levels()
         return data
     if given["read_options"] is not None:
-        raise ValueError("read_options applies to files only, which need a formula as the first argument.")
+        raise ValueError(
+            Message(
+                Keyword("read_options"), " applies to files only, which need a formula as the first argument."
+            )
+        )
     for name, value in (("y", y), ("weights", weights), *keys.items()):
         if isinstance(value, str | os.PathLike):
             raise TypeError(

@@ -7,6 +7,7 @@ from typing import Literal
 from .._backends import backend_of, is_instance, returned_for
 from .._inference.hypotheses import require_inference
 from .._inference.predictor import Predictor
+from .._messages import Keyword, Message, Remedy
 from .._model.records import FitRecord
 from .._types import Array
 from .arguments import Data, ReadOptions, check_level, check_number
@@ -42,7 +43,11 @@ def predictor_for(fit: FitRecord, interval: str | None, level: float, weights: D
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be None, "confidence" or "prediction", not {interval!r}.')
     if weights is not None and interval != "prediction":
-        raise ValueError('weights change only the width of an interval="prediction". Leave them out.')
+        raise ValueError(
+            Message(
+                "weights change only the width of an ", Keyword("interval", "prediction"), ". Leave them out."
+            )
+        )
     level = check_level(level)
     if interval is None:
         return Predictor.of(fit)
@@ -56,8 +61,12 @@ def _noise(fit: FitRecord, weights: Data) -> float | None:
     if weights is None:
         if fit.weighted:
             raise ValueError(
-                "The model was fitted with weights, so the error of a new row depends on its weight. "
-                "Pass weights= for the new rows: one for each, or one number for all."
+                Message(
+                    "The model was fitted with weights, so the error of a new row depends on its weight. "
+                    "Pass ",
+                    Remedy.NEW_WEIGHTS,
+                    ".",
+                )
             )
         return 1.0
     if not isinstance(weights, numbers.Real):

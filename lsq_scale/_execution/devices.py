@@ -5,6 +5,7 @@ from typing import Any
 
 from .._backends import Block, backend_of, is_instance
 from .._errors import require
+from .._messages import Keyword, Message
 from .run import BLOCK_VALUES
 
 
@@ -13,7 +14,14 @@ def check_device(device: str) -> None:
     if device not in ("auto", "cpu", "cuda"):
         raise ValueError(f'device must be "auto", "cpu" or "cuda", not {device!r}.')
     if device == "cuda" and (reason := _why_no_gpu(require("cupy", "cuda13"))):
-        raise ValueError(f'device="cuda" needs a GPU, but {reason}. Pass device="auto" to use the CPU.')
+        raise ValueError(
+            Message(
+                Keyword("device", "cuda"),
+                f" needs a GPU, but {reason}. Pass ",
+                Keyword("device", "auto"),
+                " to use the CPU.",
+            )
+        )
 
 
 def describe_gpus() -> list[str]:

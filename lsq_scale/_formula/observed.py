@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._backends import Key
+from .._messages import Message, Remedy
 from .._sources.screening import infinite_value
 from .._sources.tables.base import Request
 from .._sources.tables.batch import Batch
@@ -130,11 +131,11 @@ def _refuse_missing(
         rows = np.flatnonzero(mask if weighed is None else mask & weighed)
         return int(rows[0]) if len(rows) else None
 
-    remedy = 'has a missing value. Pass missing="drop" to leave out such rows.'
+    remedy = Message("has a missing value. ", Remedy.DROP_MISSING)
     for name, mask in columns.items():
         row = first_row(mask)
         if row is not None:
-            raise ValueError(f"Column {name!r}{batch.places.of_row(row)} {remedy}")
+            raise ValueError(Message(f"Column {name!r}{batch.places.of_row(row)} ", remedy))
     for subject, mask in beside.items():
         if first_row(mask) is not None:
-            raise ValueError(f"{subject} {remedy}")
+            raise ValueError(Message(f"{subject} ", remedy))

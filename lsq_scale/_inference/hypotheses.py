@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._errors import AccuracyWarning, correct_digits, listing, warn
+from .._messages import Message, Remedy
 from .._model.covariance import Covariance
 from .._model.records import FitRecord
 from .._model.results import HypothesisTest
@@ -22,7 +23,10 @@ def require_inference(fit: FitRecord, purpose: str) -> tuple[Floats, Covariance]
     """Return the estimate's inverse factor and the covariance, or say why there are none."""
     if fit.estimate.root is None or fit.covariance is None:
         raise ValueError(
-            f"{purpose} needs standard errors, which a penalised or iterative fit does not have. Use ols."
+            Message(
+                f"{purpose} needs standard errors, which a penalised or iterative fit does not have. ",
+                Remedy.PLAIN_FIT,
+            )
         )
     return fit.estimate.root, fit.covariance
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._messages import Keyword, Message
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
 from .._reductions.passes import reduce_to_factor
@@ -80,6 +81,10 @@ def _first_solution(data: Dataset, method: str, solver: Solver, may_refine: bool
 def _check_solvable(solution: AssessedSolution) -> None:
     if not solution.can_refine:
         raise ValueError(
-            "XᵀX cannot solve this problem: its columns are dependent, or nearly so (condition number "
-            f'{solution.system.rank.condition.value:.1e}). Read the data with method="tsqr".'
+            Message(
+                "XᵀX cannot solve this problem: its columns are dependent, or nearly so (condition number "
+                f"{solution.system.rank.condition.value:.1e}). Read the data with ",
+                Keyword("method", "tsqr"),
+                ".",
+            )
         )

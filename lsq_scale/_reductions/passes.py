@@ -7,6 +7,7 @@ from operator import add
 from typing import Any, Generic, TypeVar
 
 from .._backends import Block
+from .._messages import Message, Remedy
 from .._model.factor import RFactor
 from .._sources.dataset import Dataset
 from .cholesky import gram_factor
@@ -22,8 +23,12 @@ MAX_COLUMNS = 20_000
 def check_width(p: int, k: int = 1) -> None:
     if p > MAX_COLUMNS:
         raise ValueError(
-            f"X has {p:,} columns, and direct methods take at most {MAX_COLUMNS:,}, since they hold "
-            "a p × p matrix. Use gradient_descent, which does not."
+            Message(
+                f"X has {p:,} columns, and direct methods take at most {MAX_COLUMNS:,}, since they hold "
+                "a p × p matrix. Use ",
+                Remedy.DESCENT,
+                ", which does not.",
+            )
         )
     if k > MAX_COLUMNS:
         raise ValueError(

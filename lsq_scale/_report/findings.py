@@ -5,12 +5,13 @@ effect is both beyond chance and large enough to matter.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._errors import listing
+from .._messages import Keyword, Message, Remedy
 from .._model.covariance import is_exact
 from .._model.records import FitRecord
 from .._model.results import Diagnostics, Finding
@@ -26,8 +27,8 @@ _LARGE_CURVATURE = 0.01
 _MANY_ROWS = 30  # for each parameter, past which the coefficients are close to normal in any case
 
 
-def with_findings(fit: FitRecord) -> FitRecord:
-    """Put a fit's diagnostics into words, if it has any."""
+def with_findings(fit: FitRecord, wording: Callable[[str], str] = str) -> FitRecord:
+    """Put a fit's diagnostics into words, if it has any. ``wording`` takes each `Message` to plain text."""
     diagnostics = fit.diagnostics
     if diagnostics is None or fit.covariance is None:
         return fit
@@ -40,7 +41,8 @@ def with_findings(fit: FitRecord) -> FitRecord:
             continue
         checks = _ResidualChecks(diagnostics=diagnostics, t=t, n=fit.n_rows, cov_type=fit.covariance.kind)
         findings += [checks.linearity(), checks.equal_variance(), checks.independence(), checks.normality()]
-    return replace(fit, diagnostics=replace(diagnostics, findings=tuple(findings)))
+    worded = tuple(replace(finding, meaning=wording(finding.meaning)) for finding in findings)
+    return replace(fit, diagnostics=replace(diagnostics, findings=worded))
 
 
 def _untested(target: int, check: str, reason: str) -> Finding:
@@ -56,9 +58,11 @@ def _collinearity(vif: Floats, names: Sequence[str]) -> Finding:
         harm = f"widens their errors up to {largest**0.5:.3g} times"
         if largest == np.inf:
             harm = "leaves them undetermined"
-        meaning = (
-            f"Other columns nearly repeat {listing(inflated, 5)}, which {harm}. Predictions do not suffer. "
-            "To read these coefficients one by one, leave out or combine columns, or use ridge."
+        meaning = Message(
+            f"Other columns nearly repeat {listing(inflated, 5)}, which {harm}. Predictions do not "
+            "suffer. To read these coefficients one by one, leave out or combine columns, or use ",
+            Remedy.RIDGE,
+            ".",
         )
     return Finding(
         target=None,
@@ -98,22 +102,24 @@ class _ResidualChecks:
         statistic = self._own(test.statistic)
         remedy = "The standard errors shown allow for that; prediction intervals do not."
         if self.cov_type == "classical":
-            advice = 'use cov="HC1" ("HC3" with few rows), or weights'
-            remedy = f"Classical standard errors are unreliable: {advice}."
+            advice = Message("use ", Keyword("cov", "HC1"), ' ("HC3" with few rows), or ', Keyword("weights"))
+            remedy = Message("Classical standard errors are unreliable: ", advice, ".")
         return self._judge(
             check="Equal variance",
             figures=f"the variance moves by {effect:.0%} with the columns; Breusch-Pagan = {statistic:.4g}",
             pvalue=self._own(test.pvalue),
             large=effect >= _LARGE_HETEROSKEDASTICITY,
             fine="No sign that the spread of the errors depends on the columns.",
-            trouble=f"The errors are larger for some rows than for others. {remedy}",
+            trouble=Message("The errors are larger for some rows than for others. ", remedy),
         )
 
     def independence(self) -> Finding:
         statistic = self._own(self.diagnostics.durbin_watson)
         correlation = 1 - statistic / 2
         likeness = "similar" if correlation > 0 else "opposite"
-        remedy = "If rows go by time or group, pass that period or group as cluster=, or model it."
+        remedy: str = Message(
+            "If rows go by time or group, pass that period or group as ", Remedy.CLUSTER, ", or model it."
+        )
         if self.cov_type.startswith("cluster"):
             remedy = "The standard errors allow for that as far as such rows share a cluster."
         return self._judge(
@@ -123,7 +129,7 @@ class _ResidualChecks:
             pvalue=math.erfc(abs(correlation) * math.sqrt(self.n / 2)),
             large=abs(correlation) >= _LARGE_AUTOCORRELATION,
             fine="No sign that an error depends on the one before it.",
-            trouble=f"Neighbouring rows have {likeness} errors. {remedy}",
+            trouble=Message(f"Neighbouring rows have {likeness} errors. ", remedy),
         )
 
     def normality(self) -> Finding:
@@ -145,8 +151,11 @@ class _ResidualChecks:
             pvalue=self._own(test.pvalue),
             large=self._own(test.effect) >= _LARGE_NON_NORMALITY,
             fine="The errors look normal.",
-            trouble=f"The errors are {' and '.join(shapes)}. {harm}. Look for outliers in plot.qq, "
-            "or transform y.",
+            trouble=Message(
+                f"The errors are {' and '.join(shapes)}. {harm}. Look for outliers in ",
+                Remedy.QQ_PLOT,
+                ", or transform y.",
+            ),
         )
 
     def _own(self, values: PerTarget) -> float:

@@ -3,30 +3,38 @@
 import numpy as np
 
 from .._errors import AccuracyWarning, RankWarning, constant_columns, correct_digits, listing, warn
+from .._messages import Keyword, Message
 from .._numerics.norms import norm
 from .._numerics.tolerances import INPUT_ROUNDING
 from .._types import EPS
 from .rank import Rank
 from .system import TriangularSystem
 
-_REFINE = 'Refinement mends it: fit data that can be read again, with refine="auto".'
+_REFINE = Message(
+    "Refinement mends it: fit data that can be read again, with ", Keyword("refine", "auto"), "."
+)
 
 
 def warn_of_digits(error: float, condition: float, refined: bool) -> None:
-    remedy = _REFINE
+    remedy: str = _REFINE
     if refined:
         remedy = "Refinement could not mend it: leave out a column that nearly depends on others."
     warn(
-        f"The coefficients may have only {correct_digits(error)} correct digits "
-        f"(condition number {condition:.1e}). {remedy}",
+        Message(
+            f"The coefficients may have only {correct_digits(error)} correct digits "
+            f"(condition number {condition:.1e}). ",
+            remedy,
+        ),
         AccuracyWarning,
     )
 
 
 def warn_of_rss(error: float, method: str) -> None:
-    remedy = 'They come from XᵀX: use method="tsqr".' if method == "gram" else _REFINE
+    remedy = (
+        Message("They come from XᵀX: use ", Keyword("method", "tsqr"), ".") if method == "gram" else _REFINE
+    )
     warn(
-        f"rss or the standard errors may have only {correct_digits(error)} correct digits. {remedy}",
+        Message(f"rss or the standard errors may have only {correct_digits(error)} correct digits. ", remedy),
         AccuracyWarning,
     )
 

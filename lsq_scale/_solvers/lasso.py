@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from .._errors import AccuracyWarning, RankWarning, correct_digits, listing, warn
+from .._messages import Keyword, Message
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
 from .._numerics.double import Double, led_by
@@ -116,16 +117,24 @@ class LassoSolution(AssessedSolution):
         warn_of_gap(self.gap)
         if final.penalty_error > GOAL:
             warn(
-                f"The coefficients may have only {correct_digits(final.penalty_error)} correct digits: some "
-                "columns so nearly depend on each other that the last digit of the penalty matters. "
-                "Lower l1_ratio.",
+                Message(
+                    f"The coefficients may have only {correct_digits(final.penalty_error)} correct digits: "
+                    "some columns so nearly depend on each other that the last digit of the penalty "
+                    "matters. Lower ",
+                    Keyword("l1_ratio"),
+                    ".",
+                ),
                 AccuracyWarning,
             )
         if final.tied.any():
             tied = listing([names[j] for j in np.flatnonzero(final.tied)])
             warn(
-                f"The lasso has many solutions, since {tied} depend on each other. "
-                "This is the one of minimum norm; an l1_ratio below 1 makes it unique.",
+                Message(
+                    f"The lasso has many solutions, since {tied} depend on each other. This is the one of "
+                    "minimum norm; an ",
+                    Keyword("l1_ratio"),
+                    " below 1 makes it unique.",
+                ),
                 RankWarning,
             )
         self.warn_of_digits()

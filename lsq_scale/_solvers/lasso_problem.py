@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._errors import ConvergenceWarning, warn
+from .._messages import Keyword, Message
 from .._model.factor import RFactor
 from .._numerics.double import Double
 from .._numerics.lapack import triangular
@@ -167,7 +168,13 @@ class LassoProblem:
 def warn_of_gap(gap: float) -> None:
     if not gap <= GAP_GOAL:
         warn(
-            f"The lasso stopped with a relative duality gap of {gap:.1e}, where {GAP_GOAL:.0e} was the goal. "
-            "Raise alpha, lower l1_ratio, or leave out columns that nearly depend on others.",
+            Message(
+                f"The lasso stopped with a relative duality gap of {gap:.1e}, where {GAP_GOAL:.0e} was the "
+                "goal. Raise ",
+                Keyword("alpha"),
+                ", lower ",
+                Keyword("l1_ratio"),
+                ", or leave out columns that nearly depend on others.",
+            ),
             ConvergenceWarning,
         )

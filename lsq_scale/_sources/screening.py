@@ -6,6 +6,7 @@ import numpy as np
 
 from .._backends import Block, backend_of
 from .._backends.portable import INFINITE
+from .._messages import Message, Remedy
 from .._model.schema import Schema
 from .._types import Array
 
@@ -23,9 +24,7 @@ def infinite_value(what: str) -> ValueError:
 
 
 def missing_value(what: str) -> ValueError:
-    return ValueError(
-        f'{what} has a missing value (NaN, null or masked). Pass missing="drop" to leave out such rows.'
-    )
+    return ValueError(Message(f"{what} has a missing value (NaN, null or masked). ", Remedy.DROP_MISSING))
 
 
 @dataclass(frozen=True)

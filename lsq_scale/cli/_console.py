@@ -55,7 +55,7 @@ def note(text: str) -> None:
 
 
 def _show_warning(message: Warning | str, *origin: object, **more: object) -> None:
-    note(f"Warning: {in_flags(str(message))}")
+    note(f"Warning: {in_flags(message)}")
 
 
 @contextmanager
@@ -95,7 +95,7 @@ def reporting() -> Iterator[None]:
     except BrokenPipeError:  # the reader has what it wants, as with `head`
         sys.exit(141)
     except MemoryError as error:
-        cause = f" ({error})" if str(error) else ""
+        cause = f" ({in_flags(error)})" if str(error) else ""
         raise click.ClickException(
             f"Out of memory{cause}. Try fewer --threads, or for very many columns --method descent."
         ) from None
@@ -103,4 +103,4 @@ def reporting() -> Iterator[None]:
         named = error.filename is not None and error.strerror
         raise click.ClickException(f"{error.filename}: {error.strerror}." if named else str(error)) from None
     except (ValueError, TypeError, ImportError, RuntimeError) as error:
-        raise click.ClickException(in_flags(str(error))) from None
+        raise click.ClickException(in_flags(error)) from None

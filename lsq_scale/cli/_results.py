@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._api.summary import summary_record_of
 from .._inference.parameters import coefficient_table
 from .._model.results import per_target
 from .._model.schema import Schema
+from .._report.findings import with_findings
 from .._report.typeset import number
 from ._wording import in_flags
 
@@ -31,17 +32,9 @@ _OF_SUMMARY = ("n_rows", "n_dropped", "weight_sum", "method", "device", "passes"
 def render(value: Fit | Summary, as_json: bool) -> str:
     if isinstance(value, Summary):
         return _json(_summary_facts(value)) if as_json else _summary_text(value)
-    fit = _advising_flags(value)
+    # A saved finding is plain text for Python, so the findings are worded afresh from the figures.
+    fit = Fit(with_findings(record_of(value), in_flags))
     return _json(_fit_facts(fit)) if as_json else fit.text(max_terms=None)
-
-
-def _advising_flags(fit: Fit) -> Fit:
-    """Return the fit with findings that name the command's flags."""
-    record = record_of(fit)
-    if record.diagnostics is None:
-        return fit
-    findings = tuple(replace(each, meaning=in_flags(each.meaning)) for each in record.diagnostics.findings)
-    return Fit(replace(record, diagnostics=replace(record.diagnostics, findings=findings)))
 
 
 def _fit_facts(fit: Fit) -> dict[str, object]:

@@ -1,52 +1,42 @@
 """The library's messages name Python keywords. A user of the shell is told the flags."""
 
-import re
+from .._messages import Keyword, Message, Part, ReadOption, Remedy
 
-_KEYWORDS = (
-    "alpha|batch_size|cluster|cov|device|folds|interval|learning_rate|max_epochs|method|missing|refine|"
-    "split|threads|tol|weights"
-)
-
-_PHRASES = {
-    "read_options applies": "--sep, --decimal and the other CSV options apply",
-    "Use gradient_descent": "Use --method descent",
-    "Use ols.": "Fit without --penalty or --method descent.",
-    "ols or ridge": "--method auto",
-    "use ridge": "use --penalty ridge",
-    "give alpha": "give --penalty ridge --alpha",
-    "Raise alpha": "Raise --alpha",
-    "in alphas": "in --alpha",
-    "Extend alphas": "Extend --alpha",
-    "rows), or weights": "rows), or --weights",
-    "weights= for the new rows: one for each, or one number for all": "--weights with their column",
-    "plot.qq": "the Q-Q plot of --plot",
-    'refine="auto"': "--refine",
+_REMEDIES = {
+    Remedy.DROP_MISSING: "Pass --missing drop to leave out such rows.",
+    Remedy.PLAIN_FIT: "Fit without --penalty or --method descent.",
+    Remedy.DIRECT_METHOD: "--method auto",
+    Remedy.DESCENT: "--method descent",
+    Remedy.RIDGE: "--penalty ridge",
+    Remedy.CLUSTER: "--cluster",
+    Remedy.NEW_WEIGHTS: "--weights with their column",
+    Remedy.QQ_PLOT: "the Q-Q plot of --plot",
 }
 
-# Quoted text is the user's, such as a column, a value or a path, and so is a word within a path.
-_PATTERN = re.compile(
-    r"(?<![\w/\\.-])(?:'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
-    rf"|(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})"
-    rf"|(?P<keyword>{_KEYWORDS})=(?:\"(?P<text>\w+)\"|(?P<number>\d[\d,.e+-]*\d|\d)(?![\w/\\])|(?=[,. ]))"
-    r"|[Tt]he read option (?P<option>\w+)"
-    r"|(?P<name>l1_ratio|learning_rate|max_epochs|batch_size)(?=[ ,]|\.$))"
-)
+# Where a keyword has no flag of its own name.
+_KEYWORDS = {
+    Keyword("alphas"): "--alpha",
+    Keyword("read_options"): "A CSV option, such as --sep or --decimal,",
+    Keyword("refine", "auto"): "--refine",
+}
 
 
 def flag(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
 
 
-def in_flags(message: str) -> str:
-    """Turn ``method="tsqr"`` into ``--method tsqr``, and so on."""
+def in_flags(message: str | BaseException) -> str:
+    """Word ``method="tsqr"`` as ``--method tsqr``, and so on. All other text stays as it is."""
+    return Message(message).worded(_for_the_shell)
 
-    def translate(match: re.Match[str]) -> str:
-        if match["phrase"]:
-            return _PHRASES[match["phrase"]]
-        keyword, value = (
-            match["keyword"] or match["option"] or match["name"],
-            match["text"] or match["number"],
-        )
-        return match[0] if keyword is None else f"{flag(keyword)} {value}" if value else flag(keyword)
 
-    return _PATTERN.sub(translate, message)
+def _for_the_shell(part: Part) -> str:
+    if isinstance(part, Remedy):
+        return _REMEDIES[part]
+    if isinstance(part, ReadOption):
+        return flag(part.name)
+    if not isinstance(part, Keyword):
+        return part
+    if part in _KEYWORDS:
+        return _KEYWORDS[part]
+    return flag(part.name) if part.value is None else f"{flag(part.name)} {part.value:{part.spec}}"

@@ -21,6 +21,7 @@ from .._api.fit import Fit, record_of
 from .._api.inputs import open_data
 from .._backends import Block, is_instance
 from .._execution.threads import available_threads
+from .._messages import Message, Part, Remedy
 from .._methods.evaluation import residuals
 from .._model.linear import LinearModel
 from .._reductions.column_stats import column_stats
@@ -186,10 +187,14 @@ def _own_remedies() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        symptom, found, _ = str(error).partition('Pass missing="drop"')
-        if found:
-            raise ValueError(f"{symptom}Impute it, or drop such rows.") from None
-        raise
+        message = Message(error)
+        if Remedy.DROP_MISSING not in message.parts:
+            raise
+        raise ValueError(message.worded(_for_estimators)) from None
+
+
+def _for_estimators(part: Part) -> str:
+    return "Impute it, or drop such rows." if part is Remedy.DROP_MISSING else str(part)
 
 
 class ValidatedEstimator(Estimator):

@@ -11,7 +11,6 @@ import pytest
 
 import lsq_scale as lsq
 from lsq_scale.cli import main
-from lsq_scale.cli._wording import in_flags
 
 HEAVY = {"pandas", "pyarrow", "dask", "distributed", "formulaic", "rich", "cupy", "sklearn", "matplotlib"}
 
@@ -61,26 +60,6 @@ def test_info_and_version(shell, monkeypatch):
     assert f"numpy {sys.modules['numpy'].__version__}" in rows["CPU"]
     assert "distributed" in rows["Dask"]
     assert "lsq_scale[cuda" in rows["GPU (CuPy)"]
-
-
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ('Pass missing="drop" to leave out rows.', "Pass --missing drop to leave out rows."),
-        (
-            "It did not reach tol=1e-10 in max_epochs=5. Raise",
-            "It did not reach --tol 1e-10 in --max-epochs 5. Raise",
-        ),
-        ("Set the read option na_values to 'NA', or to ''.", "Set --na-values to 'NA', or to ''."),
-        ("A row's group as cluster=, or lower l1_ratio.", "A row's group as --cluster, or lower --l1-ratio."),
-        ("Use gradient_descent, which does not.", "Use --method descent, which does not."),
-        ("Column 'learning_rate' holds 'use ridge' in '/runs/alpha=1/a.csv'.", None),
-        ('Column "it\'s tol=1" is absent.', None),
-        ("runs/seed/alpha=1/folds=5.lsq is damaged.", None),
-    ],
-)
-def test_keywords_become_flags_and_the_users_text_stays(message, expected):
-    assert in_flags(message) == (expected or message)
 
 
 def test_every_flag_is_in_the_manual():

@@ -193,7 +193,7 @@ def test_an_output_is_never_an_input(shell, table):
         (["y ~ a +", "data.parquet"], "formula"),
         (["y ~ a", "absent.csv"], "absent.csv"),
         (["y ~ a", "data.parquet", "--missing", "raise"], "Pass --missing drop"),
-        (["y ~ a", "data.parquet", "--decimal", ","], "--decimal and the other CSV options"),
+        (["y ~ a", "data.parquet", "--decimal", ","], "such as --sep or --decimal, applies to CSV"),
         (["y ~ a + I(2 * a)", "data.parquet", "--method", "gram"], "with --method tsqr"),
         (["y ~ a", "data.parquet", "--method", "descent", "--learning-rate", "99"], "--learning-rate auto"),
     ],

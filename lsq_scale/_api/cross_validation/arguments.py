@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from ..._inference.parameters import coefficients
+from ..._messages import Keyword, Message
 from ..._methods.cross_validation.folds import Plan
 from ..._model.cross_validation import CrossValidation
 from ..._model.records import FitRecord
@@ -63,7 +64,8 @@ def check_candidates(name: str, values: object, check: Callable[[str, object], f
     """Return a sequence of alphas or degrees as an array."""
     if isinstance(values, str) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"{name} must be a sequence of candidates, not {values!r}.")
-    checked = np.array([check(f"Each of {name}", value) for value in values], dtype=np.float64)
+    each = Message("Each of ", Keyword(name))
+    checked = np.array([check(each, value) for value in values], dtype=np.float64)
     if not len(checked):
         raise ValueError(f"{name} is empty. Give at least one candidate.")
     return checked

@@ -9,6 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from ..._messages import Keyword, Message
 from ..._types import Array, Floats
 from ..block import Block
 from ..matrices import SelectedRows
@@ -30,7 +31,11 @@ def beside(array: Array) -> Iterator[plans.Card]:
 
 def out_of_memory(number: int, error: Exception) -> MemoryError:
     return MemoryError(
-        f'GPU {number} has too little free memory to work in. Free some, or pass device="cpu". ({error})'
+        Message(
+            f"GPU {number} has too little free memory to work in. Free some, or pass ",
+            Keyword("device", "cpu"),
+            f". ({error})",
+        )
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from ..._messages import Message, Remedy
 from .base import Sandwich
 from .cluster import Clustered
 from .heteroskedastic import Heteroskedastic
@@ -17,7 +18,11 @@ def sandwich_for(cov: object, keys: Collection[str]) -> Sandwich[Any] | None:
     if not isinstance(cov, str) or cov not in names:
         *others, last = (f'"{name}"' for name in names)
         raise ValueError(
-            f"cov must be {', '.join(others)} or {last}, not {cov!r}. "
-            "For clustered standard errors, pass the labels as cluster=."
+            Message(
+                f"cov must be {', '.join(others)} or {last}, not {cov!r}. For clustered standard errors, "
+                "pass the labels as ",
+                Remedy.CLUSTER,
+                ".",
+            )
         )
     return next((found for each in SANDWICHES if (found := each.of(cov, keys))), None)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..._backends import Block
+from ..._messages import Keyword, Message
 from ..._methods.choice import TooFewDigits
 from ..._model.covariance import Covariance, noise_scale
 from ..._model.estimate import Estimate
@@ -31,8 +32,13 @@ class Clustered(Sandwich[KeyedSums]):
             return None
         if cov not in ("classical", "HC0", "HC1"):
             raise ValueError(
-                f'cov="{cov}" does not go with cluster. Leave cov out for the usual small-sample '
-                'correction, or pass cov="HC0" for none.'
+                Message(
+                    Keyword("cov", cov),
+                    " does not go with cluster. Leave cov out for the usual small-sample "
+                    "correction, or pass ",
+                    Keyword("cov", "HC0"),
+                    " for none.",
+                )
             )
         return cls("cluster-HC0" if cov == "HC0" else "cluster")
 
@@ -54,9 +60,13 @@ class Clustered(Sandwich[KeyedSums]):
         n, count = estimate.moments.n, int(np.count_nonzero(sums.counts))
         if count < 2:
             raise ValueError(
-                f"cluster has the one label {as_list(sums.occurring().levels)[0]!r}, and clustered standard "
-                "errors need at least 2 clusters; some dozens to be reliable. "
-                'Without clusters, use cov="HC1".'
+                Message(
+                    f"cluster has the one label {as_list(sums.occurring().levels)[0]!r}, and clustered "
+                    "standard errors need at least 2 clusters; some dozens to be reliable. Without "
+                    "clusters, use ",
+                    Keyword("cov", "HC1"),
+                    ".",
+                )
             )
         G = model.inverse_factor
         factors = [G @ _triangle(table, G).T for table in np.moveaxis(sums.sums, 1, 0)]

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._backends import backend_of
 from ..._errors import AccuracyWarning, RankWarning, warn
+from ..._messages import Keyword, Message
 from ..._model.covariance import Covariance, noise_scale
 from ..._model.estimate import Estimate
 from ..._types import Array, Floats
@@ -71,8 +72,12 @@ class Heteroskedastic(Sandwich[Meat]):
         if sums.least_gap < min(1e8 * model.leverage_error, 1e-3):
             digits = int(np.log10(sums.least_gap / model.leverage_error))
             warn(
-                f"A row's leverage is within {sums.least_gap:.0e} of 1, so the {self.kind} standard errors "
-                f'may have only {digits} correct digits. Check the data for a wild value, or use cov="HC1".',
+                Message(
+                    f"A row's leverage is within {sums.least_gap:.0e} of 1, so the {self.kind} standard "
+                    f"errors may have only {digits} correct digits. Check the data for a wild value, or use ",
+                    Keyword("cov", "HC1"),
+                    ".",
+                ),
                 AccuracyWarning,
             )
         # The model's residuals are in units of √(rss/n); s in its place makes HC0 into HC1.

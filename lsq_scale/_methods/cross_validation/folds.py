@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ..._backends import Block, Key, backend_of
+from ..._messages import Keyword, Message
 from ..._model.factor import RFactor
 from ..._reductions.by_key import as_list, compacted
 from ..._reductions.passes import Reduction, with_reduction
@@ -65,16 +66,22 @@ def reduce_to_parts(data: Dataset, plan: Plan, method: str) -> list[RFactor]:
         )
     if plan.count is not None and len(found) < plan.count + plan.forward:
         raise ValueError(
-            f"With folds={plan.count}, a fold has no observation: there are only "
-            f"{sum(part.moments.n for part in found.values()):,}, or all of its rows have a missing value or "
-            "weight zero. Use fewer folds, or give each row a label."
+            Message(
+                "With ",
+                Keyword("folds", plan.count),
+                ", a fold has no observation: there are only "
+                f"{sum(part.moments.n for part in found.values()):,}, or all of its rows have a missing "
+                "value or weight zero. Use fewer folds, or give each row a label.",
+            )
         )
     try:
         return [found[name] for name in sorted(found)]
     except TypeError:
         if plan.forward:
             raise TypeError(
-                'split="forward" needs fold labels that can be sorted: all of one type.'
+                Message(
+                    Keyword("split", "forward"), " needs fold labels that can be sorted: all of one type."
+                )
             ) from None
         return [found[name] for name in sorted(found, key=repr)]
 
@@ -100,7 +107,7 @@ def _assignment(data: Dataset, plan: Plan) -> Assign:
         data.require_rereadable(f'split="{plan.split}", which counts the rows first,')
     n = data.source.n_rows if shuffled else data.count_rows()
     if n is not None and 0 < n < count + plan.forward:
-        raise ValueError(f"folds={count} is too many for {n:,} rows. Use fewer folds.")
+        raise ValueError(Message(Keyword("folds", count), f" is too many for {n:,} rows. Use fewer folds."))
     if shuffled or n is None:
         return partial(
             _shuffled, count, int(np.random.SeedSequence(plan.seed).generate_state(1, np.uint64)[0])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._errors import ConvergenceWarning, warn
+from ..._messages import Keyword, Message
 from ..._solvers.paths import ANY_DECADES, Path
 from ..._solvers.solution import AssessedSolution
 from ..._types import Floats
@@ -49,8 +50,13 @@ def _warn_of_edge(alphas: Floats, best: float, has_slopes: bool) -> None:
     largest = best == alphas.max() and has_slopes
     if alphas.min() < alphas.max() and (smallest or largest):
         warn(
-            f"The best alpha, {best:g}, is the {'smallest' if smallest else 'largest'} in alphas, so "
-            "a better one may lie beyond. Extend alphas, or leave it out for an automatic grid.",
+            Message(
+                f"The best alpha, {best:g}, is the {'smallest' if smallest else 'largest'} in ",
+                Keyword("alphas"),
+                ", so a better one may lie beyond. Extend ",
+                Keyword("alphas"),
+                ", or leave it out for an automatic grid.",
+            ),
             ConvergenceWarning,
         )
 

@@ -13,6 +13,7 @@ from itertools import accumulate
 import numpy as np
 
 from ..._errors import AccuracyWarning, RankWarning, correct_digits, warn
+from ..._messages import Keyword, Message
 from ..._model.factor import RFactor
 from ..._numerics.norms import norms
 from ..._solvers.ols import least_squares
@@ -45,8 +46,12 @@ class Folds:
         )
         if not all(solution.can_refine for solution in folds._solutions()):
             raise ValueError(
-                "XᵀX cannot solve this problem: its columns are dependent, or nearly so, in a training set. "
-                'Read the data with method="tsqr".'
+                Message(
+                    "XᵀX cannot solve this problem: its columns are dependent, or nearly so, in a training "
+                    "set. Read the data with ",
+                    Keyword("method", "tsqr"),
+                    ".",
+                )
             )
         return folds
 

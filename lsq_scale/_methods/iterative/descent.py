@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._backends.descent import Steps
 from ..._errors import ConvergenceWarning, RankWarning, constant_columns, listing, warn
+from ..._messages import Keyword, Message, Remedy
 from ..._model.estimate import Estimate
 from ..._numerics.norms import unit_columns
 from ..._reductions.column_stats import ColumnStats, column_stats
@@ -260,8 +261,13 @@ def _columns(vectors: list[Floats]) -> Floats:
 
 def _diverged(rate: float, epoch: int) -> ValueError:
     return ValueError(
-        f"Gradient descent diverged with learning_rate={rate!r}: the loss was rising in epoch {epoch}. "
-        'Lower it, or pass learning_rate="auto".'
+        Message(
+            "Gradient descent diverged with ",
+            Keyword("learning_rate", rate),
+            f": the loss was rising in epoch {epoch}. Lower it, or pass ",
+            Keyword("learning_rate", "auto"),
+            ".",
+        )
     )
 
 
@@ -274,22 +280,39 @@ def _warn_of_rank(descent: _Descent, data: Dataset, tied: Ints, shortest: bool) 
     if len(tied):
         units = "" if shortest else " in standardised units, as that in their own was not reached"
         findings.append(
-            f"These columns depend on each other: {listing([names[j] for j in tied])}. They get the solution "
-            f"of minimum norm{units}. Leave some out, or raise alpha."
+            Message(
+                f"These columns depend on each other: {listing([names[j] for j in tied])}. They get the "
+                f"solution of minimum norm{units}. Leave some out, or raise ",
+                Keyword("alpha"),
+                ".",
+            )
         )
     if findings:
-        warn(" ".join(findings), RankWarning)
+        warn(Message.joined(findings), RankWarning)
 
 
 def _why_not(descent: _Descent) -> str:
     settings = descent.settings
     if not descent.out_of_epochs:
-        return (
-            "Gradient descent stopped short, since the columns are nearly dependent: the coefficients may "
-            f"be off by more than {max(settings.tol, LEAST_ACCURACY):g}. Use ols or ridge, or raise alpha."
+        return Message(
+            "Gradient descent stopped short, since the columns are nearly dependent: the coefficients "
+            f"may be off by more than {max(settings.tol, LEAST_ACCURACY):g}. Use ",
+            Remedy.DIRECT_METHOD,
+            ", or raise ",
+            Keyword("alpha"),
+            ".",
         )
-    remedy = "use ols or ridge" if settings.rate is None else 'pass learning_rate="auto"'
-    return (
-        f"Gradient descent did not reach tol={settings.tol:g} in max_epochs={settings.max_epochs}. "
-        f"Raise either, or {remedy}."
+    remedy = (
+        Message("use ", Remedy.DIRECT_METHOD)
+        if settings.rate is None
+        else Message("pass ", Keyword("learning_rate", "auto"))
+    )
+    return Message(
+        "Gradient descent did not reach ",
+        Keyword("tol", settings.tol, spec="g"),
+        " in ",
+        Keyword("max_epochs", settings.max_epochs),
+        ". Raise either, or ",
+        remedy,
+        ".",
     )

@@ -2,6 +2,7 @@
 
 from pkgutil import resolve_name
 
+from ..._messages import Keyword, Message
 from .table import Hints, Table
 
 KINDS = [
@@ -20,7 +21,10 @@ def open_table(data: object, hints: Hints) -> Table:
             continue
         if hints.read_options and not kind.takes_read_options:
             raise ValueError(
-                f"read_options applies to CSV files only, but the data is a {type(data).__name__}."
+                Message(
+                    Keyword("read_options"),
+                    f" applies to CSV files only, but the data is a {type(data).__name__}.",
+                )
             )
         return kind(data, hints)
     advice = " Call collect() on it, or pass its files." if hasattr(data, "collect") else ""

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._messages import Message, ReadOption
 from .base import Column, Use
 from .buffers import text_array, text_scalar
 from .dates import DATE, AmbiguousDates, read_dates
@@ -153,7 +154,7 @@ class Cells:
             row = _first(bad)
             value = text[row].as_py()
             shown = repr(value if len(value) <= 60 else value[:60] + "…")
-            raise ValueError(f"Column {self.name!r} holds {shown} {self.where(row)}, {problem}")
+            raise ValueError(Message(f"Column {self.name!r} holds {shown} {self.where(row)}, ", problem))
 
     def _as_category(self) -> str:
         return f"C({self.name if self.name.isidentifier() else f'`{self.name}`'})"
@@ -189,7 +190,11 @@ class Cells:
             self._refuse(
                 cells,
                 unclear,
-                "whose mark may part decimals or thousands. Set the read option decimal to '.' or ','.",
+                Message(
+                    "whose mark may part decimals or thousands. Set ",
+                    ReadOption("decimal"),
+                    " to '.' or ','.",
+                ),
             )
         decimal = decimal or "."
         marks = re.escape(self.options.thousands or _OTHER[decimal] * grouped) + _SPACES
@@ -200,14 +205,20 @@ class Cells:
         self._refuse(
             cells,
             pc.and_(pc.match_substring(text, _OTHER[decimal]), _matches(text, r"^[+-]?[\d.,]*\d$")),
-            f"but its decimal mark is {decimal!r}. Correct the value, or set the read option decimal.",
+            Message(
+                f"but its decimal mark is {decimal!r}. Correct the value, or set ", ReadOption("decimal"), "."
+            ),
         )
         text = pc.replace_substring(text, ",", ".")
         self._refuse(
             cells,
             pc.invert(_matches(text, _NUMBER)),
-            "which is not a number. Correct it, or list it in the read option na_values if it stands for a "
-            f"missing value. If the column holds categories, write {self._as_category()}.",
+            Message(
+                "which is not a number. Correct it, or list it in ",
+                ReadOption("na_values"),
+                " if it stands for a missing value. If the column holds categories, write "
+                f"{self._as_category()}.",
+            ),
         )
         return _cast_numbers(text)
 
@@ -225,13 +236,16 @@ class Cells:
         try:
             dates = read_dates(text, present(self.sample, self.options), self.options.date_format)
         except AmbiguousDates as error:
-            self._refuse(text, pc.equal(text, error.value), str(error))
+            self._refuse(text, pc.equal(text, error.value), Message(error))
             raise
         self._refuse(
             text,
             pc.and_(dates.is_null(), text.is_valid()),
-            "which is not a date in the column's format. Correct it, or set the read option date_format, "
-            f"such as '%d/%m/%Y'. If the column holds categories, write {self._as_category()}.",
+            Message(
+                "which is not a date in the column's format. Correct it, or set ",
+                ReadOption("date_format"),
+                f", such as '%d/%m/%Y'. If the column holds categories, write {self._as_category()}.",
+            ),
         )
         return dates
 
@@ -249,8 +263,11 @@ class Cells:
         if self.unclear_na:
             refuse(
                 pc.equal(levels, "NA"),
-                "which may be a level or a missing value. Set the read option na_values to 'NA' if it is "
-                "missing, or to '' if it is a level.",
+                Message(
+                    "which may be a level or a missing value. Set ",
+                    ReadOption("na_values"),
+                    " to 'NA' if it is missing, or to '' if it is a level.",
+                ),
             )
         if use == "text" and _any(looks_like_number(levels)):
             example = next(iter(present(self.sample, self.options)[:1].to_pylist()), "")

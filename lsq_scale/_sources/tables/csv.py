@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from ..._messages import Message, ReadOption
 from .base import Column, Request, locate
 from .batch import Places
 from .cells import MISSING, MISSING_TEXT, Cells, decimal_marks, guess_column, may_prove_other_mark, present
@@ -121,10 +122,13 @@ class CsvFile:
                 if len(fields) > width:
                     cause = f"A value with {sep!r} in it needs quotes, and every column needs a heading"
                 return ValueError(
-                    f"Line {first + line - 1:,} of {self.path!r} has {len(fields)} "
-                    f"field{'s' * (len(fields) > 1)}, but the header has {width}: "
-                    f"{sep.join(fields)[:100]!r}. {cause}. Correct the line, or set the read option sep if "
-                    f"the separator is not {sep!r}."
+                    Message(
+                        f"Line {first + line - 1:,} of {self.path!r} has {len(fields)} "
+                        f"field{'s' * (len(fields) > 1)}, but the header has {width}: "
+                        f"{sep.join(fields)[:100]!r}. {cause}. Correct the line, or set ",
+                        ReadOption("sep"),
+                        f" if the separator is not {sep!r}.",
+                    )
                 )
         return ValueError(f"{self.path!r} cannot be read as CSV: {str(error)[:300]!r}")
 

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._messages import Message, ReadOption
 from .buffers import text_scalar
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
@@ -77,15 +78,21 @@ def read_dates(text: Any, evidence: Any, date_format: str | None) -> Any:
         if pc.any(differs).as_py():
             raise AmbiguousDates(
                 text.filter(differs)[0].as_py(),
-                f"which fits both {best!r} and {rival!r}, as the dates around it do. "
-                "Set the read option date_format to one of them.",
+                Message(
+                    f"which fits both {best!r} and {rival!r}, as the dates around it do. Set ",
+                    ReadOption("date_format"),
+                    " to one of them.",
+                ),
             )
     # %y reads 00 to 68 as this century's, which would put a birth in 1965 in the future.
     if "%y" in best and pc.any(late := pc.greater(pc.year(dates), datetime.now().year + 1)).as_py():
         raise AmbiguousDates(
             text.filter(late)[0].as_py(),
-            "whose century is unclear. Write the years with four digits, or set the read option "
-            f"date_format to {best!r} if it lies in the future.",
+            Message(
+                "whose century is unclear. Write the years with four digits, or set ",
+                ReadOption("date_format"),
+                f" to {best!r} if it lies in the future.",
+            ),
         )
     return dates
 
@@ -112,5 +119,7 @@ def _parsed(values: Any, date_format: str) -> Any:
             values.to_numpy(zero_copy_only=False), format=date_format, utc=True, errors="coerce"
         )
     except (ValueError, re.error) as error:
-        raise ValueError(f"The read option date_format cannot be {date_format!r}: {error}") from error
+        raise ValueError(
+            Message(ReadOption("date_format", article="The"), f" cannot be {date_format!r}: {error}")
+        ) from error
     return pa.array(dates.tz_localize(None))

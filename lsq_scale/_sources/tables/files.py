@@ -10,6 +10,7 @@ from typing import Protocol, TypeAlias
 import pyarrow as pa
 
 from ..._execution.threads import in_order
+from ..._messages import Keyword, Message, ReadOption
 from .base import Column, Request
 from .buffers import text_array
 from .hive import HiveColumns, WithConstants, without
@@ -64,7 +65,11 @@ class FileTable(Table):
 
             self._file = partial(CsvFile, options=options, expected=frozenset(hints.expected))
         elif options != ReadOptions():
-            raise ValueError(f"read_options applies to CSV files only, but {self._paths[0]!r} is Parquet.")
+            raise ValueError(
+                Message(
+                    Keyword("read_options"), f" applies to CSV files only, but {self._paths[0]!r} is Parquet."
+                )
+            )
         else:
             from .parquet import ParquetFile
 
@@ -85,7 +90,9 @@ class FileTable(Table):
         except ValueError as error:
             if self._format == "CSV" and self._seems_to_lack_header(wanted):
                 raise ValueError(
-                    f"{error} The file needs a header row. If it has one, set the read option sep."
+                    Message(
+                        f"{error} The file needs a header row. If it has one, set ", ReadOption("sep"), "."
+                    )
                 ) from None
             raise
 

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ..._messages import Message, ReadOption
 from .paths import compression, unreadable
 
 LONGEST_ROW = 2**25
@@ -39,8 +40,11 @@ def open_text(path: str, encoding: str, content: bytes | None = None) -> Iterato
 
 def wrong_encoding(path: str, encoding: str) -> ValueError:
     return ValueError(
-        f"{path!r} is not text in the encoding {encoding}. If it is a CSV file, set the read option "
-        "encoding, such as 'cp1252' or 'utf-16'."
+        Message(
+            f"{path!r} is not text in the encoding {encoding}. If it is a CSV file, set ",
+            ReadOption("encoding"),
+            ", such as 'cp1252' or 'utf-16'.",
+        )
     )
 
 
@@ -153,9 +157,13 @@ def _refuse_backslashes(data: bytes, line: int, path: str) -> None:
     if (at := data.find(b'\\"')) >= 0:
         line += data.count(b"\n", 0, at)
         raise ValueError(
-            f"Line {line:,} of {path!r} has a backslash before a quote, and the quotes do not pair up. "
-            "Set the read option escape to a backslash if that is how the file writes a quote within a "
-            "value, as Spark does, or else to a quote."
+            Message(
+                f"Line {line:,} of {path!r} has a backslash before a quote, and the quotes do not pair up. "
+                "Set ",
+                ReadOption("escape"),
+                " to a backslash if that is how the file writes a quote within a value, as Spark does, or "
+                "else to a quote.",
+            )
         )
 
 

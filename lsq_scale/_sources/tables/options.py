@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ..._errors import listing
+from ..._messages import Message, ReadOption
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,15 @@ class ReadOptions:
             if key == "na_values":
                 texts = [value] if isinstance(value, str) else value
                 if not isinstance(texts, list | tuple | set) or not all(isinstance(t, str) for t in texts):
-                    raise TypeError(f"The read option na_values must be a list of texts, not {value!r}.")
+                    raise TypeError(
+                        Message(
+                            ReadOption("na_values", article="The"),
+                            f" must be a list of texts, not {value!r}.",
+                        )
+                    )
                 chosen[key] = tuple(texts)
             elif not isinstance(value, str):
-                raise TypeError(f"The read option {key} must be text, not {value!r}.")
+                raise TypeError(Message(ReadOption(key, article="The"), f" must be text, not {value!r}."))
         if "thousands" in chosen and "decimal" not in chosen and chosen["thousands"] in (".", ","):
             chosen["decimal"] = "," if chosen["thousands"] == "." else "."
         options = ReadOptions(**chosen)
@@ -47,22 +53,38 @@ class ReadOptions:
     def _check(self) -> None:
         sep, thousands = self.sep, self.thousands
         if sep is not None and (len(sep) != 1 or not sep.isascii() or sep.isalnum() or sep in '"\r\n\0'):
-            raise ValueError(f"The read option sep must be one character, such as ';' or a tab, not {sep!r}.")
+            raise ValueError(
+                Message(
+                    ReadOption("sep", article="The"),
+                    f" must be one character, such as ';' or a tab, not {sep!r}.",
+                )
+            )
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"The read option decimal must be '.' or ',', not {self.decimal!r}.")
+            raise ValueError(
+                Message(ReadOption("decimal", article="The"), f" must be '.' or ',', not {self.decimal!r}.")
+            )
         if thousands is not None and (
             len(thousands) != 1 or thousands.isalnum() or thousands == self.decimal
         ):
             raise ValueError(
-                "The read option thousands must be one character other than the decimal mark, "
-                f"not {thousands!r}."
+                Message(
+                    ReadOption("thousands", article="The"),
+                    f" must be one character other than the decimal mark, not {thousands!r}.",
+                )
             )
         if self.escape not in (None, "\\", '"'):
-            raise ValueError(f"The read option escape must be a backslash or a quote, not {self.escape!r}.")
+            raise ValueError(
+                Message(
+                    ReadOption("escape", article="The"),
+                    f" must be a backslash or a quote, not {self.escape!r}.",
+                )
+            )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, ValueError):
             raise ValueError(
-                "The read option encoding must name one, such as 'cp1252' or 'utf-16', "
-                f"not {self.encoding!r}."
+                Message(
+                    ReadOption("encoding", article="The"),
+                    f" must name one, such as 'cp1252' or 'utf-16', not {self.encoding!r}.",
+                )
             ) from None
