@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..._backends import Block, backend_of
 from ..._errors import AccuracyWarning, warn
+from ..._model.basis import power_names
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double, nearest_float, two_sum
 from ..._numerics.tolerances import rank_noise
@@ -73,7 +74,7 @@ class Basis:
         return Basis(nodes=nodes, scales=tuple(scales.tolist()), degree=degree, intercept=data.intercept)
 
     def names(self, x: str) -> tuple[str, ...]:
-        return tuple(x if k == 1 else f"{x}^{k}" for k in range(1, self.degree + 1))
+        return power_names(x, self.degree)
 
     def _steps(self) -> Iterator[tuple[tuple[float, float], float]]:
         return zip(self.nodes[: self.degree], self.scales[: self.degree], strict=True)
