@@ -150,7 +150,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 def _residuals_beside_y(model: LinearModel, block: Block) -> Block:
     """Return a block that has the residuals in place of X, so that one pass gives the norms of both."""
     origin = None if block.origin is None else np.r_[np.zeros(block.k), block.origin[block.p :]]
-    return Block(X=residuals(model, block), y=block.y, w=block.w, origin=origin)
+    return Block(X=residuals(model, block), y=block.y, w=block.w, origin=origin, large=block.large)
 
 
 def _converted(value: Array, name: str) -> Array:
