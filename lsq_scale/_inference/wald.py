@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance
+from .._numerics.blas_threads import scipy_linalg
 from .._numerics.lapack import invert, triangular
 from .._numerics.norms import norms
 from .._types import Floats
@@ -50,9 +51,7 @@ def wald(
         return undefined
     bread, lengths = unit_rows(restrict(inverse_factor))
     if rank < len(bread):
-        from scipy.linalg import qr
-
-        R, order = qr(bread.T, mode="r", pivoting=True)
+        R, order = scipy_linalg().qr(bread.T, mode="r", pivoting=True)
         R = R[:rank, :rank]
         independent = order[:rank]
     else:
