@@ -96,7 +96,22 @@ def test_memory_does_not_grow_with_the_rows():
         plot.qq(fit, x, y, ax, threads=1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.1 * peaks[1]
+    # Only the merge tree grows, by one cloud for each doubling. That is less than a byte for each row.
+    assert peaks[2] - peaks[1] < 2_400_000 - 600_000
+
+
+@pytest.mark.parametrize("n", [200, 300_000])
+@pytest.mark.parametrize("formula", ["y ~ two", "y ~ x + many", "high ~ x + two"])
+def test_categories_and_a_boolean_response(formula, n):
+    rows = np.arange(n)
+    table = pd.DataFrame({"x": np.sin(rows), "two": np.array(["a", "b"])[rows % 2], "y": np.cos(rows) + 5})
+    table = table.assign(many=pd.Categorical(rows % 70), high=table.y > 5)
+    fit = lsq.ols(formula, table)
+    residuals = table[formula.split()[0]].to_numpy(float) - fit.predict(table)
+    figure = plot.overview(fit, table, figure=Figure())
+    quantiles = figure.axes[2].lines[0].get_ydata()
+    extremes = [residuals.min(), residuals.max()]
+    np.testing.assert_allclose(quantiles[[0, -1]], extremes, atol=np.ptp(residuals) / 8000)
 
 
 def test_the_trend_of_the_residuals_shows_a_missed_curve():
