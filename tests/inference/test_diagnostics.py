@@ -143,3 +143,9 @@ def test_advice_follows_the_size_of_the_effect():
     assert all("too small to matter" in each.meaning and not each.concern for each in found.findings[1:])
     few = lsq.ols(x[:12], e[:12], diagnostics=True).diagnostics.findings
     assert not any(each.concern for each in few) and any("too few to tell" in each.meaning for each in few)
+
+
+def test_residuals_that_do_not_vary_have_no_shape():
+    x = np.arange(-5.0, 6.0)
+    found = lsq.ols(x, 2 * x + 1, intercept=False, diagnostics=True).diagnostics
+    assert np.isnan([found.skewness, found.kurtosis, found.jarque_bera.pvalue]).all()

@@ -16,22 +16,9 @@ import llvmlite.binding as llvm
 import platformdirs
 
 from .cpu import host
-
-ENTRY = "entry"
-"""The name of a kernel's C function, ``void entry(int64 *arguments)``."""
+from .variant import ENTRY, Variant
 
 _DIGEST_BYTES = 32
-
-
-class Variant(NamedTuple):
-    """A function in `kernels`, and what it is compiled for."""
-
-    module: str
-    function: str
-    dtype: str = ""
-    """The type of the user's values, for a kernel that reads them."""
-    checked: bool = False
-    """Whether every access to memory is checked against its array's bounds."""
 
 
 class MachineCode(NamedTuple):

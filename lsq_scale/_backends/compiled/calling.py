@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._types import Array, Floats
 from ..matrices import SelectedRows
-from .cache import Variant, machine_code
+from .cache import machine_code
 from .cpu import host
+from .variant import Variant
 
 CHECK_BOUNDS = False
 """Whether to run kernels that check every access, as the tests do."""

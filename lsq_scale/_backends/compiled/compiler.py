@@ -7,9 +7,9 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import types
 
-from .cache import ENTRY, Variant
 from .cpu import host
 from .kernels.pointers import compiled, numba_type, unpacker
+from .variant import ENTRY, Variant
 
 # Numba's functions take places for their result and their exception, and return a status. Its own C wrapper
 # would pass an exception on to Python, through symbols that only a process with Numba has.

@@ -9,10 +9,11 @@ import pytest
 
 from lsq_scale._backends.compiled import cache, compiler
 from lsq_scale._backends.compiled.cpu import host
+from lsq_scale._backends.compiled.variant import Variant
 
 pytestmark = pytest.mark.skipif(not host().is_supported, reason="this processor has no fused multiply-add")
 
-SORTING = cache.Variant("by_code", "rows_by_code")
+SORTING = Variant("by_code", "rows_by_code")
 
 SORT = """
 import sys, numpy as np
@@ -119,9 +120,7 @@ def test_code_that_others_can_write_is_not_run(compilations):
     assert len(compilations) == 2
 
 
-@pytest.mark.parametrize(
-    "variant", [cache.Variant("gram", "gram"), cache.Variant("readers", "read_dense", "<f2")]
-)
+@pytest.mark.parametrize("variant", [Variant("gram", "gram"), Variant("readers", "read_dense", "<f2")])
 def test_machine_code_calls_neither_python_nor_numba(variant):
     module = compiler.optimised_module(variant)
     needed = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]

@@ -277,3 +277,17 @@ def test_an_iterator_is_read_once():
         lsq.ols(iter([(X, y), (X[:, :2], y)]))
     with pytest.raises(ValueError, match="no rows"):
         lsq.ols(iter([]))
+
+
+@pytest.mark.parametrize("kind", ["convertible", "sparse long double"])
+def test_an_array_that_has_to_be_converted(kind):
+    values = np.random.default_rng(0).integers(-9, 10, (40, 3)).astype(float)
+
+    class Convertible:
+        def __array__(self, dtype=None, copy=None):
+            return values[:, :2]
+
+    given = Convertible() if kind == "convertible" else sparse.csr_array(values[:, :2].astype(np.longdouble))
+    np.testing.assert_allclose(
+        lsq.ols(given, values[:, 2]).coef, lsq.ols(values[:, :2], values[:, 2]).coef, rtol=1e-14
+    )

@@ -317,3 +317,11 @@ def test_more_than_two_billion_elements():
     fit = lsq.ols(big_X, big_y)
     assert fit.n_rows == rows * repeats
     assert_allclose(fit.coef, lsq.ols(chunk, y).coef, rtol=1e-11, atol=1e-11)
+
+
+def test_chunks_side_by_side_must_have_one_length():
+    ragged = da.from_array(X, chunks=(len(X), 1)).map_blocks(
+        lambda chunk, block_id: chunk[block_id[1] :], meta=np.empty((0, 0))
+    )
+    with pytest.raises(ValueError, match="side by side in X differ in length"):
+        lsq.ols(ragged, da.from_array(Y))

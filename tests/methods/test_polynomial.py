@@ -10,7 +10,8 @@ from sklearn.model_selection import KFold
 
 import lsq_scale as lsq
 from tests.exact import digits, parameters, repeated
-from tests.paths.oracles import exact_polynomial, fold_errors
+from tests.methods.oracles import exact_polynomial, fold_errors
+from tests.optional import optional
 
 
 def curve(seed, n=50, start=2.0, width=3.0):
@@ -266,3 +267,9 @@ def test_air_time_levels_off(backend, reference_data):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(np.arange(10.0))
+
+
+def test_a_polynomial_through_the_origin_skips_blocks_of_zeros():
+    x = np.r_[np.zeros(8), 1.0, 2.0, 3.0, 4.0]
+    fit = lsq.polyfit(optional("dask.array").from_array(x, chunks=4), 3 * x - x**2, 2, intercept=False)
+    np.testing.assert_allclose(fit.coef, [3.0, -1.0], rtol=1e-14)

@@ -13,8 +13,8 @@ import lsq_scale as lsq
 from lsq_scale._backends import Block
 from lsq_scale._methods.cross_validation.folds import _shuffled
 from tests.exact import conditioned, digits, exact_fit, parameters
+from tests.methods.oracles import fold_errors, splits_of
 from tests.optional import optional
-from tests.paths.oracles import fold_errors, splits_of
 
 da = optional("dask.array")
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import ElasticNet
 import lsq_scale as lsq
 from lsq_scale._solvers import active_set
 from tests.exact import conditioned, digits, parameters, repeated
-from tests.paths.oracles import exact_lasso
+from tests.methods.oracles import exact_lasso
 
 
 def sparse_problem(seed, n=60, p=8):
