@@ -13,9 +13,9 @@ from .._execution.run import Run
 from .._execution.threads import available_threads
 from .._messages import Keyword, Message
 from .._model.schema import Schema
-from .._sources.arrays import ArraySource
 from .._sources.base import Source
 from .._sources.dataset import Dataset
+from .._sources.opening import open_arrays
 from .._sources.stream import StreamSource
 from .arguments import DEFAULTS, Options, check_count, check_flag
 
@@ -52,7 +52,7 @@ def open_data(
             )
     source: Source
     if y is not None:
-        source = _arrays(X, y, weights, keys)
+        source = open_arrays(X, y, weights, keys)
     elif not _is_stream(X):
         raise TypeError("y is missing. Pass X and y, a formula and a table, or an iterator of (X, y) blocks.")
     elif weights is not None or keys:
@@ -68,7 +68,7 @@ def open_matrix(X: Any, options: Options) -> Dataset:
     """Open X alone, or an iterator of its blocks."""
     given = _checked(options)
     stream = isinstance(X, Iterator)
-    source = StreamSource(X, targets=False) if stream else _arrays(X, None, given["weights"], {})
+    source = StreamSource(X, targets=False) if stream else open_arrays(X, None, given["weights"], {})
     return _dataset(source, given, intercept=False, drop=given["missing"] == "drop")
 
 
@@ -148,20 +148,6 @@ def _is_stream(X: Any) -> bool:
     if isinstance(X, list | tuple):  # of blocks, not of rows
         return bool(X) and isinstance(X[0], tuple | list) and bool(X[0]) and hasattr(X[0][0], "__len__")
     return hasattr(X, "__iter__") and not hasattr(X, "shape")
-
-
-def _is_lazy(data: Any) -> bool:
-    if is_instance(data, "xarray", "DataArray"):
-        return data.chunks is not None
-    return hasattr(data, "__dask_graph__")
-
-
-def _arrays(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Source:
-    if any(map(_is_lazy, (X, y, weights, *keys.values()))):
-        from .._sources.dask.source import DaskSource
-
-        return DaskSource(X, y, weights, keys)
-    return ArraySource(X, y, weights, keys)
 
 
 def _checked(options: Options) -> Options:

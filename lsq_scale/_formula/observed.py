@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._backends import Key
-from .._messages import Message, Remedy
-from .._sources.screening import infinite_value
+from .._sources.screening import check_weights, infinite_value, missing_value
 from .._sources.tables.base import Request
 from .._sources.tables.batch import Batch
 from .._types import Bools, Floats
@@ -116,10 +115,7 @@ def _refuse_unusable_weights(w: Floats, batch: Batch) -> None:
     unusable = (w < 0) | (w == np.inf)
     if unusable.any():
         row = int(unusable.argmax())
-        raise ValueError(
-            f"weights holds the value {w[row]:g}{batch.places.of_row(row)}. Weights must be finite, "
-            "and not negative."
-        )
+        check_weights(w[row], w[row], batch.places.of_row(row))
 
 
 def _refuse_missing(
@@ -131,11 +127,10 @@ def _refuse_missing(
         rows = np.flatnonzero(mask if weighed is None else mask & weighed)
         return int(rows[0]) if len(rows) else None
 
-    remedy = Message("has a missing value. ", Remedy.DROP_MISSING)
     for name, mask in columns.items():
         row = first_row(mask)
         if row is not None:
-            raise ValueError(Message(f"Column {name!r}{batch.places.of_row(row)} ", remedy))
+            raise missing_value(f"Column {name!r}{batch.places.of_row(row)}")
     for subject, mask in beside.items():
         if first_row(mask) is not None:
-            raise ValueError(Message(f"{subject} ", remedy))
+            raise missing_value(subject)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from .._backends import Block, backend_of
-from .._model.covariance import is_exact
+from .._model.covariance import is_exact, residual_df
 from .._model.estimate import Estimate
 from .._model.results import Diagnostics, HypothesisTest, per_target
 from .._numerics.norms import norms, unit_columns
@@ -105,7 +105,7 @@ class Checks:
         for t in np.flatnonzero(~is_exact(estimate)).tolist():
             durbin_watson[t] = sums.steps[t] / n  # Σe² = n
             spread[:, t] = self._breusch_pagan(sums.unweighted or sums.weighted, t, n)
-            shape[:, t] = self._reset(sums.weighted, t, n)
+            shape[:, t] = self._reset(sums.weighted, t, residual_df(estimate))
             skewness[t], kurtosis[t] = _skewness_and_kurtosis(sums.powers[:, t] / n)
             normality[:, t] = _jarque_bera(skewness[t], kurtosis[t], n)
         return Diagnostics(
@@ -144,10 +144,10 @@ class Checks:
         statistic = n * explained / (explained + left)
         return statistic, scipy.special.chdtrc(df, statistic), df, np.sqrt(explained / n)  # e² has mean 1
 
-    def _reset(self, products: Products, t: int, n: int) -> tuple[float, ...]:
+    def _reset(self, products: Products, t: int, model_df_resid: float) -> tuple[float, ...]:
         G = self.model.inverse_factor
         explained, left, df = self._regress(products, G, G.shape[1], [_SQUARE, _CUBE, _RESIDUAL], t)
-        df_resid = n - G.shape[1] - df
+        df_resid = model_df_resid - df
         with np.errstate(divide="ignore"):
             statistic = explained / left * df_resid / df if df_resid > 0 else np.nan
         return statistic, scipy.special.fdtrc(df, df_resid, statistic), df, explained / (explained + left)

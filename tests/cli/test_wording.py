@@ -34,7 +34,11 @@ def said(text):
 @pytest.mark.parametrize(
     ("formula", "flags", "expected"),
     [
-        ("y ~ a", "--missing raise", "has a missing value. Pass --missing drop to leave out such rows."),
+        (
+            "y ~ a",
+            "--missing raise",
+            "has a missing value (NaN, null or masked). Pass --missing drop to leave out such rows.",
+        ),
         ("y ~ a", "--sep ;", "A CSV option, such as --sep or --decimal, applies to CSV files only"),
         ("y ~ a + I(2 * a)", "--method gram", "Read the data with --method tsqr."),
         ("y ~ a + I(2 * a)", "--method gram --folds 3", "Read the data with --method tsqr."),

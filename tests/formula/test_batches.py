@@ -121,7 +121,7 @@ def test_a_rare_fault_is_left_to_screening_with_the_same_outcome(left):
     expected = lsq.ols(computed, frame, weights="w", cluster="g")
     assert (fit.n_rows, fit.n_dropped) == (expected.n_rows, expected.n_dropped) == (4997, 2)
     np.testing.assert_allclose([fit.coef, fit.stderr], [expected.coef, expected.stderr], rtol=1e-12)
-    with pytest.raises(ValueError, match=r"^Column 'x' has a missing value\. Pass"):
+    with pytest.raises(ValueError, match=r"^Column 'x' has a missing value .*\. Pass"):
         lsq.ols(plain, frame, missing="raise")
     frame.loc[4, "y"] = np.inf
     with pytest.raises(ValueError, match=r"^Column 'y' holds infinity"):

@@ -116,7 +116,7 @@ def test_unusable_values_are_named(table):
     for name, value, options, message in (
         ("x", np.inf, {}, "'x'.* holds infinity"),
         ("a", None, {"missing": "raise"}, "'a'.* has a missing value"),
-        ("w", -1.0, {"weights": "w"}, "weights holds the value -1"),
+        ("w", -1.0, {"weights": "w"}, "weights holds the negative value -1"),
     ):
         bad = frame.copy()
         bad.loc[239, name] = value

@@ -265,7 +265,7 @@ def test_as_many_clusters_as_rows_is_hc1():
 
 def test_memory_does_not_grow_with_the_rows():
     peaks = []
-    for n in (500_000, 2_000_000):
+    for n in (1_000_000, 4_000_000):  # from here on, blocks have their full length
         case = problem(n)
         tracemalloc.start()
         lsq.ols(case.X, case.y, cluster=case.groups, diagnostics=True, threads=1)

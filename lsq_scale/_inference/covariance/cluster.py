@@ -10,7 +10,7 @@ import numpy as np
 from ..._backends import Block
 from ..._messages import Keyword, Message
 from ..._methods.choice import TooFewDigits
-from ..._model.covariance import Covariance, noise_scale
+from ..._model.covariance import Covariance, noise_scale, residual_df
 from ..._model.estimate import Estimate
 from ..._reductions.by_key import KeyedSums, as_list, compacted, reduce_by_key
 from ..._sources.dataset import is_large
@@ -71,7 +71,7 @@ class Clustered(Sandwich[KeyedSums]):
         G = model.inverse_factor
         factors = [G @ _triangle(table, G).T for table in np.moveaxis(sums.sums, 1, 0)]
         # With s² = rss/(n - rank) for the model's rss/n, this is G/(G - 1)·(n - 1)/(n - rank), or 1.
-        rows = count / (count - 1) * (n - 1) if self.kind == "cluster" else n - estimate.model_df
+        rows = count / (count - 1) * (n - 1) if self.kind == "cluster" else residual_df(estimate)
         scale = noise_scale(estimate) * np.sqrt(rows / n)
         factor = np.stack(factors) / np.sqrt(model.mean_weight)
         return Covariance(self.kind, factor, scale, float(count - 1), count)

@@ -13,7 +13,7 @@ import numpy as np
 from ..._backends import backend_of
 from ..._errors import AccuracyWarning, RankWarning, warn
 from ..._messages import Keyword, Message
-from ..._model.covariance import Covariance, noise_scale
+from ..._model.covariance import Covariance, noise_scale, residual_df
 from ..._model.estimate import Estimate
 from ..._types import Array, Floats
 from ..products import Products
@@ -58,7 +58,7 @@ class Heteroskedastic(Sandwich[Meat]):
         G, n = model.inverse_factor, estimate.moments.n
         factor = np.stack([G @ products.triangle(G).T for products in sums.products])
         factor /= np.sqrt(model.mean_weight)
-        df = n - estimate.model_df
+        df = residual_df(estimate)
         directions = None
         if (count := len(sums.unit_leverage_rows)) and df > 0 and estimate.root is not None:
             directions = estimate.root @ sums.unit_leverage_rows.T
