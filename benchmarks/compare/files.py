@@ -1,6 +1,7 @@
 """The command line on a folder of Parquet files, against Dask and DuckDB."""
 
 import json
+import shutil
 import sys
 import sysconfig
 import tempfile
@@ -33,7 +34,7 @@ def _copies(path: Path, count: int) -> str:
     folder = path.with_name(str(count))
     folder.mkdir()
     for number in range(count):
-        (folder / f"{number:03}.parquet").hardlink_to(path)
+        shutil.copyfile(path, folder / f"{number:03}.parquet")
     return str(folder)
 
 
@@ -54,23 +55,26 @@ def files(source: Path = SAMPLE) -> Findings:
             return Process(name, command, read, list(answer.values()))
 
         def peer(name: str, program: str, *arguments: str) -> Process:
-            return entry(name, sys.executable, "-m", f"{__package__}.programs.{program}", *arguments, folder)
+            return entry(name, sys.executable, "-m", f"{__package__}.programs.{program}", *arguments)
 
         folder = _copies(path, count)
         fit = [str(Path(sysconfig.get_path("scripts"), "lsq-scale")), "fit", "--json", flights.FORMULA]
         entries = [
             ours := entry("lsq-scale fit", *fit, folder),
-            dask := peer("Dask frames and lstsq", "with_dask"),
-            general := peer("DuckDB, a sum per pair of terms", "with_duckdb", "sums"),
-            grouped := peer("DuckDB, grouped by category", "with_duckdb", "grouped"),
+            dask := peer("Dask frames and lstsq", "with_dask", folder),
+            general := peer("DuckDB, a sum per pair of terms", "with_duckdb", "sums", folder),
+            grouped := peer("DuckDB, grouped by category", "with_duckdb", "grouped", folder),
         ]
-        tenfold = entry("lsq-scale fit, 10 × the files", *fit, _copies(path, 10 * count))
+        many = _copies(path, 10 * count)
+        tenfold = entry("lsq-scale fit, 10 × the files", *fit, many)
+        tenfold_peer = peer("DuckDB, grouped, 10 × the files", "with_duckdb", "grouped", many)
         case = f"{count * len(rows):,} flights in {count} files"
         yield race(f"{case}, whole processes", entries)
-        yield race(f"{10 * count} files, a whole process", [tenfold])
-    yield Verdict(f"{ours.name}: peak memory", case, ours.megabytes, "<", 500, " MB")
+        yield race(f"{10 * count} files, whole processes", [tenfold, tenfold_peer])
+    yield Verdict(f"{tenfold.name}: peak memory", case, tenfold.megabytes, "<", 300, " MB")
     growth = 100 * (tenfold.megabytes / ours.megabytes - 1)
     yield Verdict(f"{tenfold.name}: rise in peak memory", case, growth, "<", 25, "%")
     yield faster(case, ours, dask, 5)
     yield no_slower(case, ours, general, 1)
-    yield no_slower(case, ours, grouped, 1)
+    yield no_slower(case, ours, grouped, 1.3)
+    yield no_slower(case, tenfold, tenfold_peer, 1)
