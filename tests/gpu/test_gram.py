@@ -7,7 +7,7 @@ import pytest
 
 from lsq_scale._backends import Block, backend_of
 from lsq_scale._backends.cuda import gram_plans, plans
-from lsq_scale._execution.threads import serial_blas
+from lsq_scale._numerics.blas_threads import serial_blas
 from lsq_scale._types import EPS
 
 from .problems import design, error_in_eps, problem, upload
