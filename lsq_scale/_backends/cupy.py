@@ -1,7 +1,6 @@
 """The tuned backend for CuPy arrays. Each operation runs on the array's own GPU, in the current stream."""
 
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any
 
 import array_api_compat.cupy
@@ -10,10 +9,19 @@ import numpy as np
 
 from .._numerics.double import Double
 from .._types import Array, Floats, Ints
+from . import descent
 from .block import Block
-from .cuda import gram, plans, qr
-from .cuda.device import added, beside, floats_up, is_by_column, layout_of, parameters, run, strided
+from .cuda import by_code, by_column, by_row, gram, memory, plans, qr, row_plans
+from .cuda.descent import svrg_epoch
+from .cuda.device import alone, beside, floats_up, layout_of
+from .matrices import SelectedRows
+from .numpy import dtype_resolution
 from .portable import Backend, ColumnRanges, WeightStats
+
+MAX_BATCHES = 64
+"""In an epoch with automatic batches. Each costs two launches."""
+
+_MAX_PINNED = 2**25  # bytes. `cupy.asarray` takes as much pinned memory as it uploads, and CuPy keeps that.
 
 
 class CupyBackend(Backend):
@@ -33,55 +41,81 @@ class CupyBackend(Backend):
 
     def from_host(self, array: Array, like: Array) -> Array:
         with beside(like):
-            return cupy.asarray(array)
+            if array.nbytes <= _MAX_PINNED:
+                return cupy.asarray(array)
+            out = cupy.empty(array.shape, array.dtype.newbyteorder("="))
+            out.set(array.astype(out.dtype, copy=False))
+            cupy.cuda.get_current_stream().synchronize()  # if the array is pinned, the copy may be under way
+            return out
 
     def on_device_of(self, array: Array) -> AbstractContextManager[object]:
         return beside(array)
 
     def as_float64(self, array: Array) -> Array:
-        if array.dtype == np.float64:
+        selected = isinstance(array, SelectedRows)
+        if array.dtype == np.float64 and not selected:
             return array
         with beside(array) as card:
+            if selected:
+                return by_column.widened(card, alone(self.select_matrix(array.array, array.rows)))
             if array.dtype != np.float32 or array.ndim not in (1, 2):
                 return array.astype(np.float64)
             # CuPy's own conversion would turn subnormal values into zero.
-            matrix = array[:, None] if array.ndim == 1 else array
-            out = cupy.empty(matrix.shape, order="F" if is_by_column(matrix) else "C")
-            _widen(card, matrix, None, out)
-            return out[:, 0] if array.ndim == 1 else out
+            if array.ndim == 1:
+                return by_column.widened(card, alone(array[:, None]))[:, 0]
+            return by_column.widened(card, alone(array))
 
-    def take(self, array: Array, rows: Ints) -> Array:
+    def resolution(self, array: Array) -> float:
+        return dtype_resolution(array.dtype)
+
+    def take(self, array: Array, rows: Array) -> Array:
         with beside(array):
-            return array[cupy.asarray(rows)]
+            return array[rows]
+
+    def select_matrix(self, X: Array, rows: Array) -> Array:
+        if isinstance(X, SelectedRows):
+            return super().select_matrix(X, rows)
+        if rows.dtype != np.int32:  # which is all that the kernels read
+            return self.take(X, rows)
+        with beside(X):
+            return SelectedRows(X, cupy.ascontiguousarray(rows))
+
+    def span_rows(self, block: Block, vectors: int) -> int:
+        with beside(block.X):
+            return memory.span_rows(block, vectors)
+
+    def block_rows(self, like: Array, n: int, vectors: int) -> int:
+        with beside(like):
+            return memory.rows_at_once(n, vectors, n * like.shape[1] * like.itemsize)
 
     # Looking
 
     def sample(self, block: Block, rows: Ints) -> Floats:
         with beside(block.X) as card:
-            listed = cupy.asarray(np.ascontiguousarray(rows, dtype=np.int64))
-            out = cupy.empty((len(rows), block.p + block.k))
-            _widen(card, block.X, listed, out[:, : block.p])
-            _widen(card, block.y, listed, out[:, block.p :])
-            return np.asarray(out.get())
+            return np.asarray(by_column.widened(card, Block(block.X, block.y), rows).get())
 
     def column_ranges(self, block: Block) -> ColumnRanges:
-        least, most = np.hstack([_ranges(block.X), _ranges(block.y)])
+        with beside(block.X) as card:
+            least, most = np.hstack([by_column.ranges(card, block.X), by_column.ranges(card, block.y)])
         return ColumnRanges(least, most)
 
     def any_nonzero(self, block: Block, columns: Ints) -> bool:
-        for array, some in ((block.X, columns), (block.y, columns - block.p)):
-            some = some[(some >= 0) & (some < array.shape[1])]
-            if len(some) and _ranges(array[:, some.min() : some.max() + 1])[:, some - some.min()].any():
-                return True
+        with beside(block.X) as card:
+            for matrix, some in ((block.X, columns), (block.y, columns - block.p)):
+                some = some[(some >= 0) & (some < matrix.shape[1])]
+                if len(some):
+                    left = some.min()
+                    if by_column.ranges(card, matrix[:, left : some.max() + 1])[:, some - left].any():
+                        return True
         return False
 
+    def row_faults(self, block: Block) -> Array:
+        with beside(block.X) as card:
+            return by_row.row_faults(card, block)
+
     def weight_stats(self, w: Array) -> WeightStats:
-        least, most = _ranges(w[:, None])[:, 0]
         with beside(w) as card:
-            launch = plans.weigh(card, w.dtype, len(w))
-            parts = cupy.empty((launch.parts, 4))
-            run(launch, *strided(w), len(w), parts)
-            return WeightStats(float(least), float(most), float(parts.get()[:, 1].sum()))
+            return by_column.weight_stats(card, w)
 
     # Reducing
 
@@ -96,61 +130,68 @@ class CupyBackend(Backend):
     def residual_products(
         self, block: Block, shift: Floats, coef: Double, slices: int
     ) -> tuple[Double, Floats]:
-        p, k = block.p, block.k
+        # Double-double costs about as much as the read, so it serves for one slice too.
         with beside(block.X) as card:
-            if p > plans.RESIDUALS:
-                return super().residual_products(block, shift, coef, slices)
-            # Double-double costs about as much as the read, so it serves for any number of slices.
-            totals = np.empty((2, k, p + 2))
-            for first in range(0, k, plans.TARGETS):
-                some = slice(first, first + plans.TARGETS)
-                part = replace(block, y=block.y[:, some])
-                total = _residuals(card, part, np.r_[shift[:p], shift[p:][some]], coef[:, some])
-                totals[:, some] = total.hi, total.lo
-        hi, lo = totals.transpose(0, 2, 1)
-        return Double(hi[:-1], lo[:-1]), hi[-1]
+            return by_row.residual_products(card, block, shift, coef, exactly=slices > 0)
+
+    # By code
+
+    def count_codes(self, codes: Array, count: int) -> Ints:
+        with beside(codes) as card:
+            return by_code.count_codes(card, codes, count)
+
+    def rows_by_code(self, codes: Array, count: int) -> tuple[Array, Ints]:
+        ends = np.cumsum(self.count_codes(codes, count))
+        with beside(codes):
+            return by_code.sorted_rows(codes, count).astype(np.int32), ends
+
+    def dealt(self, like: Array, first: int, end: int, count: int, seed: int) -> Array:
+        with beside(like) as card:
+            return by_code.dealt(card, first, end, count, seed)
+
+    def sums_by_code(self, block: Block, shift: Floats, codes: Array, count: int, exactly: bool) -> Double:
+        with beside(block.X) as card:
+            return by_code.sums_by_code(card, block, shift, codes, count, exactly)
+
+    # For each row
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
-        targets = coef.shape[1]
         with beside(block.X) as card:
-            if targets > plans.PREDICTED:
-                return super().predict(block, shift, coef)
-            out = cupy.empty((block.n, targets))
-            if out.size:
-                launch, lanes = plans.predict(card, layout_of(block), block.n, targets)
-                run(launch, *parameters(block, floats_up(shift)), floats_up(coef), np.int32(lanes), out)
-            return out
+            return by_row.combinations(card, block, shift, coef, np.ones(coef.shape[1]))
 
+    def residuals(self, block: Block, shift: Floats, coef: Floats, scale: Floats) -> Array:
+        with beside(block.X) as card:
+            return by_row.combinations(card, block, shift, -coef, scale)
 
-def _widen(card: plans.Card, matrix: Array, rows: Array | None, out: Array) -> None:
-    """Fill ``out`` with the given rows of a matrix, or all of them."""
-    if out.size:
-        n, p = out.shape
-        listed = (cupy.empty(0, np.int64), np.int32(0)) if rows is None else (rows, np.int32(1))
-        launch = plans.widen(card, matrix.dtype, out.size)
-        run(launch, *strided(matrix), n, np.int32(p), *listed, *strided(out))
+    def exact_residuals(self, block: Block, shift: Floats, coef: Double) -> Double:
+        with beside(block.X) as card:
+            return by_row.exact_residuals(card, block, shift, coef)
 
+    def squared_norms(self, block: Block, shift: Floats, matrix: Floats) -> Array:
+        with beside(block.X) as card:
+            return by_row.squared_norms(card, block, shift, matrix)
 
-def _ranges(matrix: Array) -> Floats:
-    """Return the least and the greatest value of each column, as two rows."""
-    n, p = matrix.shape
-    if p == 0:
-        return np.empty((2, 0))
-    with beside(matrix) as card:
-        launch, width = plans.ranges(card, matrix.dtype, n, p, is_by_column(matrix))
-        parts = cupy.empty((launch.parts, 2, p))
-        run(launch, *strided(matrix), n, np.int32(p), np.int32(width), parts)
-        found = parts.get()
-    return np.stack([found[:, 0].min(axis=0), found[:, 1].max(axis=0)])
+    # Descending
 
+    def column_sums(
+        self, block: Block, shift: Floats, scale: Floats, top: float
+    ) -> tuple[float, Floats, Floats]:
+        with beside(block.X) as card:
+            weights, sums, squares = by_column.sums(card, block, shift, scale, top)
+        return float(weights[0]), sums, squares
 
-def _residuals(card: plans.Card, block: Block, shift: Floats, coef: Double) -> Double:
-    """Return a row for each target: AᵀWr, then Σw·r²."""
-    at, b = floats_up(shift), floats_up(np.stack([coef.hi.T, coef.lo.T], axis=2))
-    total = Double.of(np.zeros((block.k, block.p + 2)))
-    for span in block.split(plans.rows_at_once(card, 32 * (block.p + 2) * block.k)):
-        launch = plans.residuals(card, layout_of(span), span.n)
-        parts = cupy.empty((launch.parts, block.k * (block.p + 2)))
-        run(launch, *parameters(span, at), b, parts)
-        total += Double(*added(parts).reshape(2, block.k, -1))
-    return total
+    def residual_sums(self, block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
+        products, rss = self.residual_products(block, shift, Double.of(coef), 0)
+        return products.hi[0], products.hi[1:], rss
+
+    def batch_size(self, block: Block) -> int | None:
+        if layout_of(block).by_column:
+            return None  # a batch would use one value of each 32 bytes that the card fetches
+        share = plans.ceil(block.n, MAX_BATCHES) * block.p
+        return descent.batch_size(block, max(2 * self.piece_values, share))
+
+    def svrg_epoch(self, block: Block, plan: descent.SvrgEpoch, weight: float) -> Floats:
+        with beside(block.X) as card:
+            if block.p > row_plans.COLUMNS:
+                return super().svrg_epoch(block, plan, weight)
+            return svrg_epoch(card, block, plan, weight)

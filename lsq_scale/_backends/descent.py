@@ -89,13 +89,12 @@ def column_sums(
     return float(weight), np.asarray(backend.to_host(sums)), np.asarray(backend.to_host(squares))
 
 
-def batch_size(backend: Backend, block: Block) -> int | None:
-    """Return enough rows to hide the cost of a step's dozen calls, which on a GPU are kernel launches.
+def batch_size(block: Block, values: int) -> int | None:
+    """Return the rows that hold so many values, enough to hide the fixed cost of a step; or None.
 
     Batches pay only where a block has many of them, and many more rows than columns. With a few columns,
     conjugate directions finish in as few epochs anyway.
     """
-    values = backend.tile_values // 4 if backend.device == "cpu" else 2 * backend.piece_values
     rows = max(values // max(block.p, 1), 32)
     return rows if block.p > 8 and block.n >= max(16 * rows, 8 * block.p) else None
 

@@ -1,5 +1,6 @@
 """The backend for NumPy arrays: the portable code, with fewer copies and with BLAS and LAPACK in place."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from .portable import Backend
 
 _IN_PLACE = 64  # columns, from which a new matrix for each tile's product costs much
 _STACKED = 64  # factors that wait to be merged
+
+
+@functools.cache
+def dtype_resolution(dtype: np.dtype[Any]) -> float:
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
 
 
 class NumpyBackend(Backend):
@@ -35,7 +41,7 @@ class NumpyBackend(Backend):
         return array.array[array.rows] if isinstance(array, SelectedRows) else array
 
     def resolution(self, array: Array) -> float:
-        return float(np.finfo(array.dtype).eps) if array.dtype.kind == "f" else 0.0
+        return dtype_resolution(array.dtype)
 
     def take(self, array: Array, rows: Array) -> Array:
         # The method is the quicker, but it would first copy a strided array whole.

@@ -121,6 +121,10 @@ class Backend:
         """Return how many rows to take at once for `select`, or to hold so many numbers for each."""
         return self._piece_rows(block.p + block.k + vectors)
 
+    def block_rows(self, like: Array, n: int, vectors: int) -> int:
+        """Return the rows for a block of a device's array of n rows, with so many numbers made for each."""
+        return max(4 * self.piece_values // vectors, 1)
+
     def pieces(self, block: Block) -> Iterator[Block]:
         """Cut a block into views that are small enough to copy."""
         return block.split(self._piece_rows(block.p + block.k))
@@ -345,7 +349,7 @@ class Backend:
 
     def batch_size(self, block: Block) -> int | None:
         """Return the rows in a batch that suit this device, or None where batches would not pay."""
-        return descent.batch_size(self, block)
+        return descent.batch_size(block, self.tile_values // 4)
 
     def svrg_epoch(self, block: Block, plan: descent.SvrgEpoch, weight: float) -> Floats:
         """Take mini-batch steps on a block of the given total weight, and return where they lead."""

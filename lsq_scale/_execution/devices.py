@@ -68,7 +68,8 @@ def placed(block: Block, device: str) -> Generator[Block, None, None]:
     if not on_gpu:
         yield from transfer.uploaded(block)
     elif device == "cpu":
-        yield from map(transfer.downloaded, block.split(max(BLOCK_VALUES // (1 + block.p + block.k), 1024)))
+        rows = max(BLOCK_VALUES // transfer.stored_width(block), 1024)
+        yield from map(transfer.downloaded, block.split(rows))
     else:
         with backend_of(block).on_device_of(block.y):
             yield block

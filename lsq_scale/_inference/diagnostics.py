@@ -84,8 +84,9 @@ class Checks:
         powers = Block(d, d * d, large=block.large)
         G = backend_of(powers).gram(powers, np.zeros(2 * k))
         ones, once, twice = 0, np.arange(1, 1 + k), np.arange(1 + k, 1 + 2 * k)
-        step = e[1:, :] - e[:-1, :]
-        ends = backend.to_host(xp.stack([xp.sum(step * step, axis=0), e[0, :], e[-1, :]]))
+        # CuPy shares out the sum of a whole array, but gives that of each column to one multiprocessor.
+        steps = [xp.sum(xp.square(e[1:, t] - e[:-1, t])) for t in range(k)]
+        ends = backend.to_host(xp.stack([xp.stack(steps), e[0, :], e[-1, :]]))
         return Sums(
             weighted=weighted or plain,
             unweighted=plain if weighted else None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -81,6 +81,11 @@ class HalfWidth:
         span, robust = EstimableSpace.of(estimate, root), covariance.robust and not is_exact(estimate).all()
         return HalfWidth(shift, roots, critical * s, noise, span, covariance.unit_leverage, root, robust)
 
+    @property
+    def vectors(self) -> int:
+        """The most numbers that a call holds for each row."""
+        return 4 * len(self.roots) + 4 + (0 if self.span is None else 6 * len(self.shift))
+
     def __call__(self, tile: Block) -> Array:
         """Return shape (n, k), with NaN for a row whose prediction the data do not determine."""
         backend = backend_of(tile)
@@ -89,20 +94,20 @@ class HalfWidth:
         def squares(root: Floats) -> Array:
             return backend.squared_norms(tile, shift, root)[:, None]
 
-        variance = xp.concat([squares(root) for root in self.roots], axis=1)
-        unknown = xp.full_like(variance, xp.nan)
+        variances = [squares(root) for root in self.roots]
+        variance = variances[0] if len(variances) == 1 else xp.concat(variances, axis=1)
         if self.span is not None:
-            variance = xp.where(self.span.lacks(backend.shifted(tile, shift)[0]), unknown, variance)
+            variance = xp.where(self.span.lacks(backend.shifted(tile, shift)[0]), xp.nan, variance)
         if self.robust:
             classical = squares(self.root)
-            failed = xp.max(variance, axis=1, keepdims=True) < ROUNDING**2 * classical
+            failed = reduce(xp.maximum, variances) < ROUNDING**2 * classical
             if self.blind is not None:
                 failed = failed | (squares(self.blind) > NEGLIGIBLE**2 * classical)
-            variance = xp.where(failed, unknown, variance)
+            variance = xp.where(failed, xp.nan, variance)
         noise = self.noise
         if noise is None:
             w = backend.as_float64(tile.w)[:, None]
-            known = xp.where(xp.isnan(w), xp.ones_like(w), w)
+            known = xp.where(xp.isnan(w), 1.0, w)
             check_weights(float(xp.min(known)), float(xp.max(known)))
             noise = 1.0 / xp.abs(w)
         return xp.sqrt(variance + noise) * backend.from_host(self.unit, variance)

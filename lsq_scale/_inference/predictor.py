@@ -48,7 +48,11 @@ class Predictor:
         xp = backend.xp
         out = xp.empty((block.n, self.width), dtype=xp.float64, device=block.y.device)
         start = 0
-        for tile in backend.tiles(block):
+        if self.basis is None and self.half_width is not None:
+            tiles = block.split(backend.span_rows(block, self.half_width.vectors + 2 * self.width))
+        else:
+            tiles = backend.tiles(block)
+        for tile in tiles:
             columns = tile if self.basis is None else self.basis.expand(tile)
             values = fitted_values(self.model, columns)
             if self.half_width is not None:

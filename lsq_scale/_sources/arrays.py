@@ -27,6 +27,7 @@ T = TypeVar("T")
 _LARGEST_READ = 2**23  # values; storage chunks that are larger than this are read more than once
 _BLOCK_OVERHEAD = 2**19  # values that could be read in the time that Python spends on a block
 _MAX_BLOCK_WORK = 2**27  # in the same unit: a tenth of a second, for which Ctrl-C may have to wait
+_CONVERTING = 5  # numbers held for each, to take out the origin of integers or to sort labels
 
 
 class ArraySource(Source):
@@ -98,8 +99,9 @@ class ArraySource(Source):
             rows = self._host_rows(run, sum(part.width for part in copied) + len(self._keys) + results)
         else:
             # Only what has to be converted or brought to the device limits the size of a block.
-            width = sum(part.width for part in copied) + len(self._keys)
-            rows = max(4 * self._backend.piece_values // width if width else n, 1)
+            vectors = sum(part.width * (1 if part.in_place else _CONVERTING) for part in copied)
+            vectors += _CONVERTING * len(self._keys)
+            rows = self._backend.block_rows(self._like, n, vectors) if vectors else max(n, 1)
         return [(start, min(start + rows, n)) for start in range(0, n, rows)]
 
     def _host_rows(self, run: Run, vectors: int) -> int:

@@ -17,6 +17,18 @@ def emulated(request):
 
 
 @pytest.fixture
+def room(cupy, monkeypatch):
+    """Return a function that sets the bytes to work in, and the share of the data that may be more."""
+    from lsq_scale._backends.cuda import memory
+
+    def room(least, share=10**9):
+        monkeypatch.setattr(memory, "LEAST_ROOM", least)
+        monkeypatch.setattr(memory, "SHARE", share)
+
+    return room
+
+
+@pytest.fixture
 def real_card(request):
     if request.config.getoption("--emulate-gpu"):
         pytest.skip("this needs a real GPU")

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import lsq_scale as lsq
-from lsq_scale._backends import backend_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("emulated")]
 
@@ -39,11 +38,11 @@ class Foreign:
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 @pytest.mark.parametrize("pieces", [1, 4])
-def test_a_temporary_outlives_the_kernels_that_read_it(cupy, monkeypatch, dtype, pieces):
+def test_a_temporary_outlives_the_kernels_that_read_it(cupy, room, dtype, pieces):
     pytest.importorskip("ml_dtypes")
-    X = np.random.default_rng(0).integers(0, 99, (400, 3)).astype(float)
+    X = np.random.default_rng(0).integers(0, 99, (512, 3)).astype(float)
     fit = lsq.ols(X, X @ [2.0, 3.0, -1.0])
-    monkeypatch.setattr(backend_of(cupy.empty(0)), "piece_values", X.size // (4 * pieces))
+    room(5 * X.nbytes // pieces)
     stream = cupy.cuda.get_current_stream()
     idle_when_freed = []
     given = Foreign(cupy, X.astype(dtype), lambda: idle_when_freed.append(stream.done))

@@ -1,9 +1,11 @@
 // Put before every kernel, after the macros that plans.py defines:
+//   THREADS      the threads in a block; or the most, if that varies
 //   TX, TY, TW   the element types of X, y and the weights
 //   WEIGHTED     whether there are weights
 //   ADJACENT     whether x_across is 1; knowing that saves the registers for the columns' offsets
 //   SELECTED     whether row i of the block is row rows[i] of X. If not, `rows` is null. Row i of y and of
 //                the weights is always their row i.
+// `Kernel.source` replaces each #include with the file's text.
 // Kernels are compiled with --fmad=false: a product and a sum are fused only where fma() says so.
 // Strides count elements, and may be zero or negative.
 
@@ -12,7 +14,9 @@ struct Half { unsigned short bits; };
 
 extern __shared__ __align__(16) double shared[];
 
-constexpr unsigned WHOLE_WARP = 0xffffffffu;
+[[maybe_unused]] constexpr unsigned WHOLE_WARP = 0xffffffffu;
+
+__device__ __forceinline__ double infinity() { return __hiloint2double(0x7ff00000, 0); }
 
 template <class T> __device__ __forceinline__ double widened(T value) { return (double)value; }
 
@@ -34,6 +38,7 @@ __device__ __forceinline__ double widened(Half value) {
   const TX *__restrict__ X, i64 x_down, i64 x_across, const int *__restrict__ rows,                \
       const TY *__restrict__ y, i64 y_down, i64 y_across, const TW *__restrict__ w, i64 w_down,    \
       i64 n, int p, int k, const double *__restrict__ shift
+#define BLOCK_ARGUMENTS X, x_down, x_across, rows, y, y_down, y_across, w, w_down, n, p, k, shift
 
 // Where COUNT rows of the block lie in X: the rows first, first + APART, and so on. A kernel that calls
 // look_up() a step before it needs offset() does not wait for the row numbers.
@@ -90,12 +95,44 @@ __device__ __forceinline__ Pair operator*(Pair a, Pair b) {
   return {top, fma(a.hi, b.lo, fma(a.lo, b.hi, fma(a.hi, b.hi, -top)))};
 }
 
-// Add up over the lanes of a warp whose numbers differ only in the bits from `first` to below `end`.
-__device__ __forceinline__ Pair across_lanes(Pair a, int first, int end) {
+// Several numbers that are added side by side.
+template <class T, int N> struct Several { T at[N]; };
+
+template <class T, int N> __device__ __forceinline__ Several<T, N> operator+(Several<T, N> a, const Several<T, N>& b) {
 #pragma unroll
-  for (int bit = first; bit < end; bit *= 2)
-    a = a + Pair{__shfl_xor_sync(WHOLE_WARP, a.hi, bit), __shfl_xor_sync(WHOLE_WARP, a.lo, bit)};
+  for (int i = 0; i < N; i++) a.at[i] = a.at[i] + b.at[i];
   return a;
+}
+
+// Give each thread the sum over the threads whose numbers differ only in the bits from `first` to below `end`.
+// T is made of doubles. Sums across warps go through the start of shared memory: one T for each thread.
+template <class T> __device__ __forceinline__ T across_threads(T sum, int first, int end) {
+  constexpr int WORDS = sizeof(T) / sizeof(double);
+  T other;
+  double* const ours = (double*)&sum;
+  double* const theirs = (double*)&other;
+#pragma unroll
+  for (int bit = 1; bit < 32; bit *= 2) {
+    if (bit < first || bit >= end) continue;
+#pragma unroll
+    for (int i = 0; i < WORDS; i++) theirs[i] = __shfl_xor_sync(WHOLE_WARP, ours[i], bit);
+    sum = sum + other;
+  }
+  const int apart = max(first, 32);
+  if (apart >= end) return sum;
+#pragma unroll
+  for (int i = 0; i < WORDS; i++) shared[i * THREADS + threadIdx.x] = ours[i];
+  __syncthreads();
+  const double* const leader = shared + (threadIdx.x & ~(end - apart));
+#pragma unroll
+  for (int i = 0; i < WORDS; i++) ours[i] = leader[i * THREADS];
+  for (int thread = apart; thread < end; thread += apart) {
+#pragma unroll
+    for (int i = 0; i < WORDS; i++) theirs[i] = leader[i * THREADS + thread];
+    sum = sum + other;
+  }
+  __syncthreads();
+  return sum;
 }
 
 // A sum of any length for one more register. Terms go into `low`, and carry() moves all but the last

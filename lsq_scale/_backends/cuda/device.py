@@ -1,35 +1,52 @@
 """Running a planned launch through CuPy, on the current device and stream."""
 
 import functools
+import itertools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from types import TracebackType
 from typing import Any
 
 import cupy
 import numpy as np
 
 from ..._messages import Keyword, Message
+from ..._numerics.double import Double
 from ..._types import Array, Floats
 from ..block import Block
 from ..matrices import SelectedRows
 from . import plans
 
 _SHARED_UNASKED = 48 * 1024
+_FLOAT64 = np.dtype(np.float64)
+
+NULL = 0
+"""The argument for a null pointer."""
 
 
-@contextmanager
-def beside(array: Array) -> Iterator[plans.Card]:
-    """Make an array's GPU the current one, and describe it."""
-    number = _selection(array)[0].device.id
-    try:
-        with cupy.cuda.Device(number):
-            yield _card(number)
-    except cupy.cuda.memory.OutOfMemoryError as error:
-        raise out_of_memory(number, error) from None
+class beside:
+    """Make an array's GPU the current one within a ``with`` block, which gets a description of it."""
+
+    # A class and not a generator, since every operation enters one.
+    __slots__ = ("_device",)
+
+    def __init__(self, array: Array) -> None:
+        self._device = _selection(array)[0].device
+
+    def __enter__(self) -> plans.Card:
+        card = _card(self._device.id)
+        self._device.__enter__()
+        return card
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._device.__exit__(kind, error, trace)
+        if error is not None and isinstance(error, cupy.cuda.memory.OutOfMemoryError):
+            raise out_of_memory(self._device.id, error) from None
 
 
-def out_of_memory(number: int, error: Exception) -> MemoryError:
+def out_of_memory(number: int, error: BaseException) -> MemoryError:
     return MemoryError(
         Message(
             f"GPU {number} has too little free memory to work in. Free some, or pass ",
@@ -60,20 +77,29 @@ def _compiled(kernel: plans.Kernel, number: int, shared: int) -> Any:
     return compiled
 
 
-def run(launch: plans.Launch, *arguments: Any) -> None:
-    """Launch a kernel. CuPy checks no types: a Python int arrives as i64, and an int needs `np.int32`."""
+def launcher(launch: plans.Launch) -> Callable[[tuple[Any, ...]], None]:
+    """Return a function that launches a kernel on the current device, given its arguments.
+
+    CuPy checks no types: a Python int arrives as i64, and an int needs `np.int32`.
+    """
     kernel = _compiled(launch.kernel, cupy.cuda.runtime.getDevice(), max(launch.shared, _SHARED_UNASKED))
-    kernel(launch.grid, (launch.threads,), arguments, shared_mem=launch.shared)
+    return functools.partial(kernel, launch.grid, (launch.threads,), shared_mem=launch.shared)
 
 
-def strided(array: Array) -> tuple[Any, ...]:
-    """Return an array and its strides in elements, as kernels take them."""
-    if any(stride % array.itemsize for stride in array.strides):
+def run(launch: plans.Launch, *arguments: Any) -> None:
+    launcher(launch)(arguments)
+
+
+def _steps(array: Array) -> tuple[int, int]:
+    """Return an array's first and last strides in elements, as kernels take them."""
+    size = array.itemsize
+    strides = array.strides
+    if strides[0] % size or strides[-1] % size:
         raise ValueError(
-            f"A GPU array of type {array.dtype} has strides of {array.strides} bytes, so its values are not "
+            f"A GPU array of type {array.dtype} has strides of {strides} bytes, so its values are not "
             "aligned, as in a packed record. A GPU cannot read them: store each field as an array of its own."
         )
-    return array, *(stride // array.itemsize for stride in array.strides)
+    return strides[0] // size, strides[-1] // size
 
 
 def is_by_column(X: Array) -> bool:
@@ -103,7 +129,7 @@ def layout_of(block: Block) -> plans.Layout:
         p=block.p,
         k=block.k,
         X=X.dtype,
-        y=block.y.dtype,
+        y=block.y.dtype if block.k else _FLOAT64,
         w=None if block.w is None else block.w.dtype,
         by_column=by_column,
         adjacent=block.p < 2 or X.strides[1] == X.itemsize,
@@ -112,26 +138,41 @@ def layout_of(block: Block) -> plans.Layout:
     )
 
 
-def parameters(block: Block, shift: Array) -> tuple[Any, ...]:
+def parameters(block: Block, shift: Array = NULL) -> tuple[Any, ...]:
     """Return the arguments for BLOCK_PARAMETERS. The shift is on the device."""
     X, rows = _selection(block.X)
     if rows is not None and (rows.dtype != np.int32 or not rows.flags.c_contiguous or len(rows) >= 2**31):
         raise TypeError("The numbers of selected rows must be a contiguous vector of under 2³¹ int32 values.")
-    numbers = 0 if rows is None else rows  # a null pointer
-    w = (X, 0) if block.w is None else strided(block.w)
-    return *strided(X), numbers, *strided(block.y), *w, block.n, np.int32(block.p), np.int32(block.k), shift
+    n, k = block.y.shape
+    numbers = NULL if rows is None else rows
+    y = (block.y, *_steps(block.y)) if k else (NULL, 0, 0)
+    w = (NULL, 0) if block.w is None else (block.w, _steps(block.w)[0])
+    return X, *_steps(X), numbers, *y, *w, n, np.int32(block.p), np.int32(k), shift
+
+
+def alone(matrix: Array, w: Array | None = None) -> Block:
+    """Return a block whose X is a matrix, and which has no y."""
+    return Block(matrix, cupy.empty((matrix.shape[0], 0)), w)
 
 
 def floats_up(values: Floats) -> Array:
     return cupy.asarray(np.ascontiguousarray(values, dtype=np.float64))
 
 
-def added(parts: Array) -> Floats:
-    """Add up the rows of a matrix in a fixed order. The result is on the host, as the rows hi and lo."""
+def all_up(*arrays: Floats) -> list[Array]:
+    """Upload several arrays by one copy, and return each as a vector in C order."""
+    joined = floats_up(np.concatenate([array.ravel() for array in arrays]))
+    ends = itertools.accumulate(array.size for array in arrays)
+    return [joined[end - array.size : end] for array, end in zip(arrays, ends, strict=True)]
+
+
+def added(parts: Array) -> Double:
+    """Add up the rows of a matrix in a fixed order. The result is on the host."""
     count, entries = parts.shape
     total = cupy.empty((2, entries))
     run(plans.add_parts(entries), parts, np.int32(count), np.int32(entries), total)
-    return np.asarray(total.get())
+    found = total.get()
+    return Double(found[0], found[1])
 
 
 def transposed_design(block: Block, shift: Array, length: int = 0) -> Array:

@@ -1,9 +1,11 @@
 """ZᵀZ on a GPU: by a fused kernel, or by cuBLAS on tiles where Z is wide."""
 
+import functools
+
 import cupy
 import numpy as np
 
-from ..._types import Array, Floats
+from ..._types import Array, Floats, Ints
 from ..block import Block
 from . import gram_plans, plans
 from .device import added, layout_of, parameters, run, transposed_design
@@ -11,13 +13,22 @@ from .device import added, layout_of, parameters, run, transposed_design
 
 def gram(card: plans.Card, block: Block, shift: Array) -> Floats:
     m = 1 + block.p + block.k
-    triangle = _fused(card, block, shift) if m <= gram_plans.FUSED else _wide(card, block, shift)
-    # The kernels pack the lower triangle row by row: see `packed` in common.cu.
-    lower = np.tri(m, dtype=bool)
+    if m <= gram_plans.FUSED:
+        return _fused(card, block, shift).take(_places(m))
+    triangle = _wide(card, block, shift)
+    lower = np.tri(m, dtype=bool)  # a table of places would be as large as the matrix
     G = np.empty((m, m))
     G[lower] = triangle
     G.T[lower] = triangle
     return G
+
+
+@functools.lru_cache(8)
+def _places(m: int) -> Ints:
+    """Return where the kernels keep each entry: see `packed` in common.cu."""
+    i, j = np.indices((m, m))
+    row = np.maximum(i, j)
+    return np.asarray(row * (row + 1) // 2 + np.minimum(i, j))
 
 
 def _fused(card: plans.Card, block: Block, shift: Array) -> Floats:
@@ -27,8 +38,8 @@ def _fused(card: plans.Card, block: Block, shift: Array) -> Floats:
         launch = gram_plans.fused(card, layout_of(span), span.n)
         parts = cupy.empty((launch.parts, m * (m + 1) // 2))
         run(launch, *parameters(span, shift), parts)
-        triangles.append(added(parts)[0])
-    return np.asarray(np.stack(triangles, axis=1).sum(axis=1))
+        triangles.append(added(parts).hi)
+    return np.asarray(triangles[0] if len(triangles) == 1 else np.stack(triangles, axis=1).sum(axis=1))
 
 
 def _wide(card: plans.Card, block: Block, shift: Array) -> Floats:

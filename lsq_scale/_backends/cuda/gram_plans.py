@@ -7,9 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from .plans import MMA, Card, Kernel, Launch, Layout, ceil, clip, for_block, for_matrix, power_of_two
+from .plans import MMA, Card, Kernel, Launch, Layout, ceil, clip, for_block, power_of_two, standalone
 
 NARROW = 12
 """The most columns of Z whose triangle fits in one thread's registers."""
@@ -36,6 +34,7 @@ class _Shape(NamedTuple):
     """How many blocks work on the same rows."""
 
 
+@functools.lru_cache
 def fused(card: Card, layout: Layout, n: int) -> Launch:
     shape = _narrow(layout) if layout.m <= NARROW else _tiled(card, layout)
     sets = clip(card.multiprocessors * shape.resident // shape.neighbours, 1, ceil(n, shape.rows))
@@ -46,13 +45,6 @@ def fused(card: Card, layout: Layout, n: int) -> Launch:
         shared=shape.shared,
         parts=sets * shape.parts,
     )
-
-
-def _vector(layout: Layout, length: int) -> int:
-    """Return how many neighbours in X one load can take, of a run of so many."""
-    size = layout.X.itemsize
-    # Smaller values would have to be unpacked, and so awaited, as soon as they were asked for.
-    return math.gcd(max(layout.alignment // size, 1), length) if size >= 4 else 1
 
 
 @functools.cache
@@ -72,7 +64,7 @@ def _narrow(layout: Layout) -> _Shape:
         K=layout.k,
         DEPTH=depth,
         # By column, a warp's loads take whole cache lines as they are.
-        VECTOR=1 if layout.by_column else _vector(layout, layout.p),
+        VECTOR=1 if layout.by_column else layout.vector(layout.p),
         STACKED=int(layout.stacked),
     )
     return _Shape(
@@ -154,7 +146,7 @@ class _Tile(NamedTuple):
 
 def _tile(card: Card, layout: Layout, team: _Team, bands: int, edge: int, sums: int) -> _Tile:
     """Return the longest tile that fits, where each thread also holds so many sums."""
-    wide = 1 if layout.by_column else _vector(layout, layout.p)
+    wide = 1 if layout.by_column else layout.vector(layout.p)
     # Where half of the threads would find no column, they take more rows.
     down = 32 if wide > 1 and 32 * layout.p <= team.threads * wide else 16
     across = team.threads // down
@@ -171,7 +163,7 @@ def _tile(card: Card, layout: Layout, team: _Team, bands: int, edge: int, sums: 
             rows=rows,
             stages=stages,
             down=down,
-            vector=_vector(layout, depth) if layout.by_column else wide,
+            vector=layout.vector(depth) if layout.by_column else wide,
             shared=8 * (stages * (by_column if layout.by_column else by_row) + layout.m),
         )
 
@@ -258,4 +250,4 @@ def wide(m: int, n: int) -> Wide:
 
 
 def add_runs(m: int) -> Launch:
-    return Launch(kernel=for_matrix("add_runs", np.dtype(np.float64)), grid=(m, ceil(m, 256)), threads=256)
+    return Launch(kernel=standalone("add_runs"), grid=(m, ceil(m, 256)), threads=256)

@@ -39,7 +39,7 @@ __device__ __forceinline__ void load_x(double (&a)[ROWS], const TX* column, i64 
   for (int i = 0; i < ROWS; i++) a[i] = i < height ? widened(values[i]) - centre : 0.0;
 }
 
-extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
 householder(BLOCK_PARAMETERS, const double* __restrict__ scale, int teams, int tiles,
             double* __restrict__ factors, double* __restrict__ tops) {
   const int m = PLAIN ? p : 1 + p + k, local = threadIdx.x / m;

@@ -1,11 +1,13 @@
 """The launch arithmetic: which variant of a kernel to compile, and on what grid to run it.
 
-That of ZᵀZ is in gram_plans.py.
+That of ZᵀZ is in gram_plans.py, and that of the kernels that work row by row in row_plans.py.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import functools
+import math
+import re
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -15,12 +17,6 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 
 HOUSEHOLDER = 288
 """The most columns of Z = [1 X y] for which a factor on every multiprocessor is little memory."""
-RESIDUALS = 2048
-"""The most columns of X for which a row fits in one block's registers."""
-TARGETS = 32
-"""The most targets for one launch of the residual kernel."""
-PREDICTED = 4
-"""The most targets for which a read each is quicker than cuBLAS on converted tiles."""
 MMA = {80: 8, 90: 16, 100: 16}
 """The cards with fast FP64, and the height of their tensor cores' products.
 
@@ -31,6 +27,8 @@ _FLOATS = {2: "Half", 4: "float", 8: "double"}
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _TILE = 32  # rows that a Householder team folds in at once
 _FACTOR_BYTES = 96 * 2**20
+_SLOTS = 4096  # codes that a block counts in shared memory
+_LEAST_CHUNK = 16  # rows that a thread sums by code
 
 
 class Card(NamedTuple):
@@ -72,6 +70,12 @@ class Layout(NamedTuple):
     def m(self) -> int:
         return 1 + self.p + self.k
 
+    def vector(self, length: int) -> int:
+        """Return how many neighbours in X one load can take, of a run of so many."""
+        size = self.X.itemsize
+        # Smaller values would have to be unpacked, and so awaited, as soon as they were asked for.
+        return math.gcd(max(self.alignment // size, 1), length) if size >= 4 else 1
+
     def row_bytes(self, p: int, k: int) -> int:
         """Return the register space for so many values of X and of y, a weight and a row's number."""
         counts = ((self.X, p), (self.y, k), (self.w, 1))
@@ -85,14 +89,21 @@ class Kernel(NamedTuple):
     name: str
     macros: tuple[tuple[str, int | str], ...]
 
+    def macro(self, name: str) -> int:
+        return int(dict(self.macros)[name])
+
     def source(self) -> str:
-        folder = resources.files(__package__)
-        files = ((folder / f"{name}.cu").read_text("ascii") for name in ("common", self.name))
-        return "".join(f"#define {name} {value}\n" for name, value in self.macros) + "\n".join(files)
+        macros = "".join(f"#define {name} {value}\n" for name, value in self.macros)
+        return macros + _text("common.cu") + _text(f"{self.name}.cu")
 
 
-@dataclass(frozen=True)
-class Launch:
+def _text(file: str) -> str:
+    """Return a file of CUDA source with all that it includes, since CuPy's cache looks at this text alone."""
+    text = (resources.files(__package__) / file).read_text("ascii")
+    return re.sub(r'#include "(.+)"', lambda found: _text(found[1]), text)
+
+
+class Launch(NamedTuple):
     kernel: Kernel
     grid: tuple[int, ...]
     threads: int
@@ -111,8 +122,9 @@ def rows_at_once(card: Card, operations: int) -> int:
     return 4 * clip(2 ** (38 if card.capability in MMA else 34) // operations, 1, 2**28)
 
 
+@functools.lru_cache
 def add_parts(entries: int) -> Launch:
-    return Launch(for_matrix("add_parts", np.dtype(np.float64)), (ceil(entries, 8),), 256, 2 * 256 * 8)
+    return Launch(standalone("add_parts"), (ceil(entries, 8),), 256, 2 * 256 * 8)
 
 
 def householder_rows(card: Card, m: int) -> int:
@@ -126,7 +138,7 @@ def householder(card: Card, layout: Layout, n: int, plain: bool) -> tuple[Launch
     threads = _team_threads(m)
     tiles = min(max(ceil(n, _most_teams(card, m) * _TILE), ceil(4 * m, _TILE)), ceil(n, _TILE))
     teams = ceil(n, tiles * _TILE)
-    kernel = for_block("householder", layout, MOST_THREADS=384, ROWS=_TILE, PLAIN=int(plain))
+    kernel = for_block("householder", layout, THREADS=384, ROWS=_TILE, PLAIN=int(plain))
     shared = threads // m * (3 * _TILE + 10) * 8
     return Launch(kernel, (ceil(teams, threads // m),), threads, shared, teams), tiles
 
@@ -141,44 +153,51 @@ def _most_teams(card: Card, m: int) -> int:
     return min(card.multiprocessors * (384 // threads) * (threads // m), _FACTOR_BYTES // (8 * m * m))
 
 
-def residuals(card: Card, layout: Layout, n: int) -> Launch:
-    lanes = power_of_two(ceil(layout.p, 8))
-    kernel = for_block("residuals", layout, THREADS=256, LANES=lanes, EACH=max(ceil(layout.p, lanes), 1))
-    blocks = min(ceil(n, 256 // lanes), max(card.multiprocessors // layout.k, 1))
-    return Launch(kernel, (blocks, layout.k), 256, 2 * 8 * 16, 2 * blocks * 256 // max(lanes, 32))
-
-
 def design(layout: Layout, n: int) -> Launch:
-    kernel = for_block("design", layout, THREADS=256)
+    kernel = _for_any_order("design", layout)
     return Launch(kernel, (ceil(n, 32), ceil(layout.m, 32)), 256, 32 * 33 * 8)
 
 
-def predict(card: Card, layout: Layout, n: int, targets: int) -> tuple[Launch, int]:
-    """Return the launch, and the threads that share a row."""
-    lanes = 1 if layout.by_column else min(power_of_two(ceil(layout.p, 4)), 32)
-    grid = (_filling(card, ceil(n * lanes, 256)), targets)
-    return Launch(for_block("predict", layout, THREADS=256), grid, 256), lanes
+@functools.lru_cache
+def widen(card: Card, layout: Layout, values: int) -> Launch:
+    return Launch(_for_any_order("widen", layout), (_filling(card, ceil(values, 256)),), 256)
 
 
-def widen(card: Card, dtype: np.dtype[Any], values: int) -> Launch:
-    return Launch(for_matrix("widen", dtype), (_filling(card, ceil(values, 256)),), 256)
-
-
-def ranges(card: Card, dtype: np.dtype[Any], n: int, p: int, by_column: bool) -> tuple[Launch, int]:
-    """Return the launch, and the columns that a block takes."""
-    width = 1 if by_column else min(power_of_two(p), 32)
-    bands = ceil(p, width)
+@functools.lru_cache
+def by_column(name: str, card: Card, layout: Layout, n: int) -> tuple[Launch, int]:
+    """Return the launch of a kernel that includes by_column.cu, and the columns that a block takes."""
+    width = 1 if layout.by_column else min(power_of_two(layout.p), 32)
+    bands = ceil(layout.p, width)
     parts = max(_filling(card, ceil(n * width, 8 * 256) * bands) // bands, 1)
-    return Launch(for_matrix("ranges", dtype), (parts * bands,), 256, 2 * 256 * 8, parts), width
+    return Launch(_for_any_order(name, layout), (parts * bands,), 256, 3 * 256 * 8, parts), width
 
 
-def weigh(card: Card, dtype: np.dtype[Any], n: int) -> Launch:
-    blocks = _filling(card, ceil(n, 4 * 256))
-    return Launch(for_matrix("weigh", dtype), (blocks,), 256, 4 * 256 * 8, blocks)
+def count_codes(card: Card, n: int, count: int) -> Launch:
+    blocks = _filling(card, ceil(n, 8 * 256))
+    return Launch(standalone("count_codes", SLOTS=_SLOTS), (blocks,), 256, 8 * min(count, _SLOTS))
+
+
+def dealt(card: Card, n: int) -> Launch:
+    return Launch(standalone("dealt"), (_filling(card, ceil(n, 256)),), 256)
+
+
+def chunk_lengths(card: Card, n: int, m: int) -> tuple[int, int, int]:
+    """Return the rows in a chunk, for the three launches that sum m columns by code.
+
+    The first fills the card. The others add up its carries, in chains of about equal length.
+    """
+    chunks = max(3 * 256 * card.multiprocessors // m, 1)
+    length = max(ceil(n, chunks), _LEAST_CHUNK)
+    chain = math.isqrt(ceil(n, length)) + 1
+    return length, chain, chain
+
+
+def sums_by_code(layout: Layout, chunks: int, m: int, carried: bool) -> Launch:
+    kernel = _for_any_order("sums_by_code", layout, CARRIED=int(carried))
+    return Launch(kernel, (ceil(chunks * m, 256),), 256)
 
 
 def for_block(name: str, layout: Layout, **macros: int | str) -> Kernel:
-    # Without weights X is passed in their place, and never read.
     w = layout.X if layout.w is None else layout.w
     types = {"TX": _c_type(layout.X), "TY": _c_type(layout.y), "TW": _c_type(w)}
     flags = {
@@ -189,8 +208,14 @@ def for_block(name: str, layout: Layout, **macros: int | str) -> Kernel:
     return Kernel(name, (*types.items(), *flags.items(), *macros.items()))
 
 
-def for_matrix(name: str, dtype: np.dtype[Any]) -> Kernel:
-    return Kernel(name, (("TX", _c_type(dtype)), ("THREADS", 256)))
+def _for_any_order(name: str, layout: Layout, **macros: int) -> Kernel:
+    """Describe a kernel that gains nothing from ADJACENT, and so needs no variant for it."""
+    return for_block(name, layout._replace(adjacent=False), THREADS=256, **macros)
+
+
+def standalone(name: str, **macros: int) -> Kernel:
+    """Describe a kernel that reads no block."""
+    return Kernel(name, (("THREADS", 256), *macros.items()))
 
 
 def _c_type(dtype: np.dtype[Any]) -> str:

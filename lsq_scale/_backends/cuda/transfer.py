@@ -18,8 +18,9 @@ import numpy as np
 
 from ..._types import Array
 from .. import Block, backend_of, is_instance
-from ..matrices import SideBySide
+from ..matrices import CodedMatrix, SelectedRows, SideBySide
 from .device import is_by_column, out_of_memory
+from .memory import free_bytes
 
 LANES = 8
 """One core copies some 10 GB/s into pinned memory, so it takes several to fill the link."""
@@ -77,9 +78,9 @@ class _Lanes:
         with self._turn:
             self._turn.wait_for(lambda: not self.busy or (self.busy < LANES and wanted <= self._unclaimed))
             if not self.busy:
-                if _free_bytes() < LANES * wanted:
+                if free_bytes() < LANES * wanted:
                     cupy.get_default_memory_pool().free_all_blocks()
-                self._unclaimed = max(_free_bytes(), _LEAST_BYTES)
+                self._unclaimed = max(free_bytes(), _LEAST_BYTES)
             lane, granted = self._idle.pop() if self._idle else _Lane(), min(wanted, self._unclaimed)
             self.busy, self._unclaimed = self.busy + 1, self._unclaimed - granted
         try:
@@ -99,18 +100,14 @@ def _lanes(number: int) -> _Lanes:
 _finding_lanes = threading.Lock()  # a cache alone would let two threads each make their own
 
 
-def _free_bytes() -> int:
-    pool, free = cupy.get_default_memory_pool(), cupy.cuda.Device().mem_info[0]
-    return int(min(free, pool.get_limit() - pool.total_bytes()) if pool.get_limit() else free)
-
-
 def uploaded(block: Block) -> Generator[Block, None, None]:
     """Yield the rows of a host block on the current GPU, in their own types. Close it to free its lane."""
     number = cupy.cuda.runtime.getDevice()
     with _finding_lanes:
         lanes = _lanes(number)
-    row_bytes = max(sum(map(_row_bytes, _arrays(block).values())), 1)
-    rows, row_room = max(min(PART_BYTES // row_bytes, block.n), 1), _COPIES * 8 * (1 + block.p + block.k)
+    row_bytes = max(sum(map(_row_bytes, _stored(block))), 1)
+    rows = max(min(PART_BYTES // row_bytes, block.n), 1)
+    row_room = _COPIES * 8 * stored_width(block)
     try:
         with lanes.claim(rows * row_room) as (lane, granted), lane.stream:
             for part in block.split(max(granted // row_room, 1)):
@@ -124,9 +121,30 @@ def downloaded(block: Block) -> Block:
     return _moved(block, _on_host)
 
 
+def stored_width(block: Block) -> int:
+    """Return the numbers that a block holds for each row, with one to spare. A category is one."""
+    return 1 + sum(map(_width, _stored(block)))
+
+
 def _moved(block: Block, move: Callable[[Array], Array]) -> Block:
     keys = {name: replace(key, codes=move(key.codes)) for name, key in block.keys.items()}
-    return replace(block, keys=keys, **{name: move(array) for name, array in _arrays(block).items()})
+    arrays: dict[str, Array] = {
+        name: array.moved(move(array.numeric), move) if isinstance(array, CodedMatrix) else move(array)
+        for name, array in _arrays(block).items()
+    }
+    return replace(block, keys=keys, **arrays)
+
+
+def _stored(block: Block) -> Iterator[Array]:
+    """Yield all that `_moved` moves."""
+    yield from (key.codes for key in block.keys.values())
+    for array in _arrays(block).values():
+        if isinstance(array, CodedMatrix):
+            yield array.numeric
+            yield from (group.codes for group in array.groups)
+            yield from (group.values for group in array.groups if group.values is not None)
+        else:
+            yield array
 
 
 def _arrays(block: Block) -> dict[str, Any]:
@@ -135,13 +153,19 @@ def _arrays(block: Block) -> dict[str, Any]:
     }
 
 
+def _width(array: Array) -> int:
+    return 1 if len(array.shape) == 1 else int(array.shape[1])
+
+
 def _row_bytes(array: Array) -> int:
     itemsize = array.dtype.itemsize if isinstance(getattr(array, "dtype", None), np.dtype) else 8
-    return itemsize * (1 if len(array.shape) == 1 else int(array.shape[1]))
+    return itemsize * _width(array)
 
 
 def _on_host(array: Array) -> Any:
     if is_instance(array, "scipy.sparse", "sparray", "spmatrix"):
         return array.toarray()
     backend = backend_of(array)
-    return backend.to_host(backend.as_float64(array) if isinstance(array, SideBySide) else array)
+    return backend.to_host(
+        backend.as_float64(array) if isinstance(array, SideBySide | SelectedRows) else array
+    )

@@ -154,9 +154,8 @@ def _of_residuals(
         found = backend.residual_sums(block, shift, coef)
     else:
         at, times = (backend.from_host(array, block.y) for array in (shift[block.p :], factor))
-        pieces = (
-            replace(piece, y=(backend.as_float64(piece.y) - at) * times) for piece in backend.pieces(block)
-        )
+        spans = block.split(backend.span_rows(block, 3 * block.k))
+        pieces = (replace(span, y=(backend.as_float64(span.y) - at) * times) for span in spans)
         shift = np.r_[shift[: block.p], np.zeros(block.k)]
         parts: Iterator[_Sums] = (backend.residual_sums(piece, shift, coef) for piece in pieces)
         found = reduce(_added, parts)
@@ -177,6 +176,7 @@ def _of_directions(shift: Floats, coef: Floats, block: Block) -> _Sums:
 def _of_walk(walk: SvrgEpoch, total: float, multiply: Callable[[Block], _Sums], block: Block) -> _Sums:
     backend, weight = backend_of(block), float(block.n)
     if block.w is not None:
-        weight = sum(float(backend.xp.sum(backend.as_float64(piece.w))) for piece in backend.pieces(block))
+        spans = block.split(backend.span_rows(block, 1))
+        weight = sum(float(backend.xp.sum(backend.as_float64(span.w))) for span in spans)
     d = backend.svrg_epoch(block, replace(walk, centre=block.local(walk.centre)), weight)
     return d * (weight / total), *multiply(block)

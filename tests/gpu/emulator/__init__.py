@@ -86,7 +86,7 @@ class Kernel:
         slots, spans = np.zeros(len(arguments), np.int64), []
         for i, (parameter, value) in enumerate(zip(self._parameters, arguments, strict=True)):
             pointer = isinstance(value, np.ndarray)
-            if parameter[0] == "*" and not pointer and value.dtype == np.int64 and value == 0:
+            if parameter[0] in "*!" and not pointer and value.dtype == np.int64 and value == 0:
                 continue  # a null pointer
             if pointer != (parameter[0] in "*!") or value.dtype != parameter.lstrip("*!"):
                 raise LaunchError(f"argument {i} is {value.dtype}, but the parameter is {parameter}")

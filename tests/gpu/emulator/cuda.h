@@ -37,6 +37,10 @@ inline double __hiloint2double(int hi, int lo) {
   return __builtin_bit_cast(double, (unsigned long long)(unsigned)hi << 32 | (unsigned)lo);
 }
 
+// Both return the old value.
+int atomicAdd(int* at, int term);
+int atomicCAS(int* at, int expected, int replacement);
+
 // The masks are full, so all 32 lanes must arrive.
 double __shfl_xor_sync(unsigned mask, double value, int bit);
 

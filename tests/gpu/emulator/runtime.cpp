@@ -23,6 +23,7 @@ namespace {
 
 struct Span { const char *first, *end; int64_t writable; };
 struct Word { uint64_t written, read; int writer, reader; };  // when a word of shared memory was used, and by whom
+constexpr int ATOMIC = -2;  // as a writer: any thread, by an atomic operation
 enum State { AT_BARRIER, IN_EXCHANGE, DONE };
 
 alignas(64) char stacks[MOST_THREADS][STACK];
@@ -90,18 +91,19 @@ void run_block() {
   }
 }
 
-inline void check(const void* address, size_t size, size_t alignment, bool writing) {
+inline void check(const void* address, size_t size, size_t alignment, bool writing, bool atomic = false) {
   const char* at = (const char*)address;
   if (thread < 0 || size_t(at - stacks[thread]) < STACK || size_t(at - (char*)given) < sizeof given) return;
   if ((uintptr_t)at % alignment) fail("a misaligned access");
   const size_t offset = at - (char*)shared;
   if (offset < MOST_SHARED) {
     if (offset + size > (size_t)shared_bytes) fail("an access past the shared memory");
+    const int writer = atomic ? ATOMIC : thread;
     for (Word* word = words + offset / 4; word < words + (offset + size + 3) / 4; word++) {
-      if ((word->written == interval && word->writer != thread) ||
+      if ((word->written == interval && word->writer != writer) ||
           (writing && word->read == interval && word->reader != thread))
         fail("a race on shared memory");
-      if (writing) word->written = interval, word->writer = thread;
+      if (writing) word->written = interval, word->writer = writer;
       else word->reader = word->read == interval && word->reader != thread ? -1 : thread, word->read = interval;
     }
     return;
@@ -137,6 +139,18 @@ const double (*exchange(double a, double b, double c))[3] {
 double __shfl_xor_sync(unsigned mask, double value, int bit) {
   if (mask != 0xffffffffu || bit >= 32) fail("a shuffle with a partial mask, or beyond the warp");
   return emulator::exchange(value, 0, 0)[thread % 32 ^ bit][0];
+}
+
+int atomicAdd(int* at, int term) {
+  check(at, 4, 4, true, true);
+  return (*at += term) - term;
+}
+
+int atomicCAS(int* at, int expected, int replacement) {
+  check(at, 4, 4, true, true);
+  const int old = *at;
+  if (old == expected) *at = replacement;
+  return old;
 }
 
 void cvt_f32_f16(float& single, unsigned short bits) {

@@ -10,6 +10,7 @@ from . import costs, cuda
 from .counters import count
 
 _charged = weakref.WeakValueDictionary()
+_METHODS = "all any argmax argmin copy max mean min ravel reshape squeeze sum take transpose view"
 
 
 class ndarray:
@@ -53,6 +54,9 @@ class ndarray:
         if not copy and self.dtype == dtype:
             return self
         return on_device(_flushed_cast, "astype")(self, dtype, order)
+
+    def argsort(self):
+        return on_device(np.argsort)(self, kind="stable")  # as CuPy's always is
 
     def __getitem__(self, key):
         key = key if isinstance(key, tuple) else (key,)
@@ -191,7 +195,7 @@ for name in ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", 
     setattr(ndarray, name, property(operator.attrgetter(f"_values.{name}")))
 for name in ("__bool__", "__int__", "__float__", "item", "tolist"):
     setattr(ndarray, name, lambda self, name=name: getattr(self.get(), name)())
-for name in "all any argmax argmin copy max mean min ravel reshape squeeze sum take transpose view".split():  # noqa: SIM905
+for name in _METHODS.split():
     setattr(ndarray, name, on_device(getattr(np.ndarray, name)))
 for name in ("neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"):
     setattr(ndarray, f"__{name}__", _operator(getattr(np.ndarray, f"__{name}__")))

@@ -99,6 +99,9 @@ class MemoryPool:
     def total_bytes(self):
         return device_memory.used
 
+    def free_bytes(self):
+        return 0
+
     def free_all_blocks(self):
         pass
 
