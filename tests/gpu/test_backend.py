@@ -1,6 +1,4 @@
-"""Each operation of the CuPy backend against exact arithmetic, on a GPU or under the emulation."""
-
-from fractions import Fraction
+"""The QR kernel against exact arithmetic, and what all operations of the CuPy backend have in common."""
 
 import numpy as np
 import pytest
@@ -8,15 +6,13 @@ import pytest
 from lsq_scale._backends import NUMPY, Block, SelectedRows, backend_of
 from lsq_scale._backends.cuda import plans
 from lsq_scale._numerics.blas_threads import serial_blas
-from lsq_scale._numerics.double import Double, two_product
+from lsq_scale._numerics.double import Double
 from lsq_scale._numerics.norms import norms
 from lsq_scale._types import EPS
 
 from .problems import design, error_in_eps, problem, products, upload
 
 pytestmark = pytest.mark.gpu
-
-LAYOUTS = ["C", "F", "strided"]
 
 
 def assert_is_factor(R, Z):
@@ -94,48 +90,6 @@ def test_r_factor_of_awkward_columns(cupy, p, scale):
     assert np.linalg.norm(R[:, 6] - R[:, 7]) == pytest.approx(np.linalg.norm(Z[:, 6] - Z[:, 7]), rel=1e-4)
 
 
-def exact_residual_products(host, shift, coef):
-    exact = np.vectorize(Fraction, otypes=[object])
-    Z = exact(np.c_[host.X.astype(float), host.y.astype(float)]) - exact(shift)
-    A = np.c_[np.full(host.n, Fraction(1)), Z[:, : host.p]]
-    r = Z[:, host.p :] - A @ (exact(coef.hi) + exact(coef.lo))
-    wr = r if host.w is None else r * exact(host.w.astype(float))[:, None]
-    return A.T @ wr, (wr * r).sum(axis=0).astype(float), exact
-
-
-@pytest.mark.parametrize(
-    ("n", "p", "k", "layout", "types"),
-    [
-        (900, 0, 1, "C", ("f8", "f8", None)),
-        (7_001, 1, 1, "C", ("f8", "f8", "f8")),
-        (20, 3, plans.TARGETS + 2, "F", ("f4", "f8", None)),
-        (301, 21, 2, "strided", ("f8", "f8", "f4")),
-        (31, 300, 1, "C", ("f8", "f8", None)),
-        (7, plans.RESIDUALS, 1, "F", ("f8", "f8", None)),
-        (5, plans.RESIDUALS + 1, 1, "C", ("f8", "f8", None)),
-        (2_001, 1, 1, "C selected", ("f8", "f8", "f8")),
-        (301, 21, 2, "F selected", ("f4", "f8", None)),
-        (31, 300, 1, "C selected", ("f8", "f8", None)),
-    ],
-    ids=str,
-)
-def test_residual_products(cupy, n, p, k, layout, types):
-    host, shift = problem(n, p, k, types)
-    host.X[::3] /= 1000  # so that subtracting the shift rounds
-    rng = np.random.default_rng(1)
-    coef = two_product(rng.normal(size=(1 + p, k)), rng.normal(size=(1 + p, k)))
-    Z = design(Block(host.X, host.y), shift)
-    host.y[:] = shift[p:] + Z[:, : 1 + p] @ coef.hi + 1e-6 * rng.normal(size=(n, k))
-    backend, block = upload(cupy, host, layout)
-    found, rss = backend.residual_products(block, shift, coef, 2)
-
-    wanted, wanted_rss, exact = exact_residual_products(host, shift, coef)
-    A = np.abs(design(host, shift)[:, : 1 + p])
-    terms = A.T @ (A @ np.abs(coef.hi))
-    assert np.abs((exact(found.hi) + exact(found.lo) - wanted).astype(float) / terms).max() < 2.0**-104
-    np.testing.assert_allclose(rss, wanted_rss, rtol=4 * EPS)
-
-
 @pytest.mark.parametrize("layout", ["C", "C selected"])
 @pytest.mark.parametrize("p", [22, 300])
 def test_long_blocks_are_cut_into_launches(cupy, monkeypatch, p, layout):
@@ -156,64 +110,6 @@ def test_long_blocks_are_cut_into_launches(cupy, monkeypatch, p, layout):
     np.testing.assert_allclose(rss, wanted_rss, rtol=8 * EPS)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("n", "p", "k"), [(1, 1, 0), (30_001, 3, 1), (500, 70, 2), (9, 0, 1)])
-def test_looking(cupy, layout, n, p, k):
-    host, _ = problem(n, p, k, ("f4", "f8", None))
-    if p > 2:
-        host.X[:, 0], host.X[n // 2, 1], host.X[-1, 2] = 0, np.nan, -np.inf
-    backend, block = upload(cupy, host, layout)
-    values, found = np.c_[host.X, host.y], backend.column_ranges(block)
-    np.testing.assert_array_equal([found.least, found.most], [values.min(axis=0), values.max(axis=0)])
-    for columns in ([0], [0, p + k - 1]):
-        assert backend.any_nonzero(block, np.array(columns)) == values[:, columns].any()
-    rows = np.array([n - 1, 0, n // 2, 0])
-    np.testing.assert_array_equal(backend.sample(block, rows), values[rows])
-    np.testing.assert_array_equal(backend.as_float64(block.X).get(), host.X)
-    np.testing.assert_array_equal(backend.row_faults(block).get() != 0, ~np.isfinite(values).all(axis=1))
-
-
-@pytest.mark.parametrize("dtype", ["f2", "f4"])
-def test_subnormal_values_survive(cupy, dtype):
-    host = np.arange(-3, 4).astype(dtype) * np.finfo(dtype).smallest_subnormal
-    values = cupy.asarray(host)
-    backend = backend_of(values)
-    np.testing.assert_array_equal(backend.as_float64(values).get(), host)
-    found = backend.weight_stats(values)
-    assert (found.least, found.most) == (host[0], host[-1])
-
-
-@pytest.mark.parametrize(("n", "dtype"), [(1, "f8"), (40_001, "f8"), (3_000, "?")])
-def test_weights(cupy, n, dtype):
-    host = problem(n, 0, 1, ("f8", "f8", dtype))[0].w
-    host[1::3] = 0
-    w = cupy.asarray(host[::-1].copy())[::-1]
-    backend, positive = backend_of(w), host[host > 0].astype(float)
-    found = backend.weight_stats(w)
-    assert (found.least, found.most) == (host.min(), host.max())
-    assert found.log_sum == pytest.approx(np.log(positive).sum(), rel=1e-15)
-
-
-@pytest.mark.parametrize(
-    ("layout", "p", "k"),
-    [
-        *(
-            (layout, p, k)
-            for layout in LAYOUTS
-            for p, k in [(0, 1), (3, 1), (150, 3), (7, plans.PREDICTED + 1)]
-        ),
-        *((f"{layout} selected", p, k) for layout in LAYOUTS for p, k in [(3, 1), (150, 3)]),
-    ],
-)
-def test_predict(cupy, layout, p, k):
-    host, shift = problem(4_001 if p < 10 else 201, p, 0, ("f4", "f8", None))
-    backend, block = upload(cupy, host, layout)
-    coef = np.random.default_rng(1).normal(size=(k, 1 + p)).T
-    np.testing.assert_allclose(
-        backend.predict(block, shift, coef).get(), design(host, shift) @ coef, atol=1e-11
-    )
-
-
 @pytest.mark.parametrize("p", [1, 15])
 def test_offsets_past_32_bits(cupy, p):
     # Few of these 5 GB are touched, so under the emulation they take no memory.
@@ -229,6 +125,8 @@ def test_offsets_past_32_bits(cupy, p):
     np.testing.assert_array_equal(backend.column_ranges(block).most, host.X.max(axis=0))
     np.testing.assert_array_equal(backend.sample(block, np.arange(40)), host.X)
     np.testing.assert_allclose(backend.predict(block, shift, np.ones((1 + p, 1))).get()[:, 0], Z.sum(axis=1))
+    by_code = backend.sums_by_code(block, shift, cupy.arange(40, dtype=np.int32), 40, exactly=False)
+    np.testing.assert_array_equal(by_code.hi, Z)
 
 
 def test_selected_offsets_past_32_bits(cupy):

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import lsq_scale as lsq
-from lsq_scale._backends import Block, Key, backend_of
+from lsq_scale._backends import Block, Key
 from lsq_scale._execution import devices as placement
 from lsq_scale._execution.run import Run
 from lsq_scale._sources.arrays import ArraySource
@@ -212,10 +212,10 @@ def test_integers_and_column_chunks_on_another_gpu(cupy, data):
 
 
 @gpu
-def test_a_target_on_the_host_does_not_cut_up_resident_data(cupy, data, monkeypatch):
+def test_a_target_on_the_host_does_not_cut_up_resident_data(cupy, data, room):
     X, y = cupy.asarray(data[0]), data[1]
-    monkeypatch.setattr(backend_of(X), "piece_values", 1_500)
-    assert [block.n for block in ArraySource(X, y).blocks(Run(1))] == [6_000, 6_000]
+    room(y.nbytes // 2)
+    assert [block.n for block in ArraySource(X, y).blocks(Run(1))] == [6_016, 5_984]
 
 
 @gpu
