@@ -26,13 +26,19 @@ __all__ = [
 
 NUMPY = NumpyBackend()
 
+_ON_HOST = (np.ndarray, SideBySide)
+
 _coded = functools.lru_cache(CodedBackend)
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
     """Test for a type of another library without importing it: if it is not loaded, it made no value."""
     loaded = sys.modules.get(module)
-    return loaded is not None and any(isinstance(value, getattr(loaded, name, ())) for name in names)
+    if loaded is not None:
+        for name in names:  # A generator would take three times as long, and a fit makes dozens of tests.
+            if isinstance(value, getattr(loaded, name, ())):
+                return True
+    return False
 
 
 def backend_of(data: Block | Array) -> Backend:
@@ -47,7 +53,7 @@ def backend_of(data: Block | Array) -> Backend:
 def _dense(array: Array, large: bool) -> Backend:
     if isinstance(array, SelectedRows):
         array = array.array
-    if isinstance(array, np.ndarray | SideBySide):
+    if isinstance(array, _ON_HOST):
         return _compiled() if large else NUMPY
     if is_instance(array, "cupy", "ndarray"):
         return _cupy()

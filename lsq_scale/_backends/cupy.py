@@ -13,7 +13,7 @@ from . import descent
 from .block import Block
 from .cuda import by_code, by_column, by_row, gram, memory, plans, qr, row_plans
 from .cuda.descent import svrg_epoch
-from .cuda.device import alone, beside, floats_up, layout_of
+from .cuda.device import alone, beside, floats_up, layout_of, unweighted
 from .matrices import SelectedRows
 from .numpy import dtype_resolution
 from .portable import Backend, ColumnRanges, WeightStats
@@ -92,7 +92,7 @@ class CupyBackend(Backend):
 
     def sample(self, block: Block, rows: Ints) -> Floats:
         with beside(block.X) as card:
-            return np.asarray(by_column.widened(card, Block(block.X, block.y), rows).get())
+            return np.asarray(by_column.widened(card, unweighted(block), rows).get())
 
     def column_ranges(self, block: Block) -> ColumnRanges:
         with beside(block.X) as card:

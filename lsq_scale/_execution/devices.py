@@ -4,6 +4,7 @@ from collections.abc import Generator
 from typing import Any
 
 from .._backends import Block, backend_of, is_instance
+from .._backends.matrices import stored_width
 from .._errors import require
 from .._messages import Keyword, Message
 from .run import BLOCK_VALUES
@@ -63,13 +64,14 @@ def placed(block: Block, device: str) -> Generator[Block, None, None]:
     if not on_gpu and device != "cuda":
         yield block
         return
-    from .._backends.cuda import transfer
-
-    if not on_gpu:
-        yield from transfer.uploaded(block)
-    elif device == "cpu":
-        rows = max(BLOCK_VALUES // transfer.stored_width(block), 1024)
-        yield from map(transfer.downloaded, block.split(rows))
-    else:
+    if on_gpu and device != "cpu":
         with backend_of(block).on_device_of(block.y):
             yield block
+        return
+    from .._backends.cuda import transfer
+
+    if on_gpu:
+        rows = max(BLOCK_VALUES // (1 + stored_width(block.X) + block.k), 1024)
+        yield from map(transfer.downloaded, block.split(rows))
+    else:
+        yield from transfer.uploaded(block)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -55,7 +56,7 @@ class ArraySource(Source):
         if hasattr(y, "iloc") or weights is not None or keys:
             _check_indexes({"X": X, "y": y, "weights": weights, **self._keys})
         self.schema = _schema(self._X, self._y)
-        self._like = self._X.read(0, 0).array
+        self._like = self._X.read(0, 0).array if self._X.array is None else self._X.array
         self._backend = backend_of(self._like)
         self._on_host = isinstance(self._backend, type(NUMPY))
 
@@ -121,7 +122,7 @@ class ArraySource(Source):
         return X.grain * max(rows // X.grain, 1)
 
     def _is_resident(self, part: Operand) -> bool:
-        return part.in_place and (self._on_host or type(part.read(0, 0).array) is type(self._like))
+        return part.in_place and (self._on_host or type(part.array) is type(self._like))
 
     def _read(self, span: tuple[int, int]) -> Block:
         X = self._X.read(*span)
@@ -189,12 +190,17 @@ def index_mismatch(first: str, second: str) -> ValueError:
     )
 
 
+@functools.lru_cache(8)
+def _numbered(letter: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{letter}{j}" for j in range(count))
+
+
 def _schema(X: Operand, y: Operand | None) -> Schema:
-    names = X.names or tuple(f"x{j}" for j in range(X.width))
+    names = X.names or _numbered("x", X.width)
     if y is None:
         return Schema(names, (), X.names is not None)
     if y.width == 0:
         raise ValueError("y has no columns.")
     vector = len(y.shape) == 1
-    targets = y.names or (("y",) if vector else tuple(f"y{j}" for j in range(y.width)))
+    targets = y.names or (("y",) if vector else _numbered("y", y.width))
     return Schema(names, targets, X.names is not None, vector)

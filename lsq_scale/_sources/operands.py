@@ -30,6 +30,8 @@ class Operand:
     """The share of the values that is stored."""
     in_place: bool = False
     """Whether reading gives views, so that any number of rows can be read at once."""
+    array: Array | None = None
+    """The matrix of which those are views, if there is just one."""
 
     @property
     def width(self) -> int:
@@ -38,6 +40,9 @@ class Operand:
 
 def operand(what: str, data: Any) -> Operand:
     """Wrap an array, a list, a frame or a column. ``what`` names it in messages."""
+    if (type(data) is np.ndarray or is_instance(data, "cupy", "ndarray")) and data.dtype.isbuiltin == 1:
+        check_shape(what, data.shape)  # the usual case, which is spared the tests for all the others
+        return _array(what, data)
     if is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "DataFrame"):
         return _frame(what, data)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
@@ -128,17 +133,22 @@ def check_shape(what: str, shape: tuple[int, ...]) -> None:
 
 def _array(what: str, data: Any) -> Operand:
     """Arrays in memory, memory maps, and arrays that are read when sliced, such as Zarr's and HDF5's."""
-
     view = native(data[0:0, ...])
     check_type(what, view)
-    views = type(view) is type(data) and not np.ma.isMaskedArray(data) and is_read_as_it_is(data)
+    if type(view) is type(data) and not np.ma.isMaskedArray(data) and is_read_as_it_is(data):
+        whole = as_values(what, data, as_it_is=True)
+
+        def read_view(start: int, stop: int) -> Values:
+            return Values(whole.array[start:stop, :], whole.resolution)
+
+        return Operand(tuple(data.shape), read_view, in_place=True, array=whole.array)
 
     def read(start: int, stop: int) -> Values:
-        return as_values(what, _native_temporary(data[start:stop, ...]), views)
+        return as_values(what, _native_temporary(data[start:stop, ...]))
 
     chunks = getattr(data, "chunks", None)
     grain = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
-    return Operand(tuple(data.shape), read, grain=grain, in_place=views)
+    return Operand(tuple(data.shape), read, grain=grain)
 
 
 def _tensor(what: str, data: Any) -> Operand:

@@ -3,6 +3,7 @@
 The stand-in for CuPy does the counting, so these tests run under the emulation only.
 """
 
+import functools
 import operator
 
 import numpy as np
@@ -10,12 +11,15 @@ import pytest
 
 import lsq_scale as lsq
 from lsq_scale._backends import Block, backend_of
-from lsq_scale._backends.cuda import gram_plans
+from lsq_scale._backends.cuda import gram_plans, row_plans
 from lsq_scale._methods.direct import SMALL
 
+from .calls import CALLS, CLUSTERS, Data
 from .fake_cupy.counters import counting
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("emulated")]
+
+BATCHES = 16
 
 
 def on_card(cupy, n, p):
@@ -40,10 +44,116 @@ def test_ols(cupy, p):
         found.append(counts)
     short, long = found
     assert long == short
-    assert long.launches <= 4, long.kernels
+    assert long.launches <= 3, long.kernels
     assert long.synchronisations <= 2
     assert long.downloaded <= 8 * (31 * m + m * (m + 1))  # the sampled rows, and a triangle as hi and lo
     assert long.uploaded <= 8 * (31 + m)  # which rows to sample, and the shift
+
+
+# For each call: its launches, waits and downloaded kB with room for all the rows; and the most spans that it
+# may be cut into with no room but the share of the data. The data has 16 columns.
+BUDGETS = {
+    "ols": (3, 2, 7, 1),
+    "refined": (5, 3, 8, 1),
+    "weights": (4, 3, 8, 1),
+    "zero weights": (16, 8, 8, 3),
+    "dropped rows": (13, 5, 12, 3),
+    "y on the host": (3, 2, 7, 1),
+    "int64": (4, 3, 12, 1),
+    "int64 past 2^53": (11, 4, 16, 40),
+    "HC0": (7, 3, 10, 4),
+    "HC1": (7, 3, 10, 4),
+    "HC1, nearly exact": (12, 5, 10, 4),
+    "HC1, dropped rows": (26, 8, 14, 5),
+    "HC2, weights": (15, 5, 10, 4),
+    "HC3": (12, 4, 10, 4),
+    "clusters": (20, 8, 14, 8),
+    "clusters far apart": (40, 14, 15, 8),
+    "clusters on the host": (12, 4, 14, 12),
+    "diagnostics": (25, 5, 11, 8),
+    "shuffled folds": (18, 7, 21, 3),
+    "contiguous folds": (20, 7, 21, 3),
+    "folds by label": (26, 10, 21, 9),
+    "predict": (1, 0, 0, 1),
+    "predict 20 targets": (3, 0, 0, 20),
+    "intervals": (11, 0, 0, 8),
+    "robust intervals": (21, 2, 1, 8),
+    "descent, no batches": (18, 11, 12, 1),
+    "descent": (25 + 4 * BATCHES, 18, 14, 2),
+}
+
+
+@functools.cache
+def data_of(cupy, n):
+    return Data(cupy, n, 16)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _forget_the_data():
+    yield
+    data_of.cache_clear()
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_calls(cupy, emulated, monkeypatch, room, name):
+    from lsq_scale._backends.cuda import memory
+
+    # With pieces of a few dozen rows, any work that is still cut into those would be far over budget.
+    backend = backend_of(cupy.empty(0))
+    monkeypatch.setattr(backend, "tile_values", 256)
+    monkeypatch.setattr(backend, "piece_values", 512)
+    monkeypatch.setattr("lsq_scale._backends.cupy.MAX_BATCHES", BATCHES)
+    *budget, spans = BUDGETS[name]
+
+    def spent(n):
+        data = data_of(cupy, n)
+        meter = emulated.device_memory
+        before = meter.peak = meter.used
+        with counting() as counts:
+            result = CALLS[name](data)
+        held = meter.peak - before - getattr(result, "nbytes", 0)
+        return np.array([counts.launches, counts.synchronisations, counts.downloaded / 1000]), held, counts
+
+    short, _, counts = spent(8_192)
+    assert (short <= budget).all(), counts
+    room(1, memory.SHARE)
+    short = spent(8_192)[0]
+    long, held, counts = spent(24_576)
+    assert (long <= spans * np.array(budget)).all(), counts
+    assert (long <= 1.1 * short).all(), counts  # spans are whole multiples of 32 rows
+    assert held < 0.15 * data_of(cupy, 24_576).X.nbytes
+
+
+def test_labels_cross_the_bus_as_codes_or_not_at_all(cupy):
+    data = data_of(cupy, 8_192)
+    with counting() as on_card:
+        CALLS["clusters"](data)
+    with counting() as on_host:
+        lsq.ols(data.X, data.y, cluster=np.array([f"firm {label}" for label in data.host_labels]))
+    assert on_host.uploaded - on_card.uploaded == 2 * 4 * 8_192  # in each of two passes
+    assert on_card.uploaded < 1_000
+    assert on_card.downloaded < 8_000 + CLUSTERS * (8 * 17 + 4)
+
+
+def test_a_wide_block_takes_a_few_launches_for_each_band(cupy, monkeypatch):
+    p = row_plans.COLUMNS + 1
+    X, y = on_card(cupy, 12, p)
+    monkeypatch.setattr(backend_of(X), "piece_values", 512)
+    with counting() as counts:
+        backend_of(X).residual_sums(Block(X, y[:, None]), np.zeros(p + 1), np.ones((1 + p, 1)))
+    assert counts.kernels == ["residuals", "residuals", "cupy.iadd", *["residual_products", "add_parts"] * 2]
+
+
+def test_spans(cupy, emulated, monkeypatch):
+    from lsq_scale._backends.cuda.memory import rows_at_once
+
+    def spans(n, row_bytes):
+        return -(-n // rows_at_once(n, 8, n * row_bytes))
+
+    assert [spans(n, 32) for n in (1, 3 * 10**6, 3 * 10**6 + 1, 10**8, 10**9)] == [1, 1, 2, 16, 16]
+    assert spans(2**32, 1_000) == 3  # row numbers have 32 bits
+    monkeypatch.setattr(emulated.device_memory, "limit", emulated.device_memory.used + 10**9)
+    assert spans(10**9, 32) == 128
 
 
 def test_wide_gram(cupy, monkeypatch):

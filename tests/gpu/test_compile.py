@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from lsq_scale._backends.cuda import gram_plans, plans
+from lsq_scale._backends.cuda import gram_plans, plans, row_plans
 
 from . import sass
 
@@ -72,7 +72,7 @@ def build():
         cubin = fetch("CUBIN")
         nvrtc.nvrtcDestroyProgram(program)
         assert int(re.search(r"Used (\d+) registers", log)[1]) * launch.threads <= 2**16
-        assert not re.search(r"\b(atom|red)\.|cvt\.ftz", ptx)
+        assert not re.search(r"\b(atom|red)\.\S*f(16|32|64)|cvt\.ftz", ptx)
         spilled = max(map(int, re.findall(r"(\d+) bytes stack frame", log)))
         return Built(ptx=ptx, cubin=cubin, spilled=spilled)
 
@@ -85,7 +85,7 @@ def card(request):
 
 
 def test_the_main_variants_stay_in_registers(build, card):
-    plain, single = layout(64), np.dtype("f4")
+    plain = layout(64)
     launches = [
         gram_plans.fused(card, layout(8, "f4"), ROWS),
         gram_plans.fused(card, layout(10, w="f8", by_column=True), ROWS),
@@ -98,14 +98,8 @@ def test_the_main_variants_stay_in_registers(build, card):
         gram_plans.add_runs(300),
         plans.householder(card, layout(64, "f4", w="f8"), ROWS, plain=False)[0],
         plans.householder(card, plain, ROWS, plain=True)[0],
-        plans.residuals(card, plain, ROWS),
-        plans.residuals(card, layout(plans.RESIDUALS, w="f8"), ROWS),
         plans.design(layout(300, "f2", w="?", y="u8"), 1000),
         plans.design(layout(300, "i1"), 1000),
-        plans.predict(card, plain, ROWS, 1)[0],
-        plans.widen(card, np.dtype("i1"), ROWS),
-        plans.ranges(card, single, ROWS, 8, by_column=False)[0],
-        plans.weigh(card, single, ROWS),
     ]
     assert [launch.kernel for launch in launches if build(launch, card).spilled] == []
 
@@ -116,9 +110,39 @@ def test_selections_stay_in_registers(build, card):
         gram_plans.fused(card, layout(8, "f4", selected=True), ROWS),
         gram_plans.fused(card, selection, ROWS),
         plans.householder(card, selection, ROWS, plain=False)[0],
-        plans.residuals(card, selection, ROWS),
         plans.design(selection, 1000),
-        plans.predict(card, selection, ROWS, 1)[0],
+    ]
+    assert [launch.kernel for launch in launches if build(launch, card).spilled] == []
+
+
+def test_the_kernels_by_row_stay_in_registers(build, card):
+    selection = layout(63, "f4", w="f8", y="f8", selected=True)
+    launches = [
+        row_plans.residual_products(card, layout(8, "f4", k=4), ROWS, 4, exactly=False),
+        row_plans.residual_products(card, layout(64, w="f8", by_column=True, k=2), ROWS, 2, exactly=False),
+        row_plans.residual_products(card, selection._replace(k=4), ROWS, 4, exactly=False),
+        row_plans.residual_products(card, layout(64, "f4"), ROWS, 1, exactly=True),
+        row_plans.residual_products(card, layout(row_plans.COLUMNS, w="f8"), ROWS, 1, exactly=True),
+        row_plans.residuals(card, layout(64, "f4", by_column=True, k=4), ROWS, 4, exactly=False),
+        row_plans.residuals(card, selection._replace(w=None), ROWS, 1, exactly=True),
+        row_plans.row_faults(card, layout(300, "f2", k=3), ROWS),
+        row_plans.squared_norms(card, layout(row_plans.NORMS, k=0, selected=True), ROWS, 1),
+        row_plans.svrg_step(64, 2)[0],
+    ]
+    assert [launch.kernel for launch in launches if build(launch, card).spilled] == []
+
+
+def test_the_kernels_by_column_and_by_code_stay_in_registers(build, card):
+    selection = layout(8, w="f8", selected=True)
+    launches = [
+        plans.widen(card, layout(8, "i1", y="f2", selected=True), ROWS),
+        plans.by_column("ranges", card, selection._replace(w=None), ROWS)[0],
+        plans.by_column("weight_stats", card, layout(1, k=0), ROWS)[0],
+        plans.by_column("column_sums", card, selection, ROWS)[0],
+        plans.count_codes(card, ROWS, 2),
+        plans.dealt(card, ROWS),
+        plans.sums_by_code(selection, 1, 1, carried=False),
+        plans.sums_by_code(layout(8), 1, 1, carried=True),
     ]
     assert [launch.kernel for launch in launches if build(launch, card).spilled] == []
 
@@ -129,6 +153,14 @@ def test_wide_gram_kernels(build, card, p):
     assert spilled == 0
     wanted = {75: set(), 80: {"m8n8k4"}, 90: {"m16n8k4"}}[card.capability]
     assert set(re.findall(r"mma\.sync\.aligned\.(\w+)", ptx)) == wanted
+
+
+def loop_of(build, folder, launch):
+    disassembler = sass.find_disassembler()
+    if not disassembler:
+        pytest.skip("nvdisasm is not installed")
+    (folder / "kernel.cubin").write_bytes(build(launch, CARDS["H100"]).cubin)
+    return sass.row_loop(disassembler, folder / "kernel.cubin")
 
 
 @pytest.mark.parametrize(
@@ -146,18 +178,22 @@ def test_wide_gram_kernels(build, card, p):
     ids=lambda shape: f"{shape.p}-{shape.X}-{'F' if shape.by_column else 'C'}{'-selected' * shape.selected}",
 )
 def test_gram_keeps_enough_loads_in_flight(build, tmp_path, shape):
-    disassembler = sass.find_disassembler()
-    if not disassembler:
-        pytest.skip("nvdisasm is not installed")
-    card = CARDS["H100"]
-    launch = gram_plans.fused(card, shape, ROWS)
-    (tmp_path / "kernel.cubin").write_bytes(build(launch, card).cubin)
-    loop = sass.row_loop(disassembler, tmp_path / "kernel.cubin")
+    launch = gram_plans.fused(CARDS["H100"], shape, ROWS)
+    loop = loop_of(build, tmp_path, launch)
     threads = launch.threads * dict(launch.kernel.macros)["RESIDENT"]
     # The card's bandwidth times its latency is 18 kB for each multiprocessor, and loads come in bursts.
     assert sass.bytes_in_flight(loop) * threads > 27_000
     if shape.m > gram_plans.NARROW or not shape.by_column:
         assert any(opcode.startswith("LDG.E.128") for opcode, _ in loop)
+
+
+@pytest.mark.parametrize("shape", [layout(8, "f4"), layout(64, k=2), layout(16, k=4)], ids=["8", "64", "16"])
+@pytest.mark.parametrize("plan", [row_plans.residuals, row_plans.residual_products])
+def test_residuals_keep_enough_loads_in_flight(build, tmp_path, plan, shape):
+    launch = plan(CARDS["H100"], shape, ROWS, shape.k, exactly=False)
+    loop = loop_of(build, tmp_path, launch)
+    assert sass.bytes_in_flight(loop) * launch.threads > 27_000
+    assert any(opcode.startswith("LDG.E.128") for opcode, _ in loop)
 
 
 def test_the_ones_and_one_target_cost_no_band():
@@ -191,9 +227,27 @@ def test_every_plan_fits_the_card(card):
             m = shape.m
             launch = plans.householder(card, shape, plans.householder_rows(card, m), plain=False)[0]
             assert launch.shared <= card.shared_per_block
-            assert m <= launch.threads <= dict(launch.kernel.macros)["MOST_THREADS"]
+            assert m <= launch.threads <= dict(launch.kernel.macros)["THREADS"]
             assert 8 * launch.parts * m * m < 128e6
             if m <= gram_plans.FUSED:
                 launch = gram_plans.fused(card, shape, ROWS)
                 assert launch.shared <= card.shared_per_block
                 assert 4 * launch.parts * m * (m + 1) < 32e6
+
+
+@pytest.mark.parametrize("card", CARDS.values(), ids=CARDS)
+def test_every_plan_by_row_fits_the_card(card):
+    for p in (*range(70), 1024, 1025, row_plans.COLUMNS):
+        shape = layout(p, "f4")
+        launches = [row_plans.row_faults(card, shape, ROWS)]
+        for k, exactly in itertools.product((1, 2, 3, 32), (False, True)):
+            launches.append(row_plans.residuals(card, shape, ROWS, k, exactly))
+            launches.append(row_plans.residual_products(card, shape, ROWS, k, exactly))
+        if p <= row_plans.NORMS:
+            launches.append(
+                row_plans.squared_norms(card, shape, ROWS, 1 + row_plans.NORMS // row_plans.GROUP)
+            )
+        for launch in launches:
+            assert launch.shared <= 48 * 1024
+            assert p <= launch.kernel.macro("LANES") * launch.kernel.macro("EACH")
+            assert launch.kernel.macro("LANES") <= launch.threads

@@ -22,6 +22,7 @@ extern "C" __global__ void faulty(const double* from, double* to, int fault) {
   if (fault != 4) __syncthreads();
   double value = shared[63 - i];
   if (fault != 5 || i > 0) value = __shfl_xor_sync(0xffffffff, value, 1);
+  if (fault == 7) atomicAdd((int*)shared, 1);
   to[i - (fault == 6)] = value;
 }
 """
@@ -81,6 +82,7 @@ def launch():
         (4, "race on shared memory"),
         (5, "only part of the warp"),
         (6, "write out of bounds"),
+        (7, "race on shared memory"),
     ],
 )
 def test_the_emulator_finds_faults(launch, fault, message):

@@ -9,11 +9,14 @@ import pytest
 from scipy import sparse
 
 import lsq_scale as lsq
-from lsq_scale._backends import Block, Key
+from lsq_scale._backends import Block, Key, backend_of
+from lsq_scale._backends.matrices import CodedColumns, CodedMatrix, SideBySide
 from lsq_scale._execution import devices as placement
 from lsq_scale._execution.run import Run
 from lsq_scale._sources.arrays import ArraySource
 from tests.optional import optional
+
+from .fake_cupy.counters import counting
 
 da = optional("dask.array")
 
@@ -114,6 +117,65 @@ def test_parts_keep_their_type_and_values(transfer, shape, order):
     np.testing.assert_array_equal(np.vstack([part.X.get() for part in parts]), X)
     np.testing.assert_array_equal(np.hstack([part.keys["row"].codes.get() for part in parts]), rows)
     assert [part.offset - 7 for part in parts] == [int(part.keys["row"].codes[0]) for part in parts]
+
+
+def coded_block(n, width):
+    """A category, two numbers of different types, and slopes by a second category."""
+    rng = np.random.default_rng(0)
+    numeric = SideBySide((rng.normal(size=(n, 1)), rng.integers(9, size=(n, 1), dtype=np.int16)))
+    groups = (
+        CodedColumns(0, width, rng.integers(width + 1, size=n, dtype=np.int32), np.arange(width + 1)),
+        CodedColumns(width + 2, 3, rng.integers(3, size=n, dtype=np.int32), np.arange(3), rng.normal(size=n)),
+    )
+    X = CodedMatrix(numeric, np.array([width, width + 1]), groups)
+    return Block(X, rng.normal(size=(n, 1)), rng.uniform(1, 2, n), resolution=np.zeros(width + 5))
+
+
+@gpu
+def test_categories_go_up_and_down_as_codes(transfer):
+    block = coded_block(2_000, 300)
+    shift = np.linspace(0, 0.1, block.p + 1)
+    G = 0.0
+    back = []
+    for part in placement.placed(block, "cuda"):
+        assert backend_of(part).device == "cuda"
+        G += backend_of(part).gram(part, shift)
+        back += placement.placed(part, "cpu")
+    assert [part.n for part in back] == [625, 625, 625, 125]  # a row has 48 bytes
+    host = backend_of(block)
+    np.testing.assert_allclose(G, host.gram(block, shift), atol=1e-10)
+    assert all(part.X.groups[0].codes.dtype == np.int32 for part in back)
+    dummies = np.vstack([host.as_float64(part.X) for part in back])
+    np.testing.assert_array_equal(dummies, host.as_float64(block.X))
+
+
+@gpu
+def test_a_lane_needs_room_for_the_codes_alone(transfer, emulated, monkeypatch):
+    block = coded_block(600, 5_000)
+    monkeypatch.setattr(emulated.device_memory, "limit", emulated.device_memory.used + 200_000)
+    with counting() as counts:
+        assert [part.n for part in placement.placed(block, "cuda")] == [600]
+    assert counts.uploaded == 600 * 48
+
+
+@gpu
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "tsqr"}, {"cov": "HC3"}, {"cluster": "h"}, {"diagnostics": True}], ids=str
+)
+def test_a_formula_with_categories_streams(transfer, data, options):
+    X, y = (part[:3_000] for part in data)
+    table = pd.DataFrame({"x": X[:, 0], "g": X[:, 1], "h": np.arange(len(y)) % 40, "y": y})
+    table.loc[::50, "x"] = np.nan
+    formula = "y ~ x * C(g)"
+    assert_same(lsq.ols(formula, table, device="cuda", **options), lsq.ols(formula, table, **options), "cuda")
+
+
+@gpu
+def test_a_long_target_goes_up_without_pinned_memory(cupy, data, monkeypatch):
+    X, y = data
+    monkeypatch.setattr("lsq_scale._backends.cupy._MAX_PINNED", 1_000)
+    strided = np.repeat(y.astype(">f8"), 2)[::2]
+    assert_same(lsq.ols(cupy.asarray(X), strided), lsq.ols(X, y), "cuda")
 
 
 @gpu

@@ -14,7 +14,7 @@ from ..._numerics.double import Double
 from ..._types import Array, Floats
 from ..block import Block
 from . import memory, plans, row_plans
-from .device import added, all_up, alone, layout_of, parameters, run, transposed_design
+from .device import added, all_up, alone, layout_of, parameters, run, transposed_design, unweighted
 
 READS = 4
 """The most reads of X that are quicker than cuBLAS on a converted copy."""
@@ -83,7 +83,7 @@ def combinations(card: plans.Card, block: Block, shift: Floats, coef: Floats, sc
 def _transposed_spans(block: Block, shift: Array, vectors: int) -> Iterator[tuple[slice, Array]]:
     """Yield runs of rows with their [1, X - shift, y - shift]ᵀ, and leave room for so many vectors."""
     length = memory.span_rows(block, 1 + block.p + vectors)
-    for number, span in enumerate(Block(block.X, block.y).split(length)):
+    for number, span in enumerate(unweighted(block).split(length)):
         yield slice(number * length, number * length + span.n), transposed_design(span, shift)
 
 
@@ -154,7 +154,7 @@ def squared_norms(card: plans.Card, block: Block, shift: Floats, matrix: Floats)
             U.sum(axis=0, out=out[rows])
             del Zt, U  # so that the next take their places
         return out
-    block = Block(block.X, block.y)
+    block = unweighted(block)
     groups = plans.ceil(width, row_plans.GROUP)
     launch = row_plans.squared_norms(card, layout_of(block), block.n, groups)
     padded = np.zeros((1 + launch.kernel.macro("EACH"), groups * row_plans.GROUP))
@@ -167,7 +167,7 @@ def squared_norms(card: plans.Card, block: Block, shift: Floats, matrix: Floats)
 
 def row_faults(card: plans.Card, block: Block) -> Array:
     if block.p <= row_plans.COLUMNS and block.k <= row_plans.TARGETS:
-        block = Block(block.X, block.y)
+        block = unweighted(block)
         faults = cupy.empty(block.n, np.int8)
         if block.n:
             run(row_plans.row_faults(card, layout_of(block), block.n), *parameters(block), faults)

@@ -155,6 +155,11 @@ def alone(matrix: Array, w: Array | None = None) -> Block:
     return Block(matrix, cupy.empty((matrix.shape[0], 0)), w)
 
 
+def unweighted(block: Block) -> Block:
+    """Return X and y, for a kernel that needs no variant for the weights."""
+    return block if block.w is None else Block(block.X, block.y)
+
+
 def floats_up(values: Floats) -> Array:
     return cupy.asarray(np.ascontiguousarray(values, dtype=np.float64))
 

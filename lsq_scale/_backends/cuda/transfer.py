@@ -18,7 +18,7 @@ import numpy as np
 
 from ..._types import Array
 from .. import Block, backend_of, is_instance
-from ..matrices import CodedMatrix, SelectedRows, SideBySide
+from ..matrices import CodedMatrix, SideBySide, stored_width
 from .device import is_by_column, out_of_memory
 from .memory import free_bytes
 
@@ -107,7 +107,7 @@ def uploaded(block: Block) -> Generator[Block, None, None]:
         lanes = _lanes(number)
     row_bytes = max(sum(map(_row_bytes, _stored(block))), 1)
     rows = max(min(PART_BYTES // row_bytes, block.n), 1)
-    row_room = _COPIES * 8 * stored_width(block)
+    row_room = _COPIES * 8 * (1 + stored_width(block.X) + block.k)
     try:
         with lanes.claim(rows * row_room) as (lane, granted), lane.stream:
             for part in block.split(max(granted // row_room, 1)):
@@ -119,11 +119,6 @@ def uploaded(block: Block) -> Generator[Block, None, None]:
 
 def downloaded(block: Block) -> Block:
     return _moved(block, _on_host)
-
-
-def stored_width(block: Block) -> int:
-    """Return the numbers that a block holds for each row, with one to spare. A category is one."""
-    return 1 + sum(map(_width, _stored(block)))
 
 
 def _moved(block: Block, move: Callable[[Array], Array]) -> Block:
@@ -153,19 +148,13 @@ def _arrays(block: Block) -> dict[str, Any]:
     }
 
 
-def _width(array: Array) -> int:
-    return 1 if len(array.shape) == 1 else int(array.shape[1])
-
-
 def _row_bytes(array: Array) -> int:
     itemsize = array.dtype.itemsize if isinstance(getattr(array, "dtype", None), np.dtype) else 8
-    return itemsize * _width(array)
+    return itemsize * (1 if len(array.shape) == 1 else int(array.shape[1]))
 
 
 def _on_host(array: Array) -> Any:
     if is_instance(array, "scipy.sparse", "sparray", "spmatrix"):
         return array.toarray()
     backend = backend_of(array)
-    return backend.to_host(
-        backend.as_float64(array) if isinstance(array, SideBySide | SelectedRows) else array
-    )
+    return backend.to_host(backend.as_float64(array) if isinstance(array, SideBySide) else array)

@@ -9,7 +9,7 @@ struct Stats {
 
 __device__ __forceinline__ Stats operator+(Stats a, Stats b) { return {a.range + b.range, a.logs + b.logs}; }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 4)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
 weight_stats(BLOCK_PARAMETERS, int width, double* __restrict__ parts) {
   const Column column(p, width);
   Range range;
