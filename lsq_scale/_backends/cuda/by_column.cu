@@ -28,7 +28,8 @@ struct Column {
         if (WEIGHTED) weights[d] = w[number * w_down];
       }
 #pragma unroll
-      for (int d = 0; d < DEPTH; d++) visit(widened(values[d]), WEIGHTED ? widened(weights[d]) : 1.0, first + d * apart < n);
+      for (int d = 0; d < DEPTH; d++)
+        visit(widened(values[d]), WEIGHTED ? widened(weights[d]) : 1.0, first + d * apart < n);
     }
   }
 
@@ -42,5 +43,6 @@ struct Column {
 struct Range { double least = infinity(), most = -infinity(); };
 
 __device__ __forceinline__ Range operator+(Range a, Range b) {
-  return {b.least < a.least || b.least != b.least ? b.least : a.least, b.most > a.most || b.most != b.most ? b.most : a.most};
+  return {b.least < a.least || b.least != b.least ? b.least : a.least,
+          b.most > a.most || b.most != b.most ? b.most : a.most};
 }

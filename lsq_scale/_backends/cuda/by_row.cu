@@ -16,8 +16,13 @@ __device__ __forceinline__ int team() { return threadIdx.x / TEAM_BIT % TEAMS; }
 __device__ __forceinline__ int x_column(int e) { return (e / VECTOR * LANES + lane()) * VECTOR + e % VECTOR; }
 __device__ __forceinline__ int y_column(int e) { return e * LANES + lane(); }
 
-template <class T> __device__ __forceinline__ T across_lanes(T a) { return across_threads(a, LANE_BIT, LANE_BIT * LANES); }
-template <class T> __device__ __forceinline__ T across_teams(T a) { return across_threads(a, TEAM_BIT, TEAM_BIT * TEAMS); }
+template <class T> __device__ __forceinline__ T across_lanes(T a) {
+  return across_threads(a, LANE_BIT, LANE_BIT * LANES);
+}
+
+template <class T> __device__ __forceinline__ T across_teams(T a) {
+  return across_threads(a, TEAM_BIT, TEAM_BIT * TEAMS);
+}
 
 // A thread's part of a row. Columns past the last are zeros.
 struct Row {

@@ -9,7 +9,10 @@ count_codes(const int* __restrict__ codes, i64 n, int count, int* __restrict__ c
   const int slots = min(count, SLOTS);
   int* const owners = (int*)shared;
   int* const tallies = owners + slots;
-  for (int slot = threadIdx.x; slot < slots; slot += THREADS) owners[slot] = count > SLOTS ? FREE : slot, tallies[slot] = 0;
+  for (int slot = threadIdx.x; slot < slots; slot += THREADS) {
+    owners[slot] = count > SLOTS ? FREE : slot;
+    tallies[slot] = 0;
+  }
   __syncthreads();
   const i64 apart = (i64)gridDim.x * THREADS;
   for (i64 first = (i64)blockIdx.x * THREADS + threadIdx.x; first < n; first += DEPTH * apart) {

@@ -6,7 +6,9 @@ struct Worst { double fault; };
 
 __device__ __forceinline__ Worst operator+(Worst a, Worst b) { return {fmax(a.fault, b.fault)}; }
 
-__device__ __forceinline__ int fault_of(double value) { return value != value ? MISSING : fabs(value) == infinity() ? INFINITE : 0; }
+__device__ __forceinline__ int fault_of(double value) {
+  return value != value ? MISSING : fabs(value) == infinity() ? INFINITE : 0;
+}
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 row_faults(BLOCK_PARAMETERS, signed char* __restrict__ faults) {

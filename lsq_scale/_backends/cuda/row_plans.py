@@ -22,7 +22,7 @@ _CHAIN = 1024  # rows that a thread adds up in float64
 
 
 def _targets_at_once(layout: Layout, targets: int, exactly: bool) -> int:
-    """Double-double arithmetic takes longer than the read, so it gains nothing by sharing one."""
+    """Double-double arithmetic takes about as long as the read, so targets gain little by sharing one."""
     return 1 if exactly else min(power_of_two(targets), TARGETS if layout.p <= COLUMNS // 2 else 2)
 
 
@@ -54,7 +54,7 @@ def _steps(kernel: Kernel, n: int) -> int:
 def _combining(name: str, layout: Layout, targets: int, exactly: bool) -> Kernel:
     at_once = _targets_at_once(layout, targets, exactly)
     lanes = power_of_two(ceil(layout.p, min(_SLOPES // at_once, 8)))
-    # 160 bytes for each of 256 threads are 40 kB on a multiprocessor, which hides the latency of memory.
+    # 168 bytes for each of 256 threads are 43 kB on a multiprocessor, which hides the latency of memory.
     return _kernel(name, layout, lanes, at_once, 88 if exactly else 168, EXACT=int(exactly))
 
 

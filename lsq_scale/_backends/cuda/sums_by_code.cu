@@ -73,7 +73,9 @@ sums_by_code(BLOCK_PARAMETERS, const int* __restrict__ codes, const i64* __restr
     for (int d = 0; d < DEPTH; d++) {
       if (loaded[d] != code) {
         write();
-        code = loaded[d], carrying = false, sum = {};
+        code = loaded[d];
+        carrying = false;
+        sum = {};
       }
       sum = sum + terms[d];
     }

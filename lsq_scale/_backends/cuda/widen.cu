@@ -8,6 +8,7 @@ widen(BLOCK_PARAMETERS, const i64* __restrict__ listed, i64 count, int by_column
     const i64 number = listed ? listed[i] : i;
     RowsOfX<> place;
     place.look_up(rows, number, n);
-    out[at] = j < p ? widened(X[place.offset(number, x_down) + j * x_across]) : widened(y[number * y_down + (j - p) * y_across]);
+    out[at] = j < p ? widened(X[place.offset(number, x_down) + j * x_across])
+                    : widened(y[number * y_down + (j - p) * y_across]);
   }
 }
