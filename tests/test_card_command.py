@@ -259,6 +259,7 @@ def test_an_interruption_keeps_the_results_and_leaves_no_process(image):
     wait_for(lambda: all(has_ended(int(pid)) for pid in note.read_text().split()))
 
 
+@pytest.mark.filterwarnings("ignore:os.fork")  # from JAX, which other tests load and the command does not
 def test_a_process_that_ends_leaves_no_child(tmp_path):
     with (tmp_path / "log").open("wb") as log:
         assert process.run(["sh", "-c", "sleep 600 & echo $!; exit 7"], 300, log) == 7

@@ -1,6 +1,7 @@
 """Backends: how to work on one block, for each array library."""
 
 import functools
+import pkgutil
 import sys
 
 import numpy as np
@@ -25,6 +26,13 @@ __all__ = [
 ]
 
 NUMPY = NumpyBackend()
+
+BACKENDS = {
+    ("cupy", "ndarray"): f"{__name__}.cupy:CupyBackend",
+    ("scipy.sparse", "sparray"): f"{__name__}.sparse:SparseBackend",
+    ("scipy.sparse", "spmatrix"): f"{__name__}.sparse:SparseBackend",
+}
+"""By the module and the name of a type of array. A backend is imported when its first array is met."""
 
 _ON_HOST = (np.ndarray, SideBySide)
 
@@ -55,10 +63,9 @@ def _dense(array: Array, large: bool) -> Backend:
         array = array.array
     if isinstance(array, _ON_HOST):
         return _compiled() if large else NUMPY
-    if is_instance(array, "cupy", "ndarray"):
-        return _cupy()
-    if is_instance(array, "scipy.sparse", "sparray", "spmatrix"):
-        return _sparse()
+    for (module, name), backend in BACKENDS.items():
+        if is_instance(array, module, name):
+            return _loaded(backend)
     return Backend(array.__array_namespace__())
 
 
@@ -78,14 +85,6 @@ def _compiled() -> Backend:
 
 
 @functools.cache
-def _cupy() -> Backend:
-    from .cupy import CupyBackend
-
-    return CupyBackend()
-
-
-@functools.cache
-def _sparse() -> Backend:
-    from .sparse import SparseBackend
-
-    return SparseBackend()
+def _loaded(name: str) -> Backend:
+    backend: Backend = pkgutil.resolve_name(name)()
+    return backend

@@ -19,7 +19,8 @@ from .._types import Array, Floats, Ints
 from .block import Block
 from .descent import SvrgEpoch
 from .matrices import CodedColumns, CodedMatrix, stored_width
-from .portable import Backend, ColumnRanges
+from .portable import Backend
+from .primitives import ColumnRanges
 
 _UNCHANGED = (
     *("device", "tile_values", "piece_values", "to_host", "from_host", "on_device_of", "take", "product"),

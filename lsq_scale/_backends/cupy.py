@@ -16,7 +16,8 @@ from .cuda.descent import svrg_epoch
 from .cuda.device import alone, beside, floats_up, layout_of, unweighted
 from .matrices import SelectedRows
 from .numpy import dtype_resolution
-from .portable import Backend, ColumnRanges, WeightStats
+from .portable import Backend
+from .primitives import ColumnRanges, WeightStats
 
 MAX_BATCHES = 64
 """In an epoch with automatic batches. Each costs two launches."""

@@ -11,20 +11,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._numerics.double import Double
 from .._types import Floats, Ints
 from .block import Block
-
-if TYPE_CHECKING:
-    from .portable import Backend
+from .primitives import Primitives
 
 TINY = 1e-300
 
-_WIDE = 1024
+WIDE = 1024
 """Past so many columns a backend's own tiles, which have a least height, grow too large."""
 
 
@@ -56,25 +52,14 @@ class SvrgEpoch:
     steps: Steps
 
 
-def strips(backend: Backend, block: Block) -> Iterator[Block]:
+def strips(backend: Primitives, block: Block) -> Iterator[Block]:
     """Cut a block into views that are small enough to copy, however wide it is."""
     width = block.p + block.k
-    return block.split(max(backend.piece_values // width, 4)) if width > _WIDE else backend.tiles(block)
-
-
-def residual_sums(
-    backend: Backend, block: Block, shift: Floats, coef: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """See `Backend.residual_sums`."""
-    products, rss, wide = np.zeros_like(coef), np.zeros(block.k), Double.of(coef)
-    for strip in strips(backend, block) if block.p > _WIDE else [block]:
-        part, squares = backend.residual_products(strip, shift, wide, 0)
-        products, rss = products + part.hi, rss + squares
-    return products[0], products[1:], rss
+    return block.split(max(backend.piece_values // width, 4)) if width > WIDE else backend.tiles(block)
 
 
 def column_sums(
-    backend: Backend, block: Block, shift: Floats, scale: Floats, top: float
+    backend: Primitives, block: Block, shift: Floats, scale: Floats, top: float
 ) -> tuple[float, Floats, Floats]:
     """See `Backend.column_sums`."""
     xp = backend.xp
@@ -99,7 +84,7 @@ def batch_size(block: Block, values: int) -> int | None:
     return rows if block.p > 8 and block.n >= max(16 * rows, 8 * block.p) else None
 
 
-def svrg_epoch(backend: Backend, block: Block, plan: SvrgEpoch, weight: float) -> Floats:
+def svrg_epoch(backend: Primitives, block: Block, plan: SvrgEpoch, weight: float) -> Floats:
     """Return the mean of d over the second half of the steps. Nothing reaches the host before the end."""
     xp, rate, order = backend.xp, plan.steps.rate, plan.steps.order(block.n).tolist()
     m = len(order)

@@ -11,16 +11,13 @@ A tile is held transposed, so that every operation runs along its rows however f
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._numerics.double import Double, led_by, two_sum
 from .._types import Array, Floats
 from .block import Block
-
-if TYPE_CHECKING:
-    from .portable import Backend
+from .primitives import Primitives
 
 _BITS = 26
 _ROWS = 8192  # leaves 14 bits for each slice of the residual
@@ -28,7 +25,7 @@ _LEAST_EXPONENT = -900  # of a column's unit, so that its inverse is a float too
 
 
 def residual_products(
-    backend: Backend, block: Block, shift: Floats, coef: Double, slices: int
+    backend: Primitives, block: Block, shift: Floats, coef: Double, slices: int
 ) -> tuple[Double, Floats]:
     """See `Backend.residual_products`."""
     rows = min(_ROWS, max(backend.tile_values // max(block.p, 1), 256))
@@ -41,7 +38,7 @@ def residual_products(
 
 
 def _of_tile(
-    backend: Backend, tile: Block, shift: Floats, coef: Double, slices: int
+    backend: Primitives, tile: Block, shift: Floats, coef: Double, slices: int
 ) -> tuple[Double, Floats]:
     xp = backend.xp
     parts, unit = _design_slices(backend, tile, shift, slices)
@@ -69,7 +66,9 @@ def _of_tile(
     return Double((products.hi * unit).T, (products.lo * unit).T), rss
 
 
-def _design_slices(backend: Backend, tile: Block, shift: Floats, slices: int) -> tuple[list[Array], Floats]:
+def _design_slices(
+    backend: Primitives, tile: Block, shift: Floats, slices: int
+) -> tuple[list[Array], Floats]:
     """Return the slices of [1, X - shift]ᵀ, the remainder last, and the unit that each row of them is in.
 
     The units are powers of two that make a row smaller than 2²⁶, so the first slice holds whole numbers. The

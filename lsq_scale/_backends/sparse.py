@@ -12,7 +12,8 @@ from . import sparse_descent
 from .block import Block
 from .matrices import CodedMatrix
 from .numpy import NumpyBackend
-from .portable import INFINITE, MISSING, Backend, ColumnRanges
+from .portable import Backend
+from .primitives import INFINITE, MISSING, ColumnRanges
 
 _DENSE = 0.05  # above this share of stored values, BLAS on dense tiles beats the sparse product
 _RUN = 256  # terms that are added one after another

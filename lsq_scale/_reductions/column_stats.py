@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._backends.portable import WeightStats
+from .._backends.primitives import WeightStats
 from .._model.moments import Moments
 from .._numerics.double import exponent_of
 from .._sources.dataset import Dataset

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._backends.portable import INFINITE
+from .._backends.primitives import INFINITE
 from .._messages import Message, Remedy
 from .._model.schema import Schema
 from .._types import Array

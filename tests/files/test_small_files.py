@@ -74,7 +74,7 @@ def test_a_message_names_the_file_of_the_row(write):
     for name, value, call, message in (
         ("x", np.inf, lambda: lsq.ols("y ~ x", folder), "Column 'x'{} holds infinity"),
         ("x", np.nan, lambda: lsq.ols("y ~ x", folder, missing="raise"), "Column 'x'{} has a missing"),
-        ("w", -1.0, lambda: lsq.ols("y ~ x", folder, weights="w"), "the value -1{}"),
+        ("w", -1.0, lambda: lsq.ols("y ~ x", folder, weights="w"), "the negative value -1{}"),
         ("z", -1.0, lambda: lsq.ols("y ~ log(z)", folder), "undefined where z is -1{}"),
         ("a", "new", lambda: model.predict(folder), "the value 'new'{}"),
     ):

@@ -6,6 +6,7 @@ import numpy as np
 
 from lsq_scale._backends import Block, SelectedRows, backend_of
 from lsq_scale._types import EPS
+from tests.products import products
 
 LAYOUTS = {
     "C": lambda xp, a: xp.asarray(a),
@@ -56,15 +57,6 @@ def _upload_selected(cupy, host, layout):
 def design(host, shift):
     Z = np.c_[np.ones(host.n), np.c_[host.X.astype(float), host.y.astype(float)] - shift]
     return Z if host.w is None else Z * np.sqrt(host.w.astype(float))[:, None]
-
-
-def products(Z):
-    """Return ZᵀZ to the last bit: short heads multiply and add exactly, and the tails are small."""
-    bits = min(18, (53 - len(Z).bit_length()) // 2)
-    grid = 1.5 * np.ldexp(1.0, np.frexp(np.abs(Z).max(axis=0))[1] + 52 - bits)
-    head = (Z + grid) - grid
-    tail = Z - head
-    return head.T @ head + (head.T @ tail + tail.T @ Z)
 
 
 def error_in_eps(found, Z):

@@ -7,6 +7,7 @@ from scipy import sparse
 import lsq_scale as lsq
 from tests.exact import conditioned
 from tests.optional import optional
+from tests.products import products
 
 da = optional("dask.array")
 dd = optional("dask.dataframe")
@@ -52,14 +53,14 @@ def check_r(R, X):
     assert (R.dtype, R.shape) == (np.float64, (min(X.shape), X.shape[1]))
     assert_array_equal(R, np.triu(R))
     assert not np.signbit(R.diagonal()).any()
-    assert_allclose((R / scale).T @ (R / scale), X.T @ X, rtol=0, atol=200 * EPS)
+    assert_allclose(products(R / scale), products(X), rtol=0, atol=200 * EPS)
 
 
 def check_qr(Q, R, X):
     check_r(R, X)
     X, scale = unit_columns(X)
     assert (Q.dtype, Q.shape) == (np.float64, (len(X), len(R)))
-    assert_allclose(Q.T @ Q, np.eye(len(R)), rtol=0, atol=32 * EPS)
+    assert_allclose(products(Q), np.eye(len(R)), rtol=0, atol=32 * EPS)
     assert (np.linalg.norm(Q @ (R / scale) - X, axis=0) < 32 * EPS).all()
 
 

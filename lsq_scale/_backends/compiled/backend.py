@@ -12,7 +12,7 @@ from ..block import Block
 from ..descent import TINY, SvrgEpoch
 from ..matrices import SelectedRows, parts_of
 from ..numpy import NumpyBackend
-from ..portable import ColumnRanges, WeightStats
+from ..primitives import ColumnRanges, WeightStats
 from .calling import Tiles, aligned_zeros, doubles, rounded_up, run
 from .cpu import host
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._types import Array, Floats, Ints
 from ..block import Block
-from ..portable import WeightStats
+from ..primitives import WeightStats
 from . import plans
 from .device import NULL, all_up, alone, layout_of, parameters, run
 

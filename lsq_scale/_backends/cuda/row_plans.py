@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from ..portable import INFINITE, MISSING
+from ..primitives import INFINITE, MISSING
 from .plans import Card, Kernel, Launch, Layout, ceil, clip, for_block, power_of_two, standalone
 
 COLUMNS = 2048

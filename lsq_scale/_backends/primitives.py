@@ -1,0 +1,186 @@
+"""The part of a backend that moves, cuts and looks at a block. The arithmetic is built on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._types import Array, Floats, Ints
+from .block import Block
+from .matrices import SelectedRows, SideBySide
+
+MISSING = 1
+INFINITE = 2
+"""The faults of a row."""
+
+
+@dataclass(frozen=True)
+class ColumnRanges:
+    """The range of each column of ``[X y]`` in a block, as stored. NaN where the column holds one."""
+
+    least: Floats
+    most: Floats
+
+
+@dataclass(frozen=True)
+class WeightStats:
+    least: float
+    """NaN if a weight is."""
+    most: float
+    log_sum: float
+    """Σ log w, where all weights are `usable`."""
+
+    @property
+    def usable(self) -> bool:
+        """Whether every row is an observation, as far as its weight tells."""
+        return self.least > 0 and self.most < np.inf
+
+
+class Primitives:
+    """For any library that follows the array API standard. `Backend` has the rules of all operations."""
+
+    device = "cpu"
+    tile_values = 2**16
+    """How many values to work on at once: a float64 copy of them should stay in the cache."""
+    piece_values = 2**19
+    """How many values may be copied at once, where a copy is needed."""
+
+    def __init__(self, xp: Any) -> None:
+        self.xp = xp
+
+    # Moving and cutting
+
+    def to_host(self, array: Array) -> Any:
+        return np.from_dlpack(array, device="cpu")
+
+    def from_host(self, array: Array, like: Array) -> Array:
+        """Put a small NumPy array on the device of ``like``."""
+        return self.xp.asarray(array, device=like.device)
+
+    def on_device_of(self, array: Array) -> AbstractContextManager[object]:
+        """Make new arrays go to an array's device, in a library that has a current one."""
+        return nullcontext()
+
+    def as_float64(self, array: Array) -> Array:
+        """Return a dense float64 array, which may be the given one."""
+        if isinstance(array, SelectedRows):
+            array = self.take(array.array, array.rows)
+        return self.xp.astype(array, self.xp.float64, copy=False)
+
+    def resolution(self, array: Array) -> float:
+        """Return the eps of an array's type, or 0 if it holds whole numbers."""
+        floating = self.xp.isdtype(array.dtype, "real floating")
+        return float(self.xp.finfo(array.dtype).eps) if floating else 0.0
+
+    def take(self, array: Array, rows: Array) -> Array:
+        """Copy some rows of an array. Their numbers are on its device."""
+        return self.xp.take(array, rows, axis=0)
+
+    def product(self, a: Array, b: Array) -> Array:
+        """Multiply two dense matrices."""
+        return a @ b
+
+    def select(self, block: Block, rows: Array) -> Block:
+        """Return some rows of a block of at most `span_rows`. Their numbers are on its device."""
+        return replace(
+            block,
+            X=self.select_matrix(block.X, rows),
+            y=self.take(block.y, rows),
+            w=None if block.w is None else self.take(block.w, rows),
+            keys={name: replace(key, codes=self.take(key.codes, rows)) for name, key in block.keys.items()},
+            low=None if block.low is None else self.take(block.low, rows),
+            kept=rows if block.kept is None else self.take(block.kept, rows),
+        )
+
+    def select_matrix(self, X: Array, rows: Array) -> Array:
+        """Return some rows of X: a copy, or `SelectedRows` where kernels can read those."""
+        if isinstance(X, SideBySide):
+            return SideBySide(tuple(self.select_matrix(part, rows) for part in X.parts))
+        if isinstance(X, SelectedRows):
+            return SelectedRows(X.array, self.take(X.rows, rows))
+        return self.take(X, rows)
+
+    def span_rows(self, block: Block, vectors: int) -> int:
+        """Return how many rows to take at once for `select`, or to hold so many numbers for each."""
+        return self._piece_rows(block.p + block.k + vectors)
+
+    def block_rows(self, like: Array, n: int, vectors: int) -> int:
+        """Return the rows for a block of a device's array of n rows, with so many numbers made for each."""
+        return max(4 * self.piece_values // vectors, 1)
+
+    def pieces(self, block: Block) -> Iterator[Block]:
+        """Cut a block into views that are small enough to copy."""
+        return block.split(self._piece_rows(block.p + block.k))
+
+    def _piece_rows(self, width: int) -> int:
+        return max(self.piece_values // width, min(4 * width, 4096))
+
+    def tiles(self, block: Block) -> Iterator[Block]:
+        """Cut a block into views of the best size for a chain of array operations."""
+        width = max(block.p + block.k, 1)
+        return block.split(max(self.tile_values // width, min(4 * width, 1024)))
+
+    def shifted(self, tile: Block, shift: Floats) -> tuple[Array, Array]:
+        """Return new dense float64 arrays ``X - shift`` and ``y - shift``."""
+        at = self.from_host(shift, tile.y)
+        y = self.as_float64(tile.y)
+        return self.as_float64(tile.X) - at[: tile.p], y - at[tile.p :] if tile.k else y
+
+    def scaled(self, piece: Block, exponent: Ints) -> Block:
+        """Return a copy with each column of ``[X y]`` multiplied by its power of two."""
+        # In two steps, since the power itself may be out of range.
+        a, b = (self.from_host(np.ldexp(1.0, e), piece.y) for e in (exponent // 2, exponent - exponent // 2))
+        p = piece.p
+        return replace(
+            piece,
+            X=self.as_float64(piece.X) * a[:p] * b[:p],
+            y=self.as_float64(piece.y) * a[p:] * b[p:] if piece.k else piece.y,
+            low=None if piece.low is None else piece.low * a[:p] * b[:p],
+            origin=None if piece.origin is None else np.ldexp(piece.origin, exponent),
+        )
+
+    def _stacked(self, parts: list[Array]) -> Array:
+        return parts[0] if len(parts) == 1 else self.xp.concat(parts)
+
+    # Looking
+
+    def sample(self, block: Block, rows: Ints) -> Floats:
+        """Return a few rows of ``[X y]`` on the host."""
+        listed = self.from_host(rows, block.y)
+        parts = [self.as_float64(self.select_matrix(part, listed)) for part in (block.X, block.y)]
+        return np.asarray(self.to_host(self.xp.concat(parts, axis=1)))
+
+    def _values(self, tile: Block) -> Array:
+        return self.xp.concat([self.as_float64(tile.X), self.as_float64(tile.y)], axis=1)
+
+    def column_ranges(self, block: Block) -> ColumnRanges:
+        least, most = [], []
+        for values in map(self._values, self.tiles(block)):
+            least.append(self.to_host(self.xp.min(values, axis=0)))
+            most.append(self.to_host(self.xp.max(values, axis=0)))
+        return ColumnRanges(np.min(least, axis=0), np.max(most, axis=0))
+
+    def any_nonzero(self, block: Block, columns: Ints) -> bool:
+        """Tell whether the given columns of ``[X y]`` hold anything but zeros."""
+        found = self.column_ranges(block)
+        return bool(found.least[columns].any() or found.most[columns].any())
+
+    def row_faults(self, block: Block) -> Array:
+        """Return, as int8, `INFINITE` for a row of ``[X y]`` with infinity, `MISSING` with NaN, or else 0."""
+        xp, faults = self.xp, []
+        for values in map(self._values, self.tiles(block)):
+            fault = xp.astype(~xp.all(xp.isfinite(values), axis=1), xp.int8)
+            faults.append(fault + xp.astype(xp.any(xp.isinf(values), axis=1), xp.int8))
+        return self._stacked(faults)
+
+    def weight_stats(self, w: Array) -> WeightStats:
+        xp, found = self.xp, []
+        for start in range(0, w.shape[0], self.piece_values):
+            part = self.as_float64(w[start : min(start + self.piece_values, w.shape[0])])
+            found.append([float(xp.min(part)), float(xp.max(part)), float(xp.sum(xp.log(part)))])
+        least, most, logs = np.transpose(found)
+        return WeightStats(float(least.min()), float(most.max()), float(logs.sum()))
