@@ -64,6 +64,10 @@ class Double:
     def __getitem__(self, index: _Index) -> Double:
         return Double(self.hi[index], self.lo[index])
 
+    @property
+    def T(self) -> Double:
+        return Double(self.hi.T, self.lo.T)
+
     def __neg__(self) -> Double:
         return Double(-self.hi, -self.lo)
 
@@ -109,6 +113,19 @@ class Double:
             grid *= 2.0 ** (room - 52)
         total = two_sum(sums[0], sums[1])
         return two_sum(total.hi, total.lo + sum(sums[2:], terms.sum(axis=0))).ldexp(exponent)
+
+
+def with_low(high: Floats, low: Floats | None) -> Double | Floats:
+    """Join an array to the low part that only some have."""
+    return high if low is None else Double(high, low)
+
+
+def high_part(values: Double | Floats) -> Floats:
+    return values.hi if isinstance(values, Double) else values
+
+
+def low_part(values: Double | Floats) -> Floats | None:
+    return values.lo if isinstance(values, Double) else None
 
 
 def led_by(first: Array | float, rest: Array) -> Array:
