@@ -91,8 +91,8 @@ def ratios(seed: int, rows: str) -> Iterator[tuple[str, float]]:
         estimates = np.ldexp(solution.errors(), solution.scaled.coef_exponent())
         fitted = slice(0 if data.intercept else 1, None)
         yield f"Worst coefficient after {name}", float((errors[fitted] / estimates[fitted]).max())
-        if _VISIBLE < solution.rss_error < 1e-3:
-            yield f"`rss` after {name}", abs(_rss(solution) / _rss(exact) - 1) / solution.rss_error
+        if _VISIBLE < solution.rss_errors[0] < 1e-3:
+            yield f"`rss` after {name}", abs(_rss(solution) / _rss(exact) - 1) / solution.rss_errors[0]
         if solution.accuracy.contraction > _VISIBLE:
             first, second = _step_lengths(data, solution)
             yield (

@@ -144,6 +144,7 @@ class Fit:
     def fvalue(self) -> PerTarget:
         """The F statistic of the hypothesis that all of `coef` is zero, under the fit's covariance.
 
+        Where the columns span a constant, the hypothesis is that the fitted values are constant.
         It is NaN where that covariance is singular, as with no more clusters than coefficients.
         """
         return self._per_target(model_test(self._record).statistic)
@@ -186,9 +187,16 @@ class Fit:
         return self._record.n_dropped
 
     @property
-    def df_resid(self) -> float:
-        """`n_rows` less the fitted parameters, or less their effective number under a penalty."""
-        return self._record.df_resid
+    def df_resid(self) -> PerTarget:
+        """`n_rows` less the fitted parameters, or less their effective number under a penalty.
+
+        It is one number, except that each target of a lasso has its own. Gradient descent gives NaN where it
+        does not know it: under a penalty, or for dependent columns whose rank it did not find.
+        """
+        df = self._record.df_resid
+        if not isinstance(df, np.ndarray):
+            return df
+        return np.nan if np.isnan(df).all() else self._per_target(df)
 
     @property
     def rank(self) -> int | None:
@@ -257,7 +265,7 @@ class Fit:
 
     @property
     def r2(self) -> PerTarget:
-        """R²; uncentred without an intercept, and NaN if y does not vary."""
+        """R²; uncentred unless the model spans a constant, and NaN if y does not vary."""
         return self._per_target(goodness.r2(self._record))
 
     @property

@@ -12,6 +12,7 @@ from .._inference.covariance import sandwich_for
 from .._inference.covariance.base import Sandwich
 from .._inference.parameters import has_stderr
 from .._inference.residual_statistics import residual_statistics
+from .._model.covariance import Covariance
 from .._model.records import FitRecord
 from .._report.findings import with_findings
 from .._sources.dataset import Dataset
@@ -67,20 +68,40 @@ class Inference:
         covariance, diagnostics = residual_statistics(
             data, fit.estimate, self.sandwich, self.diagnostics, to_powers
         )
-        passes = fit.passes + data.passes - before
-        examined = with_findings(replace(fit, covariance=covariance, diagnostics=diagnostics, passes=passes))
-        if covariance is not None and covariance.robust and covariance.unit_leverage is None:
-            lost = has_stderr(fit) & ~has_stderr(examined)
-            if names := list(compress(["Intercept", *fit.names], lost)):
-                self._warn_of(covariance.kind, names)
-        return examined
-
-    def _warn_of(self, kind: str, names: list[str]) -> None:
-        cause = "a category has one row, or one value of y. Merge such categories, or leave those rows out"
-        if "cluster" in self.keys:
-            cause = "each category lies within one cluster. Use smaller clusters, or leave that term out"
-        warn(
-            f"The {kind} standard errors of {listing(names, 5)} are NaN: the residuals that they rest "
-            f"on sum to zero whatever the errors were, as when {cause}.",
-            RankWarning,
+        examined = replace(
+            fit,
+            covariance=covariance,
+            diagnostics=diagnostics,
+            passes=fit.passes + data.passes - before,
+            cluster_name=data.column_names.get("cluster"),
         )
+        if covariance is not None and covariance.robust:
+            lost = has_stderr(fit) & ~has_stderr(examined)
+            _warn_of_lost(covariance, list(compress(["Intercept", *fit.names], lost)))
+        return with_findings(examined)
+
+
+def _warn_of_lost(covariance: Covariance, names: list[str]) -> None:
+    """Name the parameters whose robust variance cannot be estimated."""
+    lone = 0 if covariance.unit_leverage is None else covariance.unit_leverage.shape[1]
+    # HC2 and HC3 leave such a row out of every standard error, so they speak of it in any case.
+    if not names and not (lone and covariance.kind in ("HC2", "HC3")):
+        return
+    if not lone:
+        cause = (
+            "The residuals that they rest on sum to zero whatever the errors were, as when a category has "
+            "one value of y."
+        )
+    elif covariance.n_clusters is not None:
+        cause = (
+            "One cluster alone determines each, as it does a dummy that is set within it, and one cluster "
+            "cannot show its own variance. They may stay in the model as controls."
+        )
+    else:
+        rows = "1 row has" if lone == 1 else f"{lone:,} rows have"
+        cause = (
+            f"{rows} leverage 1, as the only row of a category does, and a row that is fitted exactly cannot "
+            "show its own variance. Merge rare categories, or leave those rows out."
+        )
+    lead = f"The {covariance.kind} standard errors of {listing(names, 5)} are NaN. " if names else ""
+    warn(lead + cause, RankWarning)

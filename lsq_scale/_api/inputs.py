@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._backends import is_instance
@@ -34,8 +35,9 @@ def open_data(
     weights, intercept = given["weights"], given["intercept"]
     if _is_formula(y) and not _is_formula(X):
         raise TypeError(f"The formula comes first and the data second, as in ({y!r}, data).")
+    names = _names_of({"weights": weights, **keys})
     if isinstance(X, str):
-        data = _open_formula(X, y, given, keys)
+        data = replace(_open_formula(X, y, given, keys), column_names=names)
         if not defer_levels:
             data.find_levels()
         return data
@@ -61,7 +63,7 @@ def open_data(
         source = StreamSource(X)
     if not source.schema.names and not intercept:
         raise ValueError("X has no columns and there is no intercept, so there is nothing to fit.")
-    return _dataset(source, given, intercept, drop=given["missing"] == "drop")
+    return replace(_dataset(source, given, intercept, drop=given["missing"] == "drop"), column_names=names)
 
 
 def open_matrix(X: Any, options: Options) -> Dataset:
@@ -132,6 +134,17 @@ def _open_formula(formula: str, table: Any, given: Options, keys: Mapping[str, A
     if not (source.schema.names or source.intercept or source.levels_pending):
         raise ValueError("The formula has no terms and no intercept, so there is nothing to fit.")
     return _dataset(source, given, source.intercept, drop)
+
+
+def _names_of(columns: Mapping[str, object]) -> dict[str, str]:
+    """Return the name of each argument that is one, or is a series that has one."""
+    names = {}
+    for argument, column in columns.items():
+        # The name of a Dask, Zarr or HDF5 array is a key or a path. Only a series can become a frame.
+        name = getattr(column, "name", None) if hasattr(column, "to_frame") else column
+        if isinstance(name, str) and name:
+            names[argument] = str(name)
+    return names
 
 
 def _is_formula(value: Any) -> bool:

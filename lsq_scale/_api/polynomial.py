@@ -133,7 +133,8 @@ def polyfit_cv(
 
 def _solve(data: Dataset, basis: Basis, factor: RFactor, refine: Refine, inference: Inference) -> FitRecord:
     estimate = solve_polynomial(data, basis, factor, refine)
-    return inference.add_to(fit_record(estimate, data, basis=basis), expanded(data, basis))
+    columns = expanded(data, basis, exactly=estimate.root_low is not None)
+    return inference.add_to(fit_record(estimate, data, basis=basis), columns)
 
 
 def _check_degree(name: str, value: object) -> int:

@@ -20,11 +20,13 @@ def fit_record(
 ) -> FitRecord:
     """Give an estimate its classical covariance, and the facts of the data or summary that it came from."""
     log = data.log if isinstance(data, Dataset) else data
+    weights_name = data.column_names.get("weights") if isinstance(data, Dataset) else data.weights_name
     return FitRecord(
         schema=data.schema,
         n_dropped=log.n_dropped,
         device=log.device,
         passes=data.passes,
+        weights_name=weights_name,
         estimate=estimate,
         covariance=classical(estimate),
         alpha=alpha,

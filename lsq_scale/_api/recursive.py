@@ -172,6 +172,7 @@ class RecursiveLeastSquares:
             covariance=covariance,
             alpha=self._alpha or None,
             effective_rows=None if faded is None else faded.rows,
+            weights_name="" if faded is not None and faded.weighted else None,
         )
         return Fit(record)
 

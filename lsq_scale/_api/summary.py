@@ -138,6 +138,7 @@ def _merged(a: SummaryRecord, b: SummaryRecord) -> SummaryRecord:
         n_dropped=a.n_dropped + b.n_dropped,
         device=merged_device(a.device, b.device),
         passes=max(a.passes, b.passes),
+        weights_name=a.weights_name if a.weights_name == b.weights_name else None,
         factor=a.factor + b.factor,
         intercept=a.intercept,
     )
@@ -192,6 +193,7 @@ def summarize(X: Data, y: Data = None, /, *, method: Method = "auto", **options:
         n_dropped=data.log.n_dropped,
         device=data.log.device,
         passes=data.passes,
+        weights_name=data.column_names.get("weights"),
         factor=factor,
         intercept=data.intercept,
     )

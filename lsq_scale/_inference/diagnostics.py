@@ -12,10 +12,15 @@ import numpy as np
 import scipy
 
 from .._backends import Block, backend_of
-from .._model.covariance import is_exact, residual_df
+from .._methods.evaluation import fitted_values
+from .._model.covariance import NEGLIGIBLE, is_exact, residual_df
 from .._model.estimate import Estimate
+from .._model.linear import LinearModel
 from .._model.results import Diagnostics, HypothesisTest, per_target
+from .._numerics.double import Double, exponent_of, high_part, led_by
+from .._numerics.matmul import exact_matmul
 from .._numerics.norms import norms, unit_columns
+from .._solvers.inverse_factor import ROOT_GOAL
 from .._types import EPS, Floats
 from .products import Products
 from .residuals import ResidualModel, ResidualRows
@@ -29,6 +34,8 @@ class Sums:
     """Of X and the computed columns."""
     unweighted: Products | None
     """The same, where there are weights."""
+    given: Products | None
+    """Of X itself, where the others are of its orthonormal combinations."""
     powers: Floats
     """Shape (4, k): the sums of the first four powers of e, about a point near its mean."""
     steps: Floats
@@ -38,12 +45,13 @@ class Sums:
 
     def __add__(self, other: Sums) -> Sums:
         return Sums(
-            self.weighted + other.weighted,
-            self.unweighted + other.unweighted if self.unweighted and other.unweighted else None,
-            self.powers + other.powers,
-            self.steps + other.steps + (other.first - self.last) ** 2,
-            self.first,
-            other.last,
+            weighted=self.weighted + other.weighted,
+            unweighted=self.unweighted + other.unweighted if self.unweighted and other.unweighted else None,
+            given=self.given + other.given if self.given and other.given else None,
+            powers=self.powers + other.powers,
+            steps=self.steps + other.steps + (other.first - self.last) ** 2,
+            first=self.first,
+            last=other.last,
         )
 
 
@@ -51,8 +59,8 @@ class Sums:
 class Checks:
     model: ResidualModel
     intercept: bool
-    slopes: Floats
-    """Scaled so that the fitted values are at most about 1."""
+    fitted: LinearModel
+    """Gives the fitted values less their mean, scaled to at most about 1."""
     mean_fitted: Floats
     mean_residual: Floats
 
@@ -60,17 +68,26 @@ class Checks:
     def of(model: ResidualModel, estimate: Estimate) -> Checks:
         line, p = estimate.line, estimate.line.p
         spread = estimate.total_norm / np.sqrt(estimate.moments.weight)
-        slopes = line.slopes / np.where(spread > 0, spread, 1.0)
+        unit = np.where(spread > 0, spread, 1.0)
         mean = (estimate.moments.mean - line.shift).hi
-        residual = (mean[p:] - line.coef.hi[0] - mean[:p] @ line.slopes) / model.unit
-        return Checks(model, estimate.intercept, slopes, mean[:p] @ slopes, residual)
+        at_mean = exact_matmul(led_by(1.0, mean[:p])[None], line.coef).hi[0]
+        coef = line.coef.ldexp(-exponent_of(unit))
+        mean_fitted = np.ldexp(at_mean, -exponent_of(unit))
+        coef = Double.joined(coef[:1] - mean_fitted, coef[1:])
+        return Checks(
+            model=model,
+            intercept=estimate.intercept,
+            fitted=LinearModel(shift=np.pad(model.centre, (0, len(unit))), coef=coef),
+            mean_fitted=mean_fitted,
+            mean_residual=(mean[p:] - at_mean) / model.unit,
+        )
 
     def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> Sums:
         block, r = rows.block, rows.r
         backend, shift = backend_of(block), model.shift(block)
         xp = backend.xp
         # Beside X, these span the same as the square and the cube of ŷ, however far that is from zero.
-        f = backend.predict(block.with_targets(), shift, np.vstack([-self.mean_fitted, self.slopes]))
+        f = fitted_values(self.fitted, rows.given, exactly=model.whitens)
         square = f * (f if self.intercept else f + backend.from_host(self.mean_fitted, r))
         e = r if rows.w is None else r * xp.sqrt(rows.w)[:, None]
         columns = xp.concat([square.T, (square * f).T, r.T, (e * e).T]).T
@@ -87,9 +104,11 @@ class Checks:
         # CuPy shares out the sum of a whole array, but gives that of each column to one multiprocessor.
         steps = [xp.sum(xp.square(e[1:, t] - e[:-1, t])) for t in range(k)]
         ends = backend.to_host(xp.stack([xp.stack(steps), e[0, :], e[-1, :]]))
+        given = rows.given.with_targets(w=rows.w)
         return Sums(
             weighted=weighted or plain,
             unweighted=plain if weighted else None,
+            given=Products.of(given, given.local(model.centre), squared=False) if model.whitens else None,
             powers=np.array([G[ones, once], G[once, once], G[once, twice], G[twice, twice]]),
             steps=ends[0],
             first=ends[1],
@@ -110,7 +129,7 @@ class Checks:
             skewness[t], kurtosis[t] = _skewness_and_kurtosis(sums.powers[:, t] / n)
             normality[:, t] = _jarque_bera(skewness[t], kurtosis[t], n)
         return Diagnostics(
-            self._vif(sums.weighted, estimate, to_powers),
+            self._vif(sums.given or sums.weighted, estimate, to_powers),
             per_target(durbin_watson, vector),
             HypothesisTest.of(spread, vector),
             HypothesisTest.of(normality, vector),
@@ -129,7 +148,7 @@ class Checks:
         U = products.triangle(scipy.linalg.block_diag(base, np.eye(4 * k)[:, np.multiply(added, k) + t]))
         U, size = unit_columns(U)
         rest = U[given:, given:]
-        noise = 1024 * EPS * self.model.condition
+        noise = 1024 * (ROOT_GOAL if self.model.whitens else EPS * self.model.condition)
         directions, lengths, _ = np.linalg.svd(rest[:, :-1], full_matrices=False)
         directions, target = directions[:, lengths > noise], rest[:, -1]
         if not directions.size or np.linalg.norm(target) <= noise:
@@ -154,8 +173,9 @@ class Checks:
         return statistic, scipy.special.fdtrc(df, df_resid, statistic), df, explained / (explained + left)
 
     def _vif(self, products: Products, estimate: Estimate, to_powers: Floats | None) -> Floats:
-        """Return ‖x‖² times the diagonal of (XᵀWX)⁻¹, both about the mean if there is an intercept."""
-        G, M = self.model.inverse_factor[1:], products.matrix
+        """Return ‖x‖² times the diagonal of (XᵀWX)⁻¹, about the mean where the rest of the model spans it."""
+        G = high_part(self.model.root)[1:] * np.sqrt(self.model.mean_weight)
+        M = products.matrix
         x = slice(1, 1 + len(G))
         with np.errstate(all="ignore"):
             if products.squared:
@@ -166,8 +186,20 @@ class Checks:
             if to_powers is not None:
                 C = to_powers[1:, 1:]
                 R, G = scipy.linalg.blas.dtrsm(1.0, C, R, side=1), C @ G
-            vif = (norms(R, 0) * norms(G, 1)) ** 2
+            lengths = norms(R, 0)
+            if estimate.constant is not None and to_powers is None:
+                # |cⱼ|/‖Gⱼ‖ is how far the ones are from the span of the other columns.
+                spanned = np.abs(estimate.constant) <= NEGLIGIBLE * np.sqrt(estimate.moments.n) * norms(G, 1)
+                lengths = np.where(spanned, _centred_norms(products, x), lengths)
+            vif = (lengths * norms(G, 1)) ** 2
         return vif if estimate.identified is None else np.where(estimate.identified[1:], vif, np.inf)
+
+
+def _centred_norms(products: Products, x: slice) -> Floats:
+    M = products.matrix
+    if products.squared:
+        return np.asarray(np.sqrt(M.diagonal()[x] - M[0, x] * (M[0, x] / M[0, 0])))
+    return norms(M[1:, x], 0)
 
 
 def _skewness_and_kurtosis(means: Floats) -> tuple[float, float]:

@@ -25,14 +25,14 @@ def r2(fit: FitRecord) -> Floats:
 
 
 def adjusted_r2(fit: FitRecord) -> Floats:
-    df_total = (fit.effective_rows or fit.n_rows) - fit.estimate.intercept
-    ratio = df_total / fit.df_resid if fit.df_resid > 0 else np.nan
-    return 1 - fit.estimate.unexplained() * ratio
+    df_total = (fit.effective_rows or fit.n_rows) - fit.estimate.has_constant
+    df_resid = fit.df_resid
+    return 1 - fit.estimate.unexplained() * (df_total / np.where(df_resid > 0, df_resid, np.nan))
 
 
 def aic(fit: FitRecord) -> Floats:
-    return fit.estimate.deviance() + 2 * fit.estimate.model_df
+    return fit.estimate.deviance() + 2 * fit.estimate.parameter_count
 
 
 def bic(fit: FitRecord) -> Floats:
-    return np.asarray(fit.estimate.deviance() + np.log(fit.n_rows) * fit.estimate.model_df)
+    return np.asarray(fit.estimate.deviance() + np.log(fit.n_rows) * fit.estimate.parameter_count)

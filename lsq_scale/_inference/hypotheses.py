@@ -4,23 +4,28 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from .._errors import AccuracyWarning, correct_digits, listing, warn
+from .._errors import listing
 from .._messages import Message, Remedy
 from .._model.covariance import Covariance
+from .._model.estimate import Estimate
 from .._model.records import FitRecord
 from .._model.results import HypothesisTest
-from .._types import EPS, Floats, Ints
-from .parameters import has_stderr, parameters, to_parameters
+from .._numerics.blas_threads import scipy_linalg
+from .._numerics.double import Double
+from .._numerics.matmul import exact_matmul, matmul
+from .._numerics.norms import norms
+from .._types import Floats, Ints
+from .parameters import has_stderr
+from .residuals import unit_rows
 from .wald import FTest, wald
 
-_MAX_ERROR = 1e-8  # the relative error of F past which a test warns
 
-
-def require_inference(fit: FitRecord, purpose: str) -> tuple[Floats, Covariance]:
-    """Return the estimate's inverse factor and the covariance, or say why there are none."""
+def require_inference(fit: FitRecord, purpose: str) -> Covariance:
+    """Return the covariance, or say why there is none."""
     if fit.estimate.root is None or fit.covariance is None:
         raise ValueError(
             Message(
@@ -28,21 +33,39 @@ def require_inference(fit: FitRecord, purpose: str) -> tuple[Floats, Covariance]
                 Remedy.PLAIN_FIT,
             )
         )
-    return fit.estimate.root, fit.covariance
+    return fit.covariance
 
 
 def model_test(fit: FitRecord) -> FTest:
-    """Test that all coefficients but the intercept are zero."""
+    """Test that the fitted values are constant; or zero, where the model holds no constant."""
     estimate = fit.estimate
     if estimate.root is None or fit.covariance is None:
         return FTest.undefined(len(fit.schema.targets))
-    rank = estimate.root.shape[1] - estimate.intercept
-    return wald(lambda matrix: matrix[1:], estimate.line.slopes, rank, estimate.root, fit.covariance)
+    tested = _independent_slopes(estimate, estimate.root)
+    coef = estimate.line.coef
+    if estimate.constant is None:
+        return wald(lambda matrix: matrix[tested], coef[tested], estimate.inverse_factor, fit.covariance)
+    # The slopes are a multiple of c, which gives the constant, if each is cⱼ/cᵢ times slope i.
+    c = estimate.constant[tested - 1]
+    i = int(np.argmax(np.abs(c) / norms(estimate.root[tested], 1)))
+    C = np.eye(len(estimate.root))[tested]
+    C[:, tested[i]] -= c / c[i]
+    C = np.delete(C, i, axis=0)
+    return wald(partial(matmul, C), exact_matmul(C, coef), estimate.inverse_factor, fit.covariance)
+
+
+def _independent_slopes(estimate: Estimate, root: Floats) -> Ints:
+    """Return the positions of slopes that determine the others, in a solution of minimum norm."""
+    rank = root.shape[1] - estimate.intercept
+    if rank in (0, estimate.line.p):
+        return 1 + np.arange(rank)
+    order: Ints = scipy_linalg().qr(unit_rows(root[1:])[0].T, mode="r", pivoting=True)[1]
+    return 1 + order[:rank]
 
 
 def wald_test(fit: FitRecord, terms: Sequence[str]) -> HypothesisTest:
     """Test that the named coefficients, and all those of the named terms, are zero."""
-    inverse_factor, covariance = require_inference(fit, "A Wald test")
+    covariance = require_inference(fit, "A Wald test")
     tested = _positions(fit, terms)
     names = ("Intercept", *fit.names)
     unknown = [names[j] for j in tested[~has_stderr(fit)[tested]]]
@@ -54,18 +77,12 @@ def wald_test(fit: FitRecord, terms: Sequence[str]) -> HypothesisTest:
             f"be tested at once, not {len(tested):,}."
         )
     C, values = _restrictions(fit, tested)
-    test = wald(lambda matrix: C @ matrix, values, len(tested), inverse_factor, covariance)
-    if test.condition * EPS > _MAX_ERROR:
-        warn(
-            f"This test may have only {correct_digits(test.condition * EPS)} correct digits: its "
-            "coefficients nearly determine each other. Test fewer at once, or centre the columns.",
-            AccuracyWarning,
-        )
+    test = wald(partial(matmul, C), values, fit.estimate.inverse_factor, covariance)
     df = np.full_like(test.statistic, len(tested))
     return HypothesisTest.of((test.statistic, test.pvalue, df), fit.schema.vector)
 
 
-def _restrictions(fit: FitRecord, tested: Ints) -> tuple[Floats, Floats]:
+def _restrictions(fit: FitRecord, tested: Ints) -> tuple[Floats, Double]:
     """Return C and C·coef, such that C·coef is zero if and only if the tested parameters are."""
     line = fit.estimate.line
     C = np.eye(1 + line.p)
@@ -73,14 +90,14 @@ def _restrictions(fit: FitRecord, tested: Ints) -> tuple[Floats, Floats]:
     # them all needs no conversion to powers, which would be ill-conditioned.
     highest_powers = tested[0] + len(tested) > line.p
     if fit.basis is not None and not highest_powers:
-        return to_parameters(fit, C)[tested], parameters(fit)[tested]
+        C, values = fit.basis.restrictions(line, tested)
+        return C, Double.of(values)
     # Under the hypothesis the tested slopes add nothing to the intercept, so their shifts are left out of
     # it. For a column far from zero, shift·slope would swamp the rest.
     shift = line.shift.copy()
     shift[tested[tested > 0] - 1] = 0.0
     C[0, 1:] = -shift[: line.p]
-    values = np.vstack([replace(line, shift=shift).intercept().hi, line.slopes])
-    return C[tested], values[tested]
+    return C[tested], Double.joined(replace(line, shift=shift).intercept()[None], line.coef[1:])[tested]
 
 
 def _positions(fit: FitRecord, terms: Sequence[str]) -> Ints:

@@ -8,8 +8,11 @@ from functools import partial, reduce
 import numpy as np
 
 from .._backends import Block, backend_of
+from .._methods.evaluation import whitened
 from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance, is_exact, noise_scale
 from .._model.estimate import Estimate
+from .._numerics.double import Double
+from .._solvers.accuracy import GOAL
 from .._sources.screening import check_weights
 from .._types import EPS, Array, Floats, Ints
 from .residuals import unit_rows
@@ -30,8 +33,9 @@ class EstimableSpace:
     """How far rounding may have moved the values of each column."""
 
     @staticmethod
-    def of(estimate: Estimate, root: Floats) -> EstimableSpace | None:
-        if estimate.identified is None or (known := estimate.identified[1:]).all():
+    def of(estimate: Estimate) -> EstimableSpace | None:
+        root = estimate.root
+        if root is None or estimate.identified is None or (known := estimate.identified[1:]).all():
             return None
         # The solution has minimum norm, so the columns of its root span the rows of X.
         rows, size = unit_rows(root[1:])
@@ -39,7 +43,9 @@ class EstimableSpace:
         tied, rank = np.flatnonzero(varies & ~known), root.shape[1] - estimate.intercept - known.sum()
         U, lengths, _ = np.linalg.svd(rows[tied], full_matrices=False)
         away = np.eye(len(tied)) - U[:, :rank] @ U[:, :rank].T
-        slack = NEGLIGIBLE * np.abs(away) + 64 * EPS / lengths[:rank].min(initial=1.0)
+        # A small column may stand beside large ones, so a row gets no more room than its rounding needs.
+        share = max(GOAL, 8 * estimate.moments.resolution[tied].max(initial=0.0))
+        slack = share * np.abs(away) + 64 * EPS / lengths[:rank].min(initial=1.0)
         scale = size[tied, 0].min(initial=np.inf) / size[tied, 0]
         rounding = 64 * EPS * np.abs(estimate.line.shift[: len(known)])
         return EstimableSpace(np.flatnonzero(~varies), tied, scale, away, slack, rounding)
@@ -58,48 +64,59 @@ class EstimableSpace:
 @dataclass(frozen=True)
 class HalfWidth:
     shift: Floats
-    roots: Floats
-    """`Covariance.cov_factor`, with each target in units of s."""
+    factors: list[Double | Floats]
+    """Those of the covariance."""
+    correction: float
+    """What takes their squares to units of s²."""
     unit: Floats
     """t·s."""
     noise: float | None
     """The variance of a new row's error over s²: 0 for the mean, and None for 1/w from the block."""
     span: EstimableSpace | None
     blind: Floats | None
-    root: Floats
+    inverse_factor: Double | Floats
     robust: bool
     """Whether a variance may be mere rounding, as in `Covariance.inestimable`."""
 
     @staticmethod
-    def of(
-        estimate: Estimate, root: Floats, covariance: Covariance, critical: float, noise: float | None
-    ) -> HalfWidth:
+    def of(estimate: Estimate, covariance: Covariance, critical: float, noise: float | None) -> HalfWidth:
         s = noise_scale(estimate) if covariance.robust else covariance.scale
-        shift = estimate.line.shift[: estimate.line.p]
-        # The scale is s times a correction that all targets share.
-        roots = covariance.cov_factor * (covariance.scale.max() / s.max() if s.max() > 0 else 1.0)
-        span, robust = EstimableSpace.of(estimate, root), covariance.robust and not is_exact(estimate).all()
-        return HalfWidth(shift, roots, critical * s, noise, span, covariance.unit_leverage, root, robust)
+        return HalfWidth(
+            shift=estimate.line.shift[: estimate.line.p],
+            factors=covariance.factors(),
+            # The scale is s times a correction that all targets share.
+            correction=float(covariance.scale.max() / s.max()) ** 2 if s.max() > 0 else 1.0,
+            unit=critical * s,
+            noise=noise,
+            span=EstimableSpace.of(estimate),
+            blind=covariance.unit_leverage,
+            inverse_factor=estimate.inverse_factor,
+            robust=covariance.robust and not is_exact(estimate).all(),
+        )
 
     @property
     def vectors(self) -> int:
         """The most numbers that a call holds for each row."""
-        return 4 * len(self.roots) + 4 + (0 if self.span is None else 6 * len(self.shift))
+        copies_rows = self.span is not None or isinstance(self.inverse_factor, Double)
+        return 4 * len(self.factors) + 4 + 6 * len(self.shift) * copies_rows
 
     def __call__(self, tile: Block) -> Array:
         """Return shape (n, k), with NaN for a row whose prediction the data do not determine."""
         backend = backend_of(tile)
         xp, shift = backend.xp, tile.local(self.shift)
 
-        def squares(root: Floats) -> Array:
-            return backend.squared_norms(tile, shift, root)[:, None]
+        def squares(factor: Double | Floats) -> Array:
+            if not isinstance(factor, Double):
+                return backend.squared_norms(tile, shift, factor)[:, None]
+            u = whitened(tile, self.shift, factor).X
+            return xp.sum(u * u, axis=1, keepdims=True)
 
-        variances = [squares(root) for root in self.roots]
+        variances = [squares(factor) for factor in self.factors]
         variance = variances[0] if len(variances) == 1 else xp.concat(variances, axis=1)
         if self.span is not None:
             variance = xp.where(self.span.lacks(backend.shifted(tile, shift)[0]), xp.nan, variance)
         if self.robust:
-            classical = squares(self.root)
+            classical = squares(self.inverse_factor)
             failed = reduce(xp.maximum, variances) < ROUNDING**2 * classical
             if self.blind is not None:
                 failed = failed | (squares(self.blind) > NEGLIGIBLE**2 * classical)
@@ -110,4 +127,4 @@ class HalfWidth:
             known = xp.where(xp.isnan(w), 1.0, w)
             check_weights(float(xp.min(known)), float(xp.max(known)))
             noise = 1.0 / xp.abs(w)
-        return xp.sqrt(variance + noise) * backend.from_host(self.unit, variance)
+        return xp.sqrt(variance * self.correction + noise) * backend.from_host(self.unit, variance)

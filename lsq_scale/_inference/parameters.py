@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from .._model.records import FitRecord
-from .._numerics.double import led_by
+from .._numerics.double import Double, high_part, led_by
+from .._numerics.matmul import matmul
 from .._numerics.norms import norms
 from .._types import Bools, Floats
 from .distributions import t_critical, t_tails
@@ -28,11 +29,11 @@ def coefficients(fit: FitRecord) -> Floats:
     return fit.estimate.line.slopes if fit.basis is None else parameters(fit)[1:]
 
 
-def to_parameters(fit: FitRecord, matrix: Floats) -> Floats:
-    """Apply the linear map from the estimate's coefficients to the parameters, to a matrix or a stack."""
+def to_parameters(fit: FitRecord, matrix: Double | Floats) -> Floats:
+    """Apply the linear map from the estimate's coefficients to the parameters."""
     line = fit.estimate.line
-    mapped = matrix.copy()
-    mapped[..., 0, :] -= line.shift[: line.p] @ matrix[..., 1:, :]
+    mapped = high_part(matrix).copy()
+    mapped[:1] = high_part(matmul(led_by(1.0, -line.shift[: line.p])[None], matrix))
     if fit.basis is None:
         return mapped
     with np.errstate(over="ignore", invalid="ignore"):
@@ -55,7 +56,7 @@ def standard_errors(fit: FitRecord) -> Floats:
     """Return the standard errors of the parameters, with NaN where there is none."""
     if fit.covariance is None:
         return np.full(fit.estimate.line.coef.hi.shape, np.nan)
-    lengths = norms(to_parameters(fit, fit.covariance.cov_factor), 2).T
+    lengths = np.array([norms(to_parameters(fit, factor), 1) for factor in fit.covariance.factors()]).T
     lengths[~has_stderr(fit)] = np.nan
     return lengths * fit.covariance.scale
 
@@ -66,7 +67,7 @@ def coefficient_covariance(fit: FitRecord) -> Floats:
     if fit.covariance is None:
         return np.full((p, p, k), np.nan)
     unknown = ~has_stderr(fit)[1:]
-    factor = to_parameters(fit, fit.covariance.cov_factor)[:, 1:]
+    factor = np.array([to_parameters(fit, each)[1:] for each in fit.covariance.factors()])
     with np.errstate(over="ignore", invalid="ignore"):
         factor = factor * fit.covariance.scale[:, None, None]
         covariance = np.moveaxis(factor @ factor.mT, 0, -1)

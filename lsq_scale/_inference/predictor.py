@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._backends import Block, backend_of
 from .._methods.evaluation import fitted_values
@@ -21,19 +21,20 @@ class Predictor:
 
     model: LinearModel
     basis: PolynomialBasis | None
+    exactly: bool
+    """Whether the columns so nearly depend on each other that the terms of ŷ cancel in float64."""
     half_width: HalfWidth | None = None
 
     @staticmethod
     def of(fit: FitRecord) -> Predictor:
-        return Predictor(model=fit.estimate.line, basis=fit.basis)
+        return Predictor(model=fit.estimate.line, basis=fit.basis, exactly=fit.estimate.root_low is not None)
 
     @staticmethod
     def with_limits(fit: FitRecord, level: float, noise: float | None) -> Predictor:
         """``noise`` is a new row's error variance over s²: 0 for the mean, and None for the block's 1/w."""
-        inverse_factor, covariance = require_inference(fit, "An interval")
-        critical = critical_value(fit, level)
-        half_width = HalfWidth.of(fit.estimate, inverse_factor, covariance, critical, noise)
-        return Predictor(model=fit.estimate.line, basis=fit.basis, half_width=half_width)
+        covariance = require_inference(fit, "An interval")
+        half_width = HalfWidth.of(fit.estimate, covariance, critical_value(fit, level), noise)
+        return replace(Predictor.of(fit), half_width=half_width)
 
     @property
     def width(self) -> int:
@@ -42,7 +43,7 @@ class Predictor:
         return targets if self.half_width is None else 3 * targets
 
     def __call__(self, block: Block) -> Array:
-        if self.basis is None and self.half_width is None:
+        if self.basis is None and self.half_width is None and not self.exactly:
             return fitted_values(self.model, block)
         backend = backend_of(block)
         xp = backend.xp
@@ -53,8 +54,8 @@ class Predictor:
         else:
             tiles = backend.tiles(block)
         for tile in tiles:
-            columns = tile if self.basis is None else self.basis.expand(tile)
-            values = fitted_values(self.model, columns)
+            columns = tile if self.basis is None else self.basis.expand(tile, self.exactly)
+            values = fitted_values(self.model, columns, self.exactly)
             if self.half_width is not None:
                 half_width = self.half_width(columns)
                 values = xp.concat([values, values - half_width, values + half_width], axis=1)

@@ -14,7 +14,7 @@ from .._methods.choice import TooFewDigits
 from .._numerics.lapack import invert, triangular
 from .._types import EPS, Floats
 
-_GOAL = 2e-10  # the relative error that a Gram matrix may leave in any direction
+GRAM_GOAL = 2e-10  # the relative error that a Gram matrix may leave in any direction
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Products:
                 raise TooFewDigits from None
             # Entry (i, j) of ZᵀZ is off by eps·‖zᵢ‖·‖zⱼ‖, which this carries to where the result is I.
             error = EPS * np.sum((np.sqrt(self._matrix_and_squares[1])[:, None] * T @ invert(U)) ** 2)
-        if not error <= _GOAL:
+        if not error <= GRAM_GOAL:
             raise TooFewDigits
         return U
 

@@ -1,27 +1,28 @@
-"""The one further pass that gives a least-squares estimate its robust covariance and its diagnostics."""
+"""The further pass that gives a least-squares estimate its robust covariance and its diagnostics.
+
+One pass is enough, unless a standard error rests on residuals or on distances from leverage 1 that are so
+small that the rounding of the estimate shows in them. The estimate is then refined, and the pass repeated.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from .._backends import Block, backend_of
+from .._backends import Block
+from .._errors import AccuracyWarning, correct_digits, warn
 from .._execution.merge import merge_all
 from .._methods.choice import gram_else_qr
-from .._methods.direct import SMALL
-from .._model.covariance import Covariance, classical, is_exact
+from .._model.covariance import Covariance, classical, noise_scale, residual_df
 from .._model.estimate import Estimate
 from .._model.results import Diagnostics
-from .._numerics.norms import norms
+from .._solvers.accuracy import EXACT_FIT, PASS_ROUNDOFF, RSS_GOAL
 from .._sources.dataset import Dataset
-from .._types import Floats
-from .covariance.base import Sandwich
+from .._types import EPS, Floats
+from .covariance.base import Robust, Sandwich
 from .diagnostics import Checks
 from .residuals import ResidualModel
 
-_GRAM_CONDITION = 500.0  # past this, a Gram matrix is unlikely to pass its check
 _ROWS_PER_LEVEL = 8  # fewer, and a table of sums by level would cost as much as the rows that it sums up
 
 
@@ -37,31 +38,66 @@ def residual_statistics(
     ``data`` gives the columns that the estimate was fitted on. For a polynomial those are a basis, and
     ``to_powers`` converts from it.
     """
-    assert estimate.root is not None  # a penalised fit has no such statistics
-    model = ResidualModel.of(estimate, estimate.root)
-    checks = Checks.of(model, estimate) if diagnose else None
     min_rows = _ROWS_PER_LEVEL * data.log.levels if sandwich and sandwich.keys else 0
 
-    def attempt(squared: bool) -> tuple[Covariance | None, Diagnostics | None]:
-        work = _Reduction(model, sandwich, checks, squared, min_rows)
-        label = "Robust errors" if sandwich else "Diagnostics"
-        matrix_free = squared and data.source.is_coded
-        sums = data.reduce(work, _merge, label, min_rows=min_rows, matrix_free=matrix_free)
-        found = None
-        if checks:
-            found = checks.diagnostics(sums[-1], estimate, data.schema.vector, to_powers)
-        return sandwich.finish(model, sums[0], estimate) if sandwich else classical(estimate), found
+    def read(model: ResidualModel) -> tuple[Robust | None, Diagnostics | None]:
+        checks = Checks.of(model, estimate) if diagnose else None
 
-    method = "auto" if _suits_gram(model, estimate) else "tsqr"
-    return gram_else_qr(method, lambda reduction: attempt(squared=reduction == "gram"))
+        def attempt(squared: bool) -> tuple[Robust | None, Diagnostics | None]:
+            work = _Reduction(model, sandwich, checks, squared, min_rows)
+            label = "Robust errors" if sandwich else "Diagnostics"
+            matrix_free = squared and data.source.is_coded and not model.whitens
+            sums = data.reduce(work, _merge, label, min_rows=min_rows, matrix_free=matrix_free)
+            found = checks.diagnostics(sums[-1], estimate, data.schema.vector, to_powers) if checks else None
+            return sandwich.finish(model, sums[0], estimate, data) if sandwich else None, found
+
+        method = "auto" if model.suits_gram else "tsqr"
+        return gram_else_qr(method, lambda reduction: attempt(squared=reduction == "gram"))
+
+    model = ResidualModel.of(estimate)
+    robust, diagnostics = read(model)
+    if robust is not None:
+        from_line, from_root = _errors(robust, model, estimate)
+        if max(from_line, from_root) > RSS_GOAL:
+            robust, diagnostics = read(model.refined(data, root=from_root > RSS_GOAL))
+            assert robust is not None
+            _warn_of_digits(PASS_ROUNDOFF[-1] * _row_magnification(robust, estimate), robust.covariance.kind)
+    return classical(estimate) if robust is None else robust.covariance, diagnostics
 
 
-def _suits_gram(model: ResidualModel, estimate: Estimate) -> bool:
-    """Tell whether the data is large enough for speed to matter, and its squares are safe."""
-    lengths = norms(model.inverse_factor, 1)
-    in_range = bool(np.all(np.abs(np.log10(lengths[lengths > 0])) < 100))
-    large = estimate.moments.n * len(estimate.line.shift) > SMALL
-    return large and in_range and model.condition <= _GRAM_CONDITION and not is_exact(estimate).any()
+def _errors(robust: Robust, model: ResidualModel, estimate: Estimate) -> tuple[float, float]:
+    """Return the relative errors that the line and the root may have left in the robust covariance.
+
+    Errors of a given size count for more in a standard error that is small beside the classical one.
+    """
+    magnification = _row_magnification(robust, estimate)
+    if not magnification:
+        return 0.0, 0.0
+    spread_out = (estimate.residual_error or 0.0) * robust.pooling / robust.least_ratio
+    # The root's error turns the direction of a small standard error, which mostly adds to it in quadrature.
+    turned = (model.root_error / 10 + 64 * EPS) / robust.least_ratio
+    return max(EPS * magnification, spread_out), max(turned, model.root_error / robust.least_gap)
+
+
+def _row_magnification(robust: Robust, estimate: Estimate) -> float:
+    """Return how many times the roundoff of one residual can show in the covariance; 0 without residuals.
+
+    A row of high leverage can be as long as all of y, and its residual is small by the root of 1 - h.
+    """
+    noisy = estimate.residual_norm > EXACT_FIT * estimate.total_norm
+    if residual_df(estimate) <= 0 or not noisy.any():
+        return 0.0
+    signal = (estimate.total_norm[noisy] / noise_scale(estimate)[noisy]).max()
+    return float(signal / min(robust.least_ratio, robust.least_gap**0.5))
+
+
+def _warn_of_digits(error: float, kind: str) -> None:
+    if error > RSS_GOAL:
+        warn(
+            f"The {kind} standard errors may have only {correct_digits(error)} correct digits: they rest on "
+            "a residual that is too small beside y even for double-double arithmetic. Look for a wild value.",
+            AccuracyWarning,
+        )
 
 
 @dataclass(frozen=True)
@@ -73,8 +109,7 @@ class _Reduction:
     min_rows: int
 
     def __call__(self, block: Block) -> list[Any] | None:
-        vectors = block.k * (12 if self.checks else 4)  # the numbers that are held for each row
-        rows = max(backend_of(block).span_rows(block, vectors), 2 * self.min_rows)
+        rows = self.model.span_rows(block, block.k * (12 if self.checks else 4), self.min_rows)
         return merge_all(map(self._of_span, block.split(rows)), _merge)
 
     def _of_span(self, span: Block) -> list[Any]:

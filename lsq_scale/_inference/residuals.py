@@ -2,23 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._methods.evaluation import residuals
+from .._methods.direct import SMALL
+from .._methods.evaluation import residuals, whitened
+from .._model.covariance import is_exact
 from .._model.estimate import Estimate
 from .._model.linear import LinearModel
+from .._numerics.double import Double, exponent_of, high_part, led_by
+from .._numerics.matmul import exact_matmul, matmul
 from .._numerics.norms import norms
+from .._reductions.residual_products import Directions, residual_pass
+from .._solvers.accuracy import PASS_ROUNDOFF
+from .._solvers.inverse_factor import ROOT_GOAL, orthonormalised
+from .._sources.dataset import Dataset
 from .._types import EPS, Array, Floats
+
+_GRAM_CONDITION = 500.0  # past this, a Gram matrix is unlikely to pass its check
 
 
 @dataclass(frozen=True)
 class ResidualRows:
     """Some rows, with their weights and residuals in the units of a `ResidualModel`."""
 
+    given: Block
     block: Block
+    """The same rows with the columns to multiply: see `ResidualModel.columns`."""
     w: Array | None
     """Shape (n,); None stands for ones."""
     r: Array
@@ -33,46 +46,128 @@ class ResidualRows:
 class ResidualModel:
     """Weights and residuals are scaled to Σw·r² = Σw = n.
 
-    For a row a = [1, x - shift], u = a·inverse_factor has Σw·uᵀu = I. So w·‖u‖² is the row's leverage.
+    For a row a = [1, x - shift] of the `columns`, u = a·inverse_factor has Σw·uᵀu = I. So w·‖u‖² is the row's
+    leverage.
     """
 
     line: LinearModel
-    inverse_factor: Floats
+    root: Double | Floats
+    """`Estimate.inverse_factor`."""
+    root_error: float
     mean_weight: float
     unit: Floats
     """The unit of each target's residuals."""
     condition: float
     """κ of the independent columns."""
-    leverage_error: float
     nearly_exact: bool
     """Whether the residuals keep their digits only in double-double arithmetic."""
+    squares_pay: bool
+    """Whether the data is large enough for speed to matter, and its squares are in range."""
+    exact_root: bool = False
+    """Whether the root is right far beyond float64, as leverages close to 1 need it."""
 
     @staticmethod
-    def of(estimate: Estimate, inverse_factor: Floats) -> ResidualModel:
-        moments, residual = estimate.moments, estimate.residual_norm
+    def of(estimate: Estimate) -> ResidualModel:
+        assert estimate.root is not None and estimate.root_error is not None
+        moments = estimate.moments
+        residual = estimate.residual_norm
         unit = residual / np.sqrt(moments.weight)
         condition = estimate.condition or np.inf
         if condition == np.inf:
-            condition = float(np.linalg.cond(unit_rows(inverse_factor)[0])) if inverse_factor.size else 1.0
+            condition = float(np.linalg.cond(unit_rows(estimate.root)[0])) if estimate.root.size else 1.0
+        # The terms of y - x·b may be κ times as large as y. That matters once they dwarf the residuals.
+        dwarfed = estimate.total_norm * min(EPS * condition / ROOT_GOAL, 1e-2) > residual
         mean_weight = float(moments.weight / moments.n)
+        lengths = np.append(norms(estimate.root, 1), 1.0) * np.sqrt(mean_weight)
+        in_range = bool(np.all(np.abs(np.log10(lengths[lengths > 0])) < 100))
+        large = moments.n * len(estimate.line.shift) > SMALL
         return ResidualModel(
             line=estimate.line,
-            inverse_factor=inverse_factor * np.sqrt(mean_weight),
+            root=estimate.inverse_factor,
+            root_error=estimate.root_error,
             mean_weight=mean_weight,
             unit=np.where(unit > np.finfo(np.float64).tiny, unit, 1.0),
             condition=condition,
-            leverage_error=EPS * condition ** (2 if estimate.method == "gram" else 1),
-            # The terms of y - x·b may be κ times as large as y. That matters once they dwarf the residuals.
-            nearly_exact=bool(np.any(estimate.total_norm * min(EPS * condition / 1e-10, 1e-2) > residual)),
+            nearly_exact=estimate.root_low is not None or bool(dwarfed.any()),
+            squares_pay=large and in_range and not is_exact(estimate).any(),
         )
 
-    def shift(self, block: Block) -> Floats:
-        """Return the shift of X, as the block stores it."""
-        return block.local(self.line.shift[: block.p])
+    @property
+    def whitens(self) -> bool:
+        """Whether products with the root cancel, so that each row must be multiplied by it before any sum."""
+        return isinstance(self.root, Double)
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        """Whether the `columns` are."""
+        return self.whitens or self.condition <= _GRAM_CONDITION
+
+    @property
+    def suits_gram(self) -> bool:
+        """Whether to try a Gram matrix before QR."""
+        return self.squares_pay and self.is_well_conditioned
+
+    @cached_property
+    def inverse_factor(self) -> Floats:
+        G = high_part(self.root)
+        q = G.shape[1]
+        return np.asarray((np.eye(1 + q, q, -1) if self.whitens else G) * np.sqrt(self.mean_weight))
+
+    @property
+    def centre(self) -> Floats:
+        """The shift of X."""
+        return self.line.shift[: self.line.p]
+
+    def columns(self, span: Block) -> Block:
+        """Return some rows with the columns to multiply: X, or if need be the orthonormal ones."""
+        return whitened(span, self.centre, self.root) if isinstance(self.root, Double) else span
+
+    def shift(self, columns: Block) -> Floats:
+        """Return the shift of the `columns`, as they are stored."""
+        return np.zeros(columns.p) if self.whitens else columns.local(self.centre)
+
+    def weights(self, span: Block) -> Array | None:
+        return None if span.w is None else backend_of(span).as_float64(span.w) / self.mean_weight
 
     def rows(self, span: Block) -> ResidualRows:
-        w = None if span.w is None else backend_of(span).as_float64(span.w) / self.mean_weight
-        return ResidualRows(span, w, residuals(self.line, span, 1 / self.unit, self.nearly_exact))
+        r = residuals(self.line, span, 1 / self.unit, self.nearly_exact)
+        return ResidualRows(given=span, block=self.columns(span), w=self.weights(span), r=r)
+
+    def span_rows(self, block: Block, vectors: int, min_rows: int) -> int:
+        """Return how many rows to take at once, with so many numbers held for each."""
+        if not self.whitens:
+            return max(backend_of(block).span_rows(block, vectors), 2 * min_rows)
+        return max(backend_of(block).span_rows(block, vectors + 3 * (1 + block.p)), min_rows // 8)
+
+    def to_coefficients(self, directions: Floats) -> Double | Floats:
+        """Return the coefficients for some combinations of the orthonormal columns."""
+        return matmul(self.root, directions)
+
+    def refined(self, data: Dataset, root: bool) -> ResidualModel:
+        """Read the data once, and correct the line, and perhaps the root, as far as double-double goes."""
+        line = self.line
+        G = self.root if isinstance(self.root, Double) else Double.of(self.root)
+        # A column is about as long as one over its row of G.
+        rows = led_by(0, -exponent_of(norms(G.hi[1:], 1)))[:, None]
+        targets = exponent_of(self.unit * np.sqrt(self.mean_weight))
+        exponent = np.append(rows[1:], targets)
+        G = G.ldexp(rows)
+        coef = line.coef.ldexp(rows - targets)
+        slices = len(PASS_ROUNDOFF) - 1
+        directions = Directions(G, slices) if root else None
+        found = residual_pass(data, exponent, np.ldexp(line.shift, -exponent), coef, slices, directions)
+        if root:
+            G = orthonormalised(G, found.images)
+        coef += exact_matmul(G, exact_matmul(G.T, found.products))
+        model = replace(self, line=replace(line, coef=coef.ldexp(targets - rows)), nearly_exact=True)
+        if not root:
+            return model
+        return replace(
+            model,
+            root=G.ldexp(-rows),
+            root_error=EPS * self.root_error + PASS_ROUNDOFF[-1] * self.condition,
+            exact_root=True,
+        )
 
 
 def unit_rows(matrix: Floats) -> tuple[Floats, Floats]:

@@ -9,12 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance
-from .._numerics.blas_threads import scipy_linalg
+from .._numerics.double import Double, high_part
 from .._numerics.lapack import invert, triangular
+from .._numerics.matmul import exact_matmul
 from .._numerics.norms import norms
-from .._types import Floats
+from .._solvers.inverse_factor import ROOT_GOAL
+from .._types import EPS, Floats
 from .distributions import f_tail
 from .residuals import unit_rows
+
+Transform = Callable[[Double | Floats], Double | Floats]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,66 +27,60 @@ class FTest:
 
     statistic: Floats
     pvalue: Floats
-    condition: float
-    """The condition number of the hypothesis."""
+    df: int
+    """The number of restrictions."""
 
     @staticmethod
-    def undefined(targets: int) -> "FTest":
+    def undefined(targets: int, df: int = 0) -> "FTest":
         unknown = np.full(targets, np.nan)
-        return FTest(statistic=unknown, pvalue=unknown, condition=1.0)
+        return FTest(statistic=unknown, pvalue=unknown, df=df)
 
 
 def wald(
-    restrict: Callable[[Floats], Floats],
-    values: Floats,
-    rank: int,
-    inverse_factor: Floats,
-    covariance: Covariance,
+    restrict: Transform, values: Double, inverse_factor: Double | Floats, covariance: Covariance
 ) -> FTest:
-    """Test C·coef = 0, by F = valuesᵀ·(C·V·Cᵀ)⁻¹·values / rank for the covariance V.
+    """Test C·coef = 0, by F = valuesᵀ·(C·V·Cᵀ)⁻¹·values / rows of C, for the covariance V.
 
-    ``restrict`` multiplies by C, and ``values`` holds C·coef, of which ``rank`` are independent.
-    ``inverse_factor`` is G, with GGᵀ = (XᵀWX)⁻¹. The restrictions are first whitened by the R of (C·G)ᵀ, so
-    that classical errors would leave them independent and of equal variance. What is singular after that is
-    singular in V, not in X, and gives NaN.
+    ``restrict`` multiplies by C, whose rows are independent, and ``values`` holds C·coef. ``inverse_factor``
+    is G, with GGᵀ = (XᵀWX)⁻¹. The restrictions are first whitened by the R of (C·G)ᵀ, so that classical
+    errors would leave them independent and of equal variance. What is singular after that is singular in V,
+    not in X, and gives NaN.
     """
-    undefined = FTest.undefined(values.shape[1])
-    if rank == 0 or (covariance.n_clusters is not None and rank >= covariance.n_clusters):
+    count, targets = values.hi.shape
+    undefined = FTest.undefined(targets, count)
+    if count == 0 or (covariance.n_clusters is not None and count >= covariance.n_clusters):
         return undefined
-    bread, lengths = unit_rows(restrict(inverse_factor))
-    if rank < len(bread):
-        R, order = scipy_linalg().qr(bread.T, mode="r", pivoting=True)
-        R = R[:rank, :rank]
-        independent = order[:rank]
-    else:
-        R = triangular(bread.T)
-        independent = np.arange(rank)
-    if len(R) < rank or not R.diagonal().all():
+    whiten = _whitening(restrict(inverse_factor))
+    if whiten is None:
         return undefined
-    inverse = invert(R)
-
-    def whiten(matrix: Floats) -> Floats:
-        return np.asarray(inverse.T @ (matrix / lengths)[independent])
-
-    if (
-        covariance.unit_leverage is not None
-        and np.abs(whiten(restrict(covariance.unit_leverage))).max() > NEGLIGIBLE
-    ):
+    lone = covariance.unit_leverage
+    if lone is not None and np.abs(whiten(restrict(lone))).max() > NEGLIGIBLE:
         return undefined
     z = whiten(values)
     if covariance.kind != "classical":
-        shared = len(covariance.cov_factor) == 1
-        for t, factor in enumerate(covariance.cov_factor):
-            applies = shared | (np.arange(z.shape[1]) == t)
-            targets = np.flatnonzero(applies & (covariance.scale != 0))
-            z[:, targets] = _standardized(z[:, targets], whiten(restrict(factor)))
+        factors = covariance.factors()
+        for t, factor in enumerate(factors):
+            applies = (len(factors) == 1) | (np.arange(targets) == t)
+            own = np.flatnonzero(applies & (covariance.scale != 0))
+            z[:, own] = _standardized(z[:, own], whiten(restrict(factor)))
     with np.errstate(all="ignore"):  # an exact fit has a scale of zero
-        statistic = (norms(z, 0) / covariance.scale) ** 2 / rank
-    return FTest(
-        statistic=statistic,
-        pvalue=f_tail(statistic, rank, covariance.df),
-        condition=float(np.linalg.norm(R, 1) * np.linalg.norm(inverse, 1)),
-    )
+        statistic = (norms(z, 0) / covariance.scale) ** 2 / count
+    return FTest(statistic=statistic, pvalue=f_tail(statistic, count, covariance.df), df=count)
+
+
+def _whitening(bread: Double | Floats) -> Callable[[Double | Floats], Floats] | None:
+    """Return the product with a matrix that makes the rows of ``bread`` orthonormal, if there is one."""
+    rows, lengths = unit_rows(high_part(bread))
+    R = triangular(rows.T)
+    if len(R) < len(rows) or not R.diagonal().all():
+        return None
+    inverse = invert(R)
+    if EPS * np.linalg.norm(R, 1) * np.linalg.norm(inverse, 1) <= ROOT_GOAL:
+        return lambda matrix: inverse.T @ (high_part(matrix) / lengths)
+    # These rows nearly determine each other. A first product that is exact leaves them nearly orthonormal.
+    first = inverse.T / lengths.T
+    second = invert(triangular(exact_matmul(first, bread).hi.T)).T
+    return lambda matrix: second @ exact_matmul(first, matrix).hi
 
 
 def _standardized(z: Floats, factor: Floats) -> Floats:

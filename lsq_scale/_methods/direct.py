@@ -72,7 +72,7 @@ def _first_solution(data: Dataset, method: str, solver: Solver, may_refine: bool
     solution = gram_else_qr(
         method,
         read=lambda reduction: solver(reduce_to_factor(data, reduction), data.intercept),
-        accept=lambda found: found.good_for_stderr if may_refine else found.needs_no_pass,
+        accept=lambda found: found.worth_refining if may_refine else found.needs_no_pass,
     )
     _check_solvable(solution)
     return solution

@@ -1,14 +1,20 @@
 """A linear model on the rows of a block."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._backends import Block, backend_of
 from .._model.linear import LinearModel
+from .._numerics.double import Double
+from .._reductions.residual_products import about_local_shift, with_zeros
 from .._types import Array, Floats
 
 
-def fitted_values(model: LinearModel, block: Block) -> Array:
-    """Return ŷ, of shape (n, k)."""
+def fitted_values(model: LinearModel, block: Block, exactly: bool = False) -> Array:
+    """Return ŷ, of shape (n, k). ``exactly`` is for coefficients so large that their terms cancel."""
+    if exactly:
+        return -_exact_residuals(with_zeros(block, model.slopes.shape[1]), model.shift, model.coef).hi
     coef = model.coef.hi.copy()
     coef[0] += model.shift[model.p :]
     features = block.with_targets() if block.k else block
@@ -20,11 +26,41 @@ def residuals(model: LinearModel, block: Block, scale: Floats | None = None, exa
 
     ``exactly`` takes double-double arithmetic, in which a nearly exact fit keeps its residuals.
     """
-    backend, shift = backend_of(block), block.local(model.shift)
+    backend = backend_of(block)
     scale = np.ones(block.k) if scale is None else scale
     if not exactly:
-        return backend.residuals(block, shift, model.coef.hi, scale)
-    r = backend.exact_residuals(block, shift, model.coef).hi
-    if block.low is not None:
-        r = r - block.low @ backend.from_host(model.slopes, r)
+        return backend.residuals(block, block.local(model.shift), model.coef.hi, scale)
+    r = _exact_residuals(block, model.shift, model.coef).hi
     return r * backend.from_host(scale, r)
+
+
+def exact_combinations(block: Block, shift: Floats, matrix: Double) -> Double:
+    """Return [1, X - shift]·matrix in double-double arithmetic, for a shift of the true X."""
+    count = matrix.hi.shape[1]
+    return _exact_residuals(with_zeros(block, count), np.pad(shift, (0, count)), -matrix)
+
+
+def whitened(block: Block, shift: Floats, G: Double) -> Block:
+    """Return a block with [1, X - shift]·G in place of X, rounded only at the end.
+
+    Columns of G that have no low part are short, so that float64 multiplies them without cancellation.
+    """
+    backend = backend_of(block)
+    count = G.hi.shape[1]
+    short = int(np.argmax(np.append(G.lo.any(axis=0), True)))
+    parts = []
+    if short:
+        parts.append(backend.predict(block.with_targets(), block.local(shift), G.hi[:, :short]))
+    if short < count:
+        parts.append(exact_combinations(block, shift, G[:, short:]).hi)
+    origin = None if block.origin is None else np.append(np.zeros(count), block.origin[block.p :])
+    return replace(block, X=backend.xp.concat(parts, axis=1), origin=origin, resolution=None, low=None)
+
+
+def _exact_residuals(block: Block, shift: Floats, coef: Double) -> Double:
+    backend = backend_of(block)
+    local, moved = about_local_shift(block, shift, coef)
+    r = backend.exact_residuals(block, local.hi, moved)
+    if block.low is not None:
+        r -= block.low @ backend.from_host(coef.hi[1:], r.hi)
+    return r

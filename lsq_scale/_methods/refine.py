@@ -2,14 +2,17 @@
 
 For least squares a step is b ← b + H⁻¹(XᵀWr - Λ²b). H⁻¹ comes from the factor, so a step leaves the share
 `Accuracy.contraction` of the error. Besides that, it leaves the rounding of its own pass.
+
+Where the standard errors need it, the first read corrects the inverse factor too.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
+from .._numerics.double import Double
 from .._numerics.tolerances import all_true
-from .._reductions.residual_products import residual_pass
+from .._reductions.residual_products import Directions, residual_pass
 from .._solvers.accuracy import GOAL, PASS_ROUNDOFF, RSS_GOAL
 from .._solvers.solution import AssessedSolution, Correction
 from .._sources.dataset import Dataset
@@ -31,9 +34,14 @@ def refine(data: Dataset, solution: AssessedSolution, fully: bool) -> AssessedSo
     scaled = solution.scaled
     least_slices = max(solution.least_slices, int(fully))
     previous = np.inf
+    inverse = solution.rough_inverse()
     for _ in range(_MAX_STEPS):
         slices = _cheapest_pass(solution, least_slices, fully)
-        found = residual_pass(data, scaled.exponent, scaled.mean.hi, solution.coef, slices)
+        directions = None if inverse is None else Directions(Double.of(inverse.directions), inverse.slices)
+        found = residual_pass(data, scaled.exponent, scaled.mean.hi, solution.coef, slices, directions)
+        if inverse is not None:
+            solution = solution.with_inverse(inverse.corrected(found.images))
+            inverse = None
         correction = solution.corrected(found.products, found.rss)
         solution = correction.solution
 
@@ -55,9 +63,13 @@ def refine(data: Dataset, solution: AssessedSolution, fully: bool) -> AssessedSo
 
 def _cheapest_pass(solution: AssessedSolution, least_slices: int, fully: bool) -> int:
     """Return the fewest slices whose rounding does not stand in the way."""
-    for slices in range(least_slices, _MAX_SLICES):
-        if _has_digits(solution, solution.accuracy.of_pass(solution.coef, solution.rss, slices), 0.0, fully):
-            return slices
+    accuracy = solution.accuracy
+    # An rss that is no larger than its own error may be as small as any.
+    if solution.rss_errors.max() < 0.5:
+        for slices in range(least_slices, _MAX_SLICES):
+            rounding = accuracy.of_pass(solution.coef, solution.rss, slices)
+            if _keeps_rss(solution, slices) and _has_digits(solution, rounding, 0.0, fully):
+                return slices
     return _MAX_SLICES
 
 
@@ -70,12 +82,19 @@ def _has_digits(solution: AssessedSolution, errors: Floats, rounding: Floats | f
     return all_true(errors <= allowed)
 
 
+def _keeps_rss(solution: AssessedSolution, slices: int) -> bool:
+    """Tell whether the rounding of a pass leaves rss its digits, as far as any pass does."""
+    errors = solution.accuracy.of_pass_rss(solution.coef, solution.rss, slices)
+    return slices == _MAX_SLICES or bool(errors.max() <= RSS_GOAL)
+
+
 def _has_rss(correction: Correction, slices: int, fully: bool) -> bool:
     solution = correction.solution
-    if slices == 0:
-        return solution.accuracy.of_plain_rss(solution.coef, solution.rss) <= RSS_GOAL
+    accuracy = solution.accuracy
     # rss is a difference, which has its own digits only once the step is small beside the residual.
-    error = (
-        correction.fall * solution.accuracy.contraction / np.maximum(solution.rss, PASS_ROUNDOFF[slices] ** 2)
-    )
-    return bool(error.max() <= (EPS if fully else GOAL))
+    error = np.abs(correction.fall) * max(accuracy.contraction, EPS)
+    if fully:
+        settled = error <= EPS * np.maximum(solution.rss, PASS_ROUNDOFF[slices] ** 2)
+    else:
+        settled = (error <= GOAL * solution.rss) | accuracy.is_zero(solution.coef, solution.rss + error)
+    return all_true(settled) and _keeps_rss(solution, slices)

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._types import Floats
+from .._types import Floats, Ints
 from .linear import LinearModel
 
 
@@ -18,7 +18,7 @@ class PolynomialBasis(Protocol):
     @property
     def degree(self) -> int: ...
 
-    def expand(self, block: Any) -> Any:
+    def expand(self, block: Any, exactly: bool = False) -> Any:
         """Replace x, in a block of rows, by the columns of the basis."""
 
     def to_powers(self) -> Floats:
@@ -26,6 +26,9 @@ class PolynomialBasis(Protocol):
 
     def parameters(self, line: LinearModel) -> Floats:
         """Return a model's coefficients of 1, x, x², …, of shape (1 + degree, k)."""
+
+    def restrictions(self, line: LinearModel, powers: Ints) -> tuple[Floats, Floats]:
+        """Return a well-conditioned C, and C·coef, which is zero just where some plain coefficients are."""
 
     def polynomials(self, line: LinearModel) -> list[np.polynomial.Polynomial]:
         """Return each target's polynomial."""

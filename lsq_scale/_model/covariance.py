@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._numerics.double import Double, with_low
 from .._numerics.norms import norms
 from .._types import EPS, Bools, Floats
 from .estimate import Estimate
@@ -28,28 +29,35 @@ class Covariance:
     """The degrees of freedom of t and F."""
     n_clusters: int | None = None
     unit_leverage: Floats | None = None
-    """Shape (1 + p, m): the directions of the coefficients that rest on one row of leverage 1. Its residual
-    is zero whatever its error, so under HC2 and HC3 what moves with them has an unknown variance."""
+    """Shape (1 + p, m): the directions of the coefficients that one row or one cluster alone determines. Its
+    score along them is zero whatever its errors, so what moves with them has an unknown variance."""
+    cov_factor_low: Floats | None = None
+    """As `Estimate.root_low`."""
+
+    def factors(self) -> list[Double | Floats]:
+        """Return each matrix of `cov_factor`, with its low part."""
+        lows = self.cov_factor_low
+        return [with_low(high, None if lows is None else lows[t]) for t, high in enumerate(self.cov_factor)]
 
     @property
     def robust(self) -> bool:
         """Whether it comes from each row's own residual."""
         return self.kind not in ("classical", "forgetting")
 
-    def inestimable(self, functions: Callable[[Floats], Floats], estimate: Estimate) -> Bools:
+    def inestimable(self, functions: Callable[[Double | Floats], Floats], estimate: Estimate) -> Bools:
         """Tell which linear functions of the coefficients have a robust variance that cannot be estimated.
 
-        Besides those that move with `unit_leverage`, they are the ones that rest on residuals which the fit
-        forces to sum to zero, as does the mean of a category that lies within one cluster.
+        Besides those that move with `unit_leverage`, they are the ones that rest on residuals of zero, as
+        does the mean of a category with one value of y.
         """
-        assert estimate.root is not None
-        classical_stderr = norms(functions(estimate.root), 1)
+        classical_stderr = norms(functions(estimate.inverse_factor), 1)
         failed = np.zeros(len(classical_stderr), dtype=bool)
         if self.unit_leverage is not None:
             failed |= norms(functions(self.unit_leverage), 1) > NEGLIGIBLE * classical_stderr
         noisy = ~is_exact(estimate)
         if noisy.any():
-            robust_stderr = np.broadcast_to(norms(functions(self.cov_factor), 2), (len(noisy), len(failed)))
+            robust_stderr = np.array([norms(functions(factor), 1) for factor in self.factors()])
+            robust_stderr = np.broadcast_to(robust_stderr, (len(noisy), len(failed)))
             failed |= robust_stderr[noisy].max(axis=0) < ROUNDING * classical_stderr
         return failed
 
@@ -80,6 +88,7 @@ def classical(estimate: Estimate) -> Covariance | None:
     return Covariance(
         kind="classical",
         cov_factor=estimate.root[None],
+        cov_factor_low=None if estimate.root_low is None else estimate.root_low[None],
         scale=noise_scale(estimate),
         df=residual_df(estimate),
     )

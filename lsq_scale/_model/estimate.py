@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.condition import ConditionNumber
+from .._numerics.double import Double, with_low
 from .._types import Bools, Floats
 from .linear import LinearModel
 from .moments import Moments
@@ -51,8 +52,36 @@ class Estimate:
     root: Floats | None = None
     """For plain least squares: G of shape (1 + p, model_df), such that √w·[1, X - shift]·G has orthonormal
     columns. So GGᵀ times the variance of the noise is the covariance of ``line.coef``."""
+    root_low: Floats | None = None
+    """Where κ is so large that products with G cancel: the rest of G, in double-double."""
+    root_error: float | None = None
+    """With ``root``: the relative error that it may leave in a standard error."""
+    residual_error: float | None = None
+    """With ``root``: the error that ``line`` may leave in the residuals, as a share of their norm."""
     identified: Bools | None = None
     """With ``root``: whether the data determine the intercept, and each coefficient."""
+    centred_norm: Floats | None = None
+    """Where there is no intercept, but the columns span a constant: √(Σw·(y - ȳ)²), for each target."""
+    constant: Floats | None = None
+    """With that and ``root``: the slopes whose fitted values are all 1."""
+    target_df: Floats | None = None
+    """Where ``model_df`` does not hold for each target: their own, or NaN if that is not known."""
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model holds every constant, so that it is judged against the mean of y."""
+        return self.intercept or self.centred_norm is not None
+
+    @property
+    def parameter_count(self) -> Floats | float:
+        """`model_df`; by target, where they have their own."""
+        return self.model_df if self.target_df is None else self.target_df
+
+    @property
+    def inverse_factor(self) -> Double | Floats:
+        """G with its low part, of an estimate that has a ``root``."""
+        assert self.root is not None
+        return with_low(self.root, self.root_low)
 
     @property
     def condition_bound(self) -> float | None:
@@ -67,7 +96,7 @@ class Estimate:
 
     def unexplained(self) -> Floats:
         """Return 1 - R²; NaN for a target that does not vary."""
-        total = self.total_norm
+        total = self.total_norm if self.centred_norm is None else self.centred_norm
         return np.divide(self.residual_norm, total, out=np.full_like(total, np.nan), where=total > 0) ** 2
 
     def deviance(self) -> Floats:

@@ -21,6 +21,8 @@ class ResultRecord:
     """Rows left out for a missing value."""
     device: str
     passes: int
+    weights_name: str | None = None
+    """That of the column of weights; empty for weights under forgetting, which nothing else shows."""
 
 
 def merged_device(a: str, b: str) -> str:
@@ -51,6 +53,8 @@ class FitRecord(ResultRecord):
     """Under forgetting: what stands for `n_rows` in the degrees of freedom."""
     cv: CrossValidation | None = None
     diagnostics: Diagnostics | None = None
+    cluster_name: str | None = None
+    """That of the column of cluster labels."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -67,13 +71,14 @@ class FitRecord(ResultRecord):
         return self.estimate.moments.n
 
     @property
-    def df_resid(self) -> float:
-        return (self.effective_rows or self.n_rows) - self.estimate.model_df
+    def df_resid(self) -> Floats | float:
+        """By target, where they have their own. A fit with a covariance has one number."""
+        return (self.effective_rows or self.n_rows) - self.estimate.parameter_count
 
     @property
     def weighted(self) -> bool:
         """Whether the user gave weights other than 0 and 1."""
         if self.effective_rows is not None:
-            return False
+            return self.weights_name is not None
         moments = self.estimate.moments
         return moments.weight != moments.n or moments.log_weights != 0

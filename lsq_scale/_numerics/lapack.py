@@ -59,6 +59,16 @@ def triangular(*parts: Floats) -> Floats:
     return factor_in_place(stacked, rows)
 
 
+def graded_triangular(*parts: Floats) -> Floats:
+    """Return the square R of matrices whose rows differ vastly in size, with the digits of the small ones.
+
+    A reflection cancels its pivot row, and so leaves the rounding of a large row in what may be a small one.
+    Rows of zeros on top serve as the pivots here, which makes this modified Gram-Schmidt (Björck and Paige).
+    """
+    width = parts[0].shape[1]
+    return triangular(np.zeros((width, width)), *parts)
+
+
 def under_diagonal(diagonal: Floats, R: Floats) -> Floats:
     """Return the square R of a diagonal matrix stacked on an upper triangle with at most as many rows."""
     top = np.diag(diagonal)

@@ -36,7 +36,7 @@ def exact_matmul(a: Double | Floats, b: Double | Floats) -> Double:
 
 
 def _sliced(values: Double, bits: int) -> tuple[list[Floats], list[Floats]]:
-    """Cut values below 1 into slices of so many bits. Return those, and what is left after 0, 1, … of them."""
+    """Cut values below 1 into slices of so many bits. Return those, and the rest after 0, 1, … of them."""
     slices = []
     rests = [values.hi]
     for i in range(1, 1 + _SLICES):

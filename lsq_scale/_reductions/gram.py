@@ -26,7 +26,7 @@ class Gram:
     products: Floats
     """The centred cross products, with column j in units of ``2**units_of(noise)[j]``."""
     noise: Floats
-    """The norms of the columns that were multiplied."""
+    """The norms of the columns that were multiplied; more, where their values repeat."""
 
 
 def units_of(noise: Floats) -> Ints:
@@ -49,7 +49,8 @@ def gram_of(block: Block) -> Gram | None:
     squares = G.diagonal()[1:]
     if squares.min() < 1 / RANGE and _has_underflow(block, moments, shifted.shift, squares):
         return None
-    return Gram(moments, G[1:, 1:] - G[0, 1:, None] * shifted.remainder, np.sqrt(squares))
+    noise = np.sqrt(squares * shifted.piling(whole_numbers_are_exact=block.w is None))
+    return Gram(moments, G[1:, 1:] - G[0, 1:, None] * shifted.remainder, noise)
 
 
 def _shifted_gram(block: Block, shift: Floats) -> Shifted[Floats] | None:

@@ -22,7 +22,8 @@ def qr_factor_of(block: Block) -> RFactor | None:
         return None
     shifted, moments = found
     R = shifted.value
-    return RFactor(moments, R[1:, 1:], gram_noise=np.zeros(R.shape[1] - 1), qr_noise=norms(R[:, 1:], 0))
+    noise = norms(R[:, 1:], 0) * shifted.piling(whole_numbers_are_exact=False)
+    return RFactor(moments, R[1:, 1:], gram_noise=np.zeros(len(noise)), qr_noise=noise)
 
 
 def _shifted_factor(block: Block, shift: Floats) -> Shifted[Floats] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,42 +14,92 @@ from .._numerics.double import Double, led_by, two_sum
 from .._sources.dataset import Dataset
 from .._types import Floats, Ints
 
+_AT_ONCE = 8  # directions; the kernels take so many targets in one sweep
+
+
+@dataclass(frozen=True)
+class Directions:
+    """Coefficients, of shape (1 + p, m), to multiply by AᵀWA; and the slices that this needs."""
+
+    coef: Double
+    slices: int
+
 
 @dataclass(frozen=True)
 class Residuals:
     """For A = [1, X - shift] and r = (y - shift) - A·coef."""
 
-    products: Double
-    """AᵀWr, of shape (1 + p, k)."""
+    sums: Double
+    """AᵀWr, of shape (1 + p, k); and then the same for each of any `Directions`, with y = 0."""
     rss: Floats
 
+    @property
+    def products(self) -> Double:
+        """AᵀWr."""
+        return self.sums[:, : len(self.rss)]
+
+    @property
+    def images(self) -> Double:
+        """AᵀWA times the directions."""
+        return -self.sums[:, len(self.rss) :]
+
     def __add__(self, other: Residuals) -> Residuals:
-        return Residuals(self.products + other.products, self.rss + other.rss)
+        return Residuals(self.sums + other.sums, self.rss + other.rss)
 
 
-def residual_pass(data: Dataset, exponent: Ints, shift: Floats, coef: Double, slices: int) -> Residuals:
+def residual_pass(
+    data: Dataset,
+    exponent: Ints,
+    shift: Floats,
+    coef: Double,
+    slices: int,
+    directions: Directions | None = None,
+) -> Residuals:
     """Read the data once. The arguments and the result take column j in units of ``2**exponent[j]``."""
     if np.abs(exponent).max() > 200:
-        return data.reduce(
-            partial(_of_scaled, exponent, shift, coef, slices),
-            Residuals.__add__,
-            "Refining",
-            matrix_free=True,
-        )
+        scaled = partial(_of_scaled, exponent, partial(_with_directions, shift, coef, slices, directions))
+        return data.reduce(scaled, Residuals.__add__, "Refining", matrix_free=True)
     # The products stay in range, so it is cheaper to scale the coefficients than the data.
     p = len(coef.hi) - 1
-    rows, targets = led_by(0, exponent[:p])[:, None], exponent[p:]
-    work = partial(_of_block, np.ldexp(shift, exponent), coef.ldexp(targets - rows), slices)
-    found = data.reduce(work, Residuals.__add__, "Refining", matrix_free=True)
-    return Residuals(found.products.ldexp(-targets - rows), np.ldexp(found.rss, -2 * targets))
-
-
-def _of_scaled(exponent: Ints, shift: Floats, coef: Double, slices: int, block: Block) -> Residuals | None:
-    backend = backend_of(block)
-    parts = (
-        _of_block(shift, coef, slices, backend.scaled(piece, -exponent)) for piece in backend.pieces(block)
+    rows = led_by(0, exponent[:p])[:, None]
+    targets = exponent[p:]
+    columns = targets
+    if directions is not None:
+        directions = replace(directions, coef=directions.coef.ldexp(-rows))
+        columns = np.pad(targets, (0, directions.coef.hi.shape[1]))
+    work = partial(
+        _with_directions, np.ldexp(shift, exponent), coef.ldexp(targets - rows), slices, directions
     )
+    found = data.reduce(work, Residuals.__add__, "Refining", matrix_free=True)
+    return Residuals(found.sums.ldexp(-columns - rows), np.ldexp(found.rss, -2 * targets))
+
+
+def _of_scaled(exponent: Ints, work: Callable[[Block], Residuals], block: Block) -> Residuals | None:
+    backend = backend_of(block)
+    parts = (work(backend.scaled(piece, -exponent)) for piece in backend.pieces(block))
     return merge_all(parts, Residuals.__add__)
+
+
+def _with_directions(
+    shift: Floats, coef: Double, slices: int, directions: Directions | None, block: Block
+) -> Residuals:
+    found = _of_block(shift, coef, slices, block)
+    if directions is None:
+        return found
+    columns = [found.sums.T]
+    for first in range(0, directions.coef.hi.shape[1], _AT_ONCE):
+        some = directions.coef[:, first : first + _AT_ONCE]
+        zeros = np.zeros(some.hi.shape[1])
+        padded = np.append(shift[: block.p], zeros)
+        columns.append(_of_block(padded, some, directions.slices, with_zeros(block, len(zeros))).sums.T)
+    return Residuals(Double.joined(*columns).T, found.rss)
+
+
+def with_zeros(block: Block, count: int) -> Block:
+    """Return a block with so many targets of zeros, whose residuals are -A·coef. They take no memory."""
+    backend = backend_of(block)
+    zeros = backend.xp.broadcast_to(backend.from_host(np.zeros(count), block.y), (block.n, count))
+    return block.with_targets(zeros, block.w)
 
 
 def _of_block(shift: Floats, coef: Double, slices: int, block: Block) -> Residuals:
@@ -69,10 +120,16 @@ def _of_block(shift: Floats, coef: Double, slices: int, block: Block) -> Residua
         return Residuals(found.products[: 1 + p] + low, found.rss)
     if block.origin is None:
         return Residuals(*backend.residual_products(block, shift, coef, slices))
-    # What the local shift loses in rounding goes into the constant term, and comes out of the products.
-    local = two_sum(shift, -block.origin)
-    lost = local.lo[:p, None]
-    level = coef[0] - (coef[1:] * lost).sum() + local.lo[p:]
-    coef = Double.joined(level[None], coef[1:])
+    # What the local shift loses in rounding comes out of the products.
+    local, coef = about_local_shift(block, shift, coef)
     products, rss = backend.residual_products(block, local.hi, coef, slices)
-    return Residuals(products - products[:1] * np.vstack([0.0, lost]), rss)
+    return Residuals(products - products[:1] * np.vstack([0.0, local.lo[:p, None]]), rss)
+
+
+def about_local_shift(block: Block, shift: Floats, coef: Double) -> tuple[Double, Double]:
+    """Return a shift as the block stores it, and coefficients that make up for its low part."""
+    if block.origin is None:
+        return Double.of(shift), coef
+    local = two_sum(shift, -block.origin)
+    level = coef[0] - (coef[1:] * local.lo[: block.p, None]).sum() + local.lo[block.p :]
+    return local, Double.joined(level[None], coef[1:])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -23,6 +23,13 @@ FAR = 8.0
 
 _MAX_SHIFTS = 4
 
+_PILING = 10.0
+"""Calibrated. Adding a term to a sum rounds it by an amount that depends on the term alone, while the
+sum stays within one power of two. So equal terms repeat their errors, and of m distinct terms a share 1/√m
+does not cancel. This is how many times the usual estimate a sum of nothing but equal terms is off."""
+
+_EXACT_WHOLE = 2.0**15  # products of whole numbers below this add up without rounding
+
 
 @dataclass(frozen=True)
 class Shifted(Generic[T]):
@@ -35,6 +42,21 @@ class Shifted(Generic[T]):
     """The means less the shift."""
     far: Bools
     """Which columns' shifts are `FAR` from their means."""
+    repeating: Floats | None = None
+    """Some rows less the shift, if any column has a value twice among them."""
+
+    def piling(self, whole_numbers_are_exact: bool) -> Floats | float:
+        """Return how many times the usual error the sum of each column's squares has."""
+        sample = self.repeating
+        if sample is None:
+            return 1.0
+        pairs = ((sample[:, None] == sample).sum(axis=0) - 1) * (sample != 0)
+        # The chance that two rows have the same value stands for 1/m.
+        factors: Floats = 1 + _PILING * np.sqrt(pairs.sum(axis=0)) / len(sample)
+        if not whole_numbers_are_exact:
+            return factors
+        whole = ((sample == np.round(sample)) & (np.abs(sample) < _EXACT_WHOLE)).all(axis=0)
+        return np.asarray(np.minimum(factors, factors[~whole].max(initial=1.0)))
 
     def moments(self, block: Block, log_weights: float) -> Moments:
         mean = two_sum(self.shift, self.remainder)
@@ -77,7 +99,12 @@ def about_medians(
     if not np.isfinite(sample).all():
         return None
     found = near_the_means(reduce, sample[len(sample) // 2])
-    return None if found is None else (found, found.moments(block, weights.log_sum if weights else 0.0))
+    if found is None:
+        return None
+    # In a short block the sample has rows twice, and the sums are too short for errors to pile up.
+    if block.n > 4 * len(sample) and np.count_nonzero(sample[1:] == sample[:-1]):
+        found = replace(found, repeating=sample - found.shift)
+    return found, found.moments(block, weights.log_sum if weights else 0.0)
 
 
 def too_large() -> ValueError:

@@ -13,6 +13,7 @@ from .._inference.hypotheses import model_test
 from .._inference.parameters import coefficient_table
 from .._inference.wald import FTest
 from .._model.records import FitRecord
+from .._solvers.accuracy import RSS_GOAL
 from .._types import EPS, Floats
 from .typeset import Section, counted, number, p_phrase, p_text, shortened
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 MAX_TERMS = 50
 _MAX_TARGETS = 5
 _FEW_CLUSTERS = 30
-_VISIBLE_ERROR = 1e-5  # a relative error that shows in the six digits that are printed
 _SEE_ALL = "table() and text() give them all."
 
 
@@ -41,7 +41,7 @@ def sections(fit: FitRecord, max_terms: int | None = MAX_TERMS, level: float = 0
     whole = max_terms is None
     targets = fit.schema.targets
     shown = targets if whole else targets[:_MAX_TARGETS]
-    preamble = [_rows_line(fit), *_method_lines(fit), *_stderr_lines(fit)]
+    preamble = [_rows_line(fit, whole), *_method_lines(fit), *_stderr_lines(fit, whole)]
     if len(shown) < len(targets):
         preamble.append(f"Not shown: the last {counted(len(targets) - len(shown), 'target')}; {_SEE_ALL}")
     laid_out = [Section(title=_title(fit, whole), before=preamble)]
@@ -142,8 +142,14 @@ def _name_or_count(names: tuple[str, ...], noun: str, whole: bool) -> str:
     return names[0] if whole else shortened(names)[0]
 
 
-def _rows_line(fit: FitRecord) -> str:
+def _quoted(name: str, whole: bool) -> str:
+    return f"'{name if whole else shortened([name])[0]}'"
+
+
+def _rows_line(fit: FitRecord, whole: bool) -> str:
     line = counted(fit.n_rows, "weighted row" if fit.weighted else "row")
+    if fit.weights_name:
+        line += f" (weights {_quoted(fit.weights_name, whole)})"
     if fit.n_dropped:
         line += f", after dropping {fit.n_dropped:,} with a missing value"
     if fit.effective_rows is not None:
@@ -174,21 +180,24 @@ def _method_lines(fit: FitRecord) -> Iterator[str]:
         yield line
 
 
-def _stderr_lines(fit: FitRecord) -> Iterator[str]:
+def _stderr_lines(fit: FitRecord, whole: bool) -> Iterator[str]:
     covariance = fit.covariance
     if covariance is None:
         return
     if covariance.n_clusters is not None:
         uncorrected = " (HC0)" if covariance.kind == "cluster-HC0" else ""
         caution = "; with so few they are rough" if covariance.n_clusters < _FEW_CLUSTERS else ""
-        yield f"Standard errors: clustered{uncorrected}, by {covariance.n_clusters:,} clusters{caution}"
+        of = f" of {_quoted(fit.cluster_name, whole)}" if fit.cluster_name else ""
+        yield f"Standard errors: clustered{uncorrected}, by {covariance.n_clusters:,} clusters{of}{caution}"
     elif fit.df_resid > 0:
         kinds = {"classical": "classical", "forgetting": "classical, allowing for forgetting"}
         yield f"Standard errors: {kinds.get(covariance.kind, f'robust ({covariance.kind})')}"
-    error = EPS * (fit.estimate.condition or 0.0)
-    if _VISIBLE_ERROR < error < 1:
+    error = fit.estimate.root_error
+    if error is None:  # Format 1 has none, and its inverse factors were never corrected.
+        error = EPS * (fit.estimate.condition or 0.0)
+    if RSS_GOAL < error < 1:
         digits = counted(correct_digits(error), "correct digit")
-        yield f"At this condition number, they may have only {digits}"
+        yield f"Without refinement, they may have only {digits} at this condition number"
     if fit.df_resid <= 0:
         yield "No standard errors: there are no more rows than parameters"
 
@@ -200,7 +209,7 @@ def _goodness_line(fit: FitRecord, t: int) -> str:
     if not np.isnan(r2):
         # Enough digits to tell a close fit from an exact one.
         digits = int(np.clip(2 - np.log10(1 - r2), 4, 15)) if r2 < 1 else 4
-        facts.append(f"{'R' if fit.estimate.intercept else 'Uncentred R'}-squared {r2:z.{digits}f}")
+        facts.append(f"{'R' if fit.estimate.has_constant else 'Uncentred R'}-squared {r2:z.{digits}f}")
         if fit.covariance is not None and not np.isnan(adjusted):
             facts.append(f"adjusted {adjusted:z.{digits}f}")
     facts.append(f"RMSE {number(goodness.rmse(fit)[t])}")
@@ -209,11 +218,10 @@ def _goodness_line(fit: FitRecord, t: int) -> str:
 
 def _f_test_lines(fit: FitRecord, test: FTest, t: int) -> Iterator[str]:
     covariance = fit.covariance
-    rank = fit.estimate.rank
     if covariance is None:
         return
     if not np.isnan(test.statistic[t]):
-        df = f"{rank:,} and {round(covariance.df, 1):,.15g} degrees of freedom"
+        df = f"{test.df:,} and {round(covariance.df, 1):,.15g} degrees of freedom"
         yield f"F = {number(test.statistic[t])} on {df}, {p_phrase(test.pvalue[t])}"
-    elif covariance.kind != "classical" and rank and fit.df_resid > 0 and fit.estimate.residual_norm[t]:
+    elif covariance.kind != "classical" and test.df and fit.df_resid > 0 and fit.estimate.residual_norm[t]:
         yield "No F test of all coefficients at once: their covariance is singular"

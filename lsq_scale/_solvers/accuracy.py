@@ -5,9 +5,9 @@ Write H = XᵀWX + Λ², with H⁻¹ = GGᵀ, and r for the residual. Everything
 The form of each estimate is perturbation theory. Rounding errors are taken to have independent signs, so they
 add as roots of sums of squares. The results are therefore estimates and not bounds; bounds would be larger by
 powers of n and p, and would send every large fit to QR. The margins are calibrated, not derived: they were
-chosen against exact answers, so that the usual error is well below its estimate. Where rows or values repeat,
-so do their rounding errors, and the worst cases exceed it. `python -m benchmarks.calibration` measures each
-error over its estimate, and docs/accuracy.md has the figures.
+chosen against exact answers, so that the largest error is below its estimate. Where rows or values repeat, so
+do their rounding errors, and a factor then carries more noise: see `_reductions/shift.py`.
+`python -m benchmarks.calibration` measures each error over its estimate, for docs/accuracy.md.
 
 After a Gram pass, entry (i, j) of [X y]ᵀW[X y] is off by about eps·gᵢ·gⱼ, for g the `gram_noise`. Entry i of
 the normal equations is then off by eps·gᵢ·load(g), where load(g) = ‖(g_y, g₁b₁, …, g_p·b_p)‖. So
@@ -25,42 +25,43 @@ These are the familiar κ²·eps, and (κ + κ²‖r‖/‖Xb‖)·eps, for each
 
 import math
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from .._numerics.double import Double, led_by
 from .._numerics.norms import norm, norms
 from .._numerics.tolerances import all_true, rank_noise
-from .._types import EPS, Floats
+from .._types import EPS, Bools, Floats
 from .system import TriangularSystem
 
 GOAL = 1e-11
 """The relative error that a result may have without a word. This is the promise, and not derived."""
 
 RSS_GOAL = 1e-9
-"""The same for the residual sum of squares. A Gram matrix leaves it off by about eps/(1 - R²), so one read
-serves until 1 - R² is below about 1e-6."""
+"""The same for the residual sum of squares and the standard errors. A Gram matrix leaves the former off by
+about eps/(1 - R²), so one read serves until 1 - R² is below about 1e-6."""
 
 PASS_ROUNDOFF = (EPS, 2.0**-74, 2.0**-100)
 """u for a residual pass with 0, 1 and 2 slices. The slices carry 53 + 26·slices bits, from theory. But those
 count from a column's largest value and not its typical one, for which 5 bits are set aside."""
 
-GRAM_MARGIN = 4.0
+GRAM_MARGIN = 8.0
 """Calibrated: how many eps a sum of the Gram pass is off by. One rounding gives ½. Sums are taken in short
-runs and merged in a tree, so that this stays small even where repeated rows repeat their rounding errors."""
+runs and merged in a tree, so that this stays small. It allows for repeats that a block's sample misses."""
 
-QR_MARGIN = 2.0
+QR_MARGIN = 4.0
 """Calibrated: the same for the backward error of a column in QR."""
 
 CONTRACTION_MARGIN = 4.0
 """Calibrated: see `Accuracy.contraction`. Theory gives 2 for QR, whose error enters RᵀR from both sides."""
 
-RSS_CANCELLATION = 32.0
-"""Errors of norm eps·load in the residuals change rss by 2·rᵀδr. Theory gives at most 2·eps·load·‖r‖, and
-about eps·load·‖r‖/(2√m) once the signs cancel over m distinct rows. This is 2√m for m = 256. It is a choice
-that fits the usual error and has no margin, so rss can have a digit fewer than estimated."""
+EXACT_FIT = PASS_ROUNDOFF[-1] / RSS_GOAL
+"""A residual below this share of the load has no 9 digits even in the finest pass, and counts as zero."""
 
 _FLOOR = 1e-300  # keeps a divisor positive
+
+_Size = TypeVar("_Size", float, Floats)
 
 
 class Accuracy:
@@ -97,7 +98,12 @@ class Accuracy:
     @property
     def contraction(self) -> float:
         """The share of an error that a step of refinement leaves: ‖I - GᵀHG‖, from both kinds of noise."""
-        return CONTRACTION_MARGIN * (self.gram_contraction + EPS * self._size_norm)
+        return self.contraction_for(self._gram_norm, self._size_norm)
+
+    @staticmethod
+    def contraction_for(gram_norm: _Size, size_norm: _Size) -> _Size:
+        """Return the contraction within some columns of G, from their ‖g∘G‖ and ‖s∘G‖."""
+        return CONTRACTION_MARGIN * EPS * (gram_norm * gram_norm + size_norm)
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -134,23 +140,25 @@ class Accuracy:
         """Return the errors that refinement with so many slices leaves."""
         return PASS_ROUNDOFF[slices] * (self.spread * self._load(self.size, coef) + self._gain * np.sqrt(rss))
 
-    def of_rss(self, coef: Double, rss: Floats) -> float:
-        """Return the relative error of the residual sum of squares from the factor alone."""
+    def of_rss(self, coef: Double, rss: Floats) -> Floats:
+        """Return the relative error of each residual sum of squares from the factor alone."""
         load = self._load(self.scaled.gram_noise, coef)
-        error = float((EPS * load * load / np.maximum(rss, _FLOOR)).max())
-        return error + self.of_plain_rss(coef, rss) if self._has_qr else error
+        errors: Floats = GRAM_MARGIN * EPS * load * load / np.maximum(rss, _FLOOR)
+        return errors + self.of_pass_rss(coef, rss, 0) if self._has_qr else errors
 
-    def of_plain_rss(self, coef: Double, rss: Floats) -> float:
-        """Return its relative error from residuals in float64.
+    def of_pass_rss(self, coef: Double, rss: Floats, slices: int) -> Floats:
+        """Return the same from a residual pass. Errors δr in the residuals change rss by 2·rᵀδr."""
+        return PASS_ROUNDOFF[slices] * self._load(self.size, coef) / np.sqrt(np.maximum(rss, _FLOOR))
 
-        Where y is a combination of the columns, by the rule for the rank, rss is rounding and has no digits.
-        """
+    def is_zero(self, coef: Double, rss: Floats) -> Bools:
+        """Tell which sums of squares are too small for any pass to tell from zero."""
+        return np.sqrt(rss) <= EXACT_FIT * self._load(self.size, coef)
+
+    def is_rounding(self, coef: Double, rss: Floats) -> Bools:
+        """Tell which targets are a combination of the columns, by the rule for the rank."""
         scaled = self.scaled
-        load = self._load(self.size, coef)
-        residual = np.sqrt(rss)
         level = np.abs(scaled.mean.hi[scaled.p :]) * math.sqrt(scaled.factor.moments.weight)
-        real = residual > rank_noise(level, load)
-        return float(np.max(EPS / RSS_CANCELLATION * load[real] / residual[real], initial=0.0))
+        return np.sqrt(rss) <= rank_noise(level, self._load(self.size, coef))
 
     def values(self, coef: Double) -> Floats:
         """Return the sizes of the intercept and the coefficients."""
@@ -181,7 +189,7 @@ class Accuracy:
         stderr = self.spread * (residual / math.sqrt(max(scaled.factor.moments.n - scaled.p - 1, 1)))
         significant = values > 8 * np.maximum(stderr, errors)
         # Columns have norms near 1, so a coefficient is its own effect. The intercept moves with all of them.
-        effect = np.where(significant, residual / 16, self.size[scaled.p :])
+        effect = np.where(significant, residual / 16, np.minimum(self.size, scaled.norms)[scaled.p :])
         effect[0] *= math.hypot(self._mean_spread, norm(self._centre))
         yardstick = np.maximum(values, effect)
         if not self._is_shrunk():

@@ -1,5 +1,7 @@
 """The warnings that every solver shares."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from .._errors import AccuracyWarning, RankWarning, constant_columns, correct_digits, listing, warn
@@ -15,26 +17,19 @@ _REFINE = Message(
 )
 
 
-def warn_of_digits(error: float, condition: float, refined: bool) -> None:
+def warn_of_digits(errors: Mapping[str, float], condition: float, refined: bool) -> None:
+    """``errors`` has the relative error of each result that falls short of its promise."""
     remedy: str = _REFINE
     if refined:
         remedy = "Refinement could not mend it: leave out a column that nearly depends on others."
+    (first, error), *others = errors.items()
+    rest = "".join(f", {name} {correct_digits(error)}" for name, error in others)
     warn(
         Message(
-            f"The coefficients may have only {correct_digits(error)} correct digits "
+            f"{first.replace('the ', 'The ')} may have only {correct_digits(error)} correct digits{rest} "
             f"(condition number {condition:.1e}). ",
             remedy,
         ),
-        AccuracyWarning,
-    )
-
-
-def warn_of_rss(error: float, method: str) -> None:
-    remedy = (
-        Message("They come from XᵀX: use ", Keyword("method", "tsqr"), ".") if method == "gram" else _REFINE
-    )
-    warn(
-        Message(f"rss or the standard errors may have only {correct_digits(error)} correct digits. ", remedy),
         AccuracyWarning,
     )
 

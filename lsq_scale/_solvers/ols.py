@@ -1,15 +1,18 @@
 """Ordinary least squares: the one solver whose estimate has standard errors."""
 
-import math
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
-from .._numerics.double import times_powers_of_two
+from .._numerics.double import Double, high_part, led_by, low_part, times_powers_of_two
 from .._numerics.tolerances import FACTOR_ROUNDING
 from .._types import Bools, Floats
+from .accuracy import RSS_GOAL
 from .equilibrated import EquilibratedFactor
+from .inverse_factor import ROOT_GOAL, GradedInverse, bordered
 from .solution import AssessedSolution
 from .system import TriangularSystem
 
@@ -19,24 +22,49 @@ def least_squares(factor: RFactor, intercept: bool) -> AssessedSolution:
     return _Unpenalised.of(TriangularSystem.of(EquilibratedFactor.of(factor, intercept)))
 
 
+@dataclass(frozen=True)
 class _Unpenalised(AssessedSolution):
-    def _has_rough_stderr(self) -> bool:
-        return not self.good_for_stderr
+    corrected_inverse: Double | Floats | None = None
+    """G, bordered for the constant term, if the data have corrected it."""
+
+    @property
+    def root_error(self) -> float:
+        return self.accuracy.contraction / 2 if self.corrected_inverse is None else ROOT_GOAL
+
+    def rough_inverse(self) -> GradedInverse | None:
+        return GradedInverse.of(self.system, self.accuracy) if 2 * self.root_error > RSS_GOAL else None
+
+    def with_inverse(self, corrected: Double | Floats) -> Self:
+        return replace(self, corrected_inverse=corrected)
 
     def estimate(self) -> Estimate:
-        return self._estimate(self.system.rank, root=self._root(), identified=self._identified())
-
-    def _root(self) -> Floats:
-        """Return `Estimate.root`: G in the user's units, bordered for the constant term."""
         scaled = self.scaled
-        G = self.system.inverse_factor
-        lead = int(scaled.intercept)
-        root = np.zeros((1 + scaled.p, lead + G.shape[1]))
-        if scaled.intercept:
-            root[0, 0] = 1 / math.sqrt(scaled.factor.moments.weight)
-            root[0, 1:] = -scaled.mean.lo[: scaled.p].dot(G)
-        times_powers_of_two(G, -scaled.exponent[: scaled.p, None], out=root[1:, lead:])
-        return root
+        G = self.corrected_inverse
+        if G is None:
+            G = bordered(scaled, self.system.inverse_factor)
+        down = -led_by(0, scaled.exponent[: scaled.p])[:, None]
+        low = low_part(G)
+        return replace(
+            self._estimate(self.system.rank),
+            root=times_powers_of_two(high_part(G), down),
+            root_low=None if low is None else times_powers_of_two(low, down),
+            root_error=self.root_error,
+            residual_error=self._residual_error(),
+            identified=self._identified(),
+            constant=self._constant,
+        )
+
+    def _plain_system(self) -> TriangularSystem:
+        return self.system
+
+    def _residual_error(self) -> float:
+        """Return ‖A·δb‖/‖r‖. A coefficient is off by at most its spread times ‖A·δb‖."""
+        errors = self.refined_errors
+        if errors is None:
+            errors = self.accuracy.above_factor(self.coef, self.rss)
+        spread = self.accuracy.spread
+        lengths = (errors / np.where(spread > 0, spread, np.inf)).max(axis=0)
+        return float((lengths / np.sqrt(np.where(self.rss > 0, self.rss, np.inf))).max())
 
     def _identified(self) -> Bools:
         """Tell whether the data determine the intercept, and each coefficient."""

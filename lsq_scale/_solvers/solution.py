@@ -20,16 +20,17 @@ from .._model.estimate import Estimate
 from .._model.factor import RFactor
 from .._numerics.double import Double, led_by, two_sum
 from .._numerics.norms import norms
-from .._types import EPS, Bools, Floats
+from .._types import EPS, Floats
 from .accuracy import GOAL, RSS_GOAL, Accuracy
-from .cautions import warn_of_digits, warn_of_narrow_types, warn_of_rank, warn_of_rss
+from .cautions import warn_of_digits, warn_of_narrow_types, warn_of_rank
+from .constant import constant_combination
 from .equilibrated import EquilibratedFactor
+from .inverse_factor import GradedInverse
 from .rank import Rank
 from .system import TriangularSystem
 
 GRAM_CONDITION = 2_000.0
-"""Standard errors come from the factor and are not refined. After XᵀX they are off by about κ²·eps, which
-reaches `RSS_GOAL` at κ = 2,100. That is theory, with no margin."""
+"""Up to this κ, a Gram matrix is kept and refined, in one further read. Past it, QR is about as cheap."""
 
 _MAX_GRAM_CONTRACTION = 1e-6
 """Past this a Gram matrix is refused even when asked for. Refinement would converge up to a contraction of 1,
@@ -113,13 +114,27 @@ class AssessedSolution:
         return accuracy.within(GOAL, self.errors(), self.coef, self.rss)
 
     @cached_property
-    def rss_error(self) -> float:
-        return self.accuracy.of_rss(self.coef, self.rss) if self.refined_errors is None else 0.0
+    def rss_errors(self) -> Floats:
+        """The relative error of each rss. With as many parameters as rows, it is known to be zero."""
+        scaled = self.scaled
+        spare_rows = scaled.factor.moments.n - len(self.system.rank.independent) - scaled.intercept
+        if self.refined_errors is not None or (spare_rows <= 0 and self._interpolates):
+            return np.zeros(len(self.rss))
+        return self.accuracy.of_rss(self.coef, self.rss)
+
+    @property
+    def _interpolates(self) -> bool:
+        return bool(self.accuracy.is_rounding(self.coef, self.rss).all())
+
+    @property
+    def root_error(self) -> float:
+        """The relative error that the inverse factor leaves in the standard errors, if there are any."""
+        return 0.0
 
     @property
     def is_accurate(self) -> bool:
-        """Whether the coefficients and rss keep the promise as they stand."""
-        return self.has_digits and self.rss_error <= RSS_GOAL
+        """Whether every result keeps the promise as it stands."""
+        return self.has_digits and max(self.rss_errors.max(), 2 * self.root_error) <= RSS_GOAL
 
     @property
     def can_refine(self) -> bool:
@@ -134,8 +149,8 @@ class AssessedSolution:
         )
 
     @property
-    def good_for_stderr(self) -> bool:
-        """Whether the factor is good enough for standard errors too. A factor from QR always is."""
+    def worth_refining(self) -> bool:
+        """Whether to go on with this factor, and not take another. One from QR always is."""
         if not self.can_refine:
             return False
         return self.accuracy.gram_contraction <= GOAL or self.system.rank.condition.at_most(GRAM_CONDITION)
@@ -143,7 +158,7 @@ class AssessedSolution:
     @property
     def needs_no_pass(self) -> bool:
         """Whether every result has its digits without another read."""
-        return self.good_for_stderr and self.is_accurate
+        return self.worth_refining and self.is_accurate
 
     # Refining
 
@@ -178,6 +193,14 @@ class AssessedSolution:
         """Return the solution after a `step`. One that can change the linear problem assesses that anew."""
         return replace(self, coef=coef, rss=rss)
 
+    def rough_inverse(self) -> GradedInverse | None:
+        """Return the inverse factor, if the results need it corrected."""
+        return None
+
+    def with_inverse(self, corrected: Double | Floats) -> Self:
+        """Take the correction of `rough_inverse`."""
+        raise NotImplementedError
+
     # Finishing
 
     def warn(self, names: tuple[str, ...]) -> None:
@@ -187,20 +210,37 @@ class AssessedSolution:
         warn_of_narrow_types(self.system, names)
 
     def warn_of_digits(self) -> None:
+        errors = {}
         if not self.has_digits:
-            error = self.accuracy.relative(self.errors(), self.coef, self.rss)
-            warn_of_digits(error, self.system.rank.condition.value, refined=self.refined_errors is not None)
-        elif self.rss_error > RSS_GOAL or self._has_rough_stderr():
-            warn_of_rss(max(self.rss_error, self.accuracy.gram_contraction), self.factor.method)
-
-    def _has_rough_stderr(self) -> bool:
-        return False
+            errors["the coefficients"] = self.accuracy.relative(self.errors(), self.coef, self.rss)
+        rss_error = float(self.rss_errors.max())
+        if rss_error > RSS_GOAL and self.factor.method == "tsqr":
+            # After QR, a residual that is only rounding shows an exact fit, whose rss is rightly near zero.
+            rss_error = self.rss_errors[~self.accuracy.is_rounding(self.coef, self.rss)].max(initial=0.0)
+        if rss_error > RSS_GOAL:
+            errors["rss"] = rss_error
+        stderr_error = self.root_error and self.root_error + rss_error / 2
+        if stderr_error > RSS_GOAL:
+            errors["the standard errors"] = stderr_error
+        if errors:
+            warn_of_digits(errors, self.system.rank.condition.value, refined=self.refined_errors is not None)
 
     def estimate(self) -> Estimate:
         """Convert to the user's units. By default there are no standard errors."""
         return self._estimate(self.scaled.rank())
 
-    def _estimate(self, rank: Rank, root: Floats | None = None, identified: Bools | None = None) -> Estimate:
+    @cached_property
+    def _constant(self) -> Floats | None:
+        """The slopes that give a constant, in a model without an intercept."""
+        if self.scaled.intercept:
+            return None
+        return constant_combination(self._plain_system())
+
+    def _plain_system(self) -> TriangularSystem:
+        """Return the system of all the columns, without a penalty."""
+        return TriangularSystem.of(EquilibratedFactor.of(self.factor, self.scaled.intercept))
+
+    def _estimate(self, rank: Rank) -> Estimate:
         scaled = self.scaled
         targets = scaled.exponent[scaled.p :]
         return Estimate(
@@ -213,6 +253,5 @@ class AssessedSolution:
             model_df=self.system.effective_columns() + scaled.intercept,
             rank=len(rank.independent),
             condition=rank.condition,
-            root=root,
-            identified=identified,
+            centred_norm=None if self._constant is None else self.factor.centred_norms[scaled.p :],
         )

@@ -6,9 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._numerics.lapack import back_substitute, invert, times_transpose, triangular, under_diagonal
+from .._numerics.lapack import (
+    back_substitute,
+    graded_triangular,
+    invert,
+    times_transpose,
+    triangular,
+    under_diagonal,
+)
 from .._numerics.tolerances import FACTOR_ROUNDING
-from .._types import Floats, Ints
+from .._types import Bools, Floats, Ints
 from .equilibrated import EquilibratedFactor
 from .minimum_norm import minimum_norm
 from .rank import Inverse, Rank, find_rank
@@ -34,7 +41,7 @@ class TriangularSystem:
         r = len(rank.independent)
         if rank.inverse is None:
             targets = np.arange(A.shape[1] - scaled.y.shape[1], A.shape[1])
-            A = triangular(A[:, np.concatenate([rank.independent, targets])])
+            A = graded_triangular(A[:, np.concatenate([rank.independent, targets])])
         inverse = rank.inverse or Inverse.of(invert(A[:r, :r]))
         slopes = back_substitute(A[:r, :r], A[:r, r:])
         if columns is not None:
@@ -52,6 +59,12 @@ class TriangularSystem:
             slopes=slopes,
         )
 
+    def over_all_columns(self, solutions: Floats) -> Floats:
+        """Spread solutions, with a row for each independent column, over all columns as the shortest ones."""
+        if len(solutions) == self.scaled.p:
+            return solutions
+        return minimum_norm(self.rank, self.scaled.exponent[: self.scaled.p], solutions, FACTOR_ROUNDING)
+
     def solve(self, values: Floats) -> Floats:
         """Return H⁻¹·values."""
         return self.inverse_factor @ (self.inverse_factor.T @ values)
@@ -68,6 +81,16 @@ class TriangularSystem:
             return rank
         shrunk = self.scaled.penalty * self.row_norms
         return max(rank - float(shrunk @ shrunk), 0.0)
+
+    def parameter_counts(self, in_use: Bools) -> Floats:
+        """Return each target's effective parameters, given the columns that it uses, of shape (p, k)."""
+        scaled = self.scaled
+        counts = np.count_nonzero(in_use, axis=0).astype(np.float64)
+        if scaled.penalty is not None or np.delete(in_use, self.rank.independent, axis=0).any():
+            patterns, own = np.unique(in_use.T, axis=0, return_inverse=True)
+            systems = (TriangularSystem.of(scaled, np.flatnonzero(pattern)) for pattern in patterns)
+            counts = np.array([system.effective_columns() for system in systems], np.float64)[own.ravel()]
+        return np.asarray(counts + scaled.intercept)
 
 
 def _stacked(scaled: EquilibratedFactor, columns: Ints | None) -> tuple[Floats, Rank]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -61,6 +61,8 @@ class Dataset:
     log: PassLog = field(default_factory=PassLog)
     matrix_free: bool = False
     """Whether the method holds no p × p matrix, so that our threads serve however wide the data is."""
+    column_names: Mapping[str, str] = field(default_factory=dict)
+    """What the user calls the columns of "weights" and of each key, where they have names."""
     _limits: list[ExitStack] = field(default_factory=list)
 
     @property

@@ -35,11 +35,12 @@ from .kinds import (
 )
 
 FORMAT = "lsq_scale"
-VERSION = 1
+VERSION = 2
 
 DEVICE = Text("cpu", "cuda")
 _NODE = Number(f"a number within ±{LARGEST_X:g}", lambda value: abs(value) <= LARGEST_X)
 _AMOUNT = Number("a finite number from 0", lambda value: 0 <= value < math.inf)
+_SIZE = Number("a number from 0", lambda value: value >= 0)
 _POSITIVE = Number("a finite number above 0", lambda value: 0 < value < math.inf)
 
 
@@ -97,6 +98,7 @@ def _common(width: str) -> Keys:
         "n_dropped": ("n_dropped", Count()),
         "device": ("device", DEVICE),
         "passes": ("passes", Count()),
+        "weights_name": ("weights_name", Maybe(Text())),
     }
 
 
@@ -129,10 +131,19 @@ _ESTIMATE = Record(
         "condition_number": ("condition", Maybe(Number())),
         "inverse_root": ("root", Maybe(Array("1+p", "r"))),
         "identified": ("identified", Maybe(Array("1+p", types=("bool",)))),
+        "inverse_root_low": ("root_low", Maybe(Array("1+p", "r"))),
+        "inverse_root_error": ("root_error", Maybe(_AMOUNT)),
+        "residual_error": ("residual_error", Maybe(_SIZE)),
+        "centred_norm": ("centred_norm", Maybe(Array("k"))),
+        "constant": ("constant", Maybe(Array("p"))),
+        "target_df": ("target_df", Maybe(Array("k"))),
     },
     rules={
         "inverse_root and identified, or neither": lambda e: (e.root is None) == (e.identified is None),
         "the rank of its inverse_root": lambda e: e.root is None or e.rank == e.root.shape[1] - e.intercept,
+        "no degrees of freedom by target beside an inverse_root": lambda e: (
+            e.root is None or e.target_df is None
+        ),
     },
 )
 
@@ -145,6 +156,7 @@ _COVARIANCE = Record(
         "df": ("df", Number()),
         "n_clusters": ("n_clusters", Maybe(Count(1))),
         "blind": ("unit_leverage", Maybe(Array("1+p", "m"))),
+        "root_low": ("cov_factor_low", Maybe(Array("t", "1+p", "q"))),
     },
     rules={"one root, or one for each target": lambda c: len(c.cov_factor) in (1, len(c.scale))},
 )
@@ -231,6 +243,7 @@ _FIT = Record(
         "effective_rows": ("effective_rows", Maybe(_POSITIVE)),
         "cv": ("cv", Maybe(_CV)),
         "diagnostics": ("diagnostics", Maybe(_DIAGNOSTICS)),
+        "cluster_name": ("cluster_name", Maybe(Text())),
     },
     rules={
         "a name for each coefficient, or a polynomial of that degree in one column": _has_its_names,

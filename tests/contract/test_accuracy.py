@@ -111,8 +111,11 @@ def test_gram_refuses_what_it_cannot_solve(backend):
     for bad in (X, np.c_[y[::-1], y[::-1]]):
         with pytest.raises(ValueError, match='method="tsqr"'):
             lsq.ols(backend.put(bad), backend.put(y), method="gram")
+    X = conditioned(rng, 100, 4, 1e4)
+    fit = lsq.ols(backend.put(X), backend.put(y), method="gram")
+    assert digits(fit.stderr, exact_fit(X, y).stderr) >= 9
     with pytest.warns(lsq.AccuracyWarning, match="standard errors"):
-        lsq.ols(backend.put(conditioned(rng, 100, 4, 1e4)), backend.put(y), method="gram")
+        lsq.ols(backend.put(X), backend.put(y), method="gram", refine=False)
 
 
 @pytest.mark.parametrize("method", ["gram", "tsqr"])

@@ -59,3 +59,64 @@ def exact_stderr(X, y, kind, groups=None):
             scores = [sum((scores[i] for i in rows), mpmath.zeros(q, 1)) for rows in members]
             factor = len(scores) / (len(scores) - 1) * (n - 1) / (n - q)
         return np.array([float(mpmath.sqrt(factor * sum(s[j] ** 2 for s in scores))) for j in range(1, q)])
+
+
+class ExactInference:
+    """Least squares on the very values given, with 120 digits. The intercept is the first parameter."""
+
+    def __init__(self, X, y, kind="classical", groups=None, w=None, intercept=True):
+        with mpmath.workdps(120):
+            self._intercept = intercept
+            A = self._design(X)
+            w = _numbers(np.ones(len(A)) if w is None else w)
+            y = _numbers(y)
+            n, q = A.shape
+            bread = _inverse((A.T * w) @ A)
+            P = bread @ (A.T * w)
+            self._coef = P @ y
+            r = y - A @ self._coef
+            self._variance = w @ r**2 / (n - q)
+            self.rss = float(w @ r**2)
+            self._covariance = bread * self._variance
+            if kind != "classical":
+                gaps = 1 - (A * P.T).sum(axis=1)
+                scores = P * r / gaps ** {"HC2": mpmath.mpf(0.5), "HC3": 1}.get(kind, 0)
+                factor = mpmath.mpf(n) / (n - q) if kind == "HC1" else 1
+                if kind == "cluster":
+                    labels = np.unique(groups)
+                    scores = np.array([scores[:, groups == label].sum(axis=1) for label in labels]).T
+                    factor = mpmath.mpf(len(labels)) / (len(labels) - 1) * (n - 1) / (n - q)
+                self._covariance = scores @ scores.T * factor
+            self.stderr = (self._covariance.diagonal() ** 0.5).astype(float)
+
+    def _design(self, X):
+        X = _numbers(np.reshape(X, (len(X), -1)))
+        return np.c_[np.ones(len(X), dtype=object), X] if self._intercept else X
+
+    def wald(self, tested):
+        """Return F for the hypothesis that the parameters at some positions are zero."""
+        with mpmath.workdps(120):
+            b = self._coef[tested]
+            return float(b @ _inverse(self._covariance[np.ix_(tested, tested)]) @ b / len(b))
+
+    def at(self, X):
+        """Return the fitted values at some rows, and their standard errors."""
+        with mpmath.workdps(120):
+            A = self._design(X)
+            return (A @ self._coef).astype(float), ((A @ self._covariance * A).sum(axis=1) ** 0.5).astype(
+                float
+            )
+
+
+def _numbers(values):
+    values = np.asarray(values)
+    return np.array([mpmath.mpf(v) for v in values.ravel().tolist()]).reshape(values.shape)
+
+
+def _inverse(H):
+    unit = H.diagonal() ** -0.5
+    return (
+        np.array(mpmath.inverse(mpmath.matrix((H * unit * unit[:, None]).tolist())).tolist())
+        * unit
+        * unit[:, None]
+    )

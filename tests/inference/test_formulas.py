@@ -63,13 +63,11 @@ def test_intervals_with_a_column_of_weights(table):
         close(found[1:, 1:], expected.conf_int(obs=True))
 
 
-@pytest.mark.parametrize("kind", ["classical", "HC0", "HC1", "HC2", "HC3", "cluster_dest"])
+@pytest.mark.parametrize("kind", ["classical", "HC0", "HC1", "HC2", "HC3"])
 def test_the_flights(reference_data, kind):
     expected = json.loads((reference_data / "flights_reference.json").read_text())
-    options = {"cluster": "dest"} if kind == "cluster_dest" else {"cov": kind}
-    fit = lsq.ols(
-        expected["formula"], reference_data / "flights.parquet", diagnostics=kind == "classical", **options
-    )
+    path = reference_data / "flights.parquet"
+    fit = lsq.ols(expected["formula"], path, cov=kind, diagnostics=kind == "classical")
     stderr = expected["stderr"][kind]
     close([fit.intercept_stderr, *fit.stderr], [stderr[name] for name in ["Intercept", *fit.names]])
     assert fit.passes == 2
@@ -78,3 +76,14 @@ def test_the_flights(reference_data, kind):
         close(found.vif, [expected["vif"][name] for name in fit.names])
         close(found.durbin_watson, expected["durbin_watson"])
         close(found.breusch_pagan.statistic, expected["breusch_pagan_koenker"])
+
+
+def test_the_flights_by_destination(reference_data):
+    """Three carriers fly to one destination each."""
+    expected = json.loads((reference_data / "flights_reference.json").read_text())
+    lone = ["C(carrier)[T.AS]", "C(carrier)[T.F9]", "C(carrier)[T.HA]"]
+    with pytest.warns(lsq.RankWarning, match="One cluster alone determines each"):
+        fit = lsq.ols(expected["formula"], reference_data / "flights.parquet", cluster="dest")
+    stderr = pd.Series([fit.intercept_stderr, *fit.stderr], ["Intercept", *fit.names])
+    assert stderr.index[stderr.isna()].tolist() == lone
+    close(stderr.drop(lone), [expected["stderr"]["cluster_dest"][name] for name in stderr.drop(lone).index])

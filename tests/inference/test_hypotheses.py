@@ -1,12 +1,13 @@
 """Wald tests, and intervals around predictions."""
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 
 import lsq_scale as lsq
-from tests.inference.problems import close, problem
+from tests.inference.problems import ExactInference, close, problem
 from tests.optional import optional
 
 da = optional("dask.array")
@@ -46,8 +47,10 @@ def test_wald_on_the_powers_of_a_polynomial():
     close(near.wald_test(["x0", "x0^3"]).statistic, expected.f_test(np.eye(4)[[1, 3]]).fvalue)
     close(far.wald_test(["x0^2", "x0^3"]).statistic, expected.f_test(np.eye(4)[2:]).fvalue)
     close(far.fvalue, expected.fvalue)
-    with pytest.warns(lsq.AccuracyWarning, match="This test may have only"):
-        far.wald_test(["x0", "x0^2"])
+    powers = np.array([[mpmath.mpf(v)] for v in x + 1e9])
+    with mpmath.workdps(120):
+        exact = ExactInference(powers ** [1, 2, 3], case.y, "HC1")
+    close(far.wald_test(["x0", "x0^2"]).statistic, exact.wald([1, 2]))
 
 
 def test_wald_for_several_targets():
@@ -75,9 +78,10 @@ def test_tests_that_cannot_be_made():
 
 def test_a_covariance_that_the_clusters_make_singular_gives_no_statistic():
     case = problem()
-    dummies = np.eye(17)[case.groups][:, 1:]
-    fit = lsq.ols(np.column_stack([case.X[:, 0], dummies]), case.y, cluster=case.groups)
-    assert np.isnan(fit.wald_test(["x1", "x2"]).statistic) and fit.wald_test("x0").statistic > 0
+    # Each column lies within the same two clusters, whose scores are opposite.
+    X = np.column_stack([case.X[:, 0], case.X[:, 1:] * (case.groups < 2)[:, None]])
+    fit = lsq.ols(X, case.y, intercept=False, cluster=case.groups)
+    assert np.isnan(fit.fvalue) and fit.wald_test("x0").statistic > 0
 
 
 @pytest.mark.parametrize("kind", ["classical", "HC3", "cluster"])

@@ -176,16 +176,9 @@ def test_means_of_whole_clusters_have_no_standard_error(backend, n):
 
 def test_the_mean_of_one_row_has_no_standard_error():
     y = np.sin(np.arange(50.0))
-    with pytest.warns(lsq.RankWarning, match="HC1 standard errors of 'Intercept' are NaN"):
+    with pytest.warns(lsq.RankWarning, match="HC1 standard errors of 'Intercept', 'x0' are NaN"):
         fit = lsq.ols(np.arange(50) > 0, y + 0.1, cov="HC1")
-    assert np.isnan(fit.intercept_pvalue) and fit.stderr[0] > 0.01
-
-
-def test_leverage_near_one_warns_of_its_digits():
-    case = problem()
-    case.X[0, 0] = 3e6
-    with pytest.warns(lsq.AccuracyWarning, match="leverage is within"):
-        lsq.ols(case.X, case.y, cov="HC3")
+    assert np.isnan([fit.intercept_pvalue, fit.stderr[0]]).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)

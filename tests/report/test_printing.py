@@ -145,5 +145,20 @@ def test_many_targets_share_one_covariance():
 
 def test_standard_errors_with_few_digits_say_so():
     a, b, y = np.random.default_rng(0).standard_normal((3, 200))
-    assert "only 3 correct digits" in str(lsq.ols(np.c_[a, a + 1e-12 * b], y))
-    assert "correct digit" not in str(lsq.ols(np.c_[a, a + 1e-9 * b], y))
+    X = np.c_[a, a + 1e-12 * b]
+    assert "correct digit" not in str(lsq.ols(X, y))
+    with pytest.warns(lsq.AccuracyWarning):
+        assert "only 3 correct digits" in str(lsq.ols(X, y, refine=False))
+
+
+def test_the_weights_and_the_clusters_are_named():
+    case = problem(weighted=True)
+    table = pd.DataFrame({"x": case.X[:, 0], "y": case.y, "size": case.w, "firm": case.groups})
+    by_name = lsq.ols("y ~ x", table, weights="size", cluster="firm")
+    by_series = lsq.ols(table[["x"]], table.y, weights=table["size"], cluster=table.firm)
+    for fit in (by_name, by_series):
+        assert "240 weighted rows (weights 'size')" in str(fit) and "17 clusters of 'firm'" in str(fit)
+    assert "(weights 'size')" in str(lsq.summarize("y ~ x", table, weights="size").ridge(1.0))
+    assert "240 weighted rows\n" in str(lsq.ols(case.X, case.y, weights=case.w))
+    for weights, rows in ((case.w, "240 weighted rows"), (None, "240 rows")):
+        assert rows in str(lsq.RecursiveLeastSquares(0.9).update(case.X, case.y, weights).result())

@@ -31,6 +31,7 @@ TABLE = pd.DataFrame(
 )
 FORMULA = 'y ~ a * new + log(`größe "m²"`) + C(city, Treatment("nan")) + C(size) + C(id) + day'
 _LONE = np.c_[X, np.arange(40) == 0]
+_NEAR = np.c_[X[:, 0], X[:, 0] + 1e-6 * X[:, 2]]
 
 # For each kind: how to make it, and the rows to which it applies.
 KINDS = {
@@ -41,6 +42,8 @@ KINDS = {
     "diagnostics": (lambda: lsq.ols(X, y, cluster=groups, diagnostics=True), X),
     "leverage": (lambda: lsq.ols(_LONE, y, cov="HC3"), _LONE),
     "deficient": (lambda: lsq.ols(X[:, [0, 0, 1]], y, diagnostics=True), X[:, [0, 0, 1]]),
+    "near_dependence": (lambda: lsq.ols(_NEAR, y, cov="HC1"), _NEAR),
+    "spanned": (lambda: lsq.ols("y ~ 0 + city + a", TABLE, weights="size", cluster="day"), TABLE),
     "wide": (lambda: lsq.ols(X[:2], y[:2]), X),
     "mean": (lambda: lsq.ols(X[:, :0], y), X[:, :0]),
     "huge": (lambda: lsq.ols(X * 1e200, y * 1e-100), X * 1e200),
@@ -48,6 +51,7 @@ KINDS = {
     "formula": (lambda: lsq.ols(FORMULA, TABLE), TABLE),
     "ridge": (lambda: lsq.ridge(X, y, 3.0, standardize=True), X),
     "lasso": (lambda: lsq.lasso(X, y, 0.1, l1_ratio=0.7), X),
+    "lasso_targets": (lambda: lsq.lasso(X, Y, 0.1), X),
     "descent": (lambda: lsq.gradient_descent(X, y), X),
     "descent_targets": (lambda: lsq.gradient_descent(X, Y, alpha=1.0, max_epochs=1), X),
     "polynomial": (lambda: lsq.polyfit(X[:, 1], y, 4), X[:, 1]),

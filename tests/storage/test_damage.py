@@ -56,8 +56,8 @@ def test_what_is_no_file(tmp_path):
 
 
 def test_a_newer_file_says_so_whatever_it_holds(path):
-    message = refusal(pack(path, {"format": "lsq_scale", "version": 2, "forest": {}}, {"trees.bin": b"?"}))
-    assert "version 2" in message
+    message = refusal(pack(path, {"format": "lsq_scale", "version": 99, "forest": {}}, {"trees.bin": b"?"}))
+    assert "version 99" in message
     assert "later release" in message
 
 

@@ -72,7 +72,7 @@ def test_a_loaded_summary_of_a_formula_merges_with_a_new_one(tmp_path):
 def test_numpy_alone_reads_the_file(tmp_path):
     model("ols").save(tmp_path / "a")
     header, _ = unpack(tmp_path / "a")
-    assert (header["format"], header["version"]) == ("lsq_scale", 1)
+    assert (header["format"], header["version"]) == ("lsq_scale", 2)
     with np.load(tmp_path / "a", allow_pickle=False) as arrays:
         coef = arrays[header["fit"]["estimate"]["line"]["coef"]["high"]]
     assert np.array_equal(coef[1:, 0], model("ols").coef)

@@ -5,11 +5,32 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Self, TypeVar
 
-from ..._model.covariance import Covariance
+import numpy as np
+
+from ..._model.covariance import ROUNDING, Covariance
 from ..._model.estimate import Estimate
+from ..._numerics.double import Double, high_part
+from ..._numerics.lapack import invert
+from ..._sources.dataset import Dataset
+from ..._types import Floats
 from ..residuals import ResidualModel, ResidualRows
 
 T = TypeVar("T")
+
+_USUAL_RATIO = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Robust:
+    """A covariance, and how much it magnifies the errors of the estimate."""
+
+    covariance: Covariance
+    least_ratio: float
+    """The least ratio of a robust standard error to the classical one, in any direction that has both."""
+    least_gap: float = 1.0
+    """The least 1 - h that it divides by."""
+    pooling: float = 1.0
+    """How many times an error that many residuals share counts in it."""
 
 
 @dataclass(frozen=True)
@@ -39,5 +60,40 @@ class Sandwich(ABC, Generic[T]):
         """Reduce some rows. ``squared`` allows a Gram matrix, for which `finish` may raise `TooFewDigits`."""
 
     @abstractmethod
-    def finish(self, model: ResidualModel, sums: T, estimate: Estimate) -> Covariance:
-        """Return the covariance, with its degrees of freedom."""
+    def finish(self, model: ResidualModel, sums: T, estimate: Estimate, data: Dataset) -> Robust:
+        """Return the covariance, with its degrees of freedom. It may read the data again."""
+
+
+def covariance_of(
+    kind: str, model: ResidualModel, triangles: list[Floats], lone: Floats, scale: Floats, df: float
+) -> Covariance:
+    """Return a covariance, from each target's factor of M and the directions of unknown variance.
+
+    Both are in terms of the orthonormal columns.
+    """
+    factors = [model.to_coefficients(triangle.T) for triangle in triangles]
+    lows = [factor.lo for factor in factors if isinstance(factor, Double)]
+    return Covariance(
+        kind=kind,
+        cov_factor=np.stack([high_part(factor) for factor in factors]),
+        cov_factor_low=np.stack(lows) if lows else None,
+        scale=scale,
+        df=df,
+        unit_leverage=high_part(model.to_coefficients(lone)) if lone.size else None,
+    )
+
+
+def least_ratio(triangles: list[Floats]) -> float:
+    """Return the least singular value of the factors of M that is not rounding, or 1 if none is small."""
+    values = [
+        np.linalg.svd(each, compute_uv=False) for each in triangles if not is_regular(each, _USUAL_RATIO)
+    ]
+    return min((float(each[each >= ROUNDING].min(initial=1.0)) for each in values), default=1.0)
+
+
+def is_regular(triangle: Floats, floor: float) -> bool:
+    """Tell whether the singular values of a triangle are surely above a floor."""
+    if not (np.abs(triangle.diagonal()) > floor).all():
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.linalg.norm(invert(triangle)) * floor < 1)

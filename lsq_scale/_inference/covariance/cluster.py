@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,14 +10,16 @@ import numpy as np
 from ..._backends import Block
 from ..._messages import Keyword, Message
 from ..._methods.choice import TooFewDigits
-from ..._model.covariance import Covariance, noise_scale, residual_df
+from ..._model.covariance import is_exact, noise_scale, residual_df
 from ..._model.estimate import Estimate
+from ..._numerics.norms import norm
 from ..._reductions.by_key import KeyedSums, as_list, compacted, reduce_by_key
-from ..._sources.dataset import is_large
+from ..._sources.dataset import Dataset, is_large
 from ..._types import Floats
 from ..products import Products
 from ..residuals import ResidualModel, ResidualRows
-from .base import Sandwich
+from .base import Robust, Sandwich, covariance_of, least_ratio
+from .lone_clusters import lone_directions
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,15 @@ class Clustered(Sandwich[KeyedSums]):
         """Return sums of shape (clusters, k, 1 + p)."""
         block, scores = rows.block, rows.scores()
         key, counts = compacted(block, block.keys["cluster"])
+        # The rounding of long sums of X is magnified κ times on the way to the orthonormal columns.
+        exactly = model.exact_root or not model.is_well_conditioned
         sums = [
-            reduce_by_key(block.with_targets(w=scores[:, t]), key, model.shift(block)).hi[:, None]
+            reduce_by_key(block.with_targets(w=scores[:, t]), key, model.shift(block), exactly).hi[:, None]
             for t in range(block.k)
         ]
         return KeyedSums(key.levels, counts, sums[0] if block.k == 1 else np.concatenate(sums, axis=1))
 
-    def finish(self, model: ResidualModel, sums: KeyedSums, estimate: Estimate) -> Covariance:
+    def finish(self, model: ResidualModel, sums: KeyedSums, estimate: Estimate, data: Dataset) -> Robust:
         n, count = estimate.moments.n, int(np.count_nonzero(sums.counts))
         if count < 2:
             raise ValueError(
@@ -69,12 +73,23 @@ class Clustered(Sandwich[KeyedSums]):
                 )
             )
         G = model.inverse_factor
-        factors = [G @ _triangle(table, G).T for table in np.moveaxis(sums.sums, 1, 0)]
+        triangles = [_triangle(table, G) for table in np.moveaxis(sums.sums, 1, 0)]
+        lone = np.zeros((G.shape[1], 0))
+        noisy = np.flatnonzero(~is_exact(estimate))
+        if len(noisy):
+            drift = norm((sums.sums.sum(axis=0)[noisy] @ G).ravel())
+            factors = [triangles[t] for t in noisy]
+            lone = lone_directions(data, model, sums.levels, factors, drift)
         # With s² = rss/(n - rank) for the model's rss/n, this is G/(G - 1)·(n - 1)/(n - rank), or 1.
         rows = count / (count - 1) * (n - 1) if self.kind == "cluster" else residual_df(estimate)
         scale = noise_scale(estimate) * np.sqrt(rows / n)
-        factor = np.stack(factors) / np.sqrt(model.mean_weight)
-        return Covariance(self.kind, factor, scale, float(count - 1), count)
+        covariance = covariance_of(self.kind, model, triangles, lone, scale, float(count - 1))
+        # An error δ of the whitened coefficients moves each of G scores of size 1/√G by δ/G, with any sign.
+        return Robust(
+            covariance=replace(covariance, n_clusters=count),
+            least_ratio=least_ratio(triangles),
+            pooling=max(n**0.5 / count, 1.0),
+        )
 
 
 def _triangle(table: Floats, G: Floats) -> Floats:

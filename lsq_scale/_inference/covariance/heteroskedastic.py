@@ -2,6 +2,9 @@
 
 c is 1 for HC0, n/(n - rank) for HC1, 1/(1 - h) for HC2 and 1/(1 - h)² for HC3, with h the row's leverage.
 So M is the Gram matrix of X under other weights, and takes the same kernel as the fit.
+
+A row of leverage 1 has a residual of zero whatever its error, so nothing tells the variance of what rests on
+it. It makes M singular. So HC0 and HC1, which need no leverages, look for one only where M takes QR.
 """
 
 from __future__ import annotations
@@ -11,14 +14,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._backends import backend_of
-from ..._errors import AccuracyWarning, RankWarning, warn
-from ..._messages import Keyword, Message
-from ..._model.covariance import Covariance, noise_scale, residual_df
+from ..._methods.choice import TooFewDigits
+from ..._methods.evaluation import exact_combinations
+from ..._model.covariance import noise_scale, residual_df
 from ..._model.estimate import Estimate
+from ..._numerics.double import Double, two_sum
+from ..._numerics.norms import norms
+from ..._solvers.accuracy import RSS_GOAL
+from ..._sources.dataset import Dataset
 from ..._types import Array, Floats
 from ..products import Products
 from ..residuals import ResidualModel, ResidualRows
-from .base import Sandwich
+from .base import Robust, Sandwich, covariance_of, is_regular, least_ratio
+
+_CLOSE = 0.25  # a leverage within this of 1 is worth double-double; they add up to the rank, so few rows are
+_MARGIN = 64.0  # times the root's error, within which a leverage is 1
+_SINGULAR = 1e-5  # a singular value of the factor of M that may be due to a row of leverage 1
 
 
 @dataclass(frozen=True)
@@ -26,7 +37,7 @@ class Meat:
     products: tuple[Products, ...]
     """M for each target."""
     unit_leverage_rows: Floats
-    """√w·u of each row of leverage 1. There are at most as many as parameters."""
+    """√w·u of each row of leverage 1, which M leaves out. There are at most as many as parameters."""
     least_gap: float
     """The least 1 - h among the other rows."""
 
@@ -42,62 +53,80 @@ class Meat:
 class Heteroskedastic(Sandwich[Meat]):
     names = ("HC0", "HC1", "HC2", "HC3")
 
+    @property
+    def _divides(self) -> bool:
+        return self.kind in ("HC2", "HC3")
+
     def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> Meat:
-        block, scores = rows.block, rows.scores()
+        block = rows.block
+        scores = rows.scores()
         weights = scores * scores
         unit_leverage_rows = np.zeros((0, model.inverse_factor.shape[1]))
         least_gap = 1.0
-        if self.kind in ("HC2", "HC3"):
-            gaps, least_gap, unit_leverage_rows = _gaps(model, rows)
-            weights /= (gaps if self.kind == "HC2" else gaps * gaps)[:, None]
+        if self._divides or not squared:
+            gaps, unit_leverage_rows = _gaps(model, rows)
+            if self._divides:
+                least_gap = float(backend_of(block).xp.min(gaps))
+                weights /= (gaps if self.kind == "HC2" else gaps * gaps)[:, None]
+            elif len(unit_leverage_rows):
+                weights = backend_of(block).xp.where((gaps < np.inf)[:, None], weights, 0.0)
         shift = model.shift(block)
         products = [Products.of(block.with_targets(w=weights[:, t]), shift, squared) for t in range(block.k)]
         return Meat(tuple(products), unit_leverage_rows, least_gap)
 
-    def finish(self, model: ResidualModel, sums: Meat, estimate: Estimate) -> Covariance:
-        G, n = model.inverse_factor, estimate.moments.n
-        factor = np.stack([G @ products.triangle(G).T for products in sums.products])
-        factor /= np.sqrt(model.mean_weight)
+    def finish(self, model: ResidualModel, sums: Meat, estimate: Estimate, data: Dataset) -> Robust:
+        triangles = [products.triangle(model.inverse_factor) for products in sums.products]
+        if sums.products[0].squared and not self._divides and not is_regular(triangles[0], _SINGULAR):
+            raise TooFewDigits
         df = residual_df(estimate)
-        directions = None
-        if (count := len(sums.unit_leverage_rows)) and df > 0 and estimate.root is not None:
-            directions = estimate.root @ sums.unit_leverage_rows.T
-            rows = "1 row has" if count == 1 else f"{count:,} rows have"
-            warn(
-                f"{rows} leverage 1, as the only row of a category does. {self.kind} cannot estimate the "
-                "variance of such a row, so the coefficients that rest on it have NaN standard errors. "
-                "Merge rare categories, or leave those rows out.",
-                RankWarning,
-            )
-        if sums.least_gap < min(1e8 * model.leverage_error, 1e-3):
-            digits = int(np.log10(sums.least_gap / model.leverage_error))
-            warn(
-                Message(
-                    f"A row's leverage is within {sums.least_gap:.0e} of 1, so the {self.kind} standard "
-                    f"errors may have only {digits} correct digits. Check the data for a wild value, or use ",
-                    Keyword("cov", "HC1"),
-                    ".",
-                ),
-                AccuracyWarning,
-            )
+        lone = sums.unit_leverage_rows.T if df > 0 else sums.unit_leverage_rows[:0].T
+        # Along u, the other rows have the norm √(1 - h). So M resolves a gap that 1 - h has rounded to zero.
+        along = np.max([norms(triangle @ lone, 0) for triangle in triangles], initial=0.0)
+        mistaken = along > _MARGIN * model.root_error
         # The model's residuals are in units of √(rss/n); s in its place makes HC0 into HC1.
-        scale = noise_scale(estimate) * (1.0 if self.kind == "HC1" else np.sqrt(df / n))
-        return Covariance(self.kind, factor, scale, df, None, directions)
+        scale = noise_scale(estimate) * (1.0 if self.kind == "HC1" else np.sqrt(df / estimate.moments.n))
+        return Robust(
+            covariance=covariance_of(self.kind, model, triangles, lone, scale, df),
+            least_ratio=least_ratio(triangles),
+            least_gap=min(sums.least_gap, model.root_error if mistaken else 1.0),
+        )
 
 
-def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, float, Floats]:
-    """Return 1 - h, with infinity where it is zero; the least of that; and √w·u of the rows where it is."""
+def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, Floats]:
+    """Return 1 - h, with infinity where it is zero; and √w·u of the rows where it is."""
     block = rows.block.with_targets(w=rows.w)
-    backend, G, shift = backend_of(block), model.inverse_factor, model.shift(block)
+    backend = backend_of(block)
     xp = backend.xp
+    G = model.inverse_factor
+    shift = model.shift(block)
     leverages = backend.squared_norms(block, shift, G)
     gaps = 1.0 - (leverages if rows.w is None else leverages * rows.w)
-    least = float(xp.min(gaps))
-    zero = min(256 * model.leverage_error, 1e-3)
-    if not least <= zero:
-        return gaps, least, np.zeros((0, G.shape[1]))
+    zero = min(_MARGIN * model.root_error, 1e-3)
+    if model.exact_root:
+        gaps = _with_exact_gaps(model, rows, gaps)
+        zero = min(model.root_error / RSS_GOAL, 1e-12)
+    if not float(xp.min(gaps)) <= zero:
+        return gaps, np.zeros((0, G.shape[1]))
     found = backend.select(block, xp.astype(xp.nonzero(gaps <= zero)[0], xp.int32))
     u = backend.predict(found, shift, G)
     u = backend.to_host(u if found.w is None else u * xp.sqrt(found.w)[:, None])
-    gaps = xp.where(gaps <= zero, xp.full_like(gaps, xp.inf), gaps)
-    return gaps, float(xp.min(gaps)), u
+    return xp.where(gaps <= zero, xp.inf, gaps), u
+
+
+def _with_exact_gaps(model: ResidualModel, rows: ResidualRows, gaps: Array) -> Array:
+    """Work out again, in double-double arithmetic, those 1 - h that are small."""
+    assert isinstance(model.root, Double)
+    backend = backend_of(rows.given)
+    xp = backend.xp
+    close = gaps < _CLOSE
+    if not xp.any(close):
+        return gaps
+    found = backend.select(rows.given, xp.astype(xp.nonzero(close)[0], xp.int32))
+    u = exact_combinations(found, model.centre, model.root)
+    u = Double(np.asarray(backend.to_host(u.hi)), np.asarray(backend.to_host(u.lo)))
+    weighted = u if found.w is None else u * backend.to_host(backend.as_float64(found.w))[:, None]
+    leverages = (weighted * u).T.sum()
+    exact = (two_sum(1.0, -leverages.hi) - leverages.lo).hi
+    # The array API has no assignment by index: each row looks up the last close row up to itself.
+    places = xp.clip(xp.cumulative_sum(xp.astype(close, xp.int32)) - 1, min=0)
+    return xp.where(close, backend.take(backend.from_host(exact, gaps), places), gaps)

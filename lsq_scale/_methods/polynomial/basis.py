@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import decimal
 import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from fractions import Fraction
 from itertools import accumulate, starmap
 from operator import mul
@@ -21,14 +23,19 @@ from ..._numerics.double import Double, nearest_float, two_sum
 from ..._numerics.tolerances import rank_noise
 from ..._solvers.accuracy import GOAL
 from ..._sources.dataset import Dataset
-from ..._types import EPS, Array, Floats
+from ..._types import EPS, Array, Floats, Ints
 from .leja import leja_points
 
 Rationals = NDArray[np.object_]
+Decimals = NDArray[np.object_]
 
 LARGEST_X = 1e250
+_SPARE_DIGITS = 25
 
 _rational: Callable[[Floats], Rationals] = np.frompyfunc(Fraction, 1, 1)
+_decimal: Callable[[Rationals], Decimals] = np.frompyfunc(
+    lambda q: Decimal(q.numerator) / q.denominator, 1, 1
+)
 
 
 @dataclass(frozen=True)
@@ -115,10 +122,25 @@ class Basis:
 
         The conversion cancels without bound for x far from zero, so it is done in rational numbers.
         """
-        coef = _rational(line.coef.hi) + _rational(line.coef.lo)
-        shift = _rational(line.shift)
-        coef[0] += shift[line.p :] - shift[: line.p] @ coef[1:]
-        return _rounded(_powers(self, at, unit) @ coef)
+        return _rounded(_powers(self, at, unit) @ _unshifted(line))
+
+    def restrictions(self, line: LinearModel, powers: Ints) -> tuple[Floats, Floats]:
+        """Return a well-conditioned C, and C·coef, which is zero if and only if some plain coefficients are.
+
+        For x far from zero the rows that give those are parallel to hundreds of digits. So they are made
+        orthonormal in as many digits as that takes.
+        """
+        rows = _powers(self, 0.0, 1.0)[powers]
+        digits = 4 * _SPARE_DIGITS
+        while True:
+            with decimal.localcontext(decimal.Context(prec=digits)):
+                Q = _orthonormal(_decimal(rows), Decimal(10) ** (_SPARE_DIGITS - digits))
+                if Q is not None:
+                    values = (Q @ _decimal(_unshifted(line))).astype(np.float64)
+                    C = Q.astype(np.float64)
+                    C[:, 1:] -= C[:, :1] * line.shift[: line.p]
+                    return C, values
+            digits *= 2
 
     def polynomials(self, line: LinearModel) -> list[np.polynomial.Polynomial]:
         """Return each target's polynomial. NumPy maps a domain of width 2ⁿ to its window without rounding."""
@@ -139,6 +161,27 @@ class Basis:
                 AccuracyWarning,
             )
         return [np.polynomial.Polynomial(each, domain=[at - unit, at + unit]) for each in coef.T]
+
+
+def _unshifted(line: LinearModel) -> Rationals:
+    """Return a line's exact coefficients of the constant 1 and the columns."""
+    coef: Rationals = _rational(line.coef.hi) + _rational(line.coef.lo)
+    shift = _rational(line.shift)
+    coef[0] += shift[line.p :] - shift[: line.p] @ coef[1:]
+    return coef
+
+
+def _orthonormal(rows: Decimals, least: Decimal) -> Decimals | None:
+    """Apply Gram-Schmidt to some rows, in place. None if under the share ``least`` of one remains."""
+    for i, row in enumerate(rows):
+        before = (row @ row).sqrt()
+        for earlier in rows[:i]:
+            row -= (earlier @ row) * earlier
+        after = (row @ row).sqrt()
+        if after < least * before:
+            return None
+        row /= after
+    return rows
 
 
 @functools.lru_cache(maxsize=4)

@@ -99,6 +99,8 @@ def _padded(estimate: Estimate, factor: RFactor) -> Estimate:
         moments=factor.moments,
         condition=np.inf,
         root=_with_rows(estimate.root, rows),
+        root_low=None if estimate.root_low is None else _with_rows(estimate.root_low, rows),
+        constant=None if estimate.constant is None else np.pad(estimate.constant, (0, factor.p - line.p)),
         identified=np.zeros(rows, dtype=bool),
     )
 

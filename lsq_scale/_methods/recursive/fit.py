@@ -25,6 +25,8 @@ class Uncertainty:
 
     rows: float
     """The effective number of rows."""
+    weighted: bool
+    """Whether the rows that are remembered had weights of their own."""
     root: Floats | None = None
     """The covariance of target t is LLᵀ, with L = scale[t]·root. None under a penalty."""
     scale: Floats | None = None
@@ -64,9 +66,11 @@ def _uncertainty(estimate: Estimate, fading: ForgettingState) -> Uncertainty:
     p = estimate.line.p
     once = _sum_of_powers(math.log(fading.forgetting), n)
     twice = _sum_of_powers(2 * math.log(fading.forgetting), n)
+    sums = np.array([estimate.moments.weight, fading.squared.moments.weight])
+    weighted = not np.allclose(sums, [once, twice], rtol=1e-9, atol=0.0)
     G = estimate.root
     if G is None:
-        return Uncertainty(rows=once * once / twice)
+        return Uncertainty(rows=once * once / twice, weighted=weighted)
     # GGᵀ = A⁻¹, and B is the square of the factor with weights λ^(2·age) under its row of means.
     squared = fading.squared
     means = np.sqrt(squared.moments.weight) * np.r_[1.0, (squared.moments.mean - estimate.line.shift).hi[:p]]
@@ -75,11 +79,15 @@ def _uncertainty(estimate: Estimate, fading: ForgettingState) -> Uncertainty:
     residual_weight = once - float(np.sum(M * M))
     if n <= estimate.model_df or residual_weight < 1e-9:
         return Uncertainty(
-            rows=estimate.model_df, root=G @ M.T, scale=np.full_like(estimate.residual_norm, np.nan)
+            rows=estimate.model_df,
+            weighted=weighted,
+            root=G @ M.T,
+            scale=np.full_like(estimate.residual_norm, np.nan),
         )
     # Satterthwaite's count, with the residuals' shares of the weights taken to fall as the rows' do.
     return Uncertainty(
         rows=residual_weight * once / twice + estimate.model_df,
+        weighted=weighted,
         root=G @ M.T,
         scale=estimate.residual_norm / np.sqrt(residual_weight),
     )

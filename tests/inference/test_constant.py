@@ -1,0 +1,58 @@
+"""Columns that span a constant are judged against the mean, as a model with an intercept is."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lsq_scale as lsq
+from tests.inference.problems import LARGE, close, problem
+
+CONSTANTS = {
+    "ones": lambda n: np.ones((n, 1)),
+    "dummies": lambda n: np.eye(3)[np.arange(n) % 3] * [1, 1e6, -0.1],
+    "shares": lambda n: np.random.default_rng(1).dirichlet([1, 2, 3], n),
+}
+
+
+def figures(fit):
+    return [fit.r2, fit.adj_r2, fit.fvalue, fit.aic]
+
+
+@pytest.mark.parametrize("columns", CONSTANTS.values(), ids=CONSTANTS)
+@pytest.mark.parametrize("kind", ["classical", "HC1", "cluster"])
+@pytest.mark.parametrize("n", [240, LARGE])
+def test_the_figures_are_those_of_an_intercept(columns, kind, n):
+    case = problem(n, weighted=True)
+    case.y += 50
+    X = np.column_stack([case.X, columns(n)])
+    fit = lsq.ols(X, case.y, weights=case.w, intercept=False, **case.arguments(kind))
+    case.X = X[:, :-1]
+    expected = case.expected(kind)
+    close(figures(fit), [expected.rsquared, expected.rsquared_adj, expected.fvalue, expected.aic])
+    assert "Uncentred" not in str(fit) and f"on {X.shape[1] - 1} and" in str(fit)
+
+
+def test_formulas_summaries_and_online_fits():
+    case = problem()
+    table = pd.DataFrame({"x": case.X[:, 0], "y": case.y + 50, "g": case.groups})
+    expected = figures(lsq.ols("y ~ C(g) + x", table))
+    close(figures(lsq.ols("y ~ 0 + C(g) + x", table)), expected)
+    close(figures(lsq.summarize("y ~ 0 + C(g) + x", table).ols()), expected)
+    X = np.column_stack([np.eye(17)[case.groups], table.x])
+    close(figures(lsq.RecursiveLeastSquares(intercept=False).update(X, table.y).result()), expected)
+
+
+@pytest.mark.parametrize(("method", "alpha"), [(lsq.ridge, 1.0), (lsq.lasso, 0.01)])
+def test_penalised_fits(method, alpha):
+    case = problem()
+    X = np.column_stack([case.X, CONSTANTS["shares"](240)])
+    fit = method(X, case.y, alpha, intercept=False)
+    close(fit.r2, 1 - np.mean((case.y - fit.predict(X)) ** 2) / case.y.var())
+
+
+def test_a_column_that_is_only_close_to_a_constant_is_none():
+    case = problem()
+    X = 1.7e9 + case.X[:, :1]
+    fit = lsq.ols(X, case.y, intercept=False)
+    close(fit.r2, 1 - fit.rss / (case.y @ case.y))
+    assert "Uncentred" in str(fit)
