@@ -141,4 +141,6 @@ class LassoSolution(AssessedSolution):
         warn_of_narrow_types(self.system, names)
 
     def estimate(self) -> Estimate:
-        return replace(self, coef=self._final.coef)._estimate(self.scaled.rank())
+        coef = self._final.coef
+        estimate = replace(self, coef=coef)._estimate(self.scaled.rank())
+        return replace(estimate, target_df=self.system.parameter_counts(coef.hi[1:] != 0))
