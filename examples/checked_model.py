@@ -33,6 +33,7 @@ first = lsq.ols(FORMULA, FLIGHTS, diagnostics=True)
 print(first, end="\n\n")
 
 # 2. Flights to one airport share its weather and its traffic, so let their errors be correlated.
+# A warning names the carriers that fly to one airport only: their own errors cannot be estimated.
 fit = lsq.ols(FORMULA, FLIGHTS, cluster="dest")
 print(pd.DataFrame({"classical": first.stderr, "clustered": fit.stderr}, fit.names).tail(5), end="\n\n")
 before, after = first.wald_test("C(origin)"), fit.wald_test("C(origin)")
@@ -44,7 +45,7 @@ flight = pd.DataFrame(
 )
 ((value, lower, upper),) = fit.predict(flight, interval="prediction")
 print(f"\nA flight that leaves 30 minutes late arrives {value:.0f} late, from {lower:.0f} to {upper:.0f}\n")
-save(plot.overview(fit, FLIGHTS, figure=Figure()), "flights.png")
+save(plot.overview(first, FLIGHTS, figure=Figure()), "flights.png")
 
 # 4. Other ways to the same model.
 lasso = lsq.lasso_cv(FORMULA, FLIGHTS, standardize=True)

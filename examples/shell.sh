@@ -20,6 +20,7 @@ PYTHON
 formula="arr_delay ~ dep_delay + distance + air_time + C(carrier) + C(origin)"
 
 # Flights to one airport share their weather, so cluster the standard errors.
+# A warning names the carriers that fly to one airport only: their own errors cannot be estimated.
 lsq-scale fit "$formula" flights --cluster dest --diagnostics --save delays.lsq
 
 # One row of output for each row of input, in order.

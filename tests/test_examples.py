@@ -73,7 +73,8 @@ def numbers(text, pattern):
 def table(text):
     """Return the coefficients and the standard errors of a printed fit."""
     rows = text[text.index("\nIntercept ") :].split("\n\n")[0].strip().splitlines()
-    cells = {name: (float(coef), float(stderr)) for name, coef, stderr, *_ in map(str.split, rows)}
+    rows = [row.replace(" - ", " nan ").split() for row in rows]
+    cells = {name: (float(coef), float(stderr)) for name, coef, stderr, *_ in rows}
     return pd.DataFrame.from_dict(cells, "index", columns=["coef", "stderr"])
 
 
@@ -84,11 +85,11 @@ def prediction_intervals(fit, rows):
     return predicted.predicted_mean[:, None] + np.outer(half_width, [0, -1, 1])
 
 
-def assert_table_is(text, expected):
+def assert_table_is(text, expected, untested=()):
     found = table(text)
     assert sorted(found.index) == sorted(expected.params.index)
     assert_allclose(found.coef, expected.params[found.index], rtol=PRINTED)
-    assert_allclose(found.stderr, expected.bse[found.index], rtol=PRINTED)
+    assert_allclose(found.stderr, expected.bse[found.index].mask(found.index.isin(untested)), rtol=PRINTED)
 
 
 def assert_recovers(text, planted, slope_stderr):
@@ -171,7 +172,8 @@ def test_sklearn_pipeline(run, flights):
 )
 def test_shell(run, sample, flights, classical, clustered):
     text = run("shell.sh")
-    assert_table_is(text, clustered)
+    airports = flights.groupby("carrier", observed=True)["dest"].nunique()
+    assert_table_is(text, clustered, [f"C(carrier)[T.{name}]" for name in airports.index[airports == 1]])
     printed = np.reshape(numbers(text, "prediction,lower,upper" + "\n#,#,#" * 3), (3, 3))
     assert_allclose(printed, prediction_intervals(clustered, sample[sample["month"] == 12][:3]), rtol=1e-8)
     lasso = json.loads("{" + text[text.index('"n_rows"') :].rstrip(",\n") + "}")

@@ -14,7 +14,7 @@ from lsq_scale import _backends
 from lsq_scale._backends import Backend, Block, backend_of
 from lsq_scale._execution.merge import merge_all
 from lsq_scale._inference import covariance
-from lsq_scale._inference.covariance.base import Sandwich
+from lsq_scale._inference.covariance.base import Robust, Sandwich
 from lsq_scale._model.covariance import Covariance
 from lsq_scale._model.schema import Schema
 from lsq_scale._sources import opening
@@ -37,9 +37,10 @@ class MeanAbsolute(Sandwich):
         backend = backend_of(rows.block)
         return backend.to_host(backend.xp.sum(backend.xp.abs(rows.r), axis=0))
 
-    def finish(self, model, sums, estimate):
+    def finish(self, model, sums, estimate, data):
         n = estimate.moments.n
-        return Covariance(self.kind, model.inverse_factor[None], sums / n * model.unit, n - estimate.model_df)
+        found = Covariance(self.kind, estimate.root[None], sums / n * model.unit, n - estimate.model_df)
+        return Robust(covariance=found, least_ratio=1.0)
 
 
 def test_a_new_covariance(backend, monkeypatch):

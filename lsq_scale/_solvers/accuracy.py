@@ -40,7 +40,7 @@ GOAL = 1e-11
 
 RSS_GOAL = 1e-9
 """The same for the residual sum of squares and the standard errors. A Gram matrix leaves the former off by
-about eps/(1 - R²), so one read serves until 1 - R² is below about 1e-6."""
+about eps/(1 - R²), so one read serves until 1 - R² is below about 1e-5."""
 
 PASS_ROUNDOFF = (EPS, 2.0**-74, 2.0**-100)
 """u for a residual pass with 0, 1 and 2 slices. The slices carry 53 + 26·slices bits, from theory. But those

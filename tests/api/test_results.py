@@ -157,8 +157,10 @@ def test_summaries_that_are_sound_apart_and_nearly_singular_together():
     parts = [(rng.standard_normal((50, 2)) + centre, rng.standard_normal(50)) for centre in (0, 4e3)]
     total = lsq.summarize(*parts[0]) + lsq.summarize(*parts[1])
     exact = exact_fit(*map(np.concatenate, zip(*parts, strict=True)))
-    assert (total.method, total.ols().condition_number > 2000) == ("gram", True)
-    assert digits(total.ols().stderr, exact.stderr) >= 11
+    with pytest.warns(lsq.AccuracyWarning, match=r"coefficients may have only 10 correct digits \(cond"):
+        fit = total.ols()
+    assert (total.method, fit.condition_number > 2000) == ("gram", True)
+    assert digits(fit.stderr, exact.stderr) >= 11
 
 
 def test_summaries_of_one_group_each_merge_into_dependent_dummies():

@@ -25,7 +25,7 @@ def column(printed, key):
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
 def test_the_flights(shell, reference_data, tmp_path, kind):
     expected, path = json.loads((reference_data / "flights_reference.json").read_text()), "flights.parquet"
-    path, flags, errors = reference_data / path, ["--cluster", "dest", "--diagnostics"], "cluster_dest"
+    path, flags, errors = reference_data / path, ["--cov", "HC1", "--diagnostics"], "HC1"
     if kind == "csv":
         csv.write_csv(pq.read_table(path), path := tmp_path / "flights.csv")
         flags, errors = [], "classical"
