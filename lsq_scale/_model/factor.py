@@ -36,18 +36,23 @@ class RFactor:
     def method(self) -> str:
         return "gram" if np.count_nonzero(self.gram_noise) else "tsqr"
 
+    @staticmethod
+    def stacked(*parts: Floats) -> Floats:
+        """Return the triangle of some rows."""
+        return triangular(*parts)
+
     def __add__(self, other: RFactor) -> RFactor:
         moments, gap = self.moments.merge(other.moments)
         return RFactor(
             moments=moments,
-            R=triangular(gap[None], self.R, other.R),
+            R=self.stacked(gap[None], self.R, other.R),
             gram_noise=np.hypot(self.gram_noise, other.gram_noise),
             qr_noise=np.hypot(np.hypot(self.qr_noise, other.qr_noise), gap),
         )
 
     def uncentred(self) -> Floats:
         """Return the factor of the columns as they are."""
-        return triangular(np.sqrt(self.moments.weight) * self.moments.mean.hi[None], self.R)
+        return self.stacked(np.sqrt(self.moments.weight) * self.moments.mean.hi[None], self.R)
 
     def about(self, intercept: bool) -> Floats:
         """Return the factor that a model with or without an intercept works on."""

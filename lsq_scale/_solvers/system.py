@@ -41,7 +41,7 @@ class TriangularSystem:
         r = len(rank.independent)
         if rank.inverse is None:
             targets = np.arange(A.shape[1] - scaled.y.shape[1], A.shape[1])
-            A = graded_triangular(A[:, np.concatenate([rank.independent, targets])])
+            A = scaled.factor.stacked(A[:, np.concatenate([rank.independent, targets])])
         inverse = rank.inverse or Inverse.of(invert(A[:r, :r]))
         slopes = back_substitute(A[:r, :r], A[:r, r:])
         if columns is not None:
