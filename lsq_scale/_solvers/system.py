@@ -6,14 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._numerics.lapack import (
-    back_substitute,
-    graded_triangular,
-    invert,
-    times_transpose,
-    triangular,
-    under_diagonal,
-)
+from .._numerics.lapack import back_substitute, invert, times_transpose, triangular, under_diagonal
 from .._numerics.tolerances import FACTOR_ROUNDING
 from .._types import Bools, Floats, Ints
 from .equilibrated import EquilibratedFactor
