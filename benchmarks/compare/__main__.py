@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..suite.devices import has_gpu
 from ..suite.problems import make_small
-from . import cpu, dense, files, formulas, gpu, machine, plot, report
+from . import cpu, dense, files, formulas, gpu, machine, plot, report, shapes
 from .race import Finding, Race
 
 _ON_CPU = (
@@ -24,6 +24,7 @@ _ON_CPU = (
     cpu.scaling,
     cpu.cv,
     cpu.sparse,
+    shapes.shapes,
     formulas.frames,
     formulas.levels,
     files.files,

@@ -10,6 +10,8 @@ from typing import Literal, ParamSpec, TypeAlias, TypedDict, TypeVar
 import numpy as np
 
 from .._messages import Keyword, Message
+from .._model.schema import Schema
+from .._types import Floats
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,6 +20,7 @@ Data: TypeAlias = object
 """What a user passes as rows, weights or labels: an array, a frame, a list, a name, a path or an iterator.
 `inputs.py` tells them apart."""
 
+Alpha: TypeAlias = float | Iterable[float]
 ReadOptions: TypeAlias = Mapping[str, object]
 Refine = bool | Literal["auto"]
 Method = Literal["auto", "gram", "tsqr"]
@@ -114,6 +117,29 @@ def check_number(name: str, value: object, least: float = 0.0, most: float = mat
         bounds = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
         raise ValueError(_must_be(name, f"a finite number {bounds}", value))
     return float(value)
+
+
+def check_alpha(alpha: object) -> float | Floats:
+    """Return the strength of a penalty, or an array with one for each target."""
+    if isinstance(alpha, str) or not isinstance(alpha, Iterable) or getattr(alpha, "ndim", 1) != 1:
+        return check_number("alpha", alpha)
+    each = Message("Each of ", Keyword("alpha"))
+    return np.array([check_number(each, value) for value in alpha], dtype=np.float64)
+
+
+def check_one_each(alpha: float | Floats, schema: Schema) -> float | Floats:
+    """Match an array of alphas with the targets. A one-dimensional y has a number."""
+    if not isinstance(alpha, np.ndarray):
+        return alpha
+    if len(alpha) != len(schema.targets):
+        raise ValueError(
+            Message(
+                Keyword("alpha"),
+                f" has {len(alpha):,} values, for {len(schema.targets):,} in y. Give one number, or one for "
+                "each target. To choose among several, use ridge_cv.",
+            )
+        )
+    return float(alpha[0]) if schema.vector else alpha
 
 
 def check_level(level: object) -> float:

@@ -200,7 +200,7 @@ class Fit:
 
     @property
     def rank(self) -> int | None:
-        """The rank of X, centred if there is an intercept. None for a method that never factors X."""
+        """The rank of X, centred if there is an intercept. None where the method does not find it."""
         return self._record.estimate.rank
 
     @property
@@ -224,9 +224,10 @@ class Fit:
         return self._record.passes
 
     @property
-    def alpha(self) -> float | None:
-        """The strength of the penalty."""
-        return self._record.alpha
+    def alpha(self) -> PerTarget:
+        """The strength of the penalty: one number, or an array where each target has its own."""
+        alpha = self._record.alpha
+        return self._shaped(alpha) if isinstance(alpha, np.ndarray) else alpha
 
     @property
     def l1_ratio(self) -> float | None:

@@ -47,6 +47,10 @@ class Inference:
             return self.sandwich.argument
         return "diagnostics=True" if self.diagnostics else None
 
+    @property
+    def reads_again(self) -> bool:
+        return self._purpose is not None
+
     def open(self, X: Any, y: Any, options: Options, **keys: Any) -> Dataset:
         """Open the data, with these keys beside its own. An iterator is refused with its blocks intact."""
         if self._purpose and isinstance(X, Iterator):

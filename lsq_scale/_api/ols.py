@@ -3,6 +3,7 @@
 from typing import Unpack
 
 from .._methods.direct import solve_data
+from .._methods.shape import solve_ols
 from .arguments import Data, Method, Options, Refine, fitting
 from .fit import Fit
 from .inference import Cov, Inference
@@ -26,7 +27,8 @@ def ols(
 
     A well-conditioned problem takes one read of the data and memory for a few p × p matrices. Further
     reads are made only where fewer than 11 digits would be right without them. Robust or clustered errors and
-    diagnostics share one more read; clusters take memory for p numbers each.
+    diagnostics share one more read; clusters take memory for p numbers each. With more columns than rows, the
+    matrices are n × n.
 
     Parameters
     ----------
@@ -67,5 +69,6 @@ def ols(
     inference = Inference.of(cov, cluster, diagnostics)
     data = inference.open(X, y, options)
     with data.blas_limited():
-        estimate = solve_data(data, method, refine)
+        # Statistics of the residuals need the inverse factor, which only a factor of the columns gives.
+        estimate = (solve_data if inference.reads_again else solve_ols)(data, method, refine)
         return Fit(inference.add_to(fit_record(estimate, data), data))

@@ -12,7 +12,7 @@ def fit_record(
     estimate: Estimate,
     data: Dataset | ResultRecord,
     *,
-    alpha: float | None = None,
+    alpha: float | Floats | None = None,
     l1_ratio: float | None = None,
     converged: bool | None = None,
     history: Floats | None = None,

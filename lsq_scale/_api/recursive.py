@@ -15,10 +15,10 @@ from .._methods.recursive.fit import Uncertainty, solve_memory
 from .._methods.recursive.state import RecursiveState, memory_of, plain_memory_of
 from .._model.covariance import Covariance, classical
 from .._model.estimate import Estimate
+from .._model.factor import check_width
 from .._model.records import FitRecord, merged_device
 from .._model.schema import Schema
 from .._numerics.blas_threads import serial_blas
-from .._reductions.passes import check_width
 from .._reductions.shift import too_large
 from .._sources.dataset import Dataset
 from .._storage.pickles import DOCUMENT, State, from_state, to_state
@@ -211,7 +211,7 @@ class RecursiveLeastSquares:
             if _is_scalar(weights):
                 weights = _with_first_axis(weights)
         data = open_data(X, y, {"weights": weights, "intercept": self._intercept, "missing": missing})
-        check_width(len(data.schema.names), len(data.schema.targets))
+        check_width(len(data.schema.names))
         if self._state is not None:
             _check_columns(self._state.schema, data.schema)
         return data

@@ -2,9 +2,8 @@
 
 from typing import Unpack
 
-from .._methods.direct import solve_data
-from .._solvers.ridge import Ridge
-from .arguments import Data, Method, Options, check_flag, check_number, fitting
+from .._methods.shape import solve_ridge
+from .arguments import Alpha, Data, Method, Options, check_alpha, check_flag, check_one_each, fitting
 from .fit import Fit
 from .inputs import open_data
 from .records import fit_record
@@ -15,7 +14,7 @@ def ridge(
     X: Data,
     y: Data = None,
     /,
-    alpha: float = 1.0,
+    alpha: Alpha = 1.0,
     *,
     standardize: bool = False,
     method: Method = "auto",
@@ -29,8 +28,8 @@ def ridge(
     ----------
     X, y
         As in `ols`.
-    alpha : float, default 1.0
-        The strength of the penalty. With 0 this is `ols`.
+    alpha : float or array, default 1.0
+        The strength of the penalty, or one for each target. With 0 this is `ols`.
     standardize : bool, default False
         Penalise each coefficient as if its column had been scaled to standard deviation 1.
         The coefficients are still in the units of X.
@@ -48,9 +47,10 @@ def ridge(
     >>> lsq.ridge([1, 2, 3], [2, 4, 6], alpha=2.0).coef
     array([1.])
     """
-    alpha = check_number("alpha", alpha)
-    solver = Ridge(alpha, check_flag("standardize", standardize))
+    strength = check_alpha(alpha)
+    standardize = check_flag("standardize", standardize)
     data = open_data(X, y, options, defer_levels=True)
+    strength = check_one_each(strength, data.schema)
     with data.blas_limited():
-        estimate = solve_data(data, method, "auto", solver)
-    return Fit(fit_record(estimate, data, alpha=alpha))
+        estimate = solve_ridge(data, method, strength, standardize)
+    return Fit(fit_record(estimate, data, alpha=strength))

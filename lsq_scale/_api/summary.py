@@ -11,12 +11,22 @@ import numpy as np
 from .._errors import listing
 from .._methods.direct import accurate_factor, solve_factor
 from .._methods.lasso import solve_lasso
+from .._methods.shape import ridge_of_factor
 from .._model.records import SummaryRecord, merged_device
-from .._solvers.ridge import Ridge
 from .._storage.container import write_file
 from .._storage.pickles import State, from_state, to_state
 from .._types import Floats
-from .arguments import Data, Method, Options, check_flag, check_number, fitting
+from .arguments import (
+    Alpha,
+    Data,
+    Method,
+    Options,
+    check_alpha,
+    check_flag,
+    check_number,
+    check_one_each,
+    fitting,
+)
 from .fit import Fit
 from .inputs import open_data
 from .records import fit_record
@@ -106,13 +116,15 @@ class Summary:
         estimate = solve_factor(record.factor, record.intercept, record.schema.names)
         return Fit(fit_record(estimate, record))
 
-    def ridge(self, alpha: float = 1.0, *, standardize: bool = False) -> Fit:
+    def ridge(self, alpha: Alpha = 1.0, *, standardize: bool = False) -> Fit:
         """Fit ridge regression, as `lsq_scale.ridge` does."""
-        alpha = check_number("alpha", alpha)
-        solver = Ridge(alpha, check_flag("standardize", standardize))
         record = self._record
-        estimate = solve_factor(record.factor, record.intercept, record.schema.names, solver)
-        return Fit(fit_record(estimate, record, alpha=alpha))
+        strength = check_one_each(check_alpha(alpha), record.schema)
+        standardize = check_flag("standardize", standardize)
+        estimate = ridge_of_factor(
+            record.factor, record.intercept, record.schema.names, strength, standardize
+        )
+        return Fit(fit_record(estimate, record, alpha=strength))
 
     def lasso(self, alpha: float = 1.0, *, l1_ratio: float = 1.0, standardize: bool = False) -> Fit:
         """Fit the lasso or the elastic net, as `lsq_scale.lasso` does."""

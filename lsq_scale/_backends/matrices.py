@@ -104,6 +104,20 @@ def parts_of(matrix: Array) -> tuple[Array, ...]:
     return matrix.parts if isinstance(matrix, SideBySide) else (matrix,)
 
 
+def some_columns(matrix: Array, columns: slice) -> Array:
+    """Return a view of adjacent columns. The slice has both its ends, and the matrix is not coded."""
+    if not isinstance(matrix, SideBySide):
+        return matrix[:, columns]
+    parts = []
+    start = 0
+    for part in matrix.parts:
+        width = part.shape[1]
+        if columns.start < start + width and start < columns.stop:
+            parts.append(part[:, max(columns.start - start, 0) : columns.stop - start])
+        start += width
+    return SideBySide(tuple(parts))
+
+
 def stored_width(matrix: Array) -> int:
     """Return the numbers and codes that a matrix holds for each row."""
     if isinstance(matrix, CodedMatrix):

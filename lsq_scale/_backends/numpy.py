@@ -1,11 +1,11 @@
 """The backend for NumPy arrays: the portable code, with fewer copies and with BLAS and LAPACK in place."""
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from .._numerics.lapack import add_lower_gram, factor_in_place, triangular
+from .._numerics.lapack import add_lower_gram, factor_in_place, mirrored, triangular
 from .._types import Array, Floats, Ints
 from .block import Block
 from .matrices import SelectedRows, SideBySide, parts_of
@@ -18,6 +18,13 @@ _STACKED = 64  # factors that wait to be merged
 @functools.cache
 def dtype_resolution(dtype: np.dtype[Any]) -> float:
     return float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+
+
+def _order_of(X: Array) -> Literal["C", "F"]:
+    """Return the order of memory into which a matrix of long rows is copied fastest."""
+    array = X.array if isinstance(X, SelectedRows) else X
+    by_rows = isinstance(array, np.ndarray) and abs(array.strides[1]) < abs(array.strides[0])
+    return "C" if by_rows else "F"
 
 
 class NumpyBackend(Backend):
@@ -51,12 +58,18 @@ class NumpyBackend(Backend):
     def product(self, a: Array, b: Array) -> Array:
         return np.dot(a, b)  # a @ b keeps the interpreter lock if its result has at most 500 values
 
+    def column_squares(self, matrix: Array) -> Array:
+        return np.einsum("ij,ij->j", matrix, matrix)
+
     def sample(self, block: Block, rows: Ints) -> Floats:
         parts = [self.dense(part[rows, :]) for part in (*parts_of(block.X), block.y)]
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
     def design(self, tile: Block, shift: Floats) -> Array:
-        Z = np.empty((tile.n, 1 + tile.p + tile.k), order="F")
+        return self._design(tile, shift, "F")
+
+    def _design(self, tile: Block, shift: Floats, order: Literal["C", "F"]) -> Floats:
+        Z = np.empty((tile.n, 1 + tile.p + tile.k), order=order)
         Z[:, 0] = 1.0
         column = 1
         for part in (*parts_of(tile.X), tile.y):
@@ -72,10 +85,9 @@ class NumpyBackend(Backend):
         if width < _IN_PLACE:
             return super().gram(block, shift)
         total = np.zeros((width, width))
-        for tile in self.tiles(block):
-            add_lower_gram(total, self.design(tile, shift))
-        total += np.tril(total, -1).T
-        return total
+        for tile in block.split(min(4 * width, 1024)):
+            add_lower_gram(total, self._design(tile, shift, _order_of(tile.X)))
+        return mirrored(total)
 
     def r_factor(self, block: Block, shift: Floats) -> Floats:
         width = 1 + block.p + block.k

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._numerics.double import Double, exponent_of, two_sum
 from .._types import Array, Floats, Ints
-from . import descent, exact
+from . import descent, exact, many_targets
 from .block import Block
 from .primitives import Primitives
 
@@ -28,13 +28,6 @@ class Backend(Primitives):
     """
 
     # Reducing
-
-    def design(self, tile: Block, shift: Floats) -> Array:
-        """Return Z = √w·[1, X - shift, y - shift]."""
-        xp = self.xp
-        ones = xp.ones((tile.n, 1), dtype=xp.float64, device=tile.y.device)
-        Z = xp.concat([ones, *self.shifted(tile, shift)], axis=1)
-        return Z if tile.w is None else Z * xp.sqrt(self.as_float64(tile.w))[:, None]
 
     def gram(self, block: Block, shift: Floats) -> Floats:
         """Return the whole symmetric matrix ZᵀZ for Z = √w·[1, X - shift, y - shift].
@@ -60,6 +53,14 @@ class Backend(Primitives):
             if len(factors) == 16:
                 factors = [qr(self.xp.concat(factors)).R]
         return np.array(self.to_host(qr(self.xp.concat(factors)).R))
+
+    def target_products(self, block: Block, shift: Floats) -> tuple[Floats, Floats]:
+        """Return the targets' part of `gram`: AᵀW(y - shift) of shape (1 + p, k), and Σw·(y - shift)²."""
+        return many_targets.products(self, block, shift)
+
+    def projections(self, block: Block, shift: Floats) -> Floats:
+        """Return the first 1 + p rows of `r_factor`, and then one with the norms of the others."""
+        return many_targets.projections(self, block, shift)
 
     def residual_products(
         self, block: Block, shift: Floats, coef: Double, slices: int

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._numerics.norms import TINY_NORM, norms
 from .._types import Array, Floats, Ints
 from .block import Block
 from .matrices import SelectedRows, SideBySide
@@ -16,6 +17,8 @@ from .matrices import SelectedRows, SideBySide
 MISSING = 1
 INFINITE = 2
 """The faults of a row."""
+
+_MAX_COPY = 2**21  # values in a piece of long rows
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,19 @@ class Primitives:
         """Multiply two dense matrices."""
         return a @ b
 
+    def column_squares(self, matrix: Array) -> Array:
+        """Return the sum of the squares in each column of a dense matrix."""
+        return self.xp.sum(matrix * matrix, axis=0)
+
+    def column_norms(self, matrix: Array) -> Floats:
+        """Return the norms of those columns, also where their squares leave the range of float64."""
+        lengths = np.sqrt(self.to_host(self.column_squares(matrix)))
+        doubtful = np.flatnonzero(~((lengths > TINY_NORM) & (lengths < np.inf)))
+        if len(doubtful):
+            columns = self.xp.take(matrix, self.from_host(doubtful, matrix), axis=1)
+            lengths[doubtful] = norms(self.to_host(columns), 0)
+        return np.asarray(lengths)
+
     def select(self, block: Block, rows: Array) -> Block:
         """Return some rows of a block of at most `span_rows`. Their numbers are on its device."""
         return replace(
@@ -117,18 +133,27 @@ class Primitives:
         return block.split(self._piece_rows(block.p + block.k))
 
     def _piece_rows(self, width: int) -> int:
-        return max(self.piece_values // width, min(4 * width, 4096))
+        return max(self.piece_values // width, min(4 * width, 4096, _MAX_COPY // width), 1)
 
     def tiles(self, block: Block) -> Iterator[Block]:
         """Cut a block into views of the best size for a chain of array operations."""
         width = max(block.p + block.k, 1)
-        return block.split(max(self.tile_values // width, min(4 * width, 1024)))
+        # Products with a p × p result need long tiles to run at speed, and take more memory themselves.
+        longest = 1024 if block.n >= block.p >= block.k else _MAX_COPY // width
+        return block.split(max(self.tile_values // width, min(4 * width, 1024, longest), 1))
 
     def shifted(self, tile: Block, shift: Floats) -> tuple[Array, Array]:
         """Return new dense float64 arrays ``X - shift`` and ``y - shift``."""
         at = self.from_host(shift, tile.y)
         y = self.as_float64(tile.y)
         return self.as_float64(tile.X) - at[: tile.p], y - at[tile.p :] if tile.k else y
+
+    def design(self, tile: Block, shift: Floats) -> Array:
+        """Return Z = √w·[1, X - shift, y - shift]."""
+        xp = self.xp
+        ones = xp.ones((tile.n, 1), dtype=xp.float64, device=tile.y.device)
+        Z = xp.concat([ones, *self.shifted(tile, shift)], axis=1)
+        return Z if tile.w is None else Z * xp.sqrt(self.as_float64(tile.w))[:, None]
 
     def scaled(self, piece: Block, exponent: Ints) -> Block:
         """Return a copy with each column of ``[X y]`` multiplied by its power of two."""

@@ -26,6 +26,8 @@ from .wald import FTest, wald
 
 def require_inference(fit: FitRecord, purpose: str) -> Covariance:
     """Return the covariance, or say why there is none."""
+    if fit.estimate.root is None and fit.interpolates:
+        raise ValueError(f"{purpose} needs standard errors, and so more rows than parameters.")
     if fit.estimate.root is None or fit.covariance is None:
         raise ValueError(
             Message(

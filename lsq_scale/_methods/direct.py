@@ -28,7 +28,7 @@ def solve_data(
 ) -> Estimate:
     """Fit with as few reads as the promised digits allow."""
     check_refine(data, refinement)
-    solution = _first_solution(data, method_for(data, method), solver, may_refine=bool(refinement))
+    solution = first_solution(data, method, solver, may_refine=bool(refinement))
     return complete(solution, data, refinement)
 
 
@@ -37,7 +37,7 @@ def accurate_factor(data: Dataset, method: str) -> RFactor:
     method = method_for(data, method)
     if method == "tsqr":  # There is nothing to judge.
         return reduce_to_factor(data, method)
-    return _first_solution(data, method, least_squares, may_refine=False).factor
+    return first_solution(data, method, least_squares, may_refine=False).factor
 
 
 def solve_factor(
@@ -68,9 +68,10 @@ def refine_as_asked(
     return refine(data, solution, fully) if fully or not solution.is_accurate else solution
 
 
-def _first_solution(data: Dataset, method: str, solver: Solver, may_refine: bool) -> AssessedSolution:
+def first_solution(data: Dataset, method: str, solver: Solver, may_refine: bool = True) -> AssessedSolution:
+    """Solve from XᵀX if that is good enough, perhaps after refinement, and else from QR."""
     solution = gram_else_qr(
-        method,
+        method_for(data, method),
         read=lambda reduction: solver(reduce_to_factor(data, reduction), data.intercept),
         accept=lambda found: found.worth_refining if may_refine else found.needs_no_pass,
     )

@@ -21,7 +21,7 @@ from .._types import EPS, Floats
 _MAX_STEPS = 8
 _MAX_SLICES = len(PASS_ROUNDOFF) - 1
 
-_LAST_DIGIT = EPS / 16
+LAST_DIGIT = EPS / 16
 """The relative error of a coefficient that has every digit. It is at most an eighth of the spacing of floats,
 so the coefficient is usually the float nearest to the exact one, and otherwise its neighbour."""
 
@@ -78,7 +78,7 @@ def _has_digits(solution: AssessedSolution, errors: Floats, rounding: Floats | f
     accuracy = solution.accuracy
     if not fully:
         return accuracy.within(_ELEVEN_DIGITS, errors + rounding, solution.coef, solution.rss)
-    allowed = np.maximum(_LAST_DIGIT * accuracy.values(solution.coef), rounding)
+    allowed = np.maximum(LAST_DIGIT * accuracy.values(solution.coef), rounding)
     return all_true(errors <= allowed)
 
 

@@ -5,7 +5,8 @@ from operator import add
 
 import numpy as np
 
-from .._reductions.passes import check_width, reduce_to_factor
+from .._model.factor import check_width
+from .._reductions.passes import reduce_to_factor
 from .._reductions.shift import too_large
 from .._sources.dataset import Dataset
 from .._sources.fixed_blocks import FixedBlocks

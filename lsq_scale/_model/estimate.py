@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from .._numerics.condition import ConditionNumber
 from .._numerics.double import Double, with_low
-from .._types import Bools, Floats
+from .._types import Bools, Floats, Ints
 from .linear import LinearModel
 from .moments import Moments
 
+T = TypeVar("T", int, float)
 
-class _LazyCondition:
-    """A field that takes a number or a `ConditionNumber`, and gives the number. Its default is None."""
 
-    def __get__(self, estimate: Estimate | None, owner: type) -> float | None:
-        held = None if estimate is None else self.held(estimate)
-        return None if held is None else held.value
+class _Deferred(Generic[T]):
+    """A field that takes a value, or a function that gives it when it is first read. Its default is None."""
 
-    def __set__(self, estimate: Estimate, value: ConditionNumber | float | None) -> None:
-        if value is not None and not isinstance(value, ConditionNumber):
-            value = ConditionNumber.known(value)
-        vars(estimate)["_condition"] = value
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
 
-    @staticmethod
-    def held(estimate: Estimate) -> ConditionNumber | None:
-        held: ConditionNumber | None = vars(estimate)["_condition"]
+    def __get__(self, estimate: Estimate | None, owner: type) -> T | None:
+        if estimate is None:
+            return None
+        held: T | Callable[[], T | None] | None = vars(estimate)[self._name]
+        if callable(held):
+            held = vars(estimate)[self._name] = held()
         return held
+
+    def __set__(self, estimate: Estimate, value: T | Callable[[], T | None] | None) -> None:
+        vars(estimate)[self._name] = value
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,10 @@ class Estimate:
     """The same for the model without columns."""
     model_df: float
     """The parameters that were fitted, intercept included: their effective number under a penalty."""
-    rank: int | None = None
-    condition: _LazyCondition = _LazyCondition()
-    """κ of the centred, unit-scaled columns that are not constant; infinite if they are dependent. Reading it
-    the first time may take an SVD, so base decisions on `condition_bound` or `condition_at_most`."""
+    rank: _Deferred[int] = _Deferred()
+    condition: _Deferred[float] = _Deferred()
+    """κ of the centred, unit-scaled columns that are not constant; infinite if they are dependent. The first
+    reading of this or of ``rank`` may take p³ operations."""
     root: Floats | None = None
     """For plain least squares: G of shape (1 + p, model_df), such that √w·[1, X - shift]·G has orthonormal
     columns. So GGᵀ times the variance of the noise is the covariance of ``line.coef``."""
@@ -83,16 +86,13 @@ class Estimate:
         assert self.root is not None
         return with_low(self.root, self.root_low)
 
-    @property
-    def condition_bound(self) -> float | None:
-        """A bound that costs nothing: κ ≤ bound ≤ p·κ. It is at least p, unless κ itself was given."""
-        held = _LazyCondition.held(self)
-        return None if held is None else held.upper
+    def changed(self, **fields: object) -> Estimate:
+        """Do as `dataclasses.replace` does, without reading the fields that are deferred."""
+        return Estimate(**{**vars(self), **fields})
 
-    def condition_at_most(self, limit: float) -> bool:
-        """Tell whether κ is known to be at most a limit, from bounds wherever they settle it."""
-        held = _LazyCondition.held(self)
-        return held is not None and held.at_most(limit)
+    def __getstate__(self) -> dict[str, object]:
+        """Pickle values, and not the matrices that would give them."""
+        return {name: getattr(self, name) for name in vars(self)}
 
     def unexplained(self) -> Floats:
         """Return 1 - R²; NaN for a target that does not vary."""
@@ -105,3 +105,30 @@ class Estimate:
         with np.errstate(divide="ignore"):
             log_variance = 2 * np.log(self.residual_norm) - np.log(n)
         return np.asarray(n * (np.log(2 * np.pi) + log_variance + 1) - self.moments.log_weights)
+
+
+def joined_targets(parts: Sequence[Estimate], targets: Sequence[Ints]) -> Estimate:
+    """Put together penalised estimates of one X, each for some of the targets. The first speaks for X."""
+    first = parts[0]
+    p = first.line.p
+    order = np.argsort(np.concatenate(targets))
+
+    def joined(of: Callable[[Estimate], Floats]) -> Floats:
+        return np.concatenate([of(part) for part in parts], axis=-1)[..., order]
+
+    def beside_x(of: Callable[[Estimate], Floats]) -> Floats:
+        return np.concatenate([of(first)[:p], joined(lambda part: of(part)[p:])])
+
+    mean = Double(beside_x(lambda part: part.moments.mean.hi), beside_x(lambda part: part.moments.mean.lo))
+    coef = Double(joined(lambda part: part.line.coef.hi), joined(lambda part: part.line.coef.lo))
+    target_df = joined(lambda part: np.full(len(part.total_norm), float(part.model_df)))
+    centred = all(part.centred_norm is not None for part in parts)
+    return first.changed(
+        line=LinearModel(shift=beside_x(lambda part: part.line.shift), coef=coef),
+        moments=first.moments.of_columns(mean, slice(None)),
+        residual_norm=joined(lambda part: part.residual_norm),
+        total_norm=joined(lambda part: part.total_norm),
+        centred_norm=joined(lambda part: np.asarray(part.centred_norm)) if centred else None,
+        model_df=float(target_df.max()),
+        target_df=target_df,
+    )

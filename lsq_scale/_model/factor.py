@@ -3,20 +3,52 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from .._messages import Message, Remedy
 from .._numerics.lapack import triangular
 from .._numerics.norms import norms
 from .._types import Floats, Ints
 from .moments import Moments
 
+_MAX_JOINT_TARGETS = 64
+
+MAX_SIDE = 20_000
+"""Of the square matrices that a direct method holds: p × p, or for wide data n × n."""
+
+
+def check_width(p: int, n: int | None = None) -> None:
+    """Refuse a factor that is too large. Give n where it will have no more rows than the data."""
+    if p > MAX_SIDE and (n is None or n > MAX_SIDE):
+        raise ValueError(
+            Message(
+                f"X has {p:,} columns, and this method takes at most {MAX_SIDE:,}, since it holds a p × p "
+                f"matrix. ols and ridge take any number, on at most {MAX_SIDE:,} rows. Otherwise use ",
+                Remedy.DESCENT,
+                ".",
+            )
+        )
+
+
+def has_many_targets(p: int, k: int) -> bool:
+    """Tell whether the products of the targets with each other, which no fit needs, would cost much."""
+    return k > _MAX_JOINT_TARGETS and 4 * k > p
+
+
+def with_residual_norms(p: int, R: Floats) -> Floats:
+    """Replace the rows of a triangle past p by one row of their norms."""
+    return R if len(R) <= p + 1 else np.vstack([R[:p], norms(R[p:], 0)])
+
 
 @dataclass(frozen=True)
 class RFactor:
     """RᵀR = CᵀWC, for C the centred columns of ``[X y]``.
+
+    With `has_many_targets`, that holds for X with each target alone, and not between two targets: row p
+    has the norm of what X leaves of each, and there is no further row.
 
     Rounding is tracked by two vectors of column norms. Entry (i, j) of RᵀR may be off by about
     eps·gram_noise[i]·gram_noise[j], and besides, column j of C by about eps·qr_noise[j].
@@ -41,18 +73,21 @@ class RFactor:
         """Return the triangle of some rows."""
         return triangular(*parts)
 
+    def _compact(self, R: Floats) -> Floats:
+        return with_residual_norms(self.p, R) if has_many_targets(self.p, R.shape[1] - self.p) else R
+
     def __add__(self, other: RFactor) -> RFactor:
         moments, gap = self.moments.merge(other.moments)
         return RFactor(
             moments=moments,
-            R=self.stacked(gap[None], self.R, other.R),
+            R=self._compact(self.stacked(gap[None], self.R, other.R)),
             gram_noise=np.hypot(self.gram_noise, other.gram_noise),
             qr_noise=np.hypot(np.hypot(self.qr_noise, other.qr_noise), gap),
         )
 
     def uncentred(self) -> Floats:
         """Return the factor of the columns as they are."""
-        return self.stacked(np.sqrt(self.moments.weight) * self.moments.mean.hi[None], self.R)
+        return self._compact(self.stacked(np.sqrt(self.moments.weight) * self.moments.mean.hi[None], self.R))
 
     def about(self, intercept: bool) -> Floats:
         """Return the factor that a model with or without an intercept works on."""
@@ -67,10 +102,20 @@ class RFactor:
         level: Floats = math.sqrt(self.moments.weight) * self.moments.mean.hi
         return np.hypot(self.centred_norms, level)
 
+    def targets(self, kept: Ints) -> RFactor:
+        """Return the factor of X with some of the targets."""
+        at = np.concatenate([np.arange(self.p), self.p + kept])
+        return RFactor(
+            moments=self.moments.of_columns(self.moments.mean[at], slice(None)),
+            R=with_residual_norms(self.p, self.R[:, at]),
+            gram_noise=self.gram_noise[at],
+            qr_noise=self.qr_noise[at],
+        )
+
     def columns(self, kept: Ints) -> RFactor:
         """Return the factor of some columns of X, with all the targets."""
         at = np.r_[kept, self.p : self.R.shape[1]].astype(np.int64)
-        moments = replace(self.moments, mean=self.moments.mean[at], resolution=self.moments.resolution[kept])
+        moments = self.moments.of_columns(self.moments.mean[at], kept)
         return RFactor(
             moments=moments,
             R=triangular(self.R[:, at]),

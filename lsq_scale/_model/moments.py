@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._numerics.double import Double
 from .._numerics.tolerances import rank_noise
-from .._types import Floats
+from .._types import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class Moments:
     def rank_noise(self, raw: Floats, size: Floats | float) -> Floats:
         """Return the noise of the rank rule for the columns of X, from their norms as given and factored."""
         return rank_noise(raw, size, rounded=self.resolution > 0)
+
+    def of_columns(self, mean: Double, columns: Ints | slice) -> Moments:
+        """Return the moments of some columns of X, given their means and those of any targets."""
+        return replace(self, mean=mean, resolution=self.resolution[columns])
 
     def merge(self, other: Moments) -> tuple[Moments, Floats]:
         """Return the moments of both, and the row g that their centred cross products lack: ggᵀ (Chan)."""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._types import Floats
 from .basis import PolynomialBasis, power_names
 from .covariance import Covariance
@@ -45,7 +47,8 @@ class FitRecord(ResultRecord):
     covariance: Covariance | None
     basis: PolynomialBasis | None = None
     """For a polynomial, `schema` describes x, and `estimate` and `covariance` the columns of this basis."""
-    alpha: float | None = None
+    alpha: float | Floats | None = None
+    """One for all targets, or one for each."""
     l1_ratio: float | None = None
     converged: bool | None = None
     history: Floats | None = None
@@ -74,6 +77,11 @@ class FitRecord(ResultRecord):
     def df_resid(self) -> Floats | float:
         """By target, where they have their own. A fit with a covariance has one number."""
         return (self.effective_rows or self.n_rows) - self.estimate.parameter_count
+
+    @property
+    def interpolates(self) -> bool:
+        """Whether it has a parameter for each row."""
+        return bool(np.all(self.df_resid <= 0))
 
     @property
     def weighted(self) -> bool:

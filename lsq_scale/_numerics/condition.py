@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import scipy
@@ -55,10 +54,6 @@ class ConditionNumber:
     def at_most(self, limit: float) -> bool:
         """Tell whether κ ≤ limit. The value is worked out only if the limit lies between the bounds."""
         return self.upper <= limit or (self.lower <= limit and self.value <= limit)
-
-    def __reduce__(self) -> tuple[Callable[..., ConditionNumber], tuple[float, float, float]]:
-        """Pickle the value, and not the triangle."""
-        return ConditionNumber, (self.value, self.lower, self.upper)
 
 
 def _condition(U: Floats) -> float:

@@ -22,6 +22,8 @@ from .blas_threads import scipy_linalg
 NARROW = 48
 """Up to so many columns, NumPy's routines serve."""
 
+_STRIP = 64
+
 
 @functools.cache
 def _routine(library: str, routine: str, arguments: int) -> Callable[..., None]:
@@ -70,12 +72,18 @@ def graded_triangular(*parts: Floats) -> Floats:
 
 
 def under_diagonal(diagonal: Floats, R: Floats) -> Floats:
-    """Return the square R of a diagonal matrix stacked on an upper triangle with at most as many rows."""
-    top = np.diag(diagonal)
-    if len(top) <= NARROW or not len(R):
-        return triangular(top, R)
+    """Return the first p rows of the R of [diag(diagonal), 0] stacked on an upper triangle, for p entries."""
+    p = len(diagonal)
+    R = R[:p]
+    if p <= NARROW or not len(R):
+        return triangular(np.eye(p, R.shape[1]) * diagonal[:, None], R)[:p]
     # The first argument tells LAPACK that all of R is triangular, which saves two thirds of the work.
-    return np.asarray(scipy_linalg().lapack.dtpqrt(len(R), 32, top.T, R, overwrite_a=True)[0])
+    lapack = scipy_linalg().lapack
+    U, V, T, _ = lapack.dtpqrt(len(R), 32, np.diag(diagonal).T, R[:, :p], overwrite_a=True)
+    if R.shape[1] == p:
+        return np.asarray(U)
+    zeros = np.zeros((p, R.shape[1] - p), order="F")
+    return np.hstack([U, lapack.dtpmqrt(len(R), V, T, zeros, R[:, p:], trans="T", overwrite_a=True)[0]])
 
 
 def cholesky(matrix: Floats) -> Floats | None:
@@ -103,14 +111,28 @@ def back_substitute(U: Floats, values: Floats) -> Floats:
     return np.asarray(scipy_linalg().blas.dtrsm(1.0, U.T, values, lower=True, trans_a=True))
 
 
+def forward_substitute(U: Floats, values: Floats) -> Floats:
+    """Return U⁻ᵀ·values, as `back_substitute` does U⁻¹·values."""
+    if len(U) <= NARROW:  # In reverse order, Uᵀ is an upper triangle.
+        return back_substitute(U.T[::-1, ::-1], values[::-1])[::-1]
+    return np.asarray(scipy_linalg().blas.dtrsm(1.0, U.T, values, lower=True))
+
+
 def times_transpose(U: Floats) -> Floats:
     """Return the whole symmetric matrix UUᵀ for an upper triangle."""
     if len(U) <= NARROW:
         return U @ U.T
-    half = scipy_linalg().lapack.dlauum(U.T, lower=True)[0]
-    whole: Floats = half + half.T
-    np.fill_diagonal(whole, half.diagonal())
-    return whole
+    return mirrored(scipy_linalg().lapack.dlauum(U.T, lower=True)[0])
+
+
+def mirrored(lower: Floats) -> Floats:
+    """Copy the lower triangle of a matrix to the upper one, in place, in strips that suit the cache."""
+    for start in range(0, len(lower), _STRIP):
+        stop = start + _STRIP
+        corner = lower[start:stop, start:stop]
+        corner[:] = np.tril(corner) + np.tril(corner, -1).T
+        lower[start:stop, stop:] = lower[stop:, start:stop].T
+    return lower
 
 
 def add_lower_gram(total: Floats, z: Floats) -> None:

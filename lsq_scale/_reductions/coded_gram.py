@@ -13,6 +13,7 @@ import numpy as np
 
 from .._backends import Block, backend_of
 from .._backends.coded import CodedBackend, CodedProducts, numeric_part
+from .._model.factor import has_many_targets
 from .._numerics.double import Double
 from .._sources.base import ColumnLayout
 from .._types import EPS, Floats, Ints, Labels
@@ -89,7 +90,8 @@ class CodedGram:
         for places, eps in zip(columns, self.resolutions, strict=True):
             resolution[places[places >= 0]] = eps
         resolution[layout.numeric] = moments.resolution
-        return Gram(replace(moments, mean=mean, resolution=resolution), centred, noise)
+        moments = replace(moments, mean=mean, resolution=resolution)
+        return Gram(moments=moments, products=centred, squares=centred.diagonal(), noise=noise)
 
 
 def _moved(products: CodedProducts, step: Floats) -> CodedProducts:
@@ -131,6 +133,8 @@ def coded_gram_of(block: Block) -> CodedGram | None:
     backend, numeric_block = backend_of(block), numeric_part(block)
     assert isinstance(backend, CodedBackend)
     _check_size([group.count for group in block.X.groups])
+    if has_many_targets(numeric_block.p, block.k):
+        raise NeedsMatrix
     numeric = gram_of(numeric_block)
     if numeric is None:
         return None

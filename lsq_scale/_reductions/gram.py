@@ -5,13 +5,14 @@ It costs n·p² operations and p² memory, and squares the condition number.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from .._backends import Block, backend_of
 from .._execution.merge import merge_all
+from .._model.factor import has_many_targets
 from .._model.moments import Moments
 from .._numerics.double import exponent_of
 from .._types import EPS, Floats, Ints
@@ -24,7 +25,10 @@ RANGE = 2.0**600  # sums of squares between 1/RANGE and RANGE have lost nothing
 class Gram:
     moments: Moments
     products: Floats
-    """The centred cross products, with column j in units of ``2**units_of(noise)[j]``."""
+    """The centred cross products, with column j in units of ``2**units_of(noise)[j]``. With
+    `has_many_targets` it has only the rows of X."""
+    squares: Floats
+    """The diagonal of the whole matrix."""
     noise: Floats
     """The norms of the columns that were multiplied; more, where their values repeat."""
 
@@ -36,7 +40,7 @@ def units_of(noise: Floats) -> Ints:
 
 
 def _converted(products: Floats, change: Ints) -> Floats:
-    return np.ldexp(products, change[:, None] + change) if change.any() else products
+    return np.ldexp(products, change[: len(products), None] + change) if change.any() else products
 
 
 def gram_of(block: Block) -> Gram | None:
@@ -45,23 +49,40 @@ def gram_of(block: Block) -> Gram | None:
     if found is None:
         return None
     shifted, moments = found
-    G = shifted.value
-    squares = G.diagonal()[1:]
+    G, squares = shifted.value
     if squares.min() < 1 / RANGE and _has_underflow(block, moments, shifted.shift, squares):
         return None
     noise = np.sqrt(squares * shifted.piling(whole_numbers_are_exact=block.w is None))
-    return Gram(moments, G[1:, 1:] - G[0, 1:, None] * shifted.remainder, noise)
+    sums = G[0, 1:]
+    of_means = sums[: len(G) - 1, None] * shifted.remainder
+    return Gram(
+        moments=moments,
+        products=np.subtract(G[1:, 1:], of_means, out=of_means),
+        squares=squares - sums * shifted.remainder,
+        noise=noise,
+    )
 
 
-def _shifted_gram(block: Block, shift: Floats) -> Shifted[Floats] | None:
-    G = backend_of(block).gram(block, shift)
+def _products(block: Block, shift: Floats) -> tuple[Floats, Floats]:
+    """Return `Backend.gram`, without the rows of many targets; and the squares of ``[X y]``."""
+    backend = backend_of(block)
+    if not has_many_targets(block.p, block.k):
+        G = backend.gram(block, shift)
+        return G, G.diagonal()[1:]
+    G = backend.gram(block.with_targets(None, block.w), shift[: block.p])
+    cross, squares = backend.target_products(block, shift)
+    return np.hstack([G, cross]), np.concatenate([G.diagonal()[1:], squares])
+
+
+def _shifted_gram(block: Block, shift: Floats) -> Shifted[tuple[Floats, Floats]] | None:
+    G, squares = _products(block, shift)
     weight = G[0, 0]
     sums = G[0, 1:]
-    squares = G.diagonal()[1:]
     if not (0 < weight < np.inf and squares.max() < RANGE):
         return None
     remainder = sums / weight
-    return Shifted(G, weight, shift, remainder, far=(squares - sums * remainder) * FAR**2 < squares)
+    far = (squares - sums * remainder) * FAR**2 < squares
+    return Shifted((G, squares), weight, shift, remainder, far)
 
 
 def _has_underflow(block: Block, moments: Moments, shift: Floats, squares: Floats) -> bool:
@@ -91,9 +112,13 @@ def _scaled_gram_of(piece: Block) -> Gram:
     gram = gram_of(backend.scaled(piece, -exponent))
     if gram is None or not np.isfinite(noise := np.ldexp(gram.noise, exponent)).all():
         raise too_large()
-    m = gram.moments
-    moments = Moments(m.n, m.weight, m.log_weights, m.mean.ldexp(exponent), m.resolution)
-    return Gram(moments, _converted(gram.products, exponent - units_of(noise)), noise)
+    change = exponent - units_of(noise)
+    return Gram(
+        moments=replace(gram.moments, mean=gram.moments.mean.ldexp(exponent)),
+        products=_converted(gram.products, change),
+        squares=np.ldexp(gram.squares, 2 * change),
+        noise=noise,
+    )
 
 
 def merge_grams(a: Gram, b: Gram) -> Gram:
@@ -101,7 +126,10 @@ def merge_grams(a: Gram, b: Gram) -> Gram:
     noise = np.hypot(np.hypot(a.noise, b.noise), gap)
     units = units_of(noise)
     gap = np.ldexp(gap, -units)
-    products = np.outer(gap, gap)
+    products = np.outer(gap[: len(a.products)], gap)
+    squares = gap * gap
     for part in (a, b):
-        products += _converted(part.products, units_of(part.noise) - units)
-    return Gram(moments, products, noise)
+        change = units_of(part.noise) - units
+        products += _converted(part.products, change)
+        squares += np.ldexp(part.squares, 2 * change)
+    return Gram(moments=moments, products=products, squares=squares, noise=noise)

@@ -7,8 +7,7 @@ from operator import add
 from typing import Any, Generic, TypeVar
 
 from .._backends import Block
-from .._messages import Message, Remedy
-from .._model.factor import RFactor
+from .._model.factor import RFactor, check_width
 from .._sources.dataset import Dataset
 from .cholesky import gram_factor
 from .coded_gram import CodedGram, NeedsMatrix, coded_gram_of, screened_coded_gram_of
@@ -16,25 +15,6 @@ from .gram import gram_of, merge_grams, screened_gram_of
 from .qr import qr_factor_of, screened_qr_factor_of
 
 T = TypeVar("T")
-
-MAX_COLUMNS = 20_000
-
-
-def check_width(p: int, k: int = 1) -> None:
-    if p > MAX_COLUMNS:
-        raise ValueError(
-            Message(
-                f"X has {p:,} columns, and direct methods take at most {MAX_COLUMNS:,}, since they hold "
-                "a p × p matrix. Use ",
-                Remedy.DESCENT,
-                ", which does not.",
-            )
-        )
-    if k > MAX_COLUMNS:
-        raise ValueError(
-            f"y has {k:,} columns, and direct methods take at most {MAX_COLUMNS:,}, since they hold "
-            "a k × k matrix. Fit a thousand or so at a time."
-        )
 
 
 @dataclass(frozen=True)
@@ -61,11 +41,11 @@ def with_reduction(data: Dataset, method: str, read: Callable[[Reduction[Any]], 
         return gram_factor(gram.expanded(data.source.column_layout()))
 
     if method == "gram" and data.source.is_coded and not data.steps:
-        check_width(len(data.schema.names), len(data.schema.targets))
+        check_width(len(data.schema.names))
         with suppress(NeedsMatrix):
             return read(Reduction("XᵀX", coded_gram_of, screened_coded_gram_of, add, True, coded_factor))
     data.find_levels()
-    check_width(len(data.schema.names), len(data.schema.targets))
+    check_width(len(data.schema.names), None if method == "gram" else data.source.n_rows)
     return read(_GRAM if method == "gram" else _QR)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from .._backends import Block, backend_of
-from .._model.factor import RFactor
+from .._model.factor import RFactor, has_many_targets
 from .._numerics.norms import norms
 from .._types import Floats
 from .shift import FAR, Shifted, about_medians, too_large
@@ -27,7 +27,8 @@ def qr_factor_of(block: Block) -> RFactor | None:
 
 
 def _shifted_factor(block: Block, shift: Floats) -> Shifted[Floats] | None:
-    R = backend_of(block).r_factor(block, shift)
+    backend = backend_of(block)
+    R = (backend.projections if has_many_targets(block.p, block.k) else backend.r_factor)(block, shift)
     if not np.isfinite(R).all() or not 0 < R[0, 0] ** 2 < np.inf:
         return None
     far = norms(R[1:, 1:], 0) * FAR < np.abs(R[0, 1:])

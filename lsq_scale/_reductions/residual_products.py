@@ -83,7 +83,7 @@ def _of_scaled(exponent: Ints, work: Callable[[Block], Residuals], block: Block)
 def _with_directions(
     shift: Floats, coef: Double, slices: int, directions: Directions | None, block: Block
 ) -> Residuals:
-    found = _of_block(shift, coef, slices, block)
+    found = products_of_block(shift, coef, slices, block)
     if directions is None:
         return found
     columns = [found.sums.T]
@@ -91,7 +91,9 @@ def _with_directions(
         some = directions.coef[:, first : first + _AT_ONCE]
         zeros = np.zeros(some.hi.shape[1])
         padded = np.append(shift[: block.p], zeros)
-        columns.append(_of_block(padded, some, directions.slices, with_zeros(block, len(zeros))).sums.T)
+        columns.append(
+            products_of_block(padded, some, directions.slices, with_zeros(block, len(zeros))).sums.T
+        )
     return Residuals(Double.joined(*columns).T, found.rss)
 
 
@@ -102,7 +104,7 @@ def with_zeros(block: Block, count: int) -> Block:
     return block.with_targets(zeros, block.w)
 
 
-def _of_block(shift: Floats, coef: Double, slices: int, block: Block) -> Residuals:
+def products_of_block(shift: Floats, coef: Double, slices: int, block: Block) -> Residuals:
     backend, p = backend_of(block), block.p
     if block.low is not None:
         # X + low is the matrix [X, low] with each coefficient twice.
@@ -114,7 +116,7 @@ def _of_block(shift: Floats, coef: Double, slices: int, block: Block) -> Residua
             low=None,
             origin=origin,
         )
-        found = _of_block(np.insert(shift, p, np.zeros(p)), coef[twice], slices, wide)
+        found = products_of_block(np.insert(shift, p, np.zeros(p)), coef[twice], slices, wide)
         low = found.products.hi[once]
         low[0] = 0.0
         return Residuals(found.products[: 1 + p] + low, found.rss)

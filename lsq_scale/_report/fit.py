@@ -129,6 +129,8 @@ def _title(fit: FitRecord, whole: bool) -> str:
         kind = f"Lasso (alpha {fit.alpha:.6g})"
     elif fit.l1_ratio is not None:
         kind = f"Elastic net (alpha {fit.alpha:.6g}, l1_ratio {fit.l1_ratio:.6g})"
+    elif isinstance(fit.alpha, np.ndarray):
+        kind = f"Ridge (alpha {fit.alpha.min():.6g} to {fit.alpha.max():.6g}, by target)"
     elif fit.alpha:
         kind = f"Ridge (alpha {fit.alpha:.6g})"
     targets = _name_or_count(fit.schema.targets, "target", whole)
@@ -182,14 +184,16 @@ def _method_lines(fit: FitRecord) -> Iterator[str]:
 
 def _stderr_lines(fit: FitRecord, whole: bool) -> Iterator[str]:
     covariance = fit.covariance
-    if covariance is None:
+    if fit.interpolates:
+        yield "No standard errors: there are no more rows than parameters"
+    if covariance is None or fit.interpolates:
         return
     if covariance.n_clusters is not None:
         uncorrected = " (HC0)" if covariance.kind == "cluster-HC0" else ""
         caution = "; with so few they are rough" if covariance.n_clusters < _FEW_CLUSTERS else ""
         of = f" of {_quoted(fit.cluster_name, whole)}" if fit.cluster_name else ""
         yield f"Standard errors: clustered{uncorrected}, by {covariance.n_clusters:,} clusters{of}{caution}"
-    elif fit.df_resid > 0:
+    else:
         kinds = {"classical": "classical", "forgetting": "classical, allowing for forgetting"}
         yield f"Standard errors: {kinds.get(covariance.kind, f'robust ({covariance.kind})')}"
     error = fit.estimate.root_error
@@ -198,8 +202,6 @@ def _stderr_lines(fit: FitRecord, whole: bool) -> Iterator[str]:
     if RSS_GOAL < error < 1:
         digits = counted(correct_digits(error), "correct digit")
         yield f"Without refinement, they may have only {digits} at this condition number"
-    if fit.df_resid <= 0:
-        yield "No standard errors: there are no more rows than parameters"
 
 
 def _goodness_line(fit: FitRecord, t: int) -> str:

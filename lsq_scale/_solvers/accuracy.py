@@ -30,7 +30,8 @@ from typing import TypeVar
 import numpy as np
 
 from .._numerics.double import Double, led_by
-from .._numerics.norms import norm, norms
+from .._numerics.lapack import triangular
+from .._numerics.norms import norm, norms, two_norm
 from .._numerics.tolerances import all_true, rank_noise
 from .._types import EPS, Bools, Floats
 from .system import TriangularSystem
@@ -59,6 +60,7 @@ CONTRACTION_MARGIN = 4.0
 EXACT_FIT = PASS_ROUNDOFF[-1] / RSS_GOAL
 """A residual below this share of the load has no 9 digits even in the finest pass, and counts as zero."""
 
+_FEW_COLUMNS = 128  # up to which H⁻¹ is as cheap as the power method
 _FLOOR = 1e-300  # keeps a divisor positive
 
 _Size = TypeVar("_Size", float, Floats)
@@ -112,10 +114,20 @@ class Accuracy:
             led_by(self._system.inverse_factor.dot(self._intercept_row), self._system.inverse())
         )
 
+    def _response(self, noise: Floats) -> Floats:
+        """Return ‖(H⁻¹)ⱼ∘noise‖, as a column."""
+        G = self._system.inverse_factor
+        noise = noise[: self.scaled.p]
+        if 2 * G.shape[1] >= len(G):
+            return norms(self._inverse * noise, 1)[:, None]
+        # Wide data has no room for H⁻¹. With noise∘G = QT, that norm is ‖Gⱼ·Tᵀ‖.
+        T = triangular(noise[:, None] * G)
+        return norms(led_by(self._intercept_row, G) @ T.T, 1)[:, None]
+
     @cached_property
     def _gain(self) -> Floats:
         """‖(H⁻¹)ⱼ∘s‖, the response to a relative error in the products Xᵀr."""
-        return norms(self._inverse * self.size[: self.scaled.p], 1)[:, None]
+        return self._response(self.size)
 
     def _load(self, noise: Floats, coef: Double) -> Floats:
         """Return the noise in y - Xb, for each target."""
@@ -124,14 +136,22 @@ class Accuracy:
 
     def of_factor(self, coef: Double, rss: Floats) -> Floats:
         """Return the errors of the solution from the factor alone."""
-        gain = norms(self._inverse * self.scaled.gram_noise[: self.scaled.p], 1)[:, None]
+        gain = self._response(self.scaled.gram_noise)
         gain[0] += self._mean_spread
         errors = GRAM_MARGIN * EPS * gain * self._load(self.scaled.gram_noise, coef)
         return errors + QR_MARGIN * self.of_pass(coef, rss, 0) if self._has_qr else errors
 
+    @cached_property
+    def _gram_two_norm(self) -> float:
+        """The Frobenius norm bounds it for free, but is up to √p times as large."""
+        p = self.scaled.p
+        if p <= _FEW_COLUMNS:
+            return self._gram_norm
+        return min(two_norm(self.scaled.gram_noise[:p], self._system.inverse_factor), self._gram_norm)
+
     def above_factor(self, coef: Double, rss: Floats) -> Floats:
-        """Return a bound on `of_factor` that needs no H⁻¹, from ‖(H⁻¹)ⱼ∘g‖ = ‖Gⱼ(g∘G)ᵀ‖ ≤ ‖Gⱼ‖·‖g∘G‖."""
-        noise = GRAM_MARGIN * EPS * (self._gram_norm + 1) * self._load(self.scaled.gram_noise, coef)
+        """Return a bound on `of_factor` that needs no H⁻¹, from ‖(H⁻¹)ⱼ∘g‖ = ‖Gⱼ(g∘G)ᵀ‖ ≤ ‖Gⱼ‖·‖g∘G‖₂."""
+        noise = GRAM_MARGIN * EPS * (self._gram_two_norm + 1) * self._load(self.scaled.gram_noise, coef)
         if self._has_qr:
             noise += QR_MARGIN * EPS * (self._load(self.size, coef) + self._size_norm * np.sqrt(rss))
         return self.spread * noise
@@ -168,9 +188,9 @@ class Accuracy:
 
     def within(self, goal: float, errors: Floats, coef: Double, rss: Floats) -> bool:
         """Tell whether `relative` is at most a goal."""
-        return self.clearly_within(goal, errors, coef, rss) or self.relative(errors, coef, rss) <= goal
+        return self._clearly_within(goal, errors, coef, rss) or self.relative(errors, coef, rss) <= goal
 
-    def clearly_within(self, goal: float, errors: Floats, coef: Double, rss: Floats) -> bool:
+    def _clearly_within(self, goal: float, errors: Floats, coef: Double, rss: Floats) -> bool:
         """Make the quick test that settles most fits: against less than any yardstick of `relative`."""
         yardstick = self.values(coef)
         yardstick[1:] = np.maximum(yardstick[1:], np.sqrt(rss) / 32)

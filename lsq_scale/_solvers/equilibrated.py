@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from .._errors import coefficient_too_large
 from .._model.factor import RFactor
 from .._model.linear import LinearModel
+from .._numerics.blas_threads import serial_blas
 from .._numerics.double import Double, exponent_of, led_by, times_powers_of_two
 from .._numerics.norms import norms
 from .._numerics.tolerances import all_true
@@ -88,9 +91,10 @@ class EquilibratedFactor:
         noise = self.factor.moments.rank_noise(self.raw, self.norms[: self.p])
         return noise + GRAM_RESOLUTION * self.gram_noise[: self.p]
 
-    def rank(self) -> Rank:
-        """Return the rank of X, without the penalty."""
-        return find_rank(self.X, self.norms[: self.p], self.rank_noise())
+    def rank_finder(self) -> Callable[[], Rank]:
+        """Return a function for the rank of X, without the penalty. It holds no more than it needs."""
+        X = self.X.copy() if self.R.shape[1] > 2 * self.p else self.X
+        return partial(_serial_rank, X, self.norms[: self.p], self.rank_noise())
 
     def with_level(self, slopes: Floats) -> Double:
         """Complete slopes to the coefficients of a `LinearModel` that passes through the means.
@@ -118,3 +122,8 @@ class EquilibratedFactor:
         if not all_true(np.isfinite(coef.hi)):
             raise coefficient_too_large()
         return LinearModel(shift=np.ldexp(self.mean.hi, self.exponent), coef=coef)
+
+
+def _serial_rank(R: Floats, size: Floats, noise: Floats) -> Rank:
+    with serial_blas():
+        return find_rank(R, size, noise)

@@ -142,5 +142,5 @@ class LassoSolution(AssessedSolution):
 
     def estimate(self) -> Estimate:
         coef = self._final.coef
-        estimate = replace(self, coef=coef)._estimate(self.scaled.rank())
-        return replace(estimate, target_df=self.system.parameter_counts(coef.hi[1:] != 0))
+        estimate = replace(self, coef=coef)._estimate()
+        return estimate.changed(target_df=self.system.parameter_counts(coef.hi[1:] != 0))

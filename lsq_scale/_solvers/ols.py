@@ -1,5 +1,6 @@
 """Ordinary least squares: the one solver whose estimate has standard errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -44,8 +45,7 @@ class _Unpenalised(AssessedSolution):
             G = bordered(scaled, self.system.inverse_factor)
         down = -led_by(0, scaled.exponent[: scaled.p])[:, None]
         low = low_part(G)
-        return replace(
-            self._estimate(self.system.rank),
+        return self._estimate().changed(
             root=times_powers_of_two(high_part(G), down),
             root_low=None if low is None else times_powers_of_two(low, down),
             root_error=self.root_error,
@@ -53,6 +53,10 @@ class _Unpenalised(AssessedSolution):
             identified=self._identified(),
             constant=self._constant,
         )
+
+    def _rank_and_condition(self) -> tuple[int, Callable[[], float]]:
+        condition = self.system.rank.condition
+        return len(self.system.rank.independent), lambda: condition.value
 
     def _plain_system(self) -> TriangularSystem:
         return self.system

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._model.factor import RFactor
+from .._model.moments import Moments
 from .._types import Floats
 from .equilibrated import EquilibratedFactor
 from .ols import least_squares
@@ -45,6 +46,11 @@ def penalty_scales(factor: RFactor, standardize: bool) -> Floats:
     """Return s: the weighted standard deviations, with 1 for a constant column; or all ones."""
     if not standardize:
         return np.ones(factor.p)
-    centred = factor.centred_norms[: factor.p]
-    varies = centred > factor.moments.rank_noise(factor.raw_norms()[: factor.p], centred)
-    return np.where(varies, centred / math.sqrt(factor.moments.weight), 1.0)
+    return standard_deviations(factor.moments, factor.centred_norms[: factor.p])
+
+
+def standard_deviations(moments: Moments, centred: Floats) -> Floats:
+    """Return those of the columns of X, from their centred norms; 1 for a constant column."""
+    sqrt_weight = math.sqrt(moments.weight)
+    raw = np.hypot(centred, sqrt_weight * moments.mean.hi[: len(centred)])
+    return np.where(centred > moments.rank_noise(raw, centred), centred / sqrt_weight, 1.0)

@@ -10,8 +10,9 @@ warnings then follow. A solver with constraints or further results overrides `st
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -26,7 +27,6 @@ from .cautions import warn_of_digits, warn_of_narrow_types, warn_of_rank
 from .constant import constant_combination
 from .equilibrated import EquilibratedFactor
 from .inverse_factor import GradedInverse
-from .rank import Rank
 from .system import TriangularSystem
 
 GRAM_CONDITION = 2_000.0
@@ -109,7 +109,7 @@ class AssessedSolution:
         accuracy = self.accuracy
         if self.refined_errors is None:
             bound = accuracy.above_factor(self.coef, self.rss)
-            if accuracy.clearly_within(GOAL, bound, self.coef, self.rss):
+            if accuracy.within(GOAL, bound, self.coef, self.rss):
                 return True
         return accuracy.within(GOAL, self.errors(), self.coef, self.rss)
 
@@ -227,7 +227,7 @@ class AssessedSolution:
 
     def estimate(self) -> Estimate:
         """Convert to the user's units. By default there are no standard errors."""
-        return self._estimate(self.scaled.rank())
+        return self._estimate()
 
     @cached_property
     def _constant(self) -> Floats | None:
@@ -240,8 +240,14 @@ class AssessedSolution:
         """Return the system of all the columns, without a penalty."""
         return TriangularSystem.of(EquilibratedFactor.of(self.factor, self.scaled.intercept))
 
-    def _estimate(self, rank: Rank) -> Estimate:
+    def _rank_and_condition(self) -> tuple[int | Callable[[], int], Callable[[], float]]:
+        """Those of X without a penalty, which are found when they are first asked for."""
+        find = cache(self.scaled.rank_finder())
+        return lambda: len(find().independent), lambda: find().condition.value
+
+    def _estimate(self) -> Estimate:
         scaled = self.scaled
+        rank, condition = self._rank_and_condition()
         targets = scaled.exponent[scaled.p :]
         return Estimate(
             line=scaled.linear_model(self.coef),
@@ -251,7 +257,7 @@ class AssessedSolution:
             residual_norm=np.ldexp(np.sqrt(self.rss), targets),
             total_norm=np.ldexp(scaled.norms[scaled.p :], targets),
             model_df=self.system.effective_columns() + scaled.intercept,
-            rank=len(rank.independent),
-            condition=rank.condition,
+            rank=rank,
+            condition=condition,
             centred_norm=None if self._constant is None else self.factor.centred_norms[scaled.p :],
         )

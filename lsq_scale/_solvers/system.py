@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._model.factor import check_width
 from .._numerics.lapack import back_substitute, invert, times_transpose, triangular, under_diagonal
 from .._numerics.tolerances import FACTOR_ROUNDING
 from .._types import Bools, Floats, Ints
@@ -98,8 +99,9 @@ def _stacked(scaled: EquilibratedFactor, columns: Ints | None) -> tuple[Floats, 
         size = scaled.norms[chosen]
         noise = scaled.rank_noise()[chosen]
     else:
+        check_width(len(scaled.penalty[chosen]))
         # With Λ on top, a huge penalty does not swamp the data.
-        A = under_diagonal(np.concatenate([scaled.penalty[chosen], np.zeros(scaled.y.shape[1])]), A)
+        A = under_diagonal(scaled.penalty[chosen], A)
         size = np.hypot(scaled.norms[:p], scaled.penalty)
         noise = scaled.factor.moments.rank_noise(scaled.raw, size)[chosen]
         size = size[chosen]

@@ -28,6 +28,8 @@ T = TypeVar("T")
 _LARGEST_READ = 2**23  # values; storage chunks that are larger than this are read more than once
 _BLOCK_OVERHEAD = 2**19  # values that could be read in the time that Python spends on a block
 _MAX_BLOCK_WORK = 2**27  # in the same unit: a tenth of a second, for which Ctrl-C may have to wait
+_LONG_ROW = 1024  # values, past which BLAS does the threading
+_MAX_LONG_ROWS = 16_384
 _CONVERTING = 5  # numbers held for each, to take out the origin of integers or to sort labels
 
 
@@ -114,6 +116,8 @@ class ArraySource(Source):
             return max(rows, _LARGEST_READ // width)
         if n > rows and X.in_place:
             longest = length_of_views(n, width)
+            if _LONG_ROW < X.width * X.density < n:  # A block's p × p result takes many passes of its own.
+                longest = _MAX_LONG_ROWS
             if vectors:
                 longest = min(longest, run.block_values // (4 * vectors))
             rows = max(rows, longest, run.min_rows)

@@ -183,6 +183,18 @@ class PerTarget(Kind[float | NDArray[np.generic]]):
         return (self._number if archive.vector else self._array).read(raw, where, archive)
 
 
+class SharedOrEach(PerTarget):
+    """One number for all targets, or an array with one for each."""
+
+    _array = Array("k", finite=True)
+
+    def __init__(self, number: Number) -> None:
+        self._number = number
+
+    def read(self, raw: Json, where: str, archive: Archive) -> float | NDArray[np.generic]:
+        return (self._array if raw == f"{where}.npy" else self._number).read(raw, where, archive)
+
+
 class Each(Kind[Iterable[T]]):
     """A tuple or a list, as a JSON list."""
 

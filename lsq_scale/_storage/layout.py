@@ -30,6 +30,7 @@ from .kinds import (
     Number,
     PerTarget,
     Record,
+    SharedOrEach,
     Text,
     Vector,
 )
@@ -236,7 +237,7 @@ _FIT = Record(
         "estimate": ("estimate", _ESTIMATE),
         "covariance": ("covariance", Maybe(_COVARIANCE)),
         "polynomial": ("basis", Maybe(_POLYNOMIAL)),
-        "alpha": ("alpha", Maybe(_AMOUNT)),
+        "alpha": ("alpha", Maybe(SharedOrEach(_AMOUNT))),
         "l1_ratio": ("l1_ratio", Maybe(_AMOUNT)),
         "converged": ("converged", Maybe(Flag())),
         "history": ("history", Maybe(Array("e", "k?"))),

@@ -126,7 +126,7 @@ def _candidate_name(fit: FitRecord) -> str:
 
 
 def _choice(fit: FitRecord) -> float:
-    return (fit.alpha or 0.0) if fit.degree is None else fit.degree
+    return float(fit.alpha or 0.0) if fit.degree is None else fit.degree
 
 
 def _mark_choice(ax: Axes, fit: FitRecord, x: Floats | Ints) -> Entry:

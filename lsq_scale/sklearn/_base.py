@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self, Unpack
+from typing import Self, Unpack, cast
 
 import numpy as np
 import scipy
@@ -217,7 +217,7 @@ class ValidatedEstimator(Estimator):
     @property
     def alpha_(self) -> float | None:
         """The alpha with the least mean squared error."""
-        return self._fitted().alpha
+        return cast(float, self._fitted().alpha)
 
     def _by_falling_alpha(self) -> tuple[Floats, Floats]:
         """Return the candidates and their errors."""

@@ -8,7 +8,8 @@ import pytest
 
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
-from lsq_scale._methods.direct import solve_data
+from lsq_scale._methods.direct import first_solution
+from lsq_scale._solvers.ols import least_squares
 from tests.exact import conditioned, noisy
 
 
@@ -18,6 +19,11 @@ def svds(monkeypatch):
     shapes, svd = [], np.linalg.svd
     monkeypatch.setattr(np.linalg, "svd", lambda A, **options: shapes.append(A.shape) or svd(A, **options))
     return shapes
+
+
+def condition_of(X, y):
+    solution = first_solution(open_data(X, y, {}), "auto", least_squares)
+    return solution.system.rank.condition, solution.factor.method
 
 
 def kappa(X):
@@ -30,12 +36,11 @@ def kappa(X):
 def test_the_bound_holds_and_is_within_a_factor_p(p, condition):
     rng = np.random.default_rng(p)
     X = conditioned(rng, 200, p, condition) * 10 ** rng.uniform(-5, 5, p)
-    estimate = solve_data(open_data(X, X.sum(axis=1) + rng.random(200), {}), "auto", "auto")
-    bound, exact = estimate.condition_bound, kappa(X)
+    found = condition_of(X, X.sum(axis=1) + rng.random(200))[0]
+    bound, exact = found.upper, kappa(X)
     assert exact * (1 - 1e-6) <= bound <= p * exact * (1 + 1e-6)
-    assert estimate.condition_at_most(1.01 * exact) and not estimate.condition_at_most(0.99 * exact)
-    assert estimate.condition == pytest.approx(exact, rel=1e-6)
-    assert estimate.condition_bound == bound
+    assert found.at_most(1.01 * exact) and not found.at_most(0.99 * exact)
+    assert found.value == pytest.approx(exact, rel=1e-6)
 
 
 @pytest.mark.parametrize("function", [lsq.ols, lsq.ridge, lsq.lasso])
@@ -51,9 +56,9 @@ def test_a_fit_takes_no_svd_until_its_condition_number_is_read(function, svds):
 def test_a_loose_bound_does_not_call_for_qr():
     rng = np.random.default_rng(0)
     X = conditioned(rng, 400, 120, 1500)
-    estimate = solve_data(open_data(X, X.sum(axis=1) + rng.random(400), {}), "auto", "auto")
-    assert estimate.condition < 2000 < estimate.condition_bound
-    assert estimate.method == "gram"
+    found, method = condition_of(X, X.sum(axis=1) + rng.random(400))
+    assert found.value < 2000 < found.upper
+    assert method == "gram"
 
 
 def test_a_pickle_holds_the_value_and_not_the_triangle():

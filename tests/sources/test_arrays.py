@@ -215,7 +215,6 @@ def test_what_is_not_numbers_is_refused(X, message):
         (([[1, 2], [3]], [1, 2]), {}, ValueError, "differ in length"),
         ((np.ones((2, 2, 2)), [1, 2]), {}, ValueError, "one or two dimensions"),
         ((np.ones((3, 2)),), {}, TypeError, "y is missing"),
-        (([1, 2], np.ones((2, 20_001))), {}, ValueError, "y has 20,001 columns"),
         (([1e-200, 3e-200], [1e200, 2e200]), {}, ValueError, "coefficient exceeds 1e308"),
         (([1.7e308, -1.7e308, 0], [1, 2, 3]), {}, ValueError, "exceeds 1e308"),
         (([1, 2], [1, 2]), {"weights": [1e308, 1e308]}, ValueError, "sum of the weights"),

@@ -93,8 +93,7 @@ def _padded(estimate: Estimate, factor: RFactor) -> Estimate:
         shift=np.insert(line.shift, line.p, np.zeros(factor.p - line.p)),
         coef=Double(_with_rows(line.coef.hi, rows), _with_rows(line.coef.lo, rows)),
     )
-    return replace(
-        estimate,
+    return estimate.changed(
         line=padded,
         moments=factor.moments,
         condition=np.inf,

@@ -1,0 +1,145 @@
+"""The shape of the data chooses the algorithm of least squares and of ridge regression."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._backends import Block, backend_of
+from .._messages import Keyword, Message
+from .._model.estimate import Estimate, joined_targets
+from .._model.factor import MAX_SIDE, RFactor
+from .._solvers.ridge import Ridge
+from .._sources.dataset import Dataset
+from .._types import Floats, Ints
+from .choice import check_method
+from .direct import SMALL, check_refine, complete, first_solution, solve_data, solve_factor
+from .wide.fit import solve_kernel, warn_of_interpolation
+from .wide.kernel import Kernel
+
+_NARROW = 128  # columns, up to which their factor takes no longer than the kernel does
+_WORTH_COUNTING = 1024  # columns, past which a factor takes much longer than a count of the rows
+
+
+def is_wide(data: Dataset, method: str) -> bool:
+    """Tell whether the kernel of the rows is to be tried before the factor of the columns."""
+    check_method(method)
+    source = data.source
+    p = len(data.schema.names)
+    if method != "auto" or p <= _NARROW or source.levels_pending or not source.rereadable:
+        return False
+    n = data.count_rows() if source.n_rows is None and p > _WORTH_COUNTING else source.n_rows
+    return n is not None and n < p + data.intercept and n <= MAX_SIDE
+
+
+def solve_ols(data: Dataset, method: str, refinement: bool | str) -> Estimate:
+    """Fit least squares, for classical standard errors at most."""
+    check_refine(data, refinement)
+    if is_wide(data, method):
+        kernel = Kernel.of(data, standardize=False)
+        fully = bool(refinement) and (refinement != "auto" or _is_small(kernel))
+        estimate = solve_kernel(kernel, 0.0, np.arange(len(data.schema.targets)), bool(refinement), fully)
+        if estimate is not None:
+            warn_of_interpolation(estimate)
+            return estimate
+    return solve_data(data, method, refinement)
+
+
+def solve_ridge(data: Dataset, method: str, alpha: float | Floats, standardize: bool) -> Estimate:
+    """Fit ridge regression with one alpha, or with one for each target."""
+    if not np.any(alpha):
+        return solve_ols(data, method, "auto")
+    if is_wide(data, method):
+        estimate = ridge_of_kernel(Kernel.of(data, standardize), alpha)
+        if estimate is not None:
+            return estimate
+    # The least penalty asks the most of the factor.
+    first = first_solution(data, method, Ridge(float(np.min(alpha)), standardize))
+    if np.ndim(alpha) == 0:
+        return complete(first, data, "auto")
+    return ridge_of_factor(first.factor, data.intercept, data.schema.names, alpha, standardize, data)
+
+
+def ridge_of_kernel(kernel: Kernel, alpha: float | Floats) -> Estimate | None:
+    """None where the columns must be factored, and can be."""
+    rows = kernel.rows
+    estimate = _by_alpha(
+        alpha,
+        rows.y.hi.shape[1],
+        lambda value, targets: solve_kernel(kernel, value, targets, True, _is_small(kernel)),
+    )
+    if estimate is None and rows.p > MAX_SIDE:
+        raise ValueError(
+            Message(
+                f"Ridge on more than {MAX_SIDE:,} columns works on the products of the rows, and here these "
+                "cannot give 11 digits: the columns' units differ by a factor of about 1e12 or more, values "
+                "lie outside 1e-100 to 1e100, or rows repeat beside an alpha of next to nothing. Rescale the "
+                "columns, pass ",
+                Keyword("standardize", True),
+                ", or raise ",
+                Keyword("alpha"),
+                ".",
+            )
+        )
+    return estimate
+
+
+def ridge_of_factor(
+    factor: RFactor,
+    intercept: bool,
+    names: tuple[str, ...],
+    alpha: float | Floats,
+    standardize: bool,
+    data: Dataset | None = None,
+) -> Estimate:
+    """Solve from a factor, and refine where there is ``data``."""
+    k = factor.R.shape[1] - factor.p
+
+    def solve(value: float, targets: Ints) -> Estimate:
+        solver = Ridge(value, standardize)
+        part = factor if len(targets) == k else factor.targets(targets)
+        if data is None:
+            return solve_factor(part, intercept, names, solver)
+        return complete(solver(part, intercept), data if len(targets) == k else _of(data, targets), "auto")
+
+    estimate = _by_alpha(alpha, k, solve)
+    assert estimate is not None
+    return estimate
+
+
+def _by_alpha(
+    alpha: float | Floats, k: int, solve: Callable[[float, Ints], Estimate | None]
+) -> Estimate | None:
+    """Solve once for each distinct alpha, with the targets that have it. None as soon as that gives None."""
+    if np.ndim(alpha) == 0:
+        return solve(float(alpha), np.arange(k))
+    values, codes = np.unique(alpha, return_inverse=True)
+    groups = np.split(np.argsort(codes, stable=True), np.cumsum(np.bincount(codes))[:-1])
+    estimates: list[Estimate] = []
+    for value, targets in zip(values.tolist(), groups, strict=True):
+        estimate = solve(value, targets)
+        if estimate is None:
+            return None
+        # Standard errors are for all targets or none. And each deferred rank would keep a p × p matrix alive.
+        estimate = estimate.changed(
+            root=None, root_low=None, root_error=None, residual_error=None, identified=None, constant=None
+        )
+        estimates.append(estimate.changed(rank=None, condition=None) if estimates else estimate)
+    return joined_targets(estimates, groups)
+
+
+def _is_small(kernel: Kernel) -> bool:
+    return kernel.rows.n * len(kernel.centred_norms) <= SMALL
+
+
+def _of(data: Dataset, targets: Ints) -> Dataset:
+    names = tuple(data.schema.targets[t] for t in targets)
+    return data.transformed(partial(_with_targets, targets), replace(data.schema, targets=names))
+
+
+def _with_targets(targets: Ints, block: Block) -> Block:
+    backend = backend_of(block)
+    y = backend.xp.take(block.y, backend.from_host(targets, block.y), axis=1)
+    origin = None if block.origin is None else block.origin[np.append(np.arange(block.p), block.p + targets)]
+    return replace(block, y=y, origin=origin)

@@ -1,0 +1,226 @@
+"""Least squares and ridge from the kernel: solve, judge, and refine where the digits need it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from ..._errors import RankWarning, warn
+from ..._messages import Message, Remedy
+from ..._model.estimate import Estimate
+from ..._model.linear import LinearModel
+from ..._numerics.blas_threads import serial_blas
+from ..._numerics.double import Double, led_by, two_product
+from ..._numerics.norms import norm, norms
+from ..._numerics.tolerances import INPUT_ROUNDING, all_true
+from ..._solvers.accuracy import GOAL, PASS_ROUNDOFF, RSS_GOAL
+from ..._solvers.dual import DualSystem
+from ..._types import EPS, Floats, Ints
+from ..refine import LAST_DIGIT
+from .kernel import Kernel
+
+_RANGE = 1e100  # values up to this size, and down to its inverse, have products and errors that are in range
+_MAX_GRAM_CONTRACTION = 1e-3  # past this QR needs fewer sweeps
+_MAX_CONTRACTION = 0.05
+_MAX_STEPS = 16
+
+
+@dataclass(frozen=True)
+class _Solution:
+    a: Floats
+    coef: Double
+    """As in `LinearModel`."""
+
+
+def solve_kernel(
+    kernel: Kernel, alpha: float, targets: Ints, refine: bool = True, fully: bool = False
+) -> Estimate | None:
+    """Fit some targets. None where the kernel cannot give the digits, and the columns must be factored.
+
+    That is so if columns differ by some 1e12 in their units, or if α = 0 and the rows are nearly dependent.
+    """
+    with np.errstate(all="ignore"):
+        diagonal = alpha / kernel.rows.w
+        if not _is_in_range(kernel, diagonal, targets):
+            return None
+        system = DualSystem.of_kernel(kernel.products, diagonal, kernel.intercept)
+        if system is None or system.contraction > _MAX_GRAM_CONTRACTION:
+            system = DualSystem.of_triangle(kernel.triangle, diagonal, kernel.intercept)
+        if system is None or not system.contraction <= _MAX_CONTRACTION:
+            return None
+        rank = _rank_finder(kernel, system)
+        if not alpha and rank() is None:
+            return None
+
+        problem = _Problem(kernel=kernel, system=system, alpha=alpha, targets=targets)
+        solution = None if fully else problem.unrefined()
+        if solution is None and refine:
+            solution = problem.refined(fully)
+    if solution is None:
+        return None
+    return problem.estimate(solution, rank)
+
+
+def warn_of_interpolation(estimate: Estimate) -> None:
+    warn(
+        Message(
+            f"X has rank {estimate.rank:,} for {estimate.line.p:,} columns. With so few rows the columns "
+            "depend on each other, and fit any y exactly. They get the solution of minimum norm, and their "
+            "standard errors are NaN. For a fit that does not follow the noise, use ",
+            Remedy.RIDGE,
+            ".",
+        ),
+        RankWarning,
+    )
+
+
+def _is_in_range(kernel: Kernel, diagonal: Floats, targets: Ints) -> bool:
+    y = np.abs(kernel.rows.y.hi[:, targets]).max(axis=0)
+    sizes = np.concatenate([[kernel.lengths.max()], kernel.scales, y[y > 0], kernel.rows.w])
+    return bool(1 / _RANGE < sizes.min() <= sizes.max() < _RANGE and diagonal.max() < _RANGE)
+
+
+def _rank_finder(kernel: Kernel, system: DualSystem) -> Callable[[], int | None]:
+    """Return a function, which holds no rows, for the rank: that of independent rows, or None if in doubt."""
+    limit = _largest_inverse_norm(kernel)
+    if system.shrinkage > 0.5:
+        return cache(partial(_rank_without_penalty, kernel.products, kernel.intercept, limit))
+    independent = system.inverse_norm / np.sqrt(1 - system.shrinkage) < limit
+    rank = kernel.rows.n - kernel.intercept if independent else None
+    return lambda: rank
+
+
+def _rank_without_penalty(products: Floats, intercept: bool, limit: float) -> int | None:
+    n = len(products)
+    with serial_blas(), np.errstate(all="ignore"):
+        plain = DualSystem.of_kernel(products, np.zeros(n), intercept)
+        if plain is None or not (plain.contraction <= _MAX_CONTRACTION and plain.inverse_norm < limit):
+            return None
+    return n - intercept
+
+
+def _largest_inverse_norm(kernel: Kernel) -> float:
+    """Return the ‖G‖ up to which the rule for the rank gives each row a direction, in any input type."""
+    rows = kernel.rows
+    moments = kernel.moments
+    centred = kernel.centred_norms[: rows.p]
+    raw = np.hypot(centred, np.sqrt(moments.weight) * moments.mean.hi[: rows.p])
+    noise = moments.rank_noise(raw, centred if kernel.intercept else raw)
+    noise = (noise + INPUT_ROUNDING / EPS * moments.resolution * raw) / kernel.scales * (kernel.lengths > 0)
+    # The errors of all columns add up in each of the n directions.
+    size = max(float(noise.max()), norm(noise) / np.sqrt(rows.n))
+    return float(np.sqrt(rows.w.min()) / size)
+
+
+@dataclass(frozen=True)
+class _Problem:
+    kernel: Kernel
+    system: DualSystem
+    alpha: float
+    targets: Ints
+
+    @property
+    def _columns(self) -> Ints:
+        """Those of ``[X y]`` that take part."""
+        p = self.kernel.rows.p
+        return np.concatenate([np.arange(p), p + self.targets])
+
+    def _shifted_targets(self) -> Double:
+        kernel = self.kernel
+        shift: Floats = kernel.centre.hi[kernel.rows.p + self.targets]
+        y: Double = kernel.rows.y[:, self.targets]
+        return y + Double.of(-shift)
+
+    def unrefined(self) -> _Solution | None:
+        """Solve in float64, if that keeps the promise."""
+        kernel = self.kernel
+        system = self.system
+        if not system.from_products or (system.diagonal.any() and system.contraction > RSS_GOAL):
+            return None
+        a = system.solve(self._shifted_targets().hi).a
+        scales = kernel.scales[:, None]
+        slopes = kernel.rows.transposed_product(kernel.shift, a) / scales**2
+        remainder = kernel.centre.lo[self._columns]
+        p = len(slopes)
+        slopes -= np.outer(remainder[:p], a.sum(axis=0)) / scales**2
+        if not all_true(system.errors(a, kernel.lengths) <= GOAL * self._yardstick(slopes * scales)):
+            return None
+        return _Solution(a=a, coef=Double.of(led_by(remainder[p:] - remainder[:p] @ slopes, slopes)))
+
+    def refined(self, fully: bool) -> _Solution | None:
+        """Add up steps in double-double arithmetic, until 11 digits are safe or, ``fully``, all of them."""
+        kernel = self.kernel
+        system = self.system
+        rows = kernel.rows
+        scales = kernel.scales[:, None]
+        gains = system.gains(kernel.lengths)
+        y = self._shifted_targets()
+        a = Double.of(np.zeros(y.hi.shape))
+        slopes = Double.of(np.zeros((rows.p, len(self.targets))))
+        constant = Double.of(np.zeros(len(self.targets)))
+        found = None
+        miss = y
+        previous = np.inf
+        for _ in range(_MAX_STEPS):
+            step = system.solve(miss.hi, -a.sum().hi)
+            a += step.a
+            constant += step.constant
+            slopes += rows.exact_transposed_product(kernel.shift, step.a) * scales**-2
+
+            remaining = system.contraction * step.length
+            rounding = PASS_ROUNDOFF[-1] * kernel.lengths[:, None] * norms(a.hi, 0)
+            errors = gains * remaining + rounding
+            values = slopes.hi * scales
+            # √w·r = √α·√D·a, and ‖√D·δa‖ is at most ‖R·δa‖, and at most ‖√D·G‖ times that.
+            of_residuals = min(np.sqrt(system.shrinkage), 1.0) * remaining
+            residuals = norms(np.sqrt(system.diagonal)[:, None] * a.hi, 0)
+            if all_true(errors <= GOAL / 4 * self._yardstick(values)) and all_true(
+                of_residuals <= GOAL * residuals
+            ):
+                found = _Solution(a=a.hi, coef=Double.joined(constant[None], slopes))
+                if not fully or all_true(gains * remaining <= LAST_DIGIT * np.abs(values) + rounding):
+                    break
+            if step.length.max() > previous / 2:
+                break
+            previous = step.length.max()
+            miss = y - constant - rows.exact_product(kernel.shift, slopes) - self._residuals(a)
+        return found
+
+    def _residuals(self, a: Double) -> Double:
+        """Return α·a/w. The rounding of that quotient would change the weights in their last digit."""
+        w = self.kernel.rows.w[:, None]
+        diagonal = self.system.diagonal[:, None]
+        return a * Double(diagonal, (-two_product(diagonal, w) + self.alpha).hi / w)
+
+    def _yardstick(self, slopes: Floats) -> Floats:
+        """Return what the error of each slope of Z is measured against.
+
+        A slope near zero has no leading digits to get right. It is measured against the size that is usual
+        for a column of its length, or that at which its effect is a sixteenth of y, if that is less.
+        """
+        lengths = self.kernel.lengths[:, None]
+        usual = lengths * (norms(slopes, 0) / norm(self.kernel.lengths))
+        effect = norms(self._shifted_targets().hi, 0) / 16 / np.where(lengths > 0, lengths, 1.0)
+        return np.asarray(np.maximum(np.abs(slopes), np.minimum(usual, effect)))
+
+    def estimate(self, solution: _Solution, rank: Callable[[], int | None]) -> Estimate:
+        kernel = self.kernel
+        rows = kernel.rows
+        sqrt_w = np.sqrt(rows.w)[:, None]
+        centred = kernel.centred_norms[rows.p + self.targets]
+        return Estimate(
+            line=LinearModel(shift=kernel.centre.hi[self._columns], coef=solution.coef),
+            moments=kernel.moments.of_columns(kernel.moments.mean[self._columns], slice(None)),
+            intercept=kernel.intercept,
+            method="kernel",
+            residual_norm=norms(sqrt_w * self.system.diagonal[:, None] * solution.a, 0),
+            total_norm=centred if kernel.intercept else norms(sqrt_w * rows.y.hi[:, self.targets], 0),
+            model_df=self.system.hat_trace(),
+            rank=rank,
+            condition=np.inf if np.count_nonzero(kernel.lengths) > rows.n - kernel.intercept else None,
+            # Independent rows let the columns give any vector, and so a constant.
+            centred_norm=centred if not kernel.intercept and rank() == rows.n else None,
+        )

@@ -1,0 +1,158 @@
+"""The rows of wide data, held together and read in panels of columns.
+
+The kernel pairs every row with every other, so it is no sum over blocks of rows. It is one over columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from operator import add
+
+import numpy as np
+
+from ..._backends import Backend, Block, backend_of
+from ..._backends.matrices import CodedMatrix, some_columns
+from ..._model.moments import Moments
+from ..._numerics.double import Double, two_sum
+from ..._reductions.residual_products import products_of_block
+from ..._sources.dataset import Dataset
+from ..._types import Array, Floats
+from ..evaluation import exact_combinations
+
+_MAX_PANEL = 2048  # columns; enough for a matrix product to run at speed
+
+
+@dataclass(frozen=True)
+class WideRows:
+    blocks: list[Block]
+    """The observations. They are views of the input where that is in this process's memory."""
+    y: Double
+    w: Floats
+    """These two are on the host."""
+
+    @staticmethod
+    def of(data: Dataset) -> WideRows:
+        """Read the data once."""
+        # A block that has been moved to the GPU lies in a buffer that is used again. Panels go there later.
+        in_place = replace(data, device="auto") if data.device == "cuda" else data
+        blocks = in_place.reduce(_held, add, "Reading", matrix_free=True)
+        return WideRows(
+            blocks=blocks,
+            y=Double.joined(*map(_targets, blocks)),
+            w=np.concatenate(
+                [np.ones(each.n) if each.w is None else _on_host(each, each.w) for each in blocks]
+            ),
+        )
+
+    @property
+    def n(self) -> int:
+        return len(self.w)
+
+    @property
+    def p(self) -> int:
+        return self.blocks[0].p
+
+    @property
+    def backend(self) -> Backend:
+        return backend_of(self.blocks[0])
+
+    def to_device(self, array: Floats) -> Array:
+        return self.backend.from_host(array, self.blocks[0].y)
+
+    def moments(self, mean: Double) -> Moments:
+        resolutions = [
+            np.full(self.p, self.backend.resolution(each.X)) if each.resolution is None else each.resolution
+            for each in self.blocks
+        ]
+        return Moments(
+            n=self.n,
+            weight=float(self.w.sum()),
+            log_weights=float(np.log(self.w).sum()),
+            mean=mean,
+            resolution=np.max(resolutions, axis=0),
+        )
+
+    def panels(self) -> Iterator[slice]:
+        """Cut the columns into runs that are small enough to copy."""
+        width = max(2 * self.backend.tile_values // self.n, min(4 * self.n, _MAX_PANEL))
+        return _runs(self.p, width)
+
+    def first_row(self, columns: slice) -> Floats:
+        block = _narrowed(self.blocks[0].rows(0, 1), columns)
+        values = _on_host(block, block.X)[0]
+        return np.asarray(values if block.origin is None else values + block.origin)
+
+    def shifted(self, columns: slice, shift: Floats) -> Array:
+        """Return a new array of some columns of X, less a shift for each."""
+        blocks = [_narrowed(block, columns) for block in self.blocks]
+        parts = [self.backend.shifted(block, block.local(shift))[0] for block in blocks]
+        return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
+
+    def transposed_product(self, shift: Floats, values: Floats) -> Floats:
+        """Return (X - shift)ᵀ·values."""
+        backend = self.backend
+        on_device = self.to_device(values)
+        parts = [backend.product(self.shifted(each, shift[each]).T, on_device) for each in self.panels()]
+        return np.concatenate([backend.to_host(part) for part in parts])
+
+    def exact_transposed_product(self, shift: Floats, values: Floats) -> Double:
+        """Return the same in double-double arithmetic."""
+        k = values.shape[1]
+        parts = []
+        for columns in _runs(self.p, _MAX_PANEL):
+            at = np.pad(shift[columns], (0, k))
+            zeros = Double.of(np.zeros((1 + columns.stop - columns.start, k)))
+            total = zeros
+            start = 0
+            for block in self.blocks:
+                # With coefficients of zero, the residuals are the targets.
+                targets = self.to_device(values[start : start + block.n])
+                total += products_of_block(at, zeros, 2, _narrowed(block, columns).with_targets(targets)).sums
+                start += block.n
+            parts.append(total[1:])
+        return Double.joined(*parts)
+
+    def exact_product(self, shift: Floats, slopes: Double) -> Double:
+        """Return (X - shift)·slopes in double-double arithmetic."""
+        k = slopes.hi.shape[1]
+        total = Double.of(np.zeros((self.n, k)))
+        to_host = self.backend.to_host
+        for columns in _runs(self.p, _MAX_PANEL):
+            coef = Double.joined(Double.of(np.zeros((1, k))), slopes[columns])
+            parts = [
+                exact_combinations(_narrowed(each, columns), shift[columns], coef) for each in self.blocks
+            ]
+            total += Double.joined(*(Double(to_host(part.hi), to_host(part.lo)) for part in parts))
+        return total
+
+
+def _runs(count: int, most: int) -> Iterator[slice]:
+    length = -(-count // -(-count // most))
+    return (slice(start, min(start + length, count)) for start in range(0, count, length))
+
+
+def _held(block: Block) -> list[Block]:
+    if isinstance(block.X, CodedMatrix):
+        block = replace(block, X=backend_of(block).as_float64(block.X))
+    return [block]
+
+
+def _on_host(block: Block, array: Array) -> Floats:
+    backend = backend_of(block)
+    return np.asarray(backend.to_host(backend.as_float64(array)))
+
+
+def _targets(block: Block) -> Double:
+    y = _on_host(block, block.y)
+    return Double.of(y) if block.origin is None else two_sum(y, block.origin[block.p :])
+
+
+def _narrowed(block: Block, columns: slice) -> Block:
+    """Return a view of some columns of X, without targets or weights."""
+    return Block(
+        X=some_columns(block.X, columns),
+        y=block.y[:, :0],
+        origin=None if block.origin is None else block.origin[columns],
+        large=block.large,
+    )

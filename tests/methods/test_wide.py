@@ -1,0 +1,196 @@
+"""More columns than rows: the kernel against mpmath."""
+
+import pickle
+import tracemalloc
+
+import mpmath
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import lsq_scale as lsq
+from tests.exact import conditioned, digits, parameters
+
+N, P = 12, 140
+
+
+@pytest.fixture
+def as_large(monkeypatch):
+    """Treat small data as large data is treated: refined only as far as 11 digits need, in several panels."""
+    monkeypatch.setattr("lsq_scale._methods.shape.SMALL", 0)
+    monkeypatch.setattr("lsq_scale._methods.wide.rows._MAX_PANEL", 50)
+    monkeypatch.setattr("lsq_scale._backends.primitives.Primitives.tile_values", 64)
+
+
+def exact_wide(X, y, alpha, weights=None, intercept=True, standardize=False):
+    """Return the intercept and slopes, rss and the hat matrix's trace, with 120 digits."""
+    with mpmath.workdps(120):
+        exact = np.vectorize(mpmath.mpf, otypes=[object])
+        X, y = exact(X.astype(object)), exact(y.astype(object))
+        w = exact(np.ones(len(y)) if weights is None else weights)
+        mean, level = w @ X / w.sum(), w @ y / w.sum()
+        variance = w @ (X - mean) ** 2 / w.sum()
+        scales = np.where(variance > 1e-150, variance, 1) if standardize else 1
+        Z = (X - mean * intercept) * w[:, None] ** 0.5
+        K = (Z / scales) @ Z.T
+        penalty = alpha or K.trace() * mpmath.mpf(10) ** -70  # the minimum norm is the limit of ridge
+        inverse = np.array(mpmath.inverse(mpmath.matrix(K.tolist()) + penalty * mpmath.eye(len(y))).tolist())
+        a = inverse @ ((y - level * intercept) * w**0.5)
+        b = Z.T @ a / scales
+        trace = (K * inverse).sum() + intercept
+        return np.r_[(level - mean @ b) * intercept, b].astype(float), float(penalty**2 * a @ a), float(trace)
+
+
+def problem(kind):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((N, P))
+    y = X[:, :5].sum(axis=1) + rng.standard_normal(N) + 7
+    w = None
+    if kind == "weighted":
+        w = 10 ** rng.uniform(-4, 4, N)
+    elif kind == "uncentred":
+        X += 1e7 * rng.standard_normal(P)
+    elif kind == "correlated":
+        X = conditioned(rng, P, N, 1e4).T
+    elif kind == "ill-conditioned":
+        X = conditioned(rng, P, N, 1e8).T
+    elif kind == "units":
+        X *= 10 ** rng.uniform(-12, 0, P)
+        X[:, 3] *= 1e8 / X[:, 3].std()
+    elif kind == "far-units":
+        X[:, 3] *= 1e30
+    elif kind == "repeated":
+        X[5] = X[2]
+    elif kind == "constant":
+        X[:, ::7] = 0.1
+    elif kind == "integers":
+        X = rng.integers(0, 1000, (N, P)) + np.r_[1_700_000_000_000_000_000, np.zeros(P - 1, dtype=int)]
+    return X, y, w
+
+
+KINDS = [
+    "plain",
+    "weighted",
+    "uncentred",
+    "correlated",
+    "ill-conditioned",
+    "units",
+    "far-units",
+    "repeated",
+    "constant",
+    "integers",
+]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_ridge_keeps_eleven_digits(kind, as_large):
+    X, y, w = problem(kind)
+    alpha = 1e-14 if kind == "ill-conditioned" else 1e-6 if kind == "correlated" else 0.5
+    fit = lsq.ridge(X, y, alpha, weights=w)
+    wanted, rss, trace = exact_wide(X, y, alpha, w)
+    assert (fit.method == "kernel") == (kind != "far-units")
+    assert digits(parameters(fit), wanted) > 11
+    assert digits(fit.rss, rss) > 9
+    assert fit.df_resid == pytest.approx(N - trace, abs=1e-6)
+    assert kind != "constant" or not fit.coef[::7].any()
+
+
+@pytest.mark.parametrize("kind", sorted({*KINDS} - {"far-units", "units"}))
+def test_least_squares_has_the_minimum_norm(kind, as_large):
+    X, y, w = problem(kind)
+    with pytest.warns(lsq.RankWarning, match=f"rank {N - 1 - (kind == 'repeated')} for {P} columns"):
+        fit = lsq.ols(X, y, weights=w)
+    assert (fit.method == "kernel") == (kind != "repeated")
+    assert digits(parameters(fit), exact_wide(X, y, 0, w)[0]) > 11
+    assert np.isnan(fit.stderr).all()
+    assert fit.df_resid == (kind == "repeated")
+
+
+@pytest.mark.parametrize(("intercept", "standardize"), [(True, False), (True, True), (False, True)])
+def test_every_backend(backend, intercept, standardize):
+    X, y, w = problem("weighted")
+    X = X * np.geomspace(1e-3, 1e3, P) + 5
+    fit = lsq.ridge(
+        backend.put(X),
+        backend.put(y),
+        2,
+        weights=backend.put(w),
+        intercept=intercept,
+        standardize=standardize,
+    )
+    assert (fit.method, fit.device) == ("kernel", backend.device)
+    assert digits(parameters(fit), exact_wide(X, y, 2, w, intercept, standardize)[0]) > (
+        11 if standardize else 15
+    )
+
+
+def test_rows_that_are_no_observations_and_columns_of_any_type(backend, as_large):
+    X, y, _ = problem("plain")
+    X = X.astype(np.float32)
+    spoilt = X.copy()
+    spoilt[3, 100] = np.nan
+    w = np.ones(N)
+    w[7] = 0
+    fit = lsq.ridge(backend.put(spoilt), backend.put(y), weights=backend.put(w), missing="drop")
+    kept = np.delete(np.arange(N), [3, 7])
+    assert (fit.method, fit.n_rows, fit.n_dropped, fit.rank) == ("kernel", N - 2, 1, N - 3)
+    assert digits(parameters(fit), exact_wide(X[kept], y[kept], 1)[0]) > 11
+    with pytest.raises(ValueError, match="column 100"):
+        lsq.ridge(backend.put(spoilt), backend.put(y))
+
+
+def test_a_frame_of_mixed_types_and_a_formula(as_large):
+    X, y, _ = problem("plain")
+    X[:, 60:70] = X[:, 60:70].round()
+    frame = pd.DataFrame(X).add_prefix("x").astype({f"x{j}": int for j in range(60, 70)})
+    wanted = lsq.ridge(X, y).coef
+    for fit in lsq.ridge(frame, y), lsq.ridge("y ~ .", pd.concat([frame, pd.Series(y, name="y")], axis=1)):
+        assert fit.method == "kernel"
+        assert_allclose(fit.coef, wanted, rtol=1e-11)
+
+
+def test_an_alpha_for_each_target():
+    X, y, _ = problem("plain")
+    Y = np.column_stack([y, y[::-1], y**2])
+    fit = lsq.ridge(X, Y, [3, 0.1, 3])
+    for t, alpha in enumerate([3, 0.1, 3]):
+        alone = lsq.ridge(X, Y[:, t], alpha)
+        assert_allclose(fit.predict(X)[:, t], alone.predict(X), rtol=1e-14)
+        assert fit.df_resid[t] == pytest.approx(alone.df_resid)
+
+
+def test_an_exact_fit_prints_saves_and_refuses_intervals():
+    X, y, _ = problem("plain")
+    with pytest.warns(lsq.RankWarning, match="ridge"):
+        fit = pickle.loads(pickle.dumps(lsq.ols(X, y)))
+    assert_allclose(fit.predict(X), y, rtol=1e-13)
+    assert (fit.r2, fit.condition_number) == (1, np.inf)
+    assert "no more rows than parameters" in str(fit)
+    with pytest.raises(ValueError, match="more rows than parameters"):
+        fit.predict(X, interval="confidence")
+
+
+def test_no_limit_on_the_columns():
+    rng = np.random.default_rng(1)
+    X, y = rng.standard_normal((8, 25_000)), rng.standard_normal(8)
+    lsq.ridge(X[:, :200], y)  # for the imports
+    tracemalloc.start()
+    fit = lsq.ridge(X, y, 100.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 25_000 * 50  # some vectors of length p
+    U, sigma, V = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    assert_allclose(fit.coef, V.T @ (sigma / (sigma**2 + 100) * (U.T @ (y - y.mean()))), atol=1e-15)
+
+    X[1] = X[0]
+    with pytest.warns(lsq.RankWarning, match="rank 6 for 25,000"):
+        fit = lsq.ols(X, y)
+    assert_allclose(fit.coef, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (y - y.mean()), atol=1e-15)
+
+    X[:, 0] *= 1e30
+    with pytest.raises(ValueError, match="units differ"):
+        lsq.ridge(X, y)
+    assert lsq.ridge(X, y, standardize=True).method == "kernel"
+    with pytest.raises(ValueError, match="25,000 columns"):
+        lsq.ridge(X, y, method="tsqr")
