@@ -193,13 +193,15 @@ class CodedBackend(Backend):
             return group.values if w is None else w
         return w * group.values
 
-    def _totals(self, block: Block, w: Array | None, codes: Array, count: int) -> Floats:
+    def _totals(
+        self, block: Block, w: Array | None, codes: Array, count: int, exactly: bool = True
+    ) -> Floats:
         """Return Σw for each code."""
         if w is None:
             return self.count_codes(codes, count).astype(np.float64)
         nothing = block.y[:, :0]
         alone = Block(nothing, nothing, w, large=block.large)
-        return np.asarray(self.dense.sums_by_code(alone, np.zeros(0), codes, count, exactly=True).hi[:, 0])
+        return np.asarray(self.dense.sums_by_code(alone, np.zeros(0), codes, count, exactly).hi[:, 0])
 
     def squares(self, block: Block, shift: Floats) -> CodedSquares:
         """Return what `gram` does, in a form whose size does not grow with the square of the levels."""
@@ -286,13 +288,15 @@ class CodedBackend(Backend):
         return Double(hi, lo), rss
 
     def sums_by_code(self, block: Block, shift: Floats, codes: Array, count: int, exactly: bool) -> Double:
+        if count * (block.p + 1) >= 2**31:  # past which a pair of codes is no 32-bit code
+            raise MemoryError(f"Sums for {count:,} labels and {block.p:,} columns would take over 17 GB.")
         uncoded = _uncoded(block)
         sums = np.zeros((count, 1 + len(shift)))
         numeric = self.dense.sums_by_code(numeric_part(block), shift[uncoded], codes, count, exactly)
         sums[:, _with_ones(uncoded)] = numeric.hi
         for group in block.X.groups:
             w = self._times(block.w, group)
-            table = self._totals(block, w, codes * group.count + group.codes, count * group.count)
+            table = self._totals(block, w, codes * group.count + group.codes, count * group.count, exactly)
             sums[:, 1 + group.start : 1 + group.start + group.width] = table.reshape(count, -1)[
                 :, : group.width
             ]

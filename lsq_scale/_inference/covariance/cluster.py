@@ -1,7 +1,6 @@
 """The covariance that allows any correlation within a cluster: M = Σ sᵀs, with s = Σ w·r·x over a cluster."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..._backends import Block
 from ..._messages import Keyword, Message
-from ..._methods.choice import TooFewDigits
+from ..._methods.choice import gram_else_qr
 from ..._model.covariance import is_exact, noise_scale, residual_df
 from ..._model.estimate import Estimate
 from ..._numerics.norms import norm
@@ -97,7 +96,8 @@ def _triangle(table: Floats, G: Floats) -> Floats:
     block = Block(table, table[:, :0], large=is_large(table.size))
     shift = np.zeros(block.p)
     without_ones = np.vstack([np.zeros(G.shape[1]), G])
-    if block.large:
-        with suppress(TooFewDigits), np.errstate(all="ignore"):
-            return Products.of(block, shift, squared=True).triangle(without_ones)
-    return Products.of(block, shift, squared=False).triangle(without_ones)
+    with np.errstate(all="ignore"):
+        return gram_else_qr(
+            "auto" if block.large else "tsqr",
+            read=lambda method: Products.of(block, shift, squared=method == "gram").triangle(without_ones),
+        )
