@@ -1,6 +1,7 @@
 """Backends: how to work on one block, for each array library."""
 
 import functools
+import os
 import pkgutil
 import sys
 
@@ -81,7 +82,9 @@ def _compiled() -> Backend:
     from .compiled.backend import CompiledBackend
     from .compiled.cpu import host
 
-    return CompiledBackend() if host().is_supported else NUMPY
+    # Numba's own switch leaves its functions as Python, which the kernels cannot run as.
+    can_compile = host().is_supported and os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
+    return CompiledBackend() if can_compile else NUMPY
 
 
 @functools.cache

@@ -22,8 +22,7 @@ _MAX_TILED = 8192  # columns; past that even the shortest tile is large
 _MAX_TARGETS = 8  # each takes a sweep of the tile, where BLAS takes them together
 
 _IN_L1 = 2**12
-_IN_L2 = 2**15
-"""Values in a tile."""
+"""Values in a tile for a kernel that sweeps it many times."""
 
 _SAFE = 1e100  # the squares of a column with a norm between this and its inverse are in range
 _QR_CHAIN = 32  # tiles that are folded into one factor; its rounding errors grow with their root

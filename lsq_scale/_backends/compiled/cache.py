@@ -29,6 +29,9 @@ class MachineCode(NamedTuple):
     """Owns the memory of the code."""
 
 
+_SETTINGS = ("OPT", "DEBUGINFO", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "CPU_NAME", "CPU_FEATURES")
+"""Those of Numba's that change the code."""
+
 _loaded: dict[Variant, MachineCode] = {}
 _lock = threading.Lock()
 
@@ -51,7 +54,9 @@ def folder() -> Path:
 
 def _object_code(variant: Variant) -> bytes:
     # Numba's version is not in the key: each goes with one of llvmlite, and finding it would mean an import.
-    key = hashlib.sha256(repr((_source_digest(), llvmlite.__version__, host(), variant)).encode()).digest()
+    settings = [os.environ.get(f"NUMBA_{name}") for name in _SETTINGS]
+    described = repr((_source_digest(), llvmlite.__version__, host(), settings, variant))
+    key = hashlib.sha256(described.encode()).digest()
     path = folder() / f"{variant.function}-{key.hex()[:32]}.o"
     code = _read(path, key)
     if code is None:

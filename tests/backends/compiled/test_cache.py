@@ -126,3 +126,15 @@ def test_machine_code_calls_neither_python_nor_numba(variant):
     needed = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
     assert [name for name in needed if not name.startswith("llvm.")] == []
     assert re.search(r"<\d x double>", str(module))
+
+
+def test_a_large_fit_runs_with_numba_switched_off(tmp_path):
+    found = output(start(FIT, "120000", NUMBA_DISABLE_JIT="1", LSQ_SCALE_CACHE=str(tmp_path)))
+    assert found == ["9.0", "True", "False"]
+
+
+def test_code_from_other_settings_of_numba_is_not_loaded(compilations, monkeypatch, tmp_path):
+    cache._object_code(SORTING)
+    monkeypatch.setenv("NUMBA_OPT", "0")
+    cache._object_code(SORTING)
+    assert len(list(tmp_path.rglob("*.o"))) == 2
