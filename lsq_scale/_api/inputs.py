@@ -93,6 +93,8 @@ def open_features(
     if isinstance(X, str | os.PathLike) or options.get("read_options") is not None:
         raise TypeError("Only a model that was fitted with a formula reads files. Pass an array or a table.")
     names = list(schema.names)
+    if schema.named and is_instance(X, "pandas", "Series") and all(name in X.index for name in names):
+        X = X[names].to_frame().T.infer_objects()  # one row of a frame
     if schema.named and (columns := _column_names(X)) is not None and list(map(str, columns)) != names:
         by_name = {str(column): column for column in columns}
         if absent := [name for name in names if name not in by_name]:

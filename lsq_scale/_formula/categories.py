@@ -11,10 +11,11 @@ import numpy as np
 from .._backends import Key
 from .._errors import listing
 from .._sources.keys import key_by_range
+from .._sources.labels import label_of, value_of
 from .._sources.tables.base import Level
 from .._types import Ints, Labels
 from .coding import Coded, Levels
-from .levels import used_codes, value_of
+from .levels import used_codes
 from .nodes import Factor
 from .tokens import shown
 from .values import Rows
@@ -28,10 +29,11 @@ class KnownLevels:
 
     @cached_property
     def _positions(self) -> dict[str, dict[Level, int]]:
-        return {
-            text: {level: position for position, level in enumerate(levels)}
-            for text, levels in self.levels.items()
-        }
+        found: dict[str, dict[Level, int]] = {}
+        for text, levels in self.levels.items():
+            own = {level: position for position, level in enumerate(levels)}
+            found[text] = {label_of(level): own[level] for level in own if isinstance(level, str)} | own
+        return found
 
     def positions(self, factor: Factor, labels: Sequence[Level]) -> Ints:
         """Return the position of each label among a factor's levels, or -1.
@@ -39,7 +41,7 @@ class KnownLevels:
         One table may hold a level as text, and another as a number.
         """
         known = self._positions[factor.text]
-        found = [known[label] if label in known else known.get(_respelt(label), -1) for label in labels]
+        found = [known[label] if label in known else _position_respelt(known, label) for label in labels]
         return np.array(found, dtype=np.int64)
 
     def of_rows(self, factor: Factor, rows: Rows) -> tuple[Key, Ints]:
@@ -61,8 +63,9 @@ class KnownLevels:
         return column, positions
 
 
-def _respelt(label: Level) -> Level:
-    return value_of(label) if isinstance(label, str) else str(label)
+def _position_respelt(known: Mapping[Level, int], label: Level) -> int:
+    spelling = label_of(str(label))
+    return known.get(spelling, known.get(value_of(spelling), -1))
 
 
 def column_codes(factors: Sequence[Coded], found: Mapping[str, tuple[Key, Ints]], width: int) -> Key:

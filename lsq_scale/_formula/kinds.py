@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-
-import numpy as np
+from datetime import datetime
 
 from .._sources.tables.base import CODED, Use
 from .nodes import Call, Constant, Factor, Node, TextComparison, Variable, text_comparison
@@ -99,7 +98,7 @@ def _is_date(text: str) -> bool:
     if not re.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?", text, re.ASCII):
         return False
     try:
-        np.datetime64(text)
+        datetime.fromisoformat(text.partition(".")[0])
     except ValueError:
         return False
     return True

@@ -11,8 +11,9 @@ from typing import TypeAlias
 import numpy as np
 
 from .._backends import Key
+from .._sources.buffers import text_array
+from .._sources.labels import label_of, value_of
 from .._sources.tables.base import Column, Level, Use
-from .._sources.tables.buffers import text_array
 from .._sources.tables.table import Table
 from .._types import Ints
 from .kinds import kind_of
@@ -28,15 +29,6 @@ MAX_UNASKED_LEVELS = 1_000
 Sightings: TypeAlias = Mapping[Level, str]
 """Each level of a factor, and for messages a place where it occurs."""
 FoundLevels: TypeAlias = Mapping[Factor, Sightings]
-
-_NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
-
-
-def value_of(text: str) -> Level:
-    """Return the number or boolean that a cell spells, or else the text."""
-    if len(text) < 100 and _NUMERAL.fullmatch(text):
-        return int(text) if text.lstrip("+-").isdigit() else float(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def given_levels(factor: Factor, uses: Mapping[str, Use]) -> tuple[Level, ...] | None:
@@ -156,9 +148,8 @@ def _of_one_type(factor: Factor, sightings: Sightings, column: Column) -> Collec
     """Return the levels as all text, all booleans, all integers or all floats."""
     texts = [level for level in sightings if isinstance(level, str)]
     others = [level for level in sightings if not isinstance(level, str)]
-    values = _values_spelt(texts) if column.spelt else []
-    if values:
-        return _as_numbers(factor, values, whole=float not in map(type, values))
+    if column.spelt and texts:
+        return _levels_spelt(factor, texts)
     if texts and others:
         raise TypeError(
             f"{shown(factor.text)} has text, such as {shown(texts[0])}{sightings[texts[0]]}, "
@@ -167,19 +158,19 @@ def _of_one_type(factor: Factor, sightings: Sightings, column: Column) -> Collec
     return texts or _as_numbers(factor, others, column.whole)
 
 
-def _values_spelt(texts: Sequence[str]) -> list[float]:
-    """Return the booleans or numbers that cells spell, unless they are codes such as 02134, 2E5 and 1.10."""
-    values = [value for value in map(value_of, texts) if not isinstance(value, str)]
-    if len(values) < len(texts):
-        return []
+def _levels_spelt(factor: Factor, cells: Sequence[str]) -> Collection[Level]:
+    """Return a level for each label: the booleans or numbers that they spell, if those keep them apart."""
+    cell_of = {label_of(cell): cell for cell in sorted(cells, reverse=True)}
+    values = [value for value in map(value_of, cell_of) if not isinstance(value, str)]
     types = set(map(type, values))
-    if bool in types:
-        return values if types == {bool} else []
-    fractions = [value for value in values if isinstance(value, float)]
-    are_codes = len(set(fractions)) < len(fractions) or any(
-        re.match(r"0\d|\d+[eE]\d", text) for text in texts
-    )
-    return [] if are_codes else values
+    commas = [cell for cell in cells if "," in cell]
+    may_be_thousands = commas and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
+    if len(values) == len(cell_of) and (bool not in types or types == {bool}) and not may_be_thousands:
+        whole = float not in types and all(cell in cell_of for cell in cells)
+        numbers = _as_numbers(factor, values, whole)
+        if len(numbers) == len(values) and set(numbers) == set(values):
+            return numbers
+    return list(cell_of.values())
 
 
 def _as_numbers(factor: Factor, levels: Sequence[float], whole: bool) -> Collection[Level]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._backends import Key
+from .._sources.labels import with_one_spelling
 from .._sources.screening import check_weights, infinite_value, missing_value
 from .._sources.tables.base import Request
 from .._sources.tables.batch import Batch
@@ -33,6 +34,8 @@ class Selection:
     weights: str | None = None
     keys: Mapping[str, str] = field(default_factory=dict)
     """The column of each key that does not lie beside the table."""
+    spelt: frozenset[str] = frozenset()
+    """Those of these columns that come as cells of no declared type."""
     drop: bool = True
 
     def observations(self, batch: Batch) -> Iterator[Observed]:
@@ -75,6 +78,7 @@ class Selection:
 
     def keys_of(self, rows: Rows) -> dict[str, Key]:
         keys = {name: rows.categories(column) for name, column in self.keys.items()}
+        keys.update({name: with_one_spelling(keys[name]) for name in keys if self.keys[name] in self.spelt})
         keys.update({name: rows.taken_key(key) for name, key in rows.batch.beside.keys.items()})
         return keys
 

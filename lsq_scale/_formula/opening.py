@@ -12,7 +12,7 @@ from .._execution.run import Run
 from .._model.schema import Schema
 from .._sources.arrays import ArraySource
 from .._sources.tables import open_table
-from .._sources.tables.base import Level, Request, Use, batch_rows
+from .._sources.tables.base import CODED, Level, Request, Use, batch_rows
 from .._sources.tables.batch import Beside
 from .._sources.tables.reader import Reader
 from .._sources.tables.table import Hints, Table
@@ -61,10 +61,14 @@ def open_formula(
 
     arrays = _given_by_row(weights, keys)
     request = _request(uses, categorical, levels, key_columns.values())
+    only_keys = frozenset(key_columns.values()).difference(_columns(factors))
     # Rows that are matched by position must be those that another reader would count.
-    request = replace(request, blank_rows=bool(arrays))
+    request = replace(request, blank_rows=bool(arrays), keys=only_keys)
     reader = _reader(table, request, data, arrays, run)
-    selection = Selection(request=request, weights=weight_name, keys=key_columns, drop=drop)
+    spelt = frozenset(
+        name for name in key_columns.values() if table.column(name).spelt and uses[name] in CODED
+    )
+    selection = Selection(request=request, weights=weight_name, keys=key_columns, spelt=spelt, drop=drop)
     design = Design(
         responses=formula.responses,
         terms=right.terms,
@@ -147,9 +151,8 @@ def _uses(
                 "Put it in C() where its levels are meant, or convert it to numbers."
             )
     for name in keys:
-        column = table.column(name)
-        typed = column.spelt and column.kind != "text" and not column.codes
-        uses.setdefault(name, column.kind if typed else "category")
+        column = table.column(name)  # cells that are dates must be read as such, to put folds in order
+        uses.setdefault(name, "date" if column.spelt and column.kind == "date" else "category")
     return uses
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
 from typing import TypeVar
 
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 
 from .._backends import Key
 from .._numerics.double import nearest_float
-from .._sources.tables.base import CODED, Level, Use
-from .._sources.tables.batch import Batch, Numbers
-from .._sources.tables.decode import as_days
+from .._sources.tables.base import CODED, Use
+from .._sources.tables.batch import Batch, Numbers, Times
+from .._sources.tables.decode import PER_DAY
 from .._types import EPS, Floats, Ints
 from .nodes import Constant, Node, Variable, text_comparison
 from .operations import COMPARISONS
@@ -69,12 +70,16 @@ class Rows:
         if isinstance(node, Variable):
             return self.numbers(node.name)
         if isinstance(node, Constant):
+            assert not isinstance(node.value, str)
             return _constant(node.value)
         comparison = text_comparison(node)
         if comparison is not None and isinstance(comparison.subject, Variable):
             name = comparison.subject.name
             if self.uses[name] in CODED:
                 return _compared(self.categories(name), comparison.text, equal=node.operation == "equal")
+            signs = self.taken(_signs(self.batch.times[name], comparison.text))
+            sides = (signs, 0) if node.arguments[0] is comparison.subject else (0, signs)
+            return Numbers(array=getattr(np, node.operation)(*sides).astype(np.float64))
         arguments = [self.as_numbers(argument) for argument in node.arguments]
         with np.errstate(all="ignore"):
             return _apply(node.operation, arguments)
@@ -85,14 +90,29 @@ def _compared(column: Key, text: str, equal: bool) -> Numbers:
     return Numbers(array=np.array(truths, dtype=np.float64)[column.codes])
 
 
-def _constant(value: Level) -> Numbers:
-    """Return a number, or the date that a text spells, as an array without dimensions."""
-    if isinstance(value, str):
-        moment = np.datetime64(value)
-        unit = "ns" if np.datetime_data(moment.dtype)[0] == "ns" else "us"
-        ticks = np.array([moment], dtype=f"M8[{unit}]").view(np.int64)
-        days = as_days(ticks, unit, nulls=None, shifted=True)
-        return replace(days, array=days.array.reshape(()))
+def _signs(times: Times, text: str) -> Ints:
+    """Return whether each time lies before, at or after the one that a text spells in their own zone."""
+    whole, _, fraction = text.partition(".")
+    moment = datetime.fromisoformat(whole).replace(tzinfo=_zone(times.zone))
+    seconds = (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(seconds=1)
+    nanoseconds = seconds * 10**9 + int(fraction.ljust(9, "0"))
+    ticks, rest = divmod(nanoseconds, PER_DAY["ns"] // PER_DAY[times.unit])
+    return np.where(times.ticks > ticks, 1, np.where(times.ticks == ticks, -bool(rest), -1))
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    """Return the zone that Arrow names so: by its offset, or as the time zone database does."""
+    if name is None or name == "UTC":
+        return UTC
+    if name.startswith(("+", "-")):
+        return datetime.strptime(name, "%z").tzinfo
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo(name)
+
+
+def _constant(value: float) -> Numbers:
+    """Return a number as an array without dimensions."""
     if abs(value) > 2**53:
         return _about(Fraction(value), np.zeros(()), resolution=0.0)
     return Numbers(array=np.asarray(value, dtype=np.float64))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 
 from .._backends import Block, Key, backend_of
 from .._numerics.double import Double
+from .._sources.labels import refuse_two_types
 from .._types import Floats, Ints, Labels
 
 
@@ -29,9 +31,15 @@ def united(ours: Labels, theirs: Labels) -> tuple[Labels, Ints | slice]:
         places[new] = len(ours) + np.arange(np.count_nonzero(new))
         return np.concatenate([ours, theirs[new]]), places
     # Python compares an integer with a float exactly, where NumPy would round it.
-    known = {label: place for place, label in enumerate(as_list(ours))}
-    places = np.array([known.setdefault(label, len(known)) for label in as_list(theirs)], dtype=np.int64)
-    return np.fromiter(known, dtype=object, count=len(known)), places
+    labels = as_list(ours)
+    others = as_list(theirs)
+    known = dict(zip(labels, range(len(labels)), strict=True))
+    places = np.fromiter(map(known.get, others, repeat(-1)), dtype=np.int64, count=len(others))
+    new = places < 0
+    places[new] = len(labels) + np.arange(np.count_nonzero(new))
+    labels.extend(compress(others, new.tolist()))
+    refuse_two_types(labels)
+    return np.fromiter(labels, dtype=object, count=len(labels)), places
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._backends import Key, backend_of, is_instance
 from .._types import Array, Labels
+from .labels import refuse_two_types
 from .operands import is_column, native
 
 _SHORT_RANGE = 2**16  # so many integers cost little as levels, even if few of them occur
@@ -78,6 +79,8 @@ def _hashed(labels: Any) -> Key:
     if isinstance(labels, np.ndarray):
         labels = labels.astype(labels.dtype.newbyteorder("="), copy=False)
     codes, distinct = pd.factorize(labels)
+    if distinct.dtype == object:
+        refuse_two_types(distinct)
     return Key(codes.astype(np.int32), _as_levels(distinct), complete=bool(codes.min(initial=0) >= 0))
 
 

@@ -241,17 +241,18 @@ def arrow_values(what: str, column: Any) -> Values:
     """Convert an Arrow column of numbers; a null is a missing value."""
     import pyarrow as pa
 
-    kind = column.type
-    if pa.types.is_decimal(kind):
-        column = column.cast(pa.string()).cast(pa.float64())  # the direct cast does not round to nearest
-    elif pa.types.is_null(kind):
-        column = column.cast(pa.float64())
-    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
-        raise refuse_type(what, kind)
-    if not column.null_count or pa.types.is_floating(column.type):
-        return as_values(what, column.to_numpy(zero_copy_only=False))
-    filled = column.fill_null(False if pa.types.is_boolean(kind) else 0).to_numpy(zero_copy_only=False)
-    return as_values(what, np.ma.array(filled, mask=column.is_null().to_numpy(zero_copy_only=False)))
+    from .buffers import as_one_array, values_and_nulls
+
+    types = pa.types
+    tests = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal, types.is_null)
+    if not any(test(column.type) for test in tests):
+        raise refuse_type(what, column.type)
+    values, nulls = values_and_nulls(as_one_array(column))
+    if nulls is None:
+        return as_values(what, values)
+    if values.dtype.kind == "f":
+        return as_values(what, np.where(nulls, np.nan, values))
+    return as_values(what, np.ma.array(np.where(nulls, False, values), mask=nulls))
 
 
 def _sparse(what: str, matrix: Any) -> Operand:

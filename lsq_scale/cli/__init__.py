@@ -17,7 +17,18 @@ from ._console import note, reporting, result
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_READ_OPTIONS = ("sep", "decimal", "thousands", "encoding", "na_values", "date_format", "escape")
+_READ_OPTIONS = (
+    "sep",
+    "decimal",
+    "thousands",
+    "encoding",
+    "na_values",
+    "date_format",
+    "escape",
+    "quotes",
+    "skip_lines",
+    "totals",
+)
 
 
 def _count_or_text(text: str) -> int | str:
@@ -60,6 +71,9 @@ def _reading(command: F) -> F:
         _value("--na-values", "TEXT", "CSV: a spelling of a missing value. Repeatable.", multiple=True),
         _value("--date-format", "FORMAT", "CSV: such as %d/%m/%Y."),
         _value("--escape", "CHAR", "CSV: a backslash, if one precedes each quote within a value."),
+        _choice("--quotes", "enclose|plain", "CSV: whether quotes enclose values, or are plain characters."),
+        _value("--skip-lines", "N", "CSV: lines above the header that are no data.", click.IntRange(0)),
+        _choice("--totals", "refuse|keep", "CSV: rows that look like totals. Default: refuse."),
         _value("--threads", "N", "CPU threads. Default: all.", click.IntRange(1)),
         _switch("--progress/--no-progress", "Default: a bar on a terminal, after two seconds."),
     ]

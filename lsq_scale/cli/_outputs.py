@@ -20,7 +20,8 @@ def check_outputs(outputs: Mapping[str, str | None], paths: Sequence[str], model
         raise click.UsageError(f"{' and '.join(given)} name the same file.")
     for flag, path in given.items():
         if os.path.isfile(path):
-            inputs = [*find_files(paths)[0], *([] if model is None else [os.path.expanduser(model)])]
+            inputs = [file.path for file in find_files(paths)[0]]
+            inputs += [] if model is None else [os.path.expanduser(model)]
             if any(os.path.samefile(path, each) for each in inputs):
                 raise click.UsageError(
                     f"{flag} {path} is an input, which would be lost. Choose another name."

@@ -155,6 +155,40 @@ def test_dates_are_days_since_1970(table):
     np.testing.assert_array_equal(ours.T, [days > 18_000, days == 18_040, days == 18_080, days])
 
 
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/St_Johns", "UTC", "+05:30", None])
+def test_a_time_is_compared_in_its_own_zone(zone, table):
+    clock = pd.date_range("2024-03-29", periods=300, freq="20min")
+    clock = clock[clock.hour != 2]  # Berlin skips that hour on the last day of March
+    frame = pd.DataFrame({"y": 1.0, "t": clock.tz_localize(zone)})
+    frame.loc[5, "t"] = None
+    if table.kind == "polars" and zone == "+05:30":
+        pytest.skip("Polars has no such zone")
+    data = table(frame)
+    for text, expected in (
+        ("t >= '2024-03-30'", clock >= "2024-03-30"),
+        ("t == '2024-04-01 10:20'", clock == "2024-04-01 10:20"),
+        ("'2024-04-01T10:20:00' < t", clock > "2024-04-01 10:20"),
+        ("t < '2024-04-01 10:20:00.000000001'", clock <= "2024-04-01 10:20"),
+        ("t < '9999-12-31'", np.ones(len(clock))),
+    ):
+        found = matrix(f"y ~ I({text})", data).iloc[:, 0]
+        np.testing.assert_array_equal(found, np.where(frame.t.isna(), np.nan, expected))
+    days = (pd.to_datetime(frame.t, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    np.testing.assert_allclose(matrix("y ~ t", data).t, days, rtol=1e-14)
+
+
+def test_one_row_as_a_series():
+    frame = sample(gaps=True).assign(t=pd.date_range("2020-01-01", periods=240, tz="Asia/Tokyo"))
+    for formula, rows in ((f"{FORMULA} + t", frame), ("y ~ x + C(i)", frame[["x", "i"]])):
+        fit = lsq.ols(formula, frame)
+        for row in (0, 1, 17, 29):  # the last two lack a value
+            np.testing.assert_allclose(fit.predict(rows.iloc[row]), fit.predict(frame)[[row]], rtol=1e-12)
+    with pytest.raises(TypeError, match="not Series"):
+        fit.predict(frame.x)
+    fit = lsq.ols(frame[["z", "i"]], frame.w)
+    np.testing.assert_allclose(fit.predict(frame.iloc[1]), fit.predict(frame[1:2]))
+
+
 def test_too_many_levels_are_refused_by_name(table):
     data = table(pd.DataFrame({"y": 1.0, "id": [f"user_{i}" for i in range(10_500)]}))
     with pytest.raises(ValueError, match=r"'id' holds text.*more than 1,000 levels.*C\(id\)"):

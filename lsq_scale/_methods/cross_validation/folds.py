@@ -18,6 +18,7 @@ from ..._model.factor import RFactor
 from ..._reductions.by_key import as_list, compacted
 from ..._reductions.passes import Reduction, with_reduction
 from ..._sources.dataset import Dataset
+from ..._sources.labels import refuse_two_types, sorted_labels
 from ..._types import Array, Ints
 
 T = TypeVar("T")
@@ -74,8 +75,9 @@ def reduce_to_parts(data: Dataset, plan: Plan, method: str) -> list[RFactor]:
                 "value or weight zero. Use fewer folds, or give each row a label.",
             )
         )
+    refuse_two_types(found)
     try:
-        return [found[name] for name in sorted(found)]
+        return [found[name] for name in sorted_labels(found)]
     except TypeError:
         if plan.forward:
             raise TypeError(

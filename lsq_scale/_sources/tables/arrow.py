@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 
+from ..buffers import as_one_array, null_mask, stored_values, values_and_nulls
 from .base import CODED, Column, Kind, Level, Use
 from .batch import Places
-from .buffers import null_mask, stored_values
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary())
+_SINGLE = (pa.float16(), pa.float32())
 _EMPTY = {"boolean": pa.bool_(), "text": pa.string(), "date": pa.date32(), "duration": pa.duration("s")}
 _PLURAL = {"number": "numbers", "boolean": "booleans", "text": "text", "date": "dates"}
 
@@ -52,7 +55,8 @@ def describe(name: str, array: pa.Array, place: str = "", *, declared: bool = Fa
         if declared or dtype.ordered:
             order = tuple(levels_of(array.dictionary))
         dtype = dtype.value_type
-    return Column(kind=kind_of(name, dtype, place), whole=pa.types.is_integer(dtype), order=order)
+    kind = kind_of(name, dtype, place)
+    return Column(kind=kind, whole=pa.types.is_integer(dtype), single=dtype in _SINGLE, order=order)
 
 
 def saved_index(schema: pa.Schema) -> set[str]:
@@ -84,13 +88,17 @@ def levels_of(values: pa.Array) -> list[Level | None]:
     if pa.types.is_duration(dtype):
         return [None if value is None else str(value) for value in values.to_pylist()]
     if pa.types.is_decimal(dtype):
-        number = int if dtype.scale <= 0 else float
-        return [None if value is None else number(value) for value in values.to_pylist()]
+        return [None if value is None else _number_of(value, dtype.scale) for value in values.to_pylist()]
     if pa.types.is_floating(dtype):
         return [None if value != value else value for value in values.cast(pa.float64()).to_pylist()]
     if dtype in _BYTES:
         values = values.cast(pa.large_string())
     return list(values.to_pylist())
+
+
+def _number_of(value: Decimal, scale: int) -> int | float:
+    """Long IDs are often stored as decimals with a scale, and as floats they would fall together."""
+    return int(value) if scale <= 0 or (abs(value) > 2**53 and value == int(value)) else float(value)
 
 
 def _name_of_nanoseconds(ticks: int) -> str:
@@ -117,10 +125,35 @@ def conform(
     return column if use in CODED else _without_dictionary(column)
 
 
-def as_one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+def require_kind(name: str, column: pa.Array | pa.ChunkedArray, first: Column, places: Places) -> None:
+    """Refuse labels of another kind than the first file's: nothing says whether 7 is the "07" of another."""
+    if column.null_count == len(column):
+        return
+    kind = kind_of(name, column.type, places.of_row(0))
+    if kind != first.kind and {kind, first.kind} != {"number", "boolean"}:
+        values = as_one_array(_without_dictionary(column))
+        row = int(stored_values(values.is_valid()).argmax())
+        raise ValueError(
+            f"Column {name!r} holds {_PLURAL.get(first.kind, 'durations')} in the first file, and other "
+            f"values, such as {levels_of(values[row : row + 1])[0]!r}{places.of_row(row)}. Give the column "
+            "one type."
+        )
+    if kind == "number" and (getattr(column.type, "value_type", column.type) in _SINGLE) != first.single:
+        _require_exact_as_single(name, as_one_array(_without_dictionary(column)), places)
+
+
+def _require_exact_as_single(name: str, values: pa.Array, places: Places) -> None:
+    """Refuse a label such as 1.1, which is one number in single precision and another in double."""
+    doubles, nulls = values_and_nulls(values)
+    distinct, rows = np.unique(doubles if nulls is None else np.where(nulls, 0, doubles), return_index=True)
+    with np.errstate(over="ignore"):
+        singles = distinct.astype(np.float32)
+    exact = (singles == distinct) & (singles.astype(str).astype(np.float64) == distinct)
+    for row in rows[~exact & ~np.isnan(singles)][:1]:
+        raise ValueError(
+            f"Column {name!r} has single precision in only some files, so a label such as {doubles[row]!s}"
+            f"{places.of_row(int(row))} differs from file to file. Give the column one type."
+        )
 
 
 def _without_dictionary(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

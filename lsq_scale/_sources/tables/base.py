@@ -24,12 +24,12 @@ class Column:
     kind: Kind
     whole: bool = False
     """Whether its numbers are integers."""
+    single: bool = False
+    """Whether they are floats of less than double precision."""
     order: tuple[Level | None, ...] | None = None
     """The levels in their declared order, if it is declared categorical."""
     spelt: bool = False
     """Whether it is stored as text of no declared type."""
-    codes: bool = False
-    """Whether its numbers look like codes: some have leading zeros, or stand among words."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,12 @@ class Request:
     """The rows to aim at in a batch whose columns have to be read or converted."""
     also_coded: frozenset[str] = frozenset()
     """Columns that are wanted as codes as well as numbers."""
+    keys: frozenset[str] = frozenset()
+    """Columns that give no term, so that the spelling of their labels names nothing."""
     levels: Mapping[str, Collection[Level]] = field(default_factory=dict)
     """The levels of columns, where they are known: they settle whether "NA" is one."""
+    first: Mapping[str, Column] = field(default_factory=dict)
+    """What some categories hold in the first of several files that declare their types."""
     blank_rows: bool = False
     """Whether a CSV line of nothing but separators is a row."""
     fitting: bool = True

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..._backends import Key
-from ..._types import Bools, Floats
+from ..._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,16 @@ class Numbers:
     @property
     def true_values(self) -> Floats:
         return self.array + self.origin if self.origin else self.array
+
+
+@dataclass(frozen=True)
+class Times:
+    """Dates in whole ticks since 1970, in which they compare exactly."""
+
+    ticks: Ints
+    unit: str
+    zone: str | None
+    """If there is one, the ticks are those of UTC. Otherwise they are what the clock showed."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,8 @@ class Batch:
     """The position of its first row in the table. Valid once the reader knows its `n_rows`."""
     numbers: Mapping[str, Numbers]
     """They have not been scanned for NaN or infinity."""
+    times: Mapping[str, Times]
+    """Those of the numbers that are dates."""
     categories: Mapping[str, Key]
     """The levels are text, numbers or booleans. The batches of a part share one array of them for as long as
     their stored dictionary stays the same."""
@@ -82,6 +94,7 @@ class Batch:
             n=min(stop, self.n) - start,
             offset=self.offset + start,
             numbers={name: replace(each, array=each.array[span]) for name, each in self.numbers.items()},
+            times={name: replace(each, ticks=each.ticks[span]) for name, each in self.times.items()},
             categories=cut(self.categories, span),
             nulls={name: mask[span] for name, mask in self.nulls.items()},
             beside=self.beside.rows(start, stop),

@@ -1,125 +1,132 @@
-"""Dates as people spell them."""
+"""Dates as people spell them. Arrow and pandas read ISO 8601, and dateutil puts other days into that form."""
 
 from __future__ import annotations
 
 import re
 from contextlib import suppress
-from datetime import datetime
-from itertools import product
-from typing import Any
+from datetime import date
+from functools import lru_cache
+from itertools import repeat
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._messages import Message, ReadOption
-from .buffers import text_scalar
+from ..buffers import text_array, text_scalar, with_clock
 
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_NTH = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    rf"|{_NTH}[-/ ]?{_MONTH}[-/, ]*\d\d(?:\d\d)?|{_MONTH}[- ]{_NTH}[-, ]+\d{{4}}"
 )
-DATE = rf"^({_DAY})([ T,].*)?$"
+DATE = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:[ T:,]+(?P<time>.*))?$"
 """What looks like a date, with or without a time."""
 
-_YEAR_FIRST = r"^\d{4}[-/.]\d"
-_DAYS = (
-    *(
-        f"{a}{mark}{b}{mark}{y}"
-        for mark in "/-"
-        for a, b in (("%d", "%m"), ("%m", "%d"))
-        for y in ("%Y", "%y")
-    ),
-    *(
-        "%d.%m.%Y",
-        "%d.%m.%y",
-        "%m.%d.%Y",
-        "%Y/%m/%d",
-        "%Y-%m-%d",
-        "%d-%b-%Y",
-        "%d-%b-%y",
-        "%d %b %Y",
-        "%d %B %Y",
-    ),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%y/%m/%d", "%y-%m-%d"),
-)
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_OFFSET = r":\d\d(?:\.\d+)?(?: [AP]M)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)"
+_CLOCKS = [f"%Y-%m-%d %I:%M{seconds} %p{zone}" for seconds in ("", ":%S", ":%S.%f") for zone in ("", " %z")]
+_ORDERS = ("dmy", "mdy", "ymd")
 
 
 class AmbiguousDates(ValueError):
-    """A ``value`` can be read in two ways."""
-
-    def __init__(self, value: str, problem: str) -> None:
-        super().__init__(problem)
-        self.value = value
+    """Its arguments are a value that can be read in two ways, and what to say of it."""
 
 
-def read_dates(text: Any, evidence: Any, date_format: str | None) -> Any:
+def read_dates(text: pa.Array, evidence: pa.Array, date_format: str | None) -> pa.Array:
     """Return timestamps in UTC, with null where a cell is none. ``evidence`` is more of the same column."""
     encoded = pa.concat_arrays([text, evidence]).dictionary_encode()
-    values, codes = encoded.dictionary, encoded.indices[: len(text)]
-    if date_format is not None:
-        return _parsed(values, date_format).take(codes)
-    values = pc.if_else(pc.match_substring_regex(values, DATE), values, text_scalar(None))
-    known = values.drop_null()
-    readings = {}
-    if not len(known) or pc.match_substring_regex(known[:1], _YEAR_FIRST)[0].as_py():
-        iso = pc.replace_substring_regex(values, " UTC$", "Z")
-        readings["ISO8601"] = _parsed(iso, "ISO8601")
-    if not readings or readings["ISO8601"].null_count > values.null_count:
-        readings.update((each, _parsed(values, each)) for each in _formats(known[0].as_py()))
-    if not readings:
-        return pa.nulls(len(text), pa.timestamp("s"))
-    fewest = min(dates.null_count for dates in readings.values())
-    best, *rivals = (each for each, dates in readings.items() if dates.null_count == fewest)
-    dates = readings[best].take(codes)
-    for rival in rivals:
-        differs = pc.not_equal(dates, readings[rival].take(codes))
-        if pc.any(differs).as_py():
-            raise AmbiguousDates(
-                text.filter(differs)[0].as_py(),
-                Message(
-                    f"which fits both {best!r} and {rival!r}, as the dates around it do. Set ",
-                    ReadOption("date_format"),
-                    " to one of them.",
-                ),
-            )
-    # %y reads 00 to 68 as this century's, which would put a birth in 1965 in the future.
-    if "%y" in best and pc.any(late := pc.greater(pc.year(dates), datetime.now().year + 1)).as_py():
-        raise AmbiguousDates(
-            text.filter(late)[0].as_py(),
-            Message(
-                "whose century is unclear. Write the years with four digits, or set ",
-                ReadOption("date_format"),
-                f" to {best!r} if it lies in the future.",
-            ),
-        )
+    values = encoded.dictionary
+    if date_format is None:
+        dates = _by_arrow(values) or _of_any_spelling(values, text)
+    else:  # pandas would read "today" under any format
+        dates = _by_pandas(pc.replace_substring_regex(values, r"^\D*$", ""), date_format)
+    if pc.any(pc.match_substring_regex(values, _OFFSET)).as_py():
+        offsets = pc.extract_regex(values, _OFFSET).flatten()[0].fill_null("Z")
+        midnight = pc.binary_join_element_wise("1970-01-01T00:00", offsets, "").cast(pa.timestamp("s", "UTC"))
+        dates = with_clock(dates, pc.subtract(dates, midnight.view(pa.duration("s"))))
+    return dates.take(encoded.indices[: len(text)])
+
+
+def _of_any_spelling(values: pa.Array, text: pa.Array) -> pa.Array:
+    day, time = pc.extract_regex(values, DATE).flatten()
+    days = day.dictionary_encode()
+    spelt = days.dictionary.to_pylist()
+    readings = {order: list(map(_iso_day, spelt, repeat(order))) for order in _ORDERS}
+    fewest = min(reading.count(None) for reading in readings.values())
+    orders = [order for order in _ORDERS if readings[order].count(None) == fewest]
+    best = readings[orders[0]]
+    # Two digits from 00 to 68 are read as this century's, which would put a birth in 1965 in the future.
+    future = str(date.today().year + 2)
+    for at, iso in enumerate(best):
+        rivals = [order for order in orders if readings[order][at] not in (iso, None)] if orders[1:] else []
+        if iso and (rivals or (iso >= future and iso[:4] not in spelt[at])):
+            for cell in text.filter(pc.is_in(text, values.filter(pc.equal(day, spelt[at]))))[:1].to_pylist():
+                raise _ambiguous(cell, [_format_of(cell, order) for order in (orders[0], *rivals)])
+    time = pc.replace_substring_regex(time, " ?(UTC|GMT)$", "+00:00")
+    iso_times = pc.binary_join_element_wise(text_array(best).take(days.indices), time, text_scalar(" "))
+    iso_times = pc.utf8_rtrim_whitespace(iso_times)
+    dates = _by_arrow(iso_times) or _by_pandas(iso_times, "ISO8601")
+    for clock in _CLOCKS:
+        if dates.null_count > iso_times.null_count:
+            dates = pc.coalesce(dates, _by_pandas(iso_times, clock))
     return dates
 
 
-def _formats(value: str) -> list[str]:
-    found = []
-    for day, time in product(_DAYS, _TIMES if ":" in value else _TIMES[:1]):
-        try:
-            datetime.strptime(value, day + time)
-        except ValueError:
-            continue
-        found.append(day + time)
-    return found
+@lru_cache(maxsize=2**17)
+def _iso_day(text: str, order: str) -> str | None:
+    """Read a day whose numbers come in the given order. The name of a month leaves no doubt."""
+    from dateutil import parser
+
+    numbers = re.findall(r"\d+", text)
+    if len(numbers) < 3:
+        order = "dy"
+    year = numbers[order.index("y")]
+    if len(year) < max(2, *map(len, numbers)) or (order == "ymd" and len(year) == 2 and "." in text):
+        return None
+    with suppress(ValueError):
+        day: date = parser.parse(text, dayfirst=order[0] == "d", yearfirst=order[0] == "y").date()
+        # Where the order does not fit, dateutil tries another.
+        if day.day == int(numbers[order.index("d")]) and day.year % 100 == int(year) % 100:
+            return day.replace(
+                year=int(year) if len(year) == 4 else 1969 + (int(year) - 69) % 100
+            ).isoformat()
+    return None
 
 
-def _parsed(values: Any, date_format: str) -> Any:
-    if date_format == "ISO8601":
-        with suppress(pa.ArrowInvalid):  # plain days, as in Hive folders, need no pandas
-            return values.cast(pa.date32()).cast(pa.timestamp("us"))
+def _ambiguous(cell: str, formats: list[str]) -> AmbiguousDates:
+    problem = "whose century is unclear. Write the years with four digits, or set "
+    advice = f" to {formats[0]!r} if it lies in the future."
+    if len(formats) > 1:
+        problem = f"which fits both {formats[0]!r} and {formats[1]!r}, as the dates around it do. Set "
+        advice = " to one of them."
+    return AmbiguousDates(cell, Message(problem, ReadOption("date_format"), advice))
+
+
+def _format_of(cell: str, order: str) -> str:
+    """Return the format that reads a cell in the given order."""
+    cell = re.sub(r"(?i)[ap]m$", "%p", re.sub(f"(?i){_MONTH}", "%b", cell))
+    order = order.replace("y", "Y") if re.search(r"[-/.]\d{4}", cell[:10]) else order
+    letters = iter(("dy" if "%b" in cell else order) + ("I" if "%p" in cell else "H") + "MSf")
+    return re.sub(
+        r"(?<=\d)[+-]\d\d:\d\d$|\d+", lambda found: "%z" if ":" in found[0] else "%" + next(letters, ""), cell
+    )
+
+
+def _by_arrow(values: pa.Array) -> pa.Array | None:
+    """Read values that are all ISO 8601, with zones or without."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            values[:1].cast(pa.timestamp("us", zone))  # a cast that fails still visits every value
+            return values.cast(pa.timestamp("us", zone)).cast(pa.timestamp("us"))
+    return None
+
+
+def _by_pandas(values: pa.Array, date_format: str) -> pa.Array:
     import pandas as pd
 
     try:
-        dates = pd.to_datetime(
-            values.to_numpy(zero_copy_only=False), format=date_format, utc=True, errors="coerce"
-        )
+        dates = pd.to_datetime(values.to_pandas(), format=date_format, utc=True, errors="coerce")
     except (ValueError, re.error) as error:
-        raise ValueError(
-            Message(ReadOption("date_format", article="The"), f" cannot be {date_format!r}: {error}")
-        ) from error
-    return pa.array(dates.tz_localize(None))
+        problem = Message(ReadOption("date_format", article="The"), f" cannot be {date_format!r}: {error}")
+        raise ValueError(problem) from error
+    return pa.array(dates.dt.tz_localize(None))

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from ..._backends import Key
 from ..._types import EPS, Bools, Ints, Labels
+from ..buffers import as_one_array, has_clock, null_mask, stored_values, values_and_nulls
 from ..keys import key_by_range
 from ..values import as_values
-from .arrow import as_one_array, conform, levels_of, tick_unit
+from .arrow import conform, levels_of, require_kind, tick_unit
 from .base import CODED, Level, Request
-from .batch import Batch, Beside, Numbers
-from .buffers import null_mask, stored_values
+from .batch import Batch, Beside, Numbers, Times
 from .parts import RawBatch, arrays_of
 
-_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _SHORT_DICTIONARY = 256  # values, which cost nothing however few the rows are
 
 
@@ -47,7 +47,7 @@ def _as_labels(values: list[Level]) -> Labels:
     """Hold values of one type in an array that gives each back as it is."""
     if values and not isinstance(values[0], str):
         labels = np.array(values)
-        if labels.dtype.kind != "f" or isinstance(values[0], float):  # integers past 2⁶³ may become floats
+        if labels.dtype.kind != "f" or set(map(type, values)) == {float}:  # long integers may become floats
             return labels
     return np.array(values, dtype=object)
 
@@ -61,6 +61,7 @@ class Decoder:
 
     def decode(self, raw: RawBatch, offset: int, beside: Beside) -> Batch:
         numbers = {}
+        times = {}
         categories = {}
         nulls = {}
         for name, use in self._request.uses.items():
@@ -68,12 +69,18 @@ class Decoder:
             if isinstance(column, np.ndarray):
                 numbers[name] = Numbers(array=column, resolution=EPS)
                 continue
+            clock = None
+            if has_clock(column.type):
+                column, clock = as_one_array(column).flatten()
+            if name in self._request.first:
+                require_kind(name, column, self._request.first[name], raw.places)
             column = conform(name, column, use, raw.places)
             mask = None
             if use not in CODED:
                 column = as_one_array(column)
-                mask = null_mask(column)
-                numbers[name] = _numbers(column, mask)
+                numbers[name], mask = _numbers(column)
+            if use == "date":
+                times[name] = _times(column if clock is None else clock)
             if self._request.is_coded(name):
                 key = self._categories(name, column)
                 categories[name] = key
@@ -84,6 +91,7 @@ class Decoder:
             n=raw.n,
             offset=offset,
             numbers=numbers,
+            times=times,
             categories=categories,
             nulls=nulls,
             beside=beside,
@@ -154,13 +162,20 @@ def _united(keys: list[Key]) -> Key:
     return Key(codes=np.concatenate(codes), levels=_as_labels(list(code_of)), complete=complete)
 
 
-def _numbers(array: pa.Array, nulls: Bools | None) -> Numbers:
-    if pa.types.is_decimal(array.type):
-        array = array.cast(pa.string()).cast(pa.float64())  # the direct cast does not round to nearest
-    values = stored_values(array)
-    if pa.types.is_temporal(array.type):
-        is_date = not pa.types.is_duration(array.type)
-        return as_days(values.astype(np.int64, copy=False), tick_unit(array.type), nulls, shifted=is_date)
+def _times(array: pa.Array) -> Times:
+    ticks = stored_values(array).astype(np.int64, copy=False)
+    return Times(ticks=ticks, unit=tick_unit(array.type), zone=getattr(array.type, "tz", None))
+
+
+def _numbers(array: pa.Array) -> tuple[Numbers, Bools | None]:
+    values, nulls = values_and_nulls(array)
+    if not pa.types.is_temporal(array.type):
+        return _as_floats(values, nulls), nulls
+    is_date = not pa.types.is_duration(array.type)
+    return _as_days(values.astype(np.int64, copy=False), tick_unit(array.type), nulls, shifted=is_date), nulls
+
+
+def _as_floats(values: NDArray[Any], nulls: Bools | None) -> Numbers:
     if values.dtype.kind == "f":
         with np.errstate(invalid="ignore"):  # under a null may lie a signalling NaN
             floats = values.astype(np.float64, copy=False)
@@ -174,9 +189,9 @@ def _numbers(array: pa.Array, nulls: Bools | None) -> Numbers:
     return Numbers(array=shifted.array[:, 0].astype(np.float64, copy=False), origin=origin)
 
 
-def as_days(ticks: Ints, unit: str, nulls: Bools | None, shifted: bool) -> Numbers:
+def _as_days(ticks: Ints, unit: str, nulls: Bools | None, shifted: bool) -> Numbers:
     """Count days from 1970. If ``shifted``, the origin is both a whole number of ticks and a float."""
-    per_day = _PER_DAY[unit]
+    per_day = PER_DAY[unit]
     present = ticks if nulls is None else ticks[~nulls]
     start = 0
     if shifted and len(present):

@@ -1,34 +1,41 @@
-"""Many Parquet or CSV files as one table."""
+"""Many files of one format as one table."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from pkgutil import resolve_name
 from typing import Protocol, TypeAlias
 
 import pyarrow as pa
 
 from ..._execution.threads import in_order
 from ..._messages import Keyword, Message, ReadOption
+from ..buffers import text_array
 from .base import Column, Request
-from .buffers import text_array
+from .formats import Format
 from .hive import HiveColumns, WithConstants, without
 from .options import ReadOptions
 from .parts import SMALL_PART, Part, with_small_joined
-from .paths import file_size, find_files
+from .paths import find_files
 from .reader import PartReader, Reader
 from .table import Hints, Table
 
 _Path: TypeAlias = str | os.PathLike[str]
 
 _FEW_FILES = 64  # of more than so many, the small ones are not opened before their rows are read
+_READERS: dict[Format, str] = {
+    "Parquet": "parquet:ParquetFile",
+    "CSV": "csv:CsvFile",
+    "Feather": "feather:FeatherFile",
+    "Stata": "stata:StataFile",
+}
+"""Each is imported only for its own files."""
 
 
 class _File(Protocol):
-    @property
-    def path(self) -> str: ...
-
     @property
     def names(self) -> list[str]: ...
 
@@ -38,10 +45,10 @@ class _File(Protocol):
     def column(self, name: str) -> Column | None:
         """Describe a column, unless this file says nothing about it."""
 
-    def whole(self, size: int) -> Part:
-        """Return the file, of so many bytes, as one part, without opening it."""
+    def whole(self) -> Part:
+        """Return the file as one part, without opening it."""
 
-    def parts(self, request: Request, size: int) -> list[Part]:
+    def parts(self, request: Request) -> list[Part]:
         """Cut the file into parts, which know their rows if the format records them."""
 
 
@@ -57,28 +64,20 @@ class FileTable(Table):
 
     def __init__(self, data: _Path | Sequence[_Path], hints: Hints) -> None:
         options = ReadOptions.of(hints.read_options)
-        self._paths, self._format = find_files([data] if isinstance(data, str | os.PathLike) else data)
+        self._files, self._format = find_files([data] if isinstance(data, str | os.PathLike) else data)
+        paths = [file.path for file in self._files]
         self._threads = hints.threads
-        self._file: Callable[[str], _File]
+        self._reader: Callable[..., _File] = resolve_name(f"{__package__}.{_READERS[self._format]}")
         if self._format == "CSV":
-            from .csv import CsvFile
-
-            self._file = partial(CsvFile, options=options, expected=frozenset(hints.expected))
+            self._reader = partial(self._reader, options=options, expected=frozenset(hints.expected))
         elif options != ReadOptions():
-            raise ValueError(
-                Message(
-                    Keyword("read_options"), f" applies to CSV files only, but {self._paths[0]!r} is Parquet."
-                )
-            )
-        else:
-            from .parquet import ParquetFile
-
-            self._file = ParquetFile
-        self._first = self._file(self._paths[0])
-        self._hive = HiveColumns(self._paths, stored=set(self._first.names))
+            problem = f" applies to CSV files only, but {paths[0]!r} is {self._format}."
+            raise ValueError(Message(Keyword("read_options"), problem))
+        self._first: _File = self._reader(self._files[0])
+        self._hive = HiveColumns(paths, stored=set(self._first.names))
         self._columns: dict[str, Column] = {}
         self.names = [*self._first.names, *self._hive.names]
-        self.place = f" in {self._first.path!r}"
+        self.place = f" in {paths[0]!r}"
 
     @property
     def ordinary(self) -> list[str]:
@@ -89,11 +88,9 @@ class FileTable(Table):
             super().require(wanted)
         except ValueError as error:
             if self._format == "CSV" and self._seems_to_lack_header(wanted):
-                raise ValueError(
-                    Message(
-                        f"{error} The file needs a header row. If it has one, set ", ReadOption("sep"), "."
-                    )
-                ) from None
+                problem = f"{error} The file needs a header row. If it has one, set "
+                advice = Message(ReadOption("sep"), " or ", ReadOption("skip_lines"), ".")
+                raise ValueError(Message(problem, advice)) from None
             raise
 
     def _seems_to_lack_header(self, wanted: Collection[str]) -> bool:
@@ -113,15 +110,20 @@ class FileTable(Table):
     def _stored_column(self, name: str) -> Column | None:
         """Describe a column from the first file that says something about it."""
         found = self._first.column(name)
-        for path in self._paths[1:]:
+        for stored in self._files[1:]:
             if found is not None:
                 break
-            file = self._file(path)
+            file = self._reader(stored)
             if file.names.count(name) == 1:
                 found = file.column(name)
         return found
 
     def select(self, request: Request) -> Reader:
+        if request.fitting and self._format != "CSV":
+            stored = without(request, self._hive.names).uses
+            labels = [name for name, use in stored.items() if use == "category"]
+            first = {name: replace(self.column(name), order=None) for name in labels}
+            request = replace(request, first=first)
         keys = {
             name: self._hive.values(name, use)
             for name, use in request.uses.items()
@@ -136,16 +138,12 @@ class FileTable(Table):
                 }
                 of_file = [WithConstants(part, constants) for part in of_file]
             parts.extend(of_file)
-        return PartReader(with_small_joined(parts), request, portable=True, indexed=self._format == "Parquet")
+        indexed = self._format in ("Parquet", "Stata")
+        return PartReader(with_small_joined(parts), request, portable=True, indexed=indexed)
 
     def _parts_by_file(self, request: Request) -> Iterator[list[Part]]:
-        sizes = [file_size(path) for path in self._paths]
-        least = SMALL_PART if len(self._paths) > _FEW_FILES else 0
-
-        def cut(position: int) -> list[Part]:
-            return self._file(self._paths[position]).parts(request, sizes[position])
-
-        to_open = [position for position, size in enumerate(sizes) if size >= least]
-        opened = dict(zip(to_open, in_order(cut, to_open, self._threads), strict=True))
-        for position, path in enumerate(self._paths):
-            yield opened[position] if position in opened else [self._file(path).whole(sizes[position])]
+        least = SMALL_PART if len(self._files) > _FEW_FILES else 0
+        to_open = [file for file in self._files if file.size >= least]
+        opened = iter(list(in_order(lambda file: self._reader(file).parts(request), to_open, self._threads)))
+        for file in self._files:
+            yield next(opened) if file.size >= least else [self._reader(file).whole()]

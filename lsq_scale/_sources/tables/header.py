@@ -1,4 +1,4 @@
-"""Finding the separator and the header of a CSV file, below any title."""
+"""Finding the separator and the header of a CSV file, below any title; and what a row of its data is like."""
 
 from __future__ import annotations
 
@@ -6,102 +6,161 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import IO, Literal
 
-from .lines import LONGEST_ROW, doubled_quotes, open_text, wrong_encoding
+from ..._messages import Message, ReadOption
+from .cells import MISSING
 from .options import ReadOptions
 
-_SEPARATORS = ",;\t|"
+LONGEST_ROW = 2**25
 _LINES = 100
+_NUMBER = re.compile(r"[-+−$€£(]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%$€£)]?")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Header:
+    path: str
+    options: ReadOptions
     sep: str
     names: tuple[str, ...]
     lines: int
     """The lines before the first row of data."""
+    below: Sequence[Sequence[str]]
+    """The fields of the first rows."""
+
+    @cached_property
+    def quoted(self) -> re.Pattern[bytes]:
+        """Matches a field in quotes, after any spaces, up to its closing quote or the end of the text."""
+        inside = r'[^"\\]++|\\.' if self.options.escape == "\\" else r'[^"]++|""'
+        padding = "" if self.sep == " " else " *+"
+        return re.compile(rf'(?<![^{re.escape(self.sep)}\n]){padding}("(?:{inside})*+"?)'.encode(), re.S)
+
+    def with_regular_quotes(self, data: bytes) -> bytes:
+        """Rewrite fields in quotes as Arrow takes them: with no space before, and a quote within doubled."""
+
+        def unescaped(field: re.Match[bytes]) -> bytes:
+            return re.sub(rb'\\([\\"])', lambda found: b'""' if found[1] == b'"' else b"\\", field[1])
+
+        return self.quoted.sub(unescaped if self.options.escape == "\\" else lambda field: field[1], data)
+
+    def split(self, row: str) -> list[str]:
+        """Return the fields of a row. A quote that has no partner in it is a plain character."""
+        sep = re.escape(self.sep)
+        enclosed = "" if self.options.quotes == "plain" else rf'"(?:[^"]++|"")*+"(?={sep})|'
+        return [
+            field.strip(' "\n')
+            for field in re.findall(rf"({enclosed}[^{sep}]*){sep}", row.rstrip("\n") + self.sep)
+        ]
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The columns that hold numbers in most of the first rows."""
+        columns = ([cell for cell in cells if cell not in MISSING] for cells in zip(*self.below, strict=True))
+        return [at for at, cells in enumerate(columns) if 2 * sum(map(_is_number, cells)) > len(cells)]
+
+    def numbers_in(self, row: str) -> list[str]:
+        """Return what a row holds in the `numeric` columns, but for gaps."""
+        gaps = (*MISSING, *(self.options.na_values or ()))
+        return [field for at, field in enumerate(self.split(row)) if field not in gaps and at in self.numeric]
+
+    def is_like_data(self, line: str) -> bool:
+        return len(self.split(line)) == len(self.names) and all(map(_is_number, self.numbers_in(line)))
 
 
-def records(lines: Sequence[str], sep: str) -> Iterator[tuple[int, list[str]]]:
-    """Yield the fields of each row that is not an empty line, with the number of its last line."""
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
-    with suppress(csv.Error):  # a field past the module's limit, which Arrow can still read
-        yield from ((reader.line_num, fields) for fields in reader if fields)
+def _is_number(field: str) -> bool:
+    return _NUMBER.fullmatch(field) is not None
 
 
-def find_header(path: str, options: ReadOptions, expected: Collection[str], content: bytes | None) -> Header:
-    """Take for the header the row that has most of the ``expected`` names."""
-    lines: list[str] = []
-    with open_text(path, options.encoding, content) as stream:
-        while len(lines) < _LINES and sum(map(len, lines)) < LONGEST_ROW // 8:
-            if not (line := stream.readline(LONGEST_ROW)):
-                break
-            lines.append(line if lines else line.lstrip("\ufeff"))
-    if any("\0" in line for line in lines[:1]):
-        raise wrong_encoding(path, options.encoding)
-    if options.escape == "\\":
-        lines = re.findall(".*\n|.+", doubled_quotes("".join(lines)))
-    spaced = bool(lines and re.fullmatch(r'"[^"]*"( "[^"]*")+\n?', lines[0]))  # as R's write.table has it
-    separators = options.sep or (" " if spaced else _SEPARATORS)
+def find_header(
+    stream: IO[str], path: str, options: ReadOptions, expected: Collection[str]
+) -> tuple[Header, str]:
+    """Take for the header the row with most of the ``expected`` names. Return the text read below it too."""
+    next(islice(stream, options.skip_lines, options.skip_lines), None)
+    lines = [stream.readline(LONGEST_ROW).lstrip("\ufeff")]
+    room = LONGEST_ROW // 8
+    while lines[-1] and len(lines) < _LINES and room > 0:
+        room -= len(lines[-1])
+        lines.append(stream.readline(LONGEST_ROW))
+    if "\0" in lines[0]:
+        raise UnicodeError
+    spaced = re.fullmatch(r'"[^"]*"( "[^"]*")+\n?', lines[0])  # as R's write.table has it
     text = "".join(lines)
-    best = {sep: _best_row(lines, sep, expected) for sep in separators if sep in text}
-    # A separator that never occurs gives one column, which cannot beat a row with two expected names.
-    if not any(each and each[0][0] > 1 for each in best.values()):
-        best = {sep: best.get(sep) or _best_row(lines, sep, expected) for sep in separators}
-    found = [each for each in best.values() if each]
-    if not found:
-        raise ValueError(f"{path!r} is empty: it has no header. Remove it, or write it again.")
-    _, header, above = max(found, key=lambda each: each[0])
-    if len(header.names) > 2 and above > 2:
+    separators = options.sep or (" " if spaced else [sep for sep in ",;\t|" if sep in text or sep == ","])
+    candidates = [found for sep in separators if (found := _best_row(lines, path, options, sep, expected))]
+    if not candidates and options.skip_lines:
         raise ValueError(
-            f"The header of {path!r} is at line {header.lines}, below rows that look like data. "
-            "Move it to the top."
+            Message(f"{path!r} has no header below the lines of ", ReadOption("skip_lines"), ".")
         )
-    return header
+    if not candidates:
+        raise ValueError(f"{path!r} is empty: it has no header. Remove it, or write it again.")
+    _, header = max(candidates, key=lambda candidate: candidate[0])
+    end = header.lines - options.skip_lines
+    _refuse_data_above(header, lines[:end])
+    return header, "".join(lines[end:])
 
 
 def _best_row(
-    lines: list[str], sep: str, expected: Collection[str]
-) -> tuple[tuple[int, ...], Header, int] | None:
-    """Return the merit of a separator, its header, and the count of full rows above that."""
-    rows = [(line, [field.strip() for field in fields]) for line, fields in records(lines, sep)]
-    rows = [(line, fields) for line, fields in rows if any(fields)]
+    lines: list[str], path: str, options: ReadOptions, sep: str, expected: Collection[str]
+) -> tuple[tuple[int, ...], Header] | None:
+    """Return the merit of a separator, and the header by it."""
+    quoting: Literal[0, 3] = csv.QUOTE_NONE if options.quotes == "plain" else csv.QUOTE_MINIMAL
+    escape = "\\" if options.escape == "\\" else None
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ", quoting=quoting, escapechar=escape)
+    rows: list[tuple[int, list[str]]] = []
+    with suppress(csv.Error):  # a field past the module's limit, which Arrow can still read
+        rows.extend((reader.line_num, list(map(str.strip, row))) for row in reader if "".join(row).strip())
     if not rows:
         return None
     usual = Counter(len(fields) for _, fields in reversed(rows)).most_common(1)[0][0]
     spellings = {_plain(name): name for name in expected}
-    hits = []
-    full = []
+    merits = []
     for _, fields in rows:
-        hits.append(len(spellings.keys() & map(_plain, fields)))
-        full.append(len(fields) >= usual - 1 and 2 * sum(map(bool, fields)) > usual)
-        if hits[-1] == len(spellings) and full[-1]:  # no later row can be better
+        is_full = len(fields) >= usual - 1 and 2 * sum(map(bool, fields)) > usual
+        merits.append((len(spellings.keys() & map(_plain, fields)), is_full))
+        if merits[-1] == (len(spellings), True):  # no later row can be better
             break
-    at = max(range(len(hits)), key=lambda i: (hits[i], full[i]))
+    at = merits.index(max(merits))
     line, names = rows[at]
-    # The header or the rows may end with a separator that the others lack.
-    if below := [fields for _, fields in rows[at + 1 :]]:
-        width = Counter(map(len, below)).most_common(1)[0][0]
-        if not any(names[width:]) and not any(any(each[len(names) :]) for each in below):
-            names = (names + [""] * width)[:width]
-        elif width == len(names) + 1 and _has_row_numbers(lines[line - 1 : line + 1], below):
-            names = ["", *names]
-    fits = all(len(fields) == len(names) for fields in below[:1])
-    above = sum(len(fields) == len(names) and all(fields) for _, fields in rows[:at])
-    return (
-        (hits[at], len(names) > 1, fits, len(names)),
-        Header(sep, tuple(spellings.get(_plain(name), name) for name in names), line),
-        above,
+    below = [fields for _, fields in rows[at + 1 :]]
+    width = Counter(map(len, below)).most_common(1)[0][0] if below else len(names)
+    if not any(names[width:]) and not any(any(fields[len(names) :]) for fields in below):
+        names = (names + [""] * width)[:width]  # the header or the rows end with a separator
+    elif width == len(names) + 1 and _has_row_numbers(lines[line - 1 : line + 1], below):
+        names = ["", *names]
+    spelt = tuple(spellings.get(_plain(name), name) for name in names)
+    whole = [fields for fields in below if len(fields) == len(names)]
+    header = Header(
+        path=path, options=options, sep=sep, names=spelt, lines=options.skip_lines + line, below=whole
     )
+    return (merits[at][0], len(names) > 1, below[:1] == whole[:1], len(names)), header
 
 
 def _has_row_numbers(first: list[str], rows: list[list[str]]) -> bool:
     """Tell whether rows start with their numbers, which R puts in quotes and under no heading."""
     numbers = {row[0] for row in rows if row[0].isdigit()}
     return all(line.startswith('"') for line in first) and len(numbers) == len(rows)
+
+
+def _refuse_data_above(header: Header, lines: Sequence[str]) -> None:
+    """Refuse rows of data among the lines of a title, or within the quotes of a heading."""
+    for number, line in enumerate(lines if len(lines) > 1 else (), header.options.skip_lines + 1):
+        fields = set(map(_plain, header.split(line))) - {""}
+        if fields >= set(map(_plain, header.names)) - {""}:
+            continue
+        is_row = header.is_like_data(line) and len(fields) >= min(len(header.names), 2)
+        if (is_row and (header.numbers_in(line) or not header.numeric)) or sum(
+            map(_is_number, header.split(line))
+        ) > 1:
+            problem = (
+                f"The header of {header.path!r} ends at line {header.lines}, below rows that look like data, "
+                f"such as line {number}. Move it to the top, correct any stray quote in it, or set "
+            )
+            raise ValueError(Message(problem, ReadOption("skip_lines"), " to the count of lines above it."))
 
 
 def _plain(name: str) -> str:

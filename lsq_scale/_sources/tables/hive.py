@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ..buffers import text_array, zero_indices
 from .base import CODED, Column, Request, Use
-from .buffers import text_array, zero_indices
 from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
 
@@ -61,6 +61,7 @@ class HiveColumns:
             name=name,
             sample=spelt,
             options=_SPELLING,
+            decimal=".",
             where=lambda row: f"in the folder of {self._paths[row]!r}",
         )
         values = cells.read(spelt, use)

@@ -2,191 +2,154 @@
 
 from __future__ import annotations
 
-import io
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TextIO
+from dataclasses import dataclass, replace
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from ..._messages import Message, ReadOption
-from .paths import compression, unreadable
-
-LONGEST_ROW = 2**25
-_QUOTE, _NEWLINE = b'"\n'
-_ESCAPE = re.compile(r'\\([\\"])')
-_ESCAPED_FIELD = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.S)
+from ..._types import Bools, Ints
+from ..buffers import mask_array, stored_values
+from .header import LONGEST_ROW, Header
 
 
-@contextmanager
-def open_text(path: str, encoding: str, content: bytes | None = None) -> Iterator[TextIO]:
-    """Open a file, compressed or not, with every kind of line end read as a newline.
-
-    ``content`` is its bytes, if they are at hand.
-    """
-    source = path if content is None else pa.py_buffer(content)
-    try:
-        with io.TextIOWrapper(pa.input_stream(source, compression(path)), encoding) as stream:
-            yield stream
-    except UnicodeError as error:
-        raise wrong_encoding(path, encoding) from error
-    except OSError as error:
-        raise unreadable(path, error) from error
-
-
-def wrong_encoding(path: str, encoding: str) -> ValueError:
-    return ValueError(
-        Message(
-            f"{path!r} is not text in the encoding {encoding}. If it is a CSV file, set ",
-            ReadOption("encoding"),
-            ", such as 'cp1252' or 'utf-16'.",
-        )
-    )
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Lines:
     """Whole rows in UTF-8, each with its newline."""
 
     data: bytes
-    first: int
-    """The number of the first line in the file."""
-    ends: NDArray[np.intp]
-    """The positions of the newlines that end rows."""
+    bounds: Ints
+    """Where each row starts, and where the last ends."""
+    numbers: Ints
+    """The line of the file at which each row starts."""
+    tall: Bools
+    """Which rows take several lines."""
+    index: int
     last: bool
 
-    def without_blanks(self, sep: str, spared: int | None) -> bytes:
-        """Empty the rows that hold only separators and spaces, unless they have ``spared`` fields."""
-        data = self.data
-        starts = np.concatenate([[0], self.ends[:-1] + 1])
-        filler = np.zeros(256, dtype=bool)
-        filler[list(f' \t"\n{sep}'.encode())] = True
-        rows = np.flatnonzero(starts < self.ends)
-        for step in range(4):
-            at = np.minimum(starts[rows] + step, self.ends[rows])
-            rows = rows[filler[np.frombuffer(data, np.uint8)[at]]]
-            if not len(rows):
-                return data
-        blank = re.compile(rf'(?:[ \t{re.escape(sep)}]|"")*+'.encode())
-        pieces, done = [], 0
-        for start, stop in zip(starts[rows].tolist(), self.ends[rows].tolist(), strict=True):
-            if blank.fullmatch(data, start, stop) and data.count(sep.encode(), start, stop) + 1 != spared:
-                pieces.append(data[done:start])
-                done = stop
-        return b"".join([*pieces, data[done:]]) if pieces else data
+    @property
+    def rows(self) -> pa.Array:
+        buffers = [None, pa.py_buffer(self.bounds), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_string(), len(self.numbers), buffers)
+
+    def only(self, kept: Bools) -> Lines:
+        if kept.all():
+            return self
+        bounds = np.concatenate([[0], np.diff(self.bounds)[kept].cumsum()])
+        data = self.rows.filter(mask_array(kept)).buffers()[2][: bounds[-1]].to_pybytes()
+        return replace(self, data=data, bounds=bounds, numbers=self.numbers[kept], tall=self.tall[kept])
+
+    def without_blanks(self, header: Header, spare_whole: bool) -> Lines:
+        """Leave out the rows of mere separators and spaces, or only those that lack some fields."""
+        filler = _among(f' \t"\n{header.sep}')
+        codes = np.frombuffer(self.data, np.uint8)
+        rows = np.flatnonzero(filler[codes[self.bounds[:-1]]])
+        for step in (1, 2, 3):
+            rows = rows[filler[codes[np.minimum(self.bounds[rows] + step, self.bounds[rows + 1] - 1)]]]
+        if not len(rows):
+            return self
+        blank = stored_values(pc.match_substring_regex(self.rows, rf'^([ \t\x{ord(header.sep):02x}]|"")*\n$'))
+        if spare_whole:
+            blank &= stored_values(pc.count_substring(self.rows, header.sep)) != len(header.names) - 1
+        return self.only(~blank)
 
 
-def doubled_quotes(text: str) -> str:
-    """Rewrite the backslash escapes within quotes in the usual way, in which a quote is written twice."""
-
-    def rewrite(field: re.Match[str]) -> str:
-        return _ESCAPE.sub(lambda escape: '""' if escape[1] == '"' else "\\", field[0])
-
-    return _ESCAPED_FIELD.sub(rewrite, text) if "\\" in text else text
-
-
-def _read(stream: TextIO, size: int, escape: str | None) -> str:
-    """Read about ``size`` characters. Escapes can be rewritten only in text that ends outside quotes."""
-    if escape != "\\":
-        return stream.read(size)
-    pieces, quotes, room = [], 0, size + LONGEST_ROW
-    piece = stream.read(size) + stream.readline(LONGEST_ROW)
-    while piece:
-        pieces.append(piece)
-        quotes, room = quotes + _ESCAPE.sub("", piece).count('"'), room - len(piece)
-        piece = stream.readline(LONGEST_ROW) if quotes % 2 and room > 0 else ""
-    return doubled_quotes("".join(pieces))
-
-
-def _unpadded(data: bytes, sep: str) -> bytes:
-    """Remove the spaces before an opening quote, after which Arrow would take it for part of the field."""
-    if sep == " " or f'{sep} "'.encode() not in data:
-        return data
-    return re.sub(rf'(?<![^{re.escape(sep)}\n]) *+("(?:[^"]++|"")*+"?)'.encode(), rb"\1", data)
-
-
-def cut(stream: TextIO, path: str, sep: str, escape: str | None, line: int, size: int) -> Iterator[Lines]:
-    """Yield the rest of a file, whose next line has the given number, about ``size`` characters at a time."""
-    rest, text = b"", _read(stream, size, escape)
+def cut(text: str, stream: IO[str], header: Header, size: int) -> Iterator[Lines]:
+    """Yield the rows below the header, in some text and the rest of its stream, about ``size`` at a time."""
+    rest = b""
+    line = header.lines + 1
+    index = 0
+    text += stream.read(size)
     while text:
         data = rest + text.encode(errors="replace")
-        text = _read(stream, max(size, len(rest)), escape)
-        if not text and not data.endswith(b"\n"):
+        text = stream.read(max(size, len(rest)))
+        last = not text
+        if last and not data.endswith(b"\n"):
             data += b"\n"
-        if quoted := b'"' in data:
-            data = _unpadded(data, sep)
-        codes = np.frombuffer(data, np.uint8)
-        newlines = ends = np.flatnonzero(codes == _NEWLINE)
-        if len(newlines) and quoted:
-            quotes = np.flatnonzero(codes[: newlines[-1]] == _QUOTE)
-            regular = _at_edges(codes[: newlines[-1] + 1], quotes, sep)
-            if escape is None and (not regular or (len(quotes) % 2 and not text)):
-                _refuse_backslashes(data, line, path)
-            if not regular:
-                quotes = _enclosing(codes[: newlines[-1] + 1], quotes, sep, line, path)
-            ends = newlines[np.searchsorted(quotes, newlines) % 2 == 0]
-        stop = int(ends[-1]) + 1 if len(ends) else 0
+        newlines = _newlines(data)
+        ends, regular = _row_ends(data, newlines, header, line, last)
+        stop = newlines[ends[-1]] + 1 if len(ends) else 0
+        rest = data[stop:]
+        data = data[:stop]
+        if not regular:
+            data = header.with_regular_quotes(data)
+            newlines = _newlines(data)
+        heights = np.diff(ends, prepend=-1)
+        numbers = line + ends + 1 - heights
+        line += int(heights.sum())
+        if len(rest) > LONGEST_ROW or (rest and last):
+            raise _stray_quote(
+                f"The row at line {line:,} of {header.path!r} never ends: the file is cut short"
+            )
         if stop:
-            yield Lines(data[:stop], line, ends, not text)
-        rest, line = data[stop:], line + int(np.searchsorted(newlines, stop))
-        if len(rest) > LONGEST_ROW or (rest and not text):
-            raise ValueError(
-                f"The row at line {line:,} of {path!r} never ends: a quote is not closed, "
-                "or the file is cut short."
+            bounds = np.concatenate([[0], newlines[ends] + 1])
+            yield Lines(data=data, bounds=bounds, numbers=numbers, tall=heights > 1, index=index, last=last)
+            index += 1
+
+
+def _newlines(data: bytes) -> Ints:
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+
+
+def _row_ends(data: bytes, newlines: Ints, header: Header, line: int, last: bool) -> tuple[Ints, bool]:
+    """Return which of the newlines end rows, and whether Arrow can take the quotes as they are."""
+    if header.options.quotes == "plain" or b'"' not in data or not len(newlines):
+        return np.arange(len(newlines)), True
+    codes = np.frombuffer(data, np.uint8, newlines[-1] + 1)
+    quotes = np.flatnonzero(codes == ord('"'))
+    edge = _among(f'"\n{header.sep}')
+    escape = header.options.escape
+    # In most files the quotes open and close fields in turn.
+    regular = bool(edge[codes[quotes[::2] - 1]].all() and edge[codes[quotes[1::2] + 1]].all())
+    regular = regular and not (last and len(quotes) % 2) and not (escape == "\\" and b"\\" in data)
+    if not regular:  # a quote within a bare field, as in 12" pipe, encloses nothing
+        fields = header.quoted.finditer(data, 0, len(codes))
+        quotes = np.array([at for field in fields for at in field.span(1)], dtype=np.int64)
+        is_open = quotes[1::2] == len(codes)
+        is_loose = ~is_open & ~edge[codes.take(quotes[1::2], mode="clip")]
+        if escape is None and b'\\"' in data and (is_loose.any() or (last and is_open.any())):
+            line += data.count(b"\n", 0, data.index(b'\\"'))
+            problem = (
+                f"Line {line:,} of {header.path!r} has a backslash before a quote, and the quotes do not "
             )
-
-
-def _edges(sep: str) -> NDArray[np.bool_]:
-    """Return, for each byte, whether it may stand outside a field's quote."""
-    edge = np.zeros(256, dtype=bool)
-    edge[[ord(sep), _NEWLINE, _QUOTE]] = True
-    return edge
-
-
-def _at_edges(codes: NDArray[np.uint8], quotes: NDArray[np.intp], sep: str) -> bool:
-    """Tell whether the quotes open and close fields in turn. The text ends with a newline."""
-    edge = _edges(sep)
-    return bool(edge[codes[quotes[::2] - 1]].all() and edge[codes[quotes[1::2] + 1]].all())
-
-
-def _refuse_backslashes(data: bytes, line: int, path: str) -> None:
-    if (at := data.find(b'\\"')) >= 0:
-        line += data.count(b"\n", 0, at)
-        raise ValueError(
-            Message(
-                f"Line {line:,} of {path!r} has a backslash before a quote, and the quotes do not pair up. "
-                "Set ",
-                ReadOption("escape"),
-                " to a backslash if that is how the file writes a quote within a value, as Spark does, or "
-                "else to a quote.",
+            advice = (
+                " to a backslash if that escapes a quote within a value, as in Spark, or else to a quote."
             )
-        )
-
-
-def _enclosing(
-    codes: NDArray[np.uint8], quotes: NDArray[np.intp], sep: str, line: int, path: str
-) -> NDArray[np.intp]:
-    """Return the quotes that open and close fields. Others, as in 12" pipe, are plain characters."""
-    found: list[int] = []
-    edge = _edges(sep)
-    starts_field = (codes[quotes - 1] == ord(sep)) | (codes[quotes - 1] == _NEWLINE)
-    lines = line + np.searchsorted(np.flatnonzero(codes == _NEWLINE), quotes)
-    opened = 0
-    for at, starts, ends, number in zip(
-        *(each.tolist() for each in (quotes, starts_field, edge[codes[quotes + 1]], lines)), strict=True
-    ):
-        if len(found) % 2:
-            if not ends and number != opened:
-                raise ValueError(
-                    f"A quote opens at line {opened:,} of {path!r}, and the next, at line {number:,}, "
-                    "does not end a field. The rows between would be lost: correct the stray quote."
+            raise ValueError(Message(problem, "pair up. Set ", ReadOption("escape"), advice))
+        for start, stop in line + np.searchsorted(newlines, quotes.reshape(-1, 2)[is_loose]):
+            if start < stop:
+                problem = (
+                    f"A quote opens at line {start:,} of {header.path!r}, and the next, at line {stop:,}"
                 )
-            found.append(at)
-        elif starts or (found and found[-1] == at - 1):
-            opened = number if starts else opened
-            found.append(at)
-    return np.array(found, dtype=np.intp)
+                raise _stray_quote(f"{problem}, does not end a field: a quote within it is not doubled")
+    return np.flatnonzero(np.searchsorted(quotes, newlines, side="right") % 2 == 0), regular
+
+
+def _among(characters: str) -> Bools:
+    return np.bincount(list(characters.encode()), minlength=256) > 0
+
+
+def _stray_quote(problem: str) -> ValueError:
+    advice = Message("Correct it, or set ", ReadOption("quotes"), " to 'plain' if no value is in quotes.")
+    return ValueError(Message(f"{problem}, or a stray quote swallows the rows after it. ", advice))
+
+
+def refuse_swallowed_rows(lines: Lines, header: Header) -> None:
+    """Refuse a value in quotes whose lines are rows of data. Two stray quotes look like one such value."""
+    if header.options.quotes is not None or not lines.tall.any():
+        return
+    lines = lines.only(lines.tall)
+    lines = lines.only(stored_values(pc.count_substring(lines.rows, header.sep)) >= 2 * len(header.names) - 2)
+    for number, row in zip(lines.numbers, lines.rows.to_pylist(), strict=True):
+        header = header if header.below else replace(header, below=[header.split(row)])
+        whole = [line for line in row.split("\n") if line and header.is_like_data(line)]
+        numbers = list(filter(None, map(header.numbers_in, whole)))
+        if len(whole) > 1 and (not header.numeric or numbers not in ([], [header.numbers_in(row)])):
+            problem = (
+                f"A quote opens at line {number:,} of {header.path!r}, and encloses what look like rows. "
+            )
+            advice = " to 'plain' if no value is in quotes, or to 'enclose' if those lines are one value."
+            raise ValueError(Message(problem, "Correct it, or set ", ReadOption("quotes"), advice))

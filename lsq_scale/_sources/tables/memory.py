@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,9 @@ import pyarrow as pa
 from ..._backends import is_instance
 from ..._types import Floats
 from ..arrays import length_of_views
-from .arrow import as_one_array, describe, saved_index, unusable
+from ..buffers import as_one_array, stored_values
+from .arrow import describe, saved_index, unusable
 from .base import Column, Request, locate
-from .buffers import stored_values
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
 from .reader import PartReader, Reader
 from .table import Hints, Table
@@ -38,11 +38,14 @@ class MemoryTable(Table):
             or is_instance(data, "pandas", "DataFrame")
             or is_instance(data, "polars", "DataFrame")
             or (isinstance(data, np.ndarray) and bool(data.dtype.names))
+            or _is_one_row(data)
         )
 
     def __init__(self, data: _Frame, hints: Hints) -> None:
         if isinstance(data, Mapping | np.ndarray):
             data = _as_pandas(data)
+        elif _is_one_row(data):
+            data = data.astype(object).to_frame().T  # as objects, each value keeps its own type
         self._stored: Callable[[int], _Stored]
         self._saved_index = set()
         if isinstance(data, pa.Table | pa.RecordBatch):
@@ -97,6 +100,13 @@ class MemoryTable(Table):
             n_rows=self._n_rows,
             size=8.0 * self._n_rows * max(len(request.uses), 1),
         )
+
+
+def _is_one_row(data: Any) -> bool:
+    """Tell whether data is a Series by the names of columns, as ``frame.iloc[0]`` is."""
+    return is_instance(data, "pandas", "Series") and any(
+        isinstance(label, str) for label in data.index[:1000]
+    )
 
 
 def _as_pandas(data: Mapping[object, object] | np.ndarray) -> pd.DataFrame:

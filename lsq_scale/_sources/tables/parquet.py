@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,28 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..buffers import null_mask, stored_values
 from .arrow import describe, is_text, saved_index
 from .base import CODED, Column, Request, locate
 from .batch import Places
-from .buffers import stored_values
 from .parts import Part, PendingBatch, RawBatch
-from .paths import unreadable
+from .storage import DataFile, open_seekable, unreadable
 
 _PART_ROWS = 2**18  # small row groups are read together
 _FEW_ROWS = 2**12
 _BUFFER = 2**20  # bytes for each column; without a buffer its whole row group is read at once
-
-
-@contextmanager
-def _opened(path: str) -> Iterator[pa.NativeFile]:
-    """Open a file, and name it in whatever error its bytes cause."""
-    try:
-        with pa.OSFile(path) as stream:
-            yield stream
-    except MemoryError:
-        raise
-    except (OSError, UnicodeError, KeyError, pa.ArrowException) as error:
-        raise unreadable(path, error) from error
 
 
 def _parquet(stream: pa.NativeFile, **options: object) -> pq.ParquetFile:
@@ -41,11 +28,11 @@ def _parquet(stream: pa.NativeFile, **options: object) -> pq.ParquetFile:
 
 @dataclass(frozen=True)
 class ParquetFile:
-    path: str
+    file: DataFile
 
     @cached_property
     def _schema(self) -> pa.Schema:
-        with _opened(self.path) as stream:
+        with open_seekable(self.file) as stream:
             return _parquet(stream).schema_arrow
 
     @cached_property
@@ -64,18 +51,18 @@ class ParquetFile:
             return None
         array = pa.nulls(0, dtype)
         if pa.types.is_dictionary(dtype) and dtype.ordered:
-            with _opened(self.path) as stream:
+            with open_seekable(self.file) as stream:
                 first_row = next(_parquet(stream).iter_batches(1, columns=[name]), None)
             array = array if first_row is None else first_row.column(0)
-        return describe(name, array, f" in {self.path!r}")
+        return describe(name, array, f" in {self.file.path!r}")
 
-    def whole(self, size: int) -> Part:
-        return _RowGroups(path=self.path, size=size)
+    def whole(self) -> Part:
+        return _RowGroups(file=self.file, size=self.file.size)
 
-    def parts(self, request: Request, size: int) -> list[Part]:
-        with _opened(self.path) as stream:
+    def parts(self, request: Request) -> list[Part]:
+        with open_seekable(self.file) as stream:
             file = _parquet(stream)
-            locate(request.uses, file.schema_arrow.names, f" in {self.path!r}")
+            locate(request.uses, file.schema_arrow.names, f" in {self.file.path!r}")
             lengths = _group_lengths(file.metadata)
         row_size = 8 * max(len(request.uses), 1)
         parts: list[Part] = []
@@ -85,7 +72,7 @@ class ParquetFile:
             n += length
             if n >= _PART_ROWS or (n and stop == len(lengths)):
                 parts.append(
-                    _RowGroups(path=self.path, size=n * row_size, n_rows=n, groups=range(start, stop))
+                    _RowGroups(file=self.file, size=n * row_size, n_rows=n, groups=range(start, stop))
                 )
                 start = stop
                 n = 0
@@ -98,7 +85,7 @@ def _group_lengths(metadata: pq.FileMetaData) -> list[int]:
 
 @dataclass(frozen=True, kw_only=True)
 class _RowGroups(Part):
-    path: str
+    file: DataFile
     size: float
     n_rows: int | None = None
     groups: range | None = None
@@ -107,11 +94,11 @@ class _RowGroups(Part):
     def counted(self, request: Request, threads: int) -> Part:
         if self.n_rows is not None:
             return self
-        with _opened(self.path) as stream:
+        with open_seekable(self.file) as stream:
             return replace(self, n_rows=sum(_group_lengths(_parquet(stream).metadata)))
 
     def batches(self, request: Request) -> Iterator[PendingBatch]:
-        with _opened(self.path) as stream:
+        with open_seekable(self.file) as stream:
             file = _parquet(stream)
             lengths = _group_lengths(file.metadata)
             groups = range(len(lengths)) if self.groups is None else self.groups
@@ -122,12 +109,18 @@ class _RowGroups(Part):
                 for start in range(0, expected, request.batch_rows):
                     yield RawBatch(columns={}, n=min(request.batch_rows, expected - start))
                 return
-            places = Places.of_file(self.path)
+            places = Places.of_file(self.file.path)
             file = self._tuned(stream, file, request, groups, expected)
+            old = _old_timestamps(file, request)
+            if old:
+                coarse = _parquet(stream, buffer_size=_BUFFER, coerce_int96_timestamp_unit="us")
+                microseconds = coarse.iter_batches(request.batch_rows, groups, old, use_threads=False)
             done = 0
             for rows in file.iter_batches(request.batch_rows, groups, list(request.uses), use_threads=False):
                 rows.validate()
                 columns = {name: _validated(rows[name]) for name in request.uses}
+                if old:
+                    columns.update(_beyond_nanoseconds(next(microseconds)))
                 size = self.size * len(rows) / max(expected, 1)
                 yield RawBatch(columns=columns, n=len(rows), places=places, size=size)
                 done += len(rows)
@@ -135,14 +128,14 @@ class _RowGroups(Part):
             raise self._miscounted(done, expected)
 
     def _miscounted(self, found: int, expected: int) -> ValueError:
-        return unreadable(self.path, ValueError(f"it gave {found:,} rows in place of {expected:,}."))
+        return unreadable(self.file.path, ValueError(f"it gave {found:,} rows in place of {expected:,}."))
 
     def _tuned(
         self, stream: pa.NativeFile, file: pq.ParquetFile, request: Request, groups: range, n: int
     ) -> pq.ParquetFile:
         """Check that a file has the columns, and return the reader that suits them and its n rows."""
         schema = file.schema_arrow
-        positions = locate(request.uses, schema.names, f" in {self.path!r}")
+        positions = locate(request.uses, schema.names, f" in {self.file.path!r}")
         if self.groups is None and n < _FEW_ROWS:  # one of many, whose text is coded once they are joined
             return file
         coded = [name for name, use in request.uses.items() if use in CODED]
@@ -153,6 +146,24 @@ class _RowGroups(Part):
             read_dictionary=_stored_as_dictionaries(texts, file.metadata, groups),
             buffer_size=max(min(_BUFFER, 32 * _BUFFER // len(positions)), 2**12),
         )
+
+
+def _old_timestamps(file: pq.ParquetFile, request: Request) -> list[str]:
+    """Return the columns that are stored as INT96, as Spark and Hive write times."""
+    dated = {name for name, use in request.uses.items() if use in ("date", "category")}
+    leaves = map(file.schema.column, range(file.metadata.num_columns if dated else 0))
+    return [leaf.path for leaf in leaves if leaf.physical_type == "INT96" and leaf.path in dated]
+
+
+def _beyond_nanoseconds(rows: pa.RecordBatch) -> dict[str, pa.Array]:
+    """Return the columns of microseconds that reach outside 1678 to 2262, where nanoseconds wrap around."""
+    found = {}
+    for name in rows.column_names:
+        far = np.abs(stored_values(rows[name])) >= 2**63 // 1000
+        nulls = null_mask(rows[name])
+        if (far if nulls is None else far & ~nulls).any():
+            found[name] = rows[name]
+    return found
 
 
 def _stored_as_dictionaries(texts: Sequence[str], metadata: pq.FileMetaData, groups: range) -> list[str]:

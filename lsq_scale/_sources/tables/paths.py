@@ -1,170 +1,188 @@
 """From paths, globs and folders to a list of data files."""
 
+from __future__ import annotations
+
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatch
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, TypeAlias
 
-Format = Literal["Parquet", "CSV"]
+from ..._errors import listing
+from .formats import Format, identified, is_named_as_data
+from .lakes import refuse_deleted_rows
+from .storage import DataFile, FileSystem, LocalDisk, first_bytes, open_archive, unreadable
+from .twins import Found, each_once
 
-_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.I)
-_CSV = re.compile(r"\.(csv|tsv|tab|psv|txt|dat)(\.(gz|bz2|zst|lz4))?$", re.I)
+_Listing: TypeAlias = dict[str, Mapping[str, Any]]
+"""The path of each file, and what its file system says of it."""
+
 _NOTES = re.compile(
-    r"^(readme|license)(\.\w+)?$|\.(md|crc|json|ya?ml|toml|log|py|ipynb|pdf|png|jpe?g|svg|html|lsq)$", re.I
+    r"^(readme.*\.txt|(readme|licen[sc]e|notice|changelog|changes|requirements)(\.txt)?|makefile)$"
+    r"|\.(md|rst|crc|md5|sha\d*(sum)?|ya?ml|toml|ini|cfg|log|py|ipynb|r|rmd|do|sh|sql|pdf|docx?|pptx?|rtf|png"
+    r"|jpe?g|gif|svg|html?|lnk|url|dvc|lsq)$",
+    re.I,
 )
-_FOREIGN = re.compile(
-    r"\.(xls[xmb]?|ods|zip|xz|7z|snappy|deflate|tar|tgz|tar\.gz|feather|arrow|orc|jsonl?|np[yz]|h5)$", re.I
+_MARKERS = re.compile(
+    r"_(SUCCESS|temporary|(common_|spark_)?metadata|(started|committed)_\w+)|.*_\$folder\$"  # of writers
+    r"|(?i:(eh)?thumbs\.db|desktop\.ini|\$recycle\.bin)|.*:Zone\.Identifier|System Volume Information"
+    r"|__MACOSX|Icon\r|lost\+found|@eaDir|__pycache__|(\._|\.~|\.#|~\$).*|#.*#"  # of systems and editors
 )
-_WRITERS_OWN = re.compile(r"_(SUCCESS|temporary|(common_)?metadata|(started|committed)_\d+)")
+_MAY_BE_DATA = re.compile(r"^(?!readme)([^.]+|.*\.(log|txt))$", re.I)
+_RECORDS = re.compile(rb"\s*(\[\s*\{|\{.*\}\s*\n\{)")
+_DIGITS = re.compile("([0-9]+)")
+_DESCRIPTION = re.compile("schema|meta|manifest|config", re.I)
 
 
-def find_files(given: Sequence[str | os.PathLike[str]]) -> tuple[list[str], Format]:
-    """Return absolute paths, in the order given and by name within a glob or folder, and their format."""
+def find_files(
+    given: Sequence[str | os.PathLike[str]], system: FileSystem | None = None
+) -> tuple[list[DataFile], Format]:
+    """Return the files, in the order given and by name within a glob or folder, and their format."""
     if not given:
         raise ValueError("The list of paths is empty.")
+    system = system or LocalDisk()
     paths = [os.fspath(path) for path in given]
-    # A shell expands data/* to the markers of Spark and Dask too.
-    paths = [path for path in paths if not _WRITERS_OWN.fullmatch(Path(path).name)] or paths
-    found = [(os.path.abspath(file), path) for path in paths for file in _expand(path)]
-    _refuse_overlap(found)
-    files = [file for file, _ in found]
-    examples = {_format(file): file for file in files}
+    # A shell expands data/* to the markers too.
+    paths = [path for path in paths if not _MARKERS.fullmatch(os.path.basename(path))] or paths
+    found = [each for path in paths for each in _expand(system, path)]
+    refuse_deleted_rows(
+        system,
+        listed=[each.file.path for each in found if not each.named],
+        named=[each.file.path for each in found if each.named and not each.file.path.endswith(".csv")],
+    )
+    listed = [each.file for each in found]
+    found = [_with_member(each) for each in found if each.named or _is_data(each)]
+    if empty := set(paths).difference(each.given for each in found):
+        raise ValueError(f"No data files were found at {min(empty)!r}.")
+    files = [identified(each.file) for each in each_once(found)]
+    taken = {each.file.path for each in found}
+    _refuse_disguised_data([file for file in listed if file.path not in taken], *files[0])
+    examples = {found_format: file.path for file, found_format in files}
     if len(examples) > 1:
+        (a, of_a), (b, of_b), *_ = sorted(examples.items(), reverse=True)
         raise ValueError(
-            f"The data mixes Parquet, such as {examples['Parquet']!r}, with CSV, such as "
-            f"{examples['CSV']!r}. Choose one with a glob, such as *.parquet."
+            f"The data mixes {a}, such as {of_a!r}, with {b}, such as {of_b!r}. Choose one with a glob, "
+            f"such as *{Path(of_a).suffix}."
         )
-    return files, next(iter(examples))
+    return [file for file, _ in files], next(iter(examples))
 
 
-def _refuse_overlap(found: Sequence[tuple[str, str]]) -> None:
-    """Refuse a file that two different paths lead to. To repeat one path is to ask for its rows again."""
-    first: dict[str, str] = {}
-    for file, path in found:
-        if first.setdefault(file, path) != path:
-            raise ValueError(
-                f"Both {first[file]!r} and {path!r} lead to {file!r}, whose rows would count twice. "
-                "Leave one out."
-            )
-
-
-def _refuse_delta(files: Sequence[str]) -> None:
-    nearest = {Path(folder).absolute() for folder in set(map(os.path.dirname, files))}
-    for folder in nearest.union(*(each.parents for each in nearest)):
-        if os.path.exists(folder / "_delta_log"):
-            raise ValueError(
-                f"{str(folder)!r} is a Delta table, whose folder also holds deleted rows. "
-                "Pass a list of its current files."
-            )
-
-
-def _expand(path: str) -> list[str]:
-    if re.match(r"[a-z][a-z0-9+]+://", path, re.I):
+def _expand(system: FileSystem, given: str) -> Iterator[Found]:
+    if re.match(r"[a-z][a-z0-9+]+://", given, re.I):
         raise ValueError(
-            f"{path!r} is a URL, and only local paths are read. Mount or download the files, or pass a "
+            f"{given!r} is a URL, and only local paths are read. Mount or download the files, or pass a "
             "Dask frame that reads them."
         )
-    path = os.path.expanduser(path)
-    if os.path.isdir(path):
-        found = list(_below(path, ()))
-    elif os.path.lexists(path):
-        return [path]
-    elif not glob.has_magic(path):
-        raise ValueError(f"There is no file or folder {path!r}.")
+    path = os.path.expanduser(given)
+    if system.exists(path):
+        path = os.path.abspath(path)
+        listed = _at(system, path, ())
+    elif glob.has_magic(path):
+        listed = {}
+        for match in system.glob(path):  # "**" matches a folder and the files in it too
+            if not any(map(_MARKERS.fullmatch, _unasked(match, path))):
+                listed.update(_at(system, os.path.abspath(match), ()))
     else:
-        fixed = Path(path).parts
-        matches = [
-            match
-            for match in glob.glob(path, recursive=True)
-            if not any(_is_marker(name) and not _is_asked_for(name, fixed) for name in Path(match).parts)
-        ]
-        # "**" matches a folder and the files in it too.
-        files = (file for match in matches for file in _files_of(match))
-        found = list(dict.fromkeys(map(os.path.normpath, files)))
-    if not found:
-        raise ValueError(f"No data files were found at {path!r}.")
-    _refuse_delta(found)
-    return sorted(found, key=_natural)
+        raise ValueError(f"There is no file or folder {given!r}.")
+    for name in sorted(listed, key=lambda path: list(map(_natural, path.split(os.sep)))):
+        info = listed[name]
+        if info["type"] != "file":
+            raise ValueError(
+                f"{name!r} is not a regular file. The data may be read more than once: save it first."
+            )
+        file = DataFile(system=system, path=name, size=info["size"], time=info.get("mtime"))
+        yield Found(file=file, given=given, named=name == path, inode=info.get("ino"))
 
 
-def _is_marker(name: str) -> bool:
-    """Tell whether a name is hidden, a writer's marker such as _SUCCESS, or an editor's lock file."""
-    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
-
-
-def _is_asked_for(name: str, pattern: Sequence[str]) -> bool:
-    return any(part[:1] == name[:1] and fnmatch(name, part) for part in pattern)
-
-
-def _files_of(path: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    if os.path.isdir(path):
-        yield from _below(path, above)
-    elif not _NOTES.search(os.path.basename(path)):
-        yield path
-
-
-def _below(folder: str, above: tuple[str, ...]) -> Iterator[str]:
-    real = os.path.realpath(folder)
-    if real in above:  # a link back to a folder that is being listed
-        return
+def _at(system: FileSystem, path: str, above: tuple[str, ...]) -> _Listing:
+    """List a file, or the files at every depth of a folder, but for markers and what is hidden."""
     try:
-        names = os.listdir(folder)
+        info = system.info(path)
+        if info["type"] != "directory":
+            return {path: info}
+        entries = system.ls(path, detail=False)
     except OSError as error:
-        raise unreadable(folder, error) from error
-    for name in names:
-        if not _is_marker(name):
-            yield from _files_of(os.path.join(folder, name), (*above, real))
+        raise unreadable(path, error) from error
+    listed: _Listing = {}
+    real = os.path.realpath(path)
+    if real not in above:  # or it is a link back to a folder that is being listed
+        for entry in entries:
+            name = os.path.basename(entry.rstrip("/"))
+            if not _MARKERS.fullmatch(name) and (not name.startswith(".") or is_named_as_data(name)):
+                listed.update(_at(system, entry, (*above, real)))
+    return listed
 
 
-def _natural(path: str) -> list[list[str | int]]:
-    """Sort part.2 before part.10."""
+def _unasked(path: str, given: str) -> list[str]:
+    """Return the names in a path that the user has neither written nor matched by their first character."""
+    asked = [*Path(os.path.abspath(os.path.expanduser(given))).parts]
     return [
-        [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"([0-9]+)", name))] + [-1, name]
+        name
         for name in Path(path).parts
+        if not any(part[:1] == name[:1] and (part == name or fnmatch(name, part)) for part in asked)
     ]
 
 
-def _format(file: str) -> Format:
-    if not os.path.isfile(file):
+def _is_data(found: Found) -> bool:
+    """Tell whether a file that a folder or glob has led to is to be read. Refuse it where that is unclear."""
+    path = found.file.path
+    name = os.path.basename(path)
+    if _NOTES.search(name):
+        return False
+    if name.lower().endswith(".json"):  # rows in it are refused for their format
+        return not _DESCRIPTION.search(name) and _RECORDS.match(first_bytes(found.file, 2**16)) is not None
+    if f"{os.sep}_" not in path and f"{os.sep}." not in path:
+        return True
+    hidden = [part for part in _unasked(path, found.given) if part.startswith(("_", ".")) and "=" not in part]
+    if hidden and is_named_as_data(name):
         raise ValueError(
-            f"{file!r} is not a regular file. The data may be read more than once: save it first."
+            f"{path!r} looks like data, but some programs pass over a name such as {hidden[0]!r}. Rename it "
+            "or move it away, or choose the files with a list or a glob such as [!_]*."
         )
-    if _PARQUET.search(file):
-        return "Parquet"
-    if _CSV.search(file):
-        return "CSV"
-    if _FOREIGN.search(file):
-        raise ValueError(f"{file!r} is neither Parquet nor CSV. Convert or unpack it, or leave it out.")
-    try:
-        with open(file, "rb") as stream:
-            return "Parquet" if stream.read(4) == b"PAR1" else "CSV"
-    except OSError as error:
-        raise unreadable(file, error) from error
+    return not hidden
 
 
-def compression(file: str) -> str | None:
-    return _COMPRESSION.get(os.path.splitext(file)[1].lower())
+def _refuse_disguised_data(others: Sequence[DataFile], first: DataFile, found: Format) -> None:
+    """Refuse a file such as run2.log or changes.txt, if it starts as the first file of the data does."""
+    others = [file for file in others if _MAY_BE_DATA.search(os.path.basename(file.path))]
+    if not others:
+        return
+
+    def start(file: DataFile) -> list[bytes]:
+        return first_bytes(file, 2**12 if found == "CSV" else 4).splitlines()[:1]
+
+    usual = start(first)
+    for file in others:
+        if file.size and start(file) == usual:
+            raise ValueError(
+                f"{file.path!r} is not named like data, but starts as {first.path!r} does. Rename it or move "
+                "it away, or choose the files with a list or a glob."
+            )
 
 
-def file_size(file: str) -> int:
-    try:
-        return os.path.getsize(file)
-    except OSError as error:
-        raise unreadable(file, error) from error
+def _with_member(found: Found) -> Found:
+    """Find the data in a zip archive."""
+    file = found.file
+    if not file.path.lower().endswith(".zip"):
+        return found
+    with open_archive(file) as archive:
+        listed = [name for entry in archive.ls("", detail=False) for name in _at(archive, entry, ())]
+    names = [name for name in listed if not any(map(_MARKERS.fullmatch, name.split("/")))]
+    if any(re.search(r"(^|/)(_delta_log|\.hoodie)/|\.metadata\.json$", name) for name in names):
+        raise ValueError(f"{file.path!r} holds a Delta, Hudi or Iceberg table, with its deleted rows.")
+    members = [name for name in names if not _NOTES.search(os.path.basename(name))]
+    members = [name for name in members if not name.lower().endswith(".json")] or members
+    if len(members) != 1:
+        held = f"several files: {listing(sorted(members))}. Unpack it" if members else "no data. Leave it out"
+        raise ValueError(f"The archive {file.path!r} holds {held}.")
+    return replace(found, file=replace(file, member=members[0]))
 
 
-def file_bytes(file: str) -> bytes:
-    try:
-        with open(file, "rb") as stream:
-            return stream.read()
-    except OSError as error:
-        raise unreadable(file, error) from error
-
-
-def unreadable(path: str, error: BaseException) -> ValueError:
-    reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:300]
-    return ValueError(f"{path!r} cannot be read, or is damaged: {reason}")
+@lru_cache(maxsize=256)
+def _natural(name: str) -> list[str | int]:
+    """Sort part.2 before part.10."""
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(_DIGITS.split(name))] + [-1, name]

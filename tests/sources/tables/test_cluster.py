@@ -2,6 +2,7 @@
 
 import os
 import signal
+from operator import add, attrgetter
 
 import pytest
 
@@ -12,6 +13,8 @@ import numpy as np
 from distributed import WorkerPlugin
 
 import lsq_scale as lsq
+from lsq_scale._api.inputs import open_data
+from lsq_scale._execution.run import Run
 from lsq_scale._sources.tables import parts
 from lsq_scale._sources.tables.decode import Decoder
 from tests.samples import assert_same_fit, sample
@@ -45,6 +48,22 @@ def test_workers_read_the_rows(kind, client, tmp_path, monkeypatch):
     np.testing.assert_allclose(fit.predict("data"), predicted)
     with pytest.raises(ValueError, match=r"'x' in .* has a missing value"):
         lsq.ols("z ~ x", "data", missing="raise")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_workers_notice_a_file_that_has_changed(kind, client, tmp_path):
+    folder = write_parts(tmp_path / "data", kind)
+    source = open_data("y ~ x", folder, {}).source
+    assert source.reduce(attrgetter("n"), add, Run(1)) > 0
+    os.utime(folder / f"17.{kind}", (0, 0))
+    with pytest.raises(ValueError, match=rf"17\.{kind}' changed while it was being read"):
+        source.reduce(attrgetter("n"), add, Run(1))
+
+
+def test_workers_unpack_files(client, tmp_path):
+    for part, name in enumerate(("0.csv.gz", "1.csv.xz", "2.csv.zip")):
+        FRAME[800 * part : 800 * part + 800].to_csv(tmp_path / name, index=False)
+    assert_same_fit(lsq.ols(FORMULA, tmp_path, cluster="g"), lsq.ols(FORMULA, FRAME, cluster="g"))
 
 
 def test_a_dask_frame_of_files(client, tmp_path):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import random
+import re
 import unicodedata
 
 import numpy as np
@@ -20,23 +21,6 @@ FRAME = sample(gaps=True).assign(t=pd.date_range("2020-01-05", periods=240))
 FORMULA = "y ~ x + z + C(i) + a + g + b + t"
 CLEAN = FRAME.to_csv(index=False)
 HEADER, BODY = CLEAN.split("\n", 1)
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
-def small_batches(monkeypatch):
-    """Make a file of some kilobytes behave as one of many megabytes does."""
-    monkeypatch.setattr(csv_module, "_BATCH", 700)
-    monkeypatch.setattr(csv_module, "_SAMPLE", 500)
-    monkeypatch.setattr(csv_module, "SMALL_PART", 0)
 
 
 def saved(frame=FRAME, **options):
@@ -74,6 +58,8 @@ VARIANTS = {
     **{f"gaps as {text}": saved(na_rep=text) for text in ("NA", "NaN", "#N/A", "#NV", "NULL", "n/a", " ")},
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,,,,,,,\n", 30) + ",,,,,,,,\n\n",
     "title": 'Sales of x, by y\n"Exported, today",,,,,,,,\n\n' + CLEAN,
+    "export details": "Exported,2024-01-31\nRows,240\n\n" + CLEAN,
+    "wrapped heading": CLEAN.replace(",w,", ',"weight\n2024",', 1),
     "separator line": "sep=;\n" + saved(sep=";"),
     "padded": saved(sep="\t").replace("\t", " ; "),
     "space before quotes": saved(sep="\t", quoting=csv.QUOTE_ALL).replace("\t", ", "),
@@ -99,6 +85,13 @@ VARIANTS = {
             "%d.%m.%Y",
             "%Y/%m/%d",
             "%d %b %Y",
+            "%d%b%Y",
+            "%d%b%Y:%H:%M:%S",
+            "%d-%b-%y",
+            "%B %d, %Y",
+            "%A, %B %d, %Y %I:%M %p",
+            "%a, %d %b %Y %H:%M:%S GMT",
+            "%Y-%m-%d %H:%M:%S UTC",
             "%Y-%m-%dT01:00+01:00",
         )
     },
@@ -141,7 +134,7 @@ def column(early, late, sep=","):
     [
         (column("7", "2.6"), None, [7, 2.6]),
         (column("7", "2,6", ";"), None, [7, 2.6]),
-        (column("7", '"2,6"'), None, [7, 2.6]),
+        (column("7", '"2,6"'), {"decimal": ","}, [7, 2.6]),
         (column("7", "1.234"), None, [7, 1.234]),
         (column("0,5", "1,234", ";"), None, [0.5, 1.234]),
         (column("0.5", "1.234", "\t"), None, [0.5, 1.234]),
@@ -153,12 +146,13 @@ def column(early, late, sep=","):
         (column("7", "8", " "), {"sep": " "}, [7, 8]),
         (column("", "2.6"), None, [np.nan, 2.6]),
         (column("007", "+8"), None, [7, 8]),
+        (column("7", "－１２．５"), None, [7, -12.5]),
         (column("7", "?"), {"na_values": ["?"]}, [7, np.nan]),
         (column("7", "-999.0"), {"na_values": ["-999"]}, [7, np.nan]),
         (column("01/01/1970", "01/02/1970"), {"date_format": "%d/%m/%Y"}, [0, 31]),
         (column("19700102", "19700201"), {"date_format": "%Y%m%d"}, [1, 31]),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_a_late_value_is_read_as_meant(text, options, values, write, small_batches):
     np.testing.assert_array_equal(matrix("y ~ x", write(text), read_options=options).x.iloc[[0, -1]], values)
@@ -171,6 +165,7 @@ def test_a_late_value_is_read_as_meant(text, options, values, write, small_batch
         ("7", "1,234", "\t", "decimals or thousands"),
         ("7", '"1,234"', ",", "decimals or thousands"),
         ("0,5", "1.234", ";", "decimals or thousands"),
+        ("1.234", '"2,6"', ",", "its decimal mark is '.'"),
         ("0.5", "2,6", ";", "its decimal mark is '.'"),
         ("0,5", "2.6", ";", "its decimal mark is ','"),
         *(
@@ -215,11 +210,12 @@ def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write,
         ("y,x\nkg,m\n1,2\n", "'kg' at line 2"),
         ("y,x\n1,12kg\n2,13kg\n", "'12kg' at line 2"),
         ("1,2,3\n" * 5 + "y,x,z\n4,5,6\n", "below rows that look like data"),
+        ("y,x\n1,a\n2,#REF!\n", "'#REF!' at line 3 .* a spreadsheet's error"),
         ("y,x\n1,ua\n2,UA\n3,AA\n", "both 'UA'.* and 'ua'"),
         ("y,x\n1,45/45/2013\n2,46/46/2013\n", "'45/45/2013' at line 2 .* not a date"),
         ("y,x\n1,2\n".encode("utf-16-le"), "not text in the encoding utf-8"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_a_broken_file_gets_its_cause(text, message, write):
     with pytest.raises(ValueError, match=message):
@@ -233,7 +229,17 @@ def levels(path, term="C(x)", **options):
 
 def test_na_is_a_level_or_a_gap_only_on_evidence(write):
     assert levels(write("y,x\n1,EU\n2,NA\n3,\n")) == ["EU", "NA"]
-    assert levels(write("y,x\n1,Europe\n2,NA\n,Asia\n")) == ["Europe", "NA"]
+    assert levels(write("y,x\n1,M\n2,NA\nNA,F\n3,F\n")) == ["F", "M"]
+    assert levels(write("y,x\n1,None\n2,3+\n3,1 or 2\n4,2\n")) == ["1 or 2", "2", "3+", "None"]
+    for unclear in (
+        "1,Europe\n2,NA\n,Asia",
+        "1,M\n2,NA\n3,F",
+        "1,EU\n2,NA",
+        "1,M\n2,NA\n3,",
+        '"1","a"\n"2","NA"',
+    ):
+        with pytest.raises(ValueError, match=r"'NA' at line 3 .* na_values"):
+            levels(write(f"y,x\n{unclear}\n"))
     assert levels(write("y,x\n1,red\n2,NA\nNA,blue\n")) == ["red"]
     assert levels(write("y,x\n1,None\n2,Some\n")) == ["None", "Some"]
     assert levels(write('y,x\n1,"EU"\n2,"NA"\n3,NA\nNA,"AS"\n')) == ["EU", "NA"]
@@ -242,6 +248,7 @@ def test_na_is_a_level_or_a_gap_only_on_evidence(write):
     with pytest.raises(ValueError, match=r"'NA' at line 3 .* a level or a missing value.*na_values"):
         levels(path)
     assert levels(path, na_values="NA") == ["EU"]
+    assert levels(write("y,x\n1,-9.0\n2,3.0\n3,-9\n", "b.csv"), na_values="-9") == ["3.0"]
     assert levels(path, na_values="") == ["EU", "NA"]
     fit = lsq.ols("y ~ C(x, levels=['EU', 'NA'])", path)
     np.testing.assert_allclose(fit.predict(write("x\nNA\n\nEU\n")), [2, np.nan, 1])
@@ -258,16 +265,12 @@ def test_na_is_a_level_or_a_gap_only_on_evidence(write):
         ("0,5 10,5 2", "0.5 2.0 10.5"),
         ("1 2 3+", "1 2 3+"),
         ("TRUE false true", "False True"),
+        ("12 １２ 3", "3 12"),
     ],
 )
 def test_codes_under_c(cells, expected, write):
     path = write("y;x\n" + "".join(f"{i};{cell}\n" for i, cell in enumerate(cells.split())))
     assert levels(path) == expected.split()
-
-
-def test_cluster_labels_keep_their_leading_zeros(write):
-    frame = FRAME.assign(g=np.resize(["01", "1", "001", "A1"], 240))
-    assert_same_fit(lsq.ols("y ~ x", write(saved(frame)), cluster="g"), lsq.ols("y ~ x", frame, cluster="g"))
 
 
 def test_a_row_of_separators_keeps_its_place_in_predictions(write):
@@ -320,6 +323,108 @@ def test_decimal_commas_in_one_column_put_the_points_of_another_in_doubt(write):
     assert matrix("y ~ x", path, read_options={"decimal": ","}).x.tolist() == [1234, 999]
 
 
+@pytest.mark.parametrize("formula", ["price ~ area", "price ~ area + C(at)"])
+def test_only_numbers_in_use_decide_the_decimal_mark(formula, write):
+    path = write("price;area;at\n800;32;9.15\n1.250;50;9.15\n2.000;80;16.45\n1.750;70;16.45\n")
+    with pytest.raises(ValueError, match=r"'1\.250' at line 3 .* decimals or thousands.*decimal"):
+        lsq.ols(formula, path)
+    assert lsq.ols(formula, path, read_options={"decimal": ","}).coef[-1] == pytest.approx(25)
+    assert matrix("y ~ x", write('y,x,note\n1,1.234,"0,5"\n2,2.125,"7,5"\n')).x.tolist() == [1.234, 2.125]
+    assert matrix("y ~ x", write("y;x\n0,5;1,250\n1;2\n")).x.tolist() == [1.25, 2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3,7\ny,x\n1,2\n2,5\n",
+        "Results\n\n3,7\ny,x\n1,2\n2,5\n",
+        "3,7\n4,9\ny,x\n",
+        "a,3,7\nid,y,x\nb,1,2\nc,2,5\n",
+        "a,,7\nid,y,x\nb,1,2\nc,2,5\n",
+        "3,5;7,5\ny;x\n1,5;2\n2;5\n",
+        "a,7\nx,y\nb,2\nc,5\n",
+        "3,7,1\ny,x\n1,2\n2,5\n",
+        'y,x,"size\n1,2,12"\n2,5,b\n3,5,c\n',
+    ],
+)
+def test_rows_of_data_above_the_header_or_within_it(text, write):
+    with pytest.raises(ValueError, match=r"header .* below rows that look like data.*skip_lines"):
+        lsq.ols("y ~ x", write(text))
+
+
+def test_lines_above_the_header_can_be_skipped(write):
+    path = write("gain,1.5,2.5\n" * 150 + "y,x\n1,2\n3,oops\n")
+    with pytest.raises(ValueError, match="'oops' at line 153"):
+        lsq.ols("y ~ x", path, read_options={"skip_lines": 150})
+    path = write("1.5,2.5\ny,x\n1,2\n3,4\n")
+    assert matrix("y ~ x", path, read_options={"skip_lines": 1}).x.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("sep", ",\t")
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize(
+    "notes",
+    [
+        ('"Low', 'a 7"'),
+        ('"Low', "b", 'a 7"'),
+        ('"', '"'),
+        ('"Low', *["b"] * 300, '7"'),
+        ('"Low', '7" disc'),
+        ('"Low',),
+    ],
+    ids=range(6),
+)
+def test_stray_quotes_swallow_no_rows(notes, place, sep, write, small_batches):
+    rows = [["y", "x", "note"], *([str(i % 7), str(i), note] for i, note in enumerate([*notes, "c", "d"]))]
+    path = write("".join(sep.join([*row[:2][:place], row[2], *row[place:2]]) + "\n" for row in rows))
+    with pytest.raises(ValueError, match=r"line 2\b.* read option quotes to 'plain'"):
+        lsq.ols("y ~ x", path)
+    assert matrix("y ~ x", path, read_options={"quotes": "plain"}).x.tolist() == list(range(len(notes) + 2))
+
+
+def test_lines_within_quotes_are_one_value_unless_they_look_like_rows(write):
+    path = write('y,x,address\n1,2,"5 Elm St\nAmes, IA, 50010"\n2,3,"Flat 1, 7, High St\nYork, , UK"\n')
+    assert matrix("y ~ x", path).x.tolist() == [2, 3]
+    path = write('y,x,log\n1,2,"a\n5,6,b"\n2,3,c\n')
+    with pytest.raises(ValueError, match="'enclose' if those lines are one value"):
+        lsq.ols("y ~ x", path)
+    assert matrix("y ~ x", path, read_options={"quotes": "enclose"}).x.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        ("30jan2024", "2024-01-30"),
+        ("3MAR1961", "1961-03-03"),
+        ("January 30, 2024", "2024-01-30"),
+        ("Sept. 5th, 2024 6:00 pm", "2024-09-05T18"),
+        ("1st February 2024", "2024-02-01"),
+        ("12-Feb-03", "2003-02-12"),
+        ("1/31/70 12:30 AM", "1970-01-31T00:30"),
+        ("2024.1.2", "2024-01-02"),
+        ("2024-01-30T06:00:00.000+0530", "2024-01-30T00:30"),
+        ("9999-12-31T00:00:00.000Z", "9999-12-31"),
+        ("31.12.9999", "9999-12-31"),
+        ("0001-01-01", "0001-01-01"),
+    ],
+)
+def test_a_date_as_it_is_spelt(cell, moment, write):
+    days = np.datetime64(moment, "s").astype(np.int64) / 86_400
+    assert matrix("y ~ x", write(f"y;x\n1;{cell}\n")).x[0] == pytest.approx(days, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "cell", ["01/02/2024", "1.2.2024 13:05", "1/2/24 1:05:09 PM", "1-2-2024 10:00+01:00"]
+)
+def test_each_format_that_a_message_offers_reads_the_date(cell, write):
+    path = write(f"y;x\n1;{cell}\n")
+    with pytest.raises(ValueError, match="fits both") as caught:
+        lsq.ols("y ~ x", path)
+    formats = re.search("both '(.*)' and '(.*)',", str(caught.value)).groups()
+    days = [int(matrix("y ~ x", path, read_options={"date_format": each}).x[0]) for each in formats]
+    assert np.array(days, "M8[D]").astype(str).tolist() == ["2024-02-01", "2024-01-02"]
+
+
 def test_positions_across_batches_and_files(write, small_batches):
     write(saved(FRAME[:100]), "1.csv")
     folder = write(saved(FRAME[100:], sep=";"), "2.csv").parent
@@ -339,6 +444,10 @@ def test_positions_across_batches_and_files(write, small_batches):
         {"decimal": ",", "thousands": ","},
         {"encoding": "hex"},
         {"escape": "/"},
+        {"quotes": "'"},
+        {"skip_lines": -1},
+        {"skip_lines": "2"},
+        {"totals": "drop"},
         {"na_values": [1]},
         {"date_format": "%Q"},
         "sep=;",

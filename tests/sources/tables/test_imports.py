@@ -59,6 +59,7 @@ for data in ("one.parquet", "many"):
         lsq.ols(f"y ~ x + {name}", data).predict(data)
         lsq.ols(f"y ~ x + C({name})", data, weights="w")
     lsq.ols("y ~ a*log(z) + site + I(g == 'North') + I(day > '1970-01-02')", data, cov="HC3")
+    lsq.ols("y ~ I(moment > '1970-01-01 01:00')", data)
     lsq.ols("y ~ x + grade", data, cluster="g", weights=[2.0] * 240)
     lsq.ridge_cv("y ~ x + z", data, folds="i")
     lsq.lasso_cv("y ~ x + z", data)
@@ -76,4 +77,4 @@ main(["fit", "y ~ x + a + C(i) + b + day", "one.parquet", "--save", "model.lsq"]
 """
     loaded = modules_after(code, folder)
     assert "pyarrow.parquet" in loaded
-    assert not {*UNWANTED, "pyarrow.compute", "pyarrow.dataset", "pyarrow.csv"} & loaded
+    assert not {*UNWANTED, "fsspec", "pyarrow.compute", "pyarrow.dataset", "pyarrow.csv"} & loaded

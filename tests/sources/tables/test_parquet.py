@@ -50,10 +50,6 @@ def test_paths_as_a_shell_expands_them(folder):
     assert lsq.ols("w ~ z", [folder, folder]).n_rows == 2 * len(FRAME)
     with pytest.raises(ValueError, match=r"part\.1\.parquet', whose rows would count twice"):
         lsq.ols("w ~ z", [folder, *files])
-    (folder / "_delta_log").mkdir()
-    with pytest.raises(ValueError, match="Delta table"):
-        lsq.ols("w ~ z", f"{folder.parent}/*/*.parquet")
-    assert lsq.ols("w ~ z", files).n_rows == len(FRAME)
 
 
 def test_bad_paths(folder):
@@ -67,7 +63,7 @@ def test_bad_paths(folder):
             lsq.ols(FORMULA, data)
     with pytest.raises(ValueError, match="CSV files only"):
         lsq.ols(FORMULA, folder, read_options={"sep": ";"})
-    for name, message in (("more.csv", "mixes Parquet"), ("more.xlsx", "neither"), ("_delta_log", "Delta")):
+    for name, message in (("more.csv", "mixes Parquet"), ("more.orc", "neither"), ("_delta_log", "Delta")):
         (folder / name).write_text("y,x\n")
         with pytest.raises(ValueError, match=message):
             lsq.ols(FORMULA, folder)
@@ -138,11 +134,21 @@ def test_text_that_is_stored_without_a_dictionary(encoding, tmp_path):
     assert_same_fit(lsq.ols(FORMULA, path), lsq.ols(FORMULA, FRAME))
 
 
-def test_a_file_that_changes_after_it_was_opened(folder):
-    source = open_data("w ~ z", folder, {}).source
-    FRAME[:70].to_parquet(folder / "part.2.parquet", row_group_size=30)
-    with pytest.raises(ValueError, match=r"part\.2\.parquet' .* gave 70 rows in place of 80"):
-        source.reduce(lambda block: block.n, int.__add__, Run(1))
+@pytest.mark.parametrize("far", ["9999-12-31T23:59:59", "1600-01-01"])
+def test_far_dates_in_the_timestamps_of_spark(far, tmp_path):
+    times = np.array(["2020-01-01T06", far, "NaT", "2021-01-01"], "M8[us]")
+    table = pa.table({"t": times, "y": [1.0, 2, 3, 4]})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    days = (times - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    np.testing.assert_allclose(matrix("y ~ t", tmp_path).t, days, rtol=1e-14)
+    assert lsq.summarize("y ~ C(t)", tmp_path).names == lsq.summarize("y ~ C(t)", table).names
+
+
+def test_near_dates_in_the_timestamps_of_spark_keep_their_nanoseconds(tmp_path):
+    ticks = np.array([0, 10**9 + 1, 5, 3 * 10**9 + 700])
+    table = pa.table({"t": pa.array(1_700_000_000 * 10**9 + ticks, pa.timestamp("ns")), "y": ticks})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert lsq.ols("y ~ t", tmp_path).coef[0] == pytest.approx(86_400e9, rel=1e-12)
 
 
 def test_dot_leaves_out_a_saved_index(tmp_path):

@@ -14,13 +14,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..._types import Bools
+from .._types import Bools, Floats
+
+_INSTANT_AND_CLOCK = ["instant", "clock"]
 
 
 def _bits(bitmap: pa.Buffer, offset: int, n: int) -> Bools:
     first_byte, skipped = divmod(offset, 8)
     packed = np.frombuffer(bitmap, np.uint8)[first_byte:]
     return np.unpackbits(packed, count=skipped + n, bitorder="little")[skipped:].view(np.bool_)
+
+
+def as_one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def null_mask(array: pa.Array) -> Bools | None:
@@ -45,6 +53,35 @@ def stored_values(array: pa.Array) -> NDArray[Any]:
     letter = "f" if pa.types.is_floating(dtype) else "u" if pa.types.is_unsigned_integer(dtype) else "i"
     width = dtype.byte_width
     return np.frombuffer(values, f"{letter}{width}", count=len(array), offset=offset * width)
+
+
+def values_and_nulls(array: pa.Array) -> tuple[NDArray[Any], Bools | None]:
+    """Return the `stored_values` and the `null_mask` of any numbers. Decimals become floats."""
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.string()).cast(pa.float64())  # the direct cast does not round to nearest
+    elif pa.types.is_null(array.type):
+        array = pa.nulls(len(array), pa.float64())
+    return stored_values(array), null_mask(array)
+
+
+def floats_of(array: pa.Array) -> Floats:
+    """Return numbers as float64, with NaN for a null."""
+    values, nulls = values_and_nulls(array)
+    return values.astype(np.float64, copy=False) if nulls is None else np.where(nulls, np.nan, values)
+
+
+def mask_array(mask: Bools) -> pa.Array:
+    bits = np.packbits(mask, bitorder="little")
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, pa.py_buffer(bits)])
+
+
+def with_clock(instants: pa.Array, clocks: pa.Array) -> pa.Array:
+    """Pair times in UTC with what the clock showed, for a column whose rows each have their own zone."""
+    return pa.StructArray.from_arrays([instants, clocks], _INSTANT_AND_CLOCK, mask=instants.is_null())
+
+
+def has_clock(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(dtype)) and [field.name for field in dtype] == _INSTANT_AND_CLOCK
 
 
 def zero_indices(n: int) -> pa.Array:

@@ -1,0 +1,82 @@
+"""When two spellings are one label. Levels, clusters and folds all go by these rules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._backends import Key
+
+INTEGER = "0|-?[1-9][0-9]{0,17}"
+"""The cells of a key that become numbers."""
+
+_NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+_CODE = re.compile(r"0[0-9]|[0-9]+[eE][0-9]")  # as in 02134 and 2E5
+_RESPELT = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]([0-9]+)|(?i:true|false)")
+_MAY_CHANGE = re.compile(r"\n(?:[-0-9.,]+|(?i:true|false))\n")
+
+
+def label_of(cell: str) -> str:
+    """Return the one spelling of a cell that has no declared type.
+
+    Only what a writer changes of its own accord is undone: 2.0 for 2, a decimal comma, TRUE for true.
+    So 01 and 1, 1.10 and 1.1, and long numbers that round to one float are different labels.
+    """
+    found = _RESPELT.fullmatch(cell)
+    if found is None:
+        return cell
+    whole, fraction = found.groups()
+    if whole is None:
+        return cell.lower()
+    if fraction != "0":
+        return f"{whole}.{fraction}"
+    return "0" if whole == "-0" else whole
+
+
+def value_of(text: str) -> str | int | float | bool:
+    """Return the number or boolean that a text spells, unless it is a code such as 02134."""
+    if len(text) < 100 and _NUMERAL.fullmatch(text) and not _CODE.match(text):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return {"true": True, "false": False}.get(text.lower(), text) if len(text) < 6 else text
+
+
+def with_one_spelling(key: Key) -> Key:
+    """Turn the cells of a key into their labels."""
+    if key.levels.dtype != object:
+        return key
+    cells = list(map(str, key.levels))
+    if not _MAY_CHANGE.search("\n".join(["", *cells, ""])):
+        return key
+    code_of: dict[str, int] = {}
+    codes = np.array([code_of.setdefault(label_of(cell), len(code_of)) for cell in cells], dtype=np.int32)
+    labels = [int(label) if re.fullmatch(INTEGER, label) else label for label in code_of]
+    return replace(key, codes=codes.take(key.codes), levels=np.array(labels, dtype=object))
+
+
+def refuse_two_types(labels: Collection[Any]) -> None:
+    """Refuse distinct labels of which one is a number, and another the same number as text."""
+    types = set(map(type, labels))
+    if len(types) == 1 or not any(issubclass(each, str) for each in types):
+        return
+    numbers = {label_of(str(label)): label for label in labels if isinstance(label, Real)}
+    for label in labels:
+        if isinstance(label, str) and label_of(label) in numbers:
+            raise ValueError(
+                f"The labels hold both the number {numbers[label_of(label)]} and the text {label!r}, which "
+                "may or may not be one label. Give them all one type."
+            )
+
+
+def sorted_labels(labels: Collection[Any]) -> list[Any]:
+    """Sort labels, and by value if they are or spell numbers: "2" comes before "10"."""
+    if not any(isinstance(label, str) for label in labels):
+        return sorted(labels)
+    if all(_NUMERAL.fullmatch(str(label)) for label in labels):
+        return sorted(labels, key=lambda label: (Decimal(str(label)), str(label)))
+    return sorted(labels, key=lambda label: str(label) if type(label) is int else label)

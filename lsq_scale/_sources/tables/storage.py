@@ -1,0 +1,161 @@
+"""Where files lie: their file system, how they are opened and unpacked, and whether they have changed."""
+
+from __future__ import annotations
+
+import glob
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import IO, Any, Protocol
+
+import pyarrow as pa
+
+_TYPES = {stat.S_IFDIR: "directory", stat.S_IFREG: "file"}
+_ARROW_CODECS = ("gzip", "bz2", "zstd", "lz4")
+_UNPACKERS = ("zlib", "zipfile", "_lzma")  # by name, since a Python may be built without the last
+
+
+class FileSystem(Protocol):
+    """The part of fsspec's interface by which files are listed."""
+
+    def info(self, path: str) -> Mapping[str, Any]: ...
+
+    def ls(self, path: str, detail: bool) -> list[str]: ...
+
+    def glob(self, path: str) -> list[str]: ...
+
+    def exists(self, path: str) -> bool: ...
+
+
+class LocalDisk:
+    """Lists as fsspec's local file system does, whose import would add a tenth to a fit on Parquet files."""
+
+    def info(self, path: str) -> Mapping[str, Any]:
+        found = os.stat(path)
+        kind = _TYPES.get(stat.S_IFMT(found.st_mode), "other")
+        return {"type": kind, "size": found.st_size, "mtime": found.st_mtime, "ino": found.st_ino}
+
+    def ls(self, path: str, detail: bool) -> list[str]:
+        return [os.path.join(path, name) for name in os.listdir(path)]
+
+    def glob(self, path: str) -> list[str]:
+        return glob.glob(path, recursive=True)
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataFile:
+    """A file as it was when it was listed."""
+
+    system: FileSystem
+    path: str
+    size: int
+    time: float | None
+    compression: str | None = None
+    member: str | None = None
+    """The name of the data, if the file is a zip archive."""
+
+    def require_unchanged(self) -> None:
+        try:
+            now = self.system.info(self.path)
+        except OSError as error:
+            raise unreadable(self.path, error) from error
+        if (now["size"], now.get("mtime")) != (self.size, self.time):
+            raise self.changed()
+
+    def changed(self) -> ValueError:
+        return ValueError(
+            f"{self.path!r} changed while it was being read. Wait until it is written, or read a copy. "
+            "If the workers of a cluster have copies of their own, those need the same size and time."
+        )
+
+
+@contextmanager
+def _reading(file: DataFile, *damage: type[Exception]) -> Iterator[None]:
+    """Hold a file to its size and time while it is read, and name it in whatever error its bytes cause."""
+    file.require_unchanged()
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        file.require_unchanged()  # a file that is being written looks damaged
+        if isinstance(error, (OSError, EOFError, *damage)) or type(error).__module__ in _UNPACKERS:
+            raise unreadable(file.path, error) from error
+        raise
+    file.require_unchanged()
+
+
+@contextmanager
+def open_unpacked(file: DataFile, encoding: str | None = None) -> Iterator[IO[Any]]:
+    """Open a file as a stream of bytes or, with an encoding, of text in which each line end is a newline."""
+    import fsspec
+
+    with _reading(file, RuntimeError), ExitStack() as stack:
+        system: fsspec.AbstractFileSystem = file.system
+        if isinstance(system, LocalDisk):
+            system = fsspec.filesystem("file")
+        path = file.path
+        if file.member is not None:
+            system = fsspec.filesystem("zip", fo=stack.enter_context(system.open(path)))
+            path = file.member
+        mode = "rb" if encoding is None else "rt"
+        yield stack.enter_context(
+            fsspec.core.OpenFile(system, path, mode, _codec(file.compression), encoding)
+        )
+
+
+@cache
+def _codec(compression: str | None) -> str | None:
+    """Lend fsspec a codec of Arrow's, under a name of our own: its own need more packages, or are slower."""
+    if compression not in _ARROW_CODECS:
+        return compression
+    from fsspec.compression import register_compression
+
+    name = f"lsq_scale-{compression}"
+    register_compression(name, partial(_unpacked_by_arrow, compression), [], force=True)
+    return name
+
+
+def _unpacked_by_arrow(compression: str, packed: IO[bytes], mode: str) -> pa.NativeFile:
+    return pa.CompressedInputStream(packed, compression)
+
+
+@contextmanager
+def open_seekable(file: DataFile) -> Iterator[pa.NativeFile]:
+    """Open a file of a binary format. One that is packed as a whole is unpacked into memory."""
+    with _reading(file, UnicodeError, KeyError, pa.ArrowException):
+        if isinstance(file.system, LocalDisk) and file.compression is None and file.member is None:
+            source = pa.OSFile(file.path)
+        else:
+            with open_unpacked(file) as stream:
+                source = pa.BufferReader(stream.read())
+        with source:
+            yield source
+
+
+def first_bytes(file: DataFile, count: int) -> bytes:
+    if file.compression is None and file.member is None:
+        with open_seekable(file) as source:
+            return bytes(source.read(count))
+    with open_unpacked(file) as stream:
+        return bytes(stream.read(count))
+
+
+@contextmanager
+def open_archive(file: DataFile) -> Iterator[FileSystem]:
+    """Open a zip archive, to list it."""
+    import fsspec
+
+    with open_unpacked(file) as stream:
+        yield fsspec.filesystem("zip", fo=stream)
+
+
+def unreadable(path: str, error: BaseException) -> ValueError:
+    reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0][:300]
+    return ValueError(f"{path!r} cannot be read, or is damaged: {reason}")

@@ -1,0 +1,154 @@
+"""A row of totals is refused wherever it stands, and a row that only resembles one is read."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lsq_scale as lsq
+from lsq_scale._sources.tables import totals
+from lsq_scale._sources.tables.totals import _chain_of_subtotals, _totals_of_first_rows
+
+
+def shops(n):
+    rng = np.random.default_rng(n)
+    x = rng.integers(5, 60, n)
+    return pd.DataFrame(
+        {"shop": [f"s{i}" for i in range(n)], "x": x, "y": (3 * x + rng.normal(size=n)).round(2)}
+    )
+
+
+def summary(rows, label, how="sum"):
+    return pd.DataFrame([{"shop": label, **rows[["x", "y"]].agg(how).round(2)}])
+
+
+def assert_refused(frame, line, write, formula="y ~ x"):
+    path = write(frame.to_csv(index=False))
+    with pytest.raises(ValueError, match=f"Line {line} of .* row of totals.* read option totals to 'keep'"):
+        lsq.ols(formula, path)
+    fit = lsq.ols(formula, path, read_options={"totals": "keep"})
+    assert fit.n_rows == len(fit.predict(path)) == len(frame)
+
+
+@pytest.mark.parametrize("n", [6, 400])
+@pytest.mark.parametrize("place", [0, 0.5, 1])
+@pytest.mark.parametrize(
+    "label", ["Total", " GRAND TOTAL:", "Summe", "Total (all shops)", "All", "Austria", ""]
+)
+def test_a_grand_total(label, place, n, write, small_batches):
+    rows = shops(n)
+    at = int(place * n)
+    assert_refused(pd.concat([rows[:at], summary(rows, label), rows[at:]]), at + 2, write)
+
+
+@pytest.mark.parametrize("size", [5, 150])
+@pytest.mark.parametrize("label", ["Subtotal", "Total", "Region {} Total", "Region {}", ""])
+def test_subtotals_below_their_rows(label, size, write, small_batches):
+    groups = [shops(size + number) for number in range(3)]
+    frame = pd.concat(
+        [part for i, rows in enumerate(groups) for part in (rows, summary(rows, label.format(i)))]
+    )
+    assert_refused(frame, size + 2, write)
+
+
+@pytest.mark.parametrize("label", ["Total", "Sum of {}", "Region {}"])
+def test_subtotals_above_their_rows(label, write):
+    groups = [shops(5 + number) for number in range(3)]
+    frame = pd.concat(
+        [part for i, rows in enumerate(groups) for part in (summary(rows, label.format(i)), rows)]
+    )
+    assert_refused(frame, 2, write)
+
+
+@pytest.mark.parametrize(
+    ("label", "how"),
+    [("Average", "mean"), ("Total", "mean"), ("Total", "median"), ("All", {"x": "mean", "y": "sum"})],
+)
+@pytest.mark.parametrize("count", [1, 4])
+def test_rows_of_means(count, label, how, write):
+    groups = [shops(7 + number) for number in range(count)]
+    assert_refused(
+        pd.concat([part for rows in groups for part in (rows, summary(rows, label, how))]), 9, write
+    )
+
+
+@pytest.mark.parametrize("size", range(4, 12))
+def test_a_label_is_found_wherever_the_search_cuts_the_text(size, write, monkeypatch):
+    monkeypatch.setattr(totals, "_SCANNED", size)
+    rows = shops(6)
+    assert_refused(pd.concat([rows[:3], summary(rows, "Total", "median"), rows[3:]]), 5, write)
+
+
+def test_small_whole_numbers_with_no_label(write):
+    rows = pd.DataFrame({"x": [2, 1, 4, 3, 7], "y": [11, 9, 20, 14, 31]})
+    assert_refused(pd.concat([rows, rows.sum().to_frame().T]), 7, write)
+    parts = [part for each in (rows[:3], rows[1:]) for part in (each + 1, (each + 1).sum().to_frame().T)]
+    assert_refused(pd.concat(parts), 5, write)
+
+
+@pytest.mark.parametrize(("sizes", "line"), [((2, 3), 4), ((1, 4, 2), 8)])
+def test_subtotals_of_short_runs_with_no_label(sizes, line, write):
+    frame = pd.concat([part for rows in map(shops, sizes) for part in (rows, summary(rows, ""))])
+    assert_refused(frame, line, write)
+
+
+def test_a_last_total_that_includes_rows_which_the_file_lacks(write):
+    rows = shops(20)
+    assert_refused(pd.concat([rows[:15], summary(rows, "Total (all regions)")]), 17, write)
+
+
+def test_a_level_that_is_the_total_of_the_others(write):
+    men = shops(30).assign(shop="men")
+    women = shops(31)[:30].assign(shop="women")
+    both = (men[["x", "y"]] + women[["x", "y"]]).assign(shop="Total")
+    for formula in ("y ~ x", "y ~ x + shop"):
+        assert_refused(pd.concat([men, women, both]), 62, write, formula)
+        assert_refused(
+            pd.concat([men, women, both]).sort_index(kind="stable").iloc[:, ::-1], 4, write, formula
+        )
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("Shell", "Total", "Eni"),
+        ("Good", "Average", "Poor"),
+        ("All ages",),
+        ("partial", "total"),
+        ("Sum 41", "a"),
+    ],
+)
+def test_a_level_that_is_only_called_so(names, write):
+    frame = shops(200)
+    for labels in (
+        np.random.default_rng(0).choice(names, 200),
+        np.resize(names, 200),
+        np.sort(np.resize(names, 200)),
+    ):
+        assert lsq.ols("y ~ x", write(frame.assign(shop=labels).to_csv(index=False))).n_rows == 200
+
+
+def test_rows_that_only_resemble_totals(write):
+    frame = shops(50)
+    frame.loc[[3, 20, 49], "shop"] = ["Total Recall", "Mean Streets", "Summer, all year"]
+    assert lsq.ols("y ~ x", write(frame.to_csv(index=False))).n_rows == 50
+    for x in (
+        [1, 2, 3, 6],
+        [1, 1, 2, 3, 5, 8, 13, 21],
+        [10, 20, 30, 60],
+        np.arange(-9, 10) / 7,
+        2 ** np.arange(30),
+    ):
+        assert lsq.ols("y ~ x", write("x,y\n" + "".join(f"{v},{2 * v}\n" for v in x))).n_rows == len(x)
+
+
+def test_counts_do_not_add_up_by_chance():
+    rng = np.random.default_rng(0)
+    for _ in range(700):
+        for x in (
+            rng.integers(0, 20, 12),
+            rng.integers(-20, 20, 40),
+            rng.geometric(0.1, 12),
+            rng.poisson(0.3, 40),
+        ):
+            values = np.array([x + rng.integers(-2, 3, len(x)), x], dtype=float)
+            assert not _totals_of_first_rows(values) and not _chain_of_subtotals(values)
