@@ -1,6 +1,9 @@
-"""Parsing a formula into its responses and the tree of its terms.
+"""Parsing a formula into its responses, the tree of its terms, its fixed effects and its instruments.
 
-    formula     = factor {"+" factor} "~" [signs] summand {signs summand}
+    formula     = factor {"+" factor} "~" terms ["|" effects] ["|" sum "~" sum]
+    terms       = [signs] summand {signs summand}
+    effects     = "0" | effect {"+" effect}
+    effect      = factor {(":" | "^") factor}
     summand     = "0" | "1" | product
     sum         = product {signs product}
     product     = interaction {("*" | "/") interaction}
@@ -26,6 +29,7 @@ _POWERS = ("**", "^")
 _PRECEDENCE = (_SIGNS, ("*", "/"), (":",))
 """The operators that chain from the left, with the loosest first."""
 
+_WHOLE = '"y ~ x | effects | endogenous ~ instruments"'
 _UNBALANCED = "has unbalanced parentheses, or an operator that lacks a term."
 
 
@@ -63,13 +67,27 @@ TermNode: TypeAlias = Factor | Intercept | Dot | Power | Chain
 _Item: TypeAlias = Factor | Token
 
 
+Effect: TypeAlias = tuple[Factor, ...]
+"""The factors whose combined levels have an effect each."""
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    """The part ``d ~ z``. Neither side has an intercept."""
+
+    endogenous: TermNode
+    instruments: TermNode
+
+
 @dataclass(frozen=True)
 class Formula:
     text: str
     responses: tuple[Factor, ...]
     right: TermNode
     columns: tuple[str, ...]
-    """The columns that it names, on either side."""
+    """The columns that it names, in any part."""
+    effects: tuple[Effect, ...] = ()
+    instrumented: Instrumented | None = None
 
 
 def refusal(formula: str, problem: str) -> ValueError:
@@ -78,18 +96,28 @@ def refusal(formula: str, problem: str) -> ValueError:
 
 def parse_formula(text: str) -> Formula:
     items = list(_items(text))
-    sides = _split(items, "~")
+    model, *parts = _split(items, "|")
+    sides = _split(model, "~")
     if len(sides) != 2 or not all(sides):
         raise ValueError(
             f'{shown(text)} is not a formula. Write the response, one "~" and the terms: "y ~ a + b".'
         )
     left, right = sides
+    if not all(parts):
+        raise refusal(text, 'has a "|" with nothing after it.')
+    instrumented = None
+    if parts and len(_split(parts[-1], "~")) > 1:
+        instrumented = _instrumented(text, parts.pop())
+    if len(parts) > 1 or any(len(_split(part, "~")) > 1 for part in parts):
+        raise refusal(text, f"has too many parts, or has them out of order. The most is {_WHOLE}.")
     names = (name for item in items if isinstance(item, Factor) for name in columns_of(item.node))
     return Formula(
         text=text,
         responses=_responses(text, left),
         right=_TermParser(text, right).model(),
         columns=tuple(dict.fromkeys(names)),
+        effects=_effects(text, parts[0]) if parts else (),
+        instrumented=instrumented,
     )
 
 
@@ -122,14 +150,46 @@ def _end_of_factor(text: str, tokens: Sequence[Token], start: int) -> int:
     raise refusal(text, 'has a "(" that is never closed.')
 
 
-def _split(items: Sequence[_Item], mark: str) -> list[list[_Item]]:
+def _split(items: Sequence[_Item], *marks: str) -> list[list[_Item]]:
+    """Split at those of the marks that stand outside parentheses."""
     parts: list[list[_Item]] = [[]]
+    depth = 0
     for item in items:
-        if isinstance(item, Token) and item.text == mark:
+        word = item.text if isinstance(item, Token) else None
+        depth += (word == "(") - (word == ")")
+        if word in marks and depth <= 0:
             parts.append([])
         else:
             parts[-1].append(item)
     return parts
+
+
+def _effects(text: str, part: Sequence[_Item]) -> tuple[Effect, ...]:
+    if list(part) == [Token(kind="number", text="0")]:
+        return ()
+    effects: dict[frozenset[Factor], Effect] = {}
+    for summand in _split(part, "+"):
+        factors = []
+        for operand in _split(summand, ":", "^"):
+            match operand:
+                case [Factor() as factor]:
+                    factors.append(factor)
+                case _:
+                    raise refusal(
+                        text,
+                        'must list its fixed effects after the "|" as in "firm + year", with "firm:year" for '
+                        'a combination. For "or", write I(a | b).',
+                    )
+        effects.setdefault(frozenset(factors), tuple(dict.fromkeys(factors)))
+    return tuple(effects.values())
+
+
+def _instrumented(text: str, part: Sequence[_Item]) -> Instrumented:
+    sides = _split(part, "~")
+    if len(sides) != 2 or not all(sides):
+        raise refusal(text, f'needs terms on both sides of one "~" in its last part, as in {_WHOLE}.')
+    left, right = sides
+    return Instrumented(endogenous=_TermParser(text, left).sum(), instruments=_TermParser(text, right).sum())
 
 
 def _responses(text: str, left: Sequence[_Item]) -> tuple[Factor, ...]:
@@ -164,6 +224,13 @@ class _TermParser:
         if self._item() is not None:
             raise self._unexpected_after_term()
         return Chain(first=Intercept(), steps=tuple(steps))
+
+    def sum(self) -> TermNode:
+        """Parse all the items, as terms without an intercept."""
+        terms = self._chain(precedence=0)
+        if self._item() is not None:
+            raise self._unexpected_after_term()
+        return terms
 
     def _item(self, ahead: int = 0) -> _Item | None:
         return self._items[self._position + ahead]

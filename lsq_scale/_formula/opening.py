@@ -19,7 +19,7 @@ from .._sources.tables.table import Hints, Table
 from .._types import Array
 from .coding import Levels, outlines_of
 from .design import Design
-from .grammar import Formula, parse_formula
+from .grammar import Formula, parse_formula, refusal
 from .kinds import column_uses, is_categorical, kind_of
 from .levels import given_levels
 from .matrix import Builder, OpenBuilder
@@ -44,6 +44,10 @@ def open_formula(
 ) -> FormulaSource:
     """Open the data of a fit."""
     formula = parse_formula(text)
+    if formula.effects:
+        raise refusal(text, 'has fixed effects after its "|", which this function does not take.')
+    if formula.instrumented is not None:
+        raise refusal(text, "has instruments, which this function does not take.")
     if data is None:
         raise TypeError("The data is missing. Pass a table or a path after the formula.")
     weight_name = _name(weights)

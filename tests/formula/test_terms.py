@@ -142,7 +142,7 @@ def test_several_responses_and_no_intercept():
         ("y ~ x + x^2", r"I\(x \*\* 2\)"),
         ("y ~ 2*x", "number 2"),
         ("y ~ (x - 1)", "number 1"),
-        ("y ~ x | a", "among its terms"),
+        ("y ~ (x | a)", "among its terms"),
         ("y ~ 0", "nothing to fit"),
         ("y ~ X", "no column 'X'. Did you mean 'x'"),
         ("y ~ . - nothing", "no column 'nothing'"),
