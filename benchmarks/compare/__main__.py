@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..suite.devices import has_gpu
 from ..suite.problems import make_small
-from . import cpu, dense, files, formulas, gpu, machine, plot, report, shapes
+from . import cpu, dense, files, formulas, gpu, lasso, machine, plot, report, shapes
 from .race import Finding, Race
 
 _ON_CPU = (
@@ -23,6 +23,8 @@ _ON_CPU = (
     cpu.tiny,
     cpu.scaling,
     cpu.cv,
+    lasso.lasso,
+    lasso.lasso_cv,
     cpu.sparse,
     shapes.shapes,
     formulas.frames,

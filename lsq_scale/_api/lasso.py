@@ -2,8 +2,12 @@
 
 from typing import Unpack
 
-from .._methods.direct import accurate_factor
-from .._methods.lasso import solve_lasso
+import numpy as np
+
+from .._methods.lasso import solve_lasso_data
+from .._solvers.coordinate_descent import Penalty
+from .._solvers.lasso import Lasso
+from .._types import Floats
 from .arguments import Data, Method, Options, check_flag, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
@@ -24,8 +28,9 @@ def lasso(
 ) -> Fit:
     """Fit the lasso or the elastic net: minimise Σw·r²/(2Σw) + αρ‖b‖₁ + ½α(1 - ρ)‖b‖², as scikit-learn does.
 
-    It costs the reads and the memory of `summarize`. An active-set method then finds the exact solution,
-    with exact zeros, so there is no tolerance to set. It is refined as in `ols`.
+    An active-set method finds the exact solution, with exact zeros, so there is no tolerance to set. It is
+    refined as in `ols`. It costs the reads and the memory of `summarize`; or, for wide data and for arrays
+    with many columns, some more reads, and a matrix for the columns in use alone.
 
     Parameters
     ----------
@@ -38,7 +43,7 @@ def lasso(
     standardize : bool, default False
         As in `ridge`.
     method : {"auto", "gram", "tsqr"}, default "auto"
-        As in `ols`.
+        As in `ols`. "gram" and "tsqr" factor all the columns, and so give the `rank`.
 
     Returns
     -------
@@ -52,13 +57,40 @@ def lasso(
     >>> lsq.lasso([[0, 1], [2, 0], [0, 0], [2, 1]], [1, 5, 1, 5.5], alpha=0.5).coef
     array([1.625, 0.   ])
     """
+    return fit_lasso(X, y, alpha, l1_ratio=l1_ratio, standardize=standardize, method=method, **options)
+
+
+def fit_lasso(
+    X: Data,
+    y: Data,
+    /,
+    alpha: float,
+    *,
+    l1_ratio: float = 1.0,
+    standardize: bool = False,
+    method: Method = "auto",
+    positive: bool = False,
+    start: Floats | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Do as `lasso` does. With ``positive`` no coefficient is below zero.
+
+    ``start`` has slopes to start from, of shape (p,) or (p, k). It changes the time, and not the result, so
+    one of another shape is ignored.
+    """
     alpha = check_number("alpha", alpha)
-    l1_ratio = check_number("l1_ratio", l1_ratio, most=1.0)
-    standardize = check_flag("standardize", standardize)
+    penalty = checked_penalty(l1_ratio, standardize, positive)
+    if start is not None:
+        start = np.asarray(start, dtype=np.float64)
+        start = start[:, None] if start.ndim == 1 else start
     data = open_data(X, y, options, defer_levels=True)
-    with data.blas_limited():
-        factor = accurate_factor(data, method)
-        estimate, converged = solve_lasso(
-            factor, data.intercept, data.schema.names, data, alpha, l1_ratio, standardize
-        )
-    return Fit(fit_record(estimate, data, alpha=alpha, l1_ratio=l1_ratio, converged=converged))
+    estimate, converged = solve_lasso_data(data, method, Lasso(alpha, penalty, start))
+    return Fit(fit_record(estimate, data, alpha=alpha, l1_ratio=penalty.l1_ratio, converged=converged))
+
+
+def checked_penalty(l1_ratio: float, standardize: bool, positive: bool) -> Penalty:
+    return Penalty(
+        l1_ratio=check_number("l1_ratio", l1_ratio, most=1.0),
+        standardize=check_flag("standardize", standardize),
+        positive=check_flag("positive", positive),
+    )

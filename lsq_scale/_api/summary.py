@@ -10,9 +10,11 @@ import numpy as np
 
 from .._errors import listing
 from .._methods.direct import accurate_factor, solve_factor
-from .._methods.lasso import solve_lasso
+from .._methods.lasso import solve_lasso, with_descent
 from .._methods.shape import ridge_of_factor
 from .._model.records import SummaryRecord, merged_device
+from .._solvers.coordinate_descent import Penalty
+from .._solvers.lasso import Lasso
 from .._storage.container import write_file
 from .._storage.pickles import State, from_state, to_state
 from .._types import Floats
@@ -130,11 +132,10 @@ class Summary:
         """Fit the lasso or the elastic net, as `lsq_scale.lasso` does."""
         alpha = check_number("alpha", alpha)
         l1_ratio = check_number("l1_ratio", l1_ratio, most=1.0)
-        standardize = check_flag("standardize", standardize)
+        solver = Lasso(alpha, Penalty(l1_ratio, check_flag("standardize", standardize)))
         record = self._record
-        estimate, converged = solve_lasso(
-            record.factor, record.intercept, record.schema.names, None, alpha, l1_ratio, standardize
-        )
+        solver = with_descent(solver, record.factor.moments.n, record.schema)
+        estimate, converged = solve_lasso(record.factor, record.intercept, record.schema.names, None, solver)
         return Fit(fit_record(estimate, record, alpha=alpha, l1_ratio=l1_ratio, converged=converged))
 
 

@@ -22,6 +22,7 @@ __all__ = [
     "SelectedRows",
     "SideBySide",
     "backend_of",
+    "has_kernels",
     "is_instance",
     "returned_for",
 ]
@@ -75,6 +76,11 @@ def returned_for(given: object, result: Array) -> Array:
     if is_instance(result, "cupy", "ndarray") and not is_instance(given, "cupy", "ndarray"):
         return backend_of(result).to_host(result)
     return result
+
+
+def has_kernels() -> bool:
+    """Tell whether this processor can run the compiled kernels. Asking loads llvmlite."""
+    return _compiled() is not NUMPY
 
 
 @functools.cache

@@ -120,6 +120,26 @@ class Primitives:
             return SelectedRows(X.array, self.take(X.rows, rows))
         return self.take(X, rows)
 
+    def select_columns(self, X: Array, columns: Ints) -> Array:
+        """Copy some columns of X. Their numbers ascend, and are on the host."""
+        if isinstance(X, SideBySide):
+            ends = np.cumsum([part.shape[1] for part in X.parts])
+            each = np.split(columns, np.searchsorted(columns, ends[:-1]))
+            chosen = (
+                self.select_columns(part, own - (end - part.shape[1]))
+                for part, own, end in zip(X.parts, each, ends, strict=True)
+                if len(own)
+            )
+            return SideBySide(tuple(chosen))
+        if isinstance(X, np.ndarray):
+            return X.take(columns, axis=1) if X.flags.c_contiguous else X[:, columns]
+        if isinstance(X, SelectedRows) and isinstance(X.array, np.ndarray):
+            return X.array[X.rows[:, None], columns]
+        n, p = X.shape
+        rows = max(self.piece_values // p, 1)
+        strips = (self.as_float64(X[start : min(start + rows, n), :]) for start in range(0, n, rows))
+        return self._stacked([self.xp.take(each, self.from_host(columns, each), axis=1) for each in strips])
+
     def span_rows(self, block: Block, vectors: int) -> int:
         """Return how many rows to take at once for `select`, or to hold so many numbers for each."""
         return self._piece_rows(block.p + block.k + vectors)

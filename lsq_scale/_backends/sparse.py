@@ -26,6 +26,9 @@ class SparseBackend(NumpyBackend):
     def as_float64(self, array: Array) -> Array:
         return self.dense(array).astype(np.float64, copy=False)
 
+    def select_columns(self, X: Array, columns: Ints) -> Array:
+        return X[:, columns]
+
     def pieces(self, block: Block) -> Iterator[Block]:
         return block.split(self.span_rows(block, 1))
 

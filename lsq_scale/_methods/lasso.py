@@ -1,30 +1,88 @@
-"""The lasso and the elastic net, refined from the data where they need it."""
+"""The lasso and the elastic net: from the factor of all columns, or on working sets of them."""
 
+from dataclasses import replace
+from functools import partial
+
+from .._backends import has_kernels
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
+from .._model.schema import Schema
+from .._numerics.blas_threads import serial_blas
+from .._solvers.coordinate_descent import Kernel, Penalty
 from .._solvers.lasso import Lasso
+from .._solvers.lasso_path import LassoPath
+from .._solvers.paths import RidgePath
 from .._solvers.ridge import Ridge
-from .._sources.dataset import Dataset
-from .direct import complete, refine_as_asked, solve_factor
+from .._sources.dataset import Dataset, is_large
+from .._types import Floats
+from .choice import check_method
+from .cross_validation.search import search
+from .cross_validation.training import Folds
+from .direct import accurate_factor, complete, refine_as_asked, solve_factor
+from .working_sets import WorkingSets, max_working_set
+
+_FEW_COLUMNS = 32  # up to so many, the active-set method takes about a millisecond by itself
+
+
+def solve_lasso_data(data: Dataset, method: str, solver: Lasso) -> tuple[Estimate, bool]:
+    """Return the fit, and whether it converged."""
+    check_method(method)
+    max_columns = max_working_set(data) if method == "auto" and solver.alpha * solver.penalty.l1_ratio else 0
+    if max_columns:
+        with serial_blas():
+            sets = WorkingSets(data, with_descent(solver, data.source.n_rows, data.schema), max_columns)
+            found = sets.solve()
+        if found is not None:
+            return found
+        solver = replace(solver, start=sets.slopes())
+    with data.blas_limited():
+        factor = accurate_factor(data, method)
+        solver = with_descent(solver, factor.moments.n, data.schema)
+        return solve_lasso(factor, data.intercept, data.schema.names, data, solver)
 
 
 def solve_lasso(
-    factor: RFactor,
-    intercept: bool,
-    names: tuple[str, ...],
-    data: Dataset | None,
-    alpha: float,
-    l1_ratio: float,
-    standardize: bool,
+    factor: RFactor, intercept: bool, names: tuple[str, ...], data: Dataset | None, solver: Lasso
 ) -> tuple[Estimate, bool]:
     """Return the fit, refined if there is need and there is data, and whether it converged."""
-    if not (alpha and l1_ratio):
-        ridge = Ridge(alpha, standardize, per_weight=True)
+    penalty = solver.penalty
+    if not (penalty.positive or (solver.alpha and penalty.l1_ratio)):
+        ridge = Ridge(solver.alpha, penalty.standardize, per_weight=True)
         if data is None:
             return solve_factor(factor, intercept, names, ridge), True
         return complete(ridge(factor, intercept), data, "auto"), True
-    first = Lasso(alpha, l1_ratio, standardize)(factor, intercept)
+    first = solver(factor, intercept)
     # Refinement corrects a solution. It cannot finish the search for one.
     solution = refine_as_asked(first, data, "auto") if first.converged else first
     solution.warn(names)
     return solution.estimate(), first.converged
+
+
+def search_lasso(
+    folds: Folds, penalty: Penalty, given: Floats | None, threads: int
+) -> tuple[Floats, Floats, Floats, int]:
+    """Do as `search` does, for the lasso."""
+    if not (penalty.l1_ratio or penalty.positive):
+        return search(folds, partial(RidgePath, standardize=penalty.standardize, per_weight=True), given)
+    kernel = _kernel(4 * folds.factor.moments.n, folds.factor.p)
+    # The folds can share the cores only while they are in the kernel, or in BLAS.
+    with serial_blas():
+        return search(
+            folds, partial(LassoPath, penalty=penalty, kernel=kernel), given, threads if kernel else 1
+        )
+
+
+def with_descent(solver: Lasso, n: int | None, schema: Schema) -> Lasso:
+    """Give a solver the kernel, if that pays, and take away a start of another shape."""
+    p = len(schema.names)
+    fits = solver.start is not None and solver.start.shape == (p, len(schema.targets))
+    return replace(solver, start=solver.start if fits else None, kernel=_kernel(n or p, p))
+
+
+def _kernel(n: int, p: int) -> Kernel | None:
+    """Return the kernel, from the same size as gradient descent takes kernels."""
+    if p <= _FEW_COLUMNS or not is_large(8 * n * p) or not has_kernels():
+        return None
+    from .._backends.compiled.lasso import coordinate_descent
+
+    return coordinate_descent

@@ -71,6 +71,14 @@ def graded_triangular(*parts: Floats) -> Floats:
     return triangular(np.zeros((width, width)), *parts)
 
 
+def orthogonal_factors(matrix: Floats) -> tuple[Floats, Floats]:
+    """Return the thin Q and R of an F-ordered matrix, which may be overwritten."""
+    if min(matrix.shape) <= NARROW:
+        return np.linalg.qr(matrix)
+    Q, R = scipy_linalg().qr(matrix, overwrite_a=True, mode="economic", check_finite=False)
+    return Q, np.asfortranarray(R)
+
+
 def under_diagonal(diagonal: Floats, R: Floats) -> Floats:
     """Return the first p rows of the R of [diag(diagonal), 0] stacked on an upper triangle, for p entries."""
     p = len(diagonal)

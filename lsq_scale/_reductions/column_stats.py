@@ -32,6 +32,12 @@ class ColumnStats:
             moments, np.hypot(np.hypot(self.norms, other.norms), gap), first.longest, first.batch
         )
 
+    def centred_target_norms(self, intercept: bool) -> Floats | None:
+        """Return `Estimate.centred_norm`, as far as these tell: a constant column stands for an intercept."""
+        p = len(self.moments.resolution)
+        constant = (self.norms[:p] == 0) & (self.moments.mean.hi[:p] != 0)
+        return self.norms[p:] if not intercept and constant.any() else None
+
 
 def column_stats(data: Dataset) -> ColumnStats:
     """Read the data once."""

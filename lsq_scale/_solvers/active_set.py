@@ -13,9 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics.blas_threads import scipy_linalg
+from .._numerics.lapack import orthogonal_factors
 from .._types import EPS, Bools, Floats, Ints
 
 ROUNDS_PER_COLUMN = 50
+
+_CLEARLY_NEW = 1e-6
+"""The share of a column that must lie outside those before it, for it to be free from the start. The others
+come in as any column does, by a test that allows for the noise of all."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Kinks:
     at: Floats
     left: Floats
     right: Floats
+    weight: Floats
+    """λ, by which their rounding is judged. ``left`` is -∞ for a coefficient that may not pass its kink."""
 
 
 @dataclass(frozen=True)
@@ -41,23 +48,33 @@ class _Projection:
 class ActiveSet:
     """The free columns and their factorisation, which the next problem with the same A starts from.
 
-    Column j, of length at most 1 with its ridge, is known to within ``noise[j]``.
+    Column j, of length at most 1 with its ridge, is known to within ``noise[j]``. The first problem has its
+    kinks at zero. The columns that ``start`` uses are free, as far as they are independent.
     """
 
-    def __init__(self, A: Floats, ridge: Floats, noise: Floats, sign: Floats) -> None:
+    def __init__(self, A: Floats, ridge: Floats, noise: Floats, start: Floats) -> None:
         self._A = A
         self._ridge = ridge
         self._noise = noise
         self._size = np.linalg.norm(A, axis=0)
         self._ridge_rows = len(ridge) if ridge.any() else 0
-        self.sign = sign.copy()
+        # The largest coefficients come first, since a column is the cheaper to take out the later it stands.
+        self.free = np.argsort(-np.abs(start), kind="stable")[: np.count_nonzero(start)]
+        while True:
+            self._Q, self._R = orthogonal_factors(self.columns(self.free))
+            first = self.free[: len(self._R)]
+            least = np.maximum(_CLEARLY_NEW * np.hypot(self._size, ridge), noise)
+            independent = first[np.abs(self._R.diagonal()) > least[first]]
+            if len(independent) == len(self.free):
+                break
+            self.free = independent
+        self.sign = np.zeros(len(start))
         """The side of its kink on which each coefficient lies; 0 for one that is fixed on it."""
-        self.free = np.flatnonzero(sign)
-        self._Q, self._R = np.linalg.qr(self.columns(self.free))
+        self.sign[self.free] = np.sign(start[self.free])
 
     def columns(self, which: Ints) -> Floats:
         """Return some columns of diag(ridge) stacked on A."""
-        stacked = np.zeros((self._ridge_rows + len(self._A), len(which)))
+        stacked = np.zeros((self._ridge_rows + len(self._A), len(which)), order="F")
         stacked[self._ridge_rows :] = self._A[:, which]
         if self._ridge_rows:
             stacked[which, np.arange(len(which))] = self._ridge[which]
@@ -76,7 +93,7 @@ class ActiveSet:
             descent = r @ self._A - self._ridge**2 * d
             excess = np.maximum(descent - kinks.right, kinks.left - descent)
             length = float(np.sqrt(r @ r))
-            rounding = 16 * EPS * (length * self._size + (kinks.right - kinks.left) / 2)
+            rounding = 16 * EPS * (length * self._size + kinks.weight)
             steep = np.flatnonzero((self.sign == 0) & (excess > rounding))
             # Only rounding can lead back to the same signs.
             if not len(steep) or self.sign.tobytes() in seen:

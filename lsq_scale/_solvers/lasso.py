@@ -19,6 +19,8 @@ from .._numerics.double import Double, led_by
 from .._types import Bools, Floats
 from .accuracy import GOAL, Accuracy
 from .cautions import warn_of_narrow_types
+from .coordinate_descent import Kernel, Penalty
+from .lasso_descent import FactorDescent
 from .lasso_problem import GAP_GOAL, LassoProblem, warn_of_gap
 from .solution import AssessedSolution
 from .system import TriangularSystem
@@ -26,15 +28,21 @@ from .system import TriangularSystem
 
 @dataclass(frozen=True)
 class Lasso:
-    """Both ``alpha`` and ``l1_ratio`` must be above zero."""
+    """Both ``alpha`` and ``l1_ratio`` must be above zero, unless the coefficients are held to be positive."""
 
     alpha: float
-    l1_ratio: float
-    standardize: bool
+    penalty: Penalty
+    start: Floats | None = None
+    """Slopes of shape (p, k), in the user's units. They decide the time, and not the solution."""
+    kernel: Kernel | None = None
+    """With one, coordinate descent improves the start."""
 
     def __call__(self, factor: RFactor, intercept: bool) -> LassoSolution:
-        problem = LassoProblem(factor, intercept, self.l1_ratio, self.standardize)
-        problem.solve(self.alpha)
+        problem = LassoProblem(factor, intercept, self.penalty)
+        start = self.start
+        if self.kernel is not None:
+            start = FactorDescent(problem.scaled, self.penalty, self.kernel).start_for(self.alpha, start)
+        problem.solve(self.alpha, start)
         scaled = problem.scaled
         slopes = problem.slopes
         used = np.flatnonzero(slopes.any(axis=1))
@@ -49,6 +57,7 @@ class Lasso:
             rss=scaled.rss(slopes),
             problem=problem,
             gap=problem.gap(),
+            may_be_tied=bool(len(widest.rank.dependent)),
         )
 
 
@@ -83,12 +92,19 @@ class LassoSolution(AssessedSolution):
     problem: LassoProblem
     """It holds the active sets, which each `step` brings up to date."""
     gap: float
+    may_be_tied: bool
+    """Whether the columns in use, with those on the edge of it, depend on each other."""
 
     least_slices = 2  # Which columns are in use may hang on the last bits of the gradient.
 
     @property
     def converged(self) -> bool:
         return self.gap <= GAP_GOAL
+
+    @property
+    def can_refine(self) -> bool:
+        """Only QR can tell a tie from a near one."""
+        return super().can_refine and not (self.may_be_tied and self.factor.method == "gram")
 
     def step(self, descent: Double, rss: Floats) -> Floats:
         return self.problem.correction(self.coef.hi[1:], descent, rss)

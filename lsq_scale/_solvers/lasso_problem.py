@@ -16,6 +16,7 @@ from .._numerics.lapack import triangular
 from .._numerics.norms import norms
 from .._types import EPS, Bools, Floats
 from .active_set import ActiveSet, Kinks
+from .coordinate_descent import Penalty
 from .equilibrated import EquilibratedFactor
 from .ridge import Ridge, penalty_scales
 from .ties import shortest_solution
@@ -41,24 +42,34 @@ class _Descent:
 class LassoProblem:
     """The problem for any alpha, in scaled units. Each solution is the start for the next."""
 
-    def __init__(self, factor: RFactor, intercept: bool, l1_ratio: float, standardize: bool) -> None:
-        self._l1_ratio = l1_ratio
-        self._standardize = standardize
-        self._scales = penalty_scales(factor, standardize)
+    def __init__(self, factor: RFactor, intercept: bool, penalty: Penalty) -> None:
+        self._l1_ratio = penalty.l1_ratio
+        self._standardize = penalty.standardize
+        self._positive = penalty.positive
+        self._scales = penalty_scales(factor, penalty.standardize)
         self._sets: list[ActiveSet] = []
         """One for each target."""
         self.scaled = EquilibratedFactor.of(factor, intercept)
         self.slopes = np.zeros((factor.p, self.scaled.y.shape[1]))
 
-    def solve(self, alpha: float) -> None:
-        if self._l1_ratio < 1 or not self._sets:
-            self._set_ridge(alpha * (1 - self._l1_ratio))
+    def solve(self, alpha: float, start: Floats | None = None) -> None:
+        """Solve from the last solution, or from slopes in the user's units."""
+        if self._l1_ratio < 1 or not self._sets or start is not None:
+            self._restart(alpha * (1 - self._l1_ratio), start)
         self._l1 = self._l1_weights(alpha)
         for t, active in enumerate(self._sets):
-            kinks = Kinks(at=np.zeros(self.scaled.p), left=-self._l1[:, t], right=self._l1[:, t])
+            l1 = self._l1[:, t]
+            kinks = self._kinks(np.zeros(self.scaled.p), -l1, l1, l1)
             self.slopes[:, t] = active.solve(self.scaled.y[:, t], kinks, self.slopes[:, t])
 
-    def _set_ridge(self, alpha: float) -> None:
+    def _kinks(self, at: Floats, left: Floats, right: Floats, l1: Floats) -> Kinks:
+        left = np.full_like(left, -np.inf) if self._positive else left
+        return Kinks(at=at, left=left, right=right, weight=l1)
+
+    def _steepness(self, direction: Floats) -> Floats:
+        return direction if self._positive else np.abs(direction)
+
+    def _restart(self, alpha: float, start: Floats | None) -> None:
         """Scale the factor for the L2 penalty, and factor the columns in use anew."""
         old = self.scaled
         p = old.p
@@ -67,10 +78,15 @@ class LassoProblem:
             self.scaled = EquilibratedFactor.of(old.factor, old.intercept, ridge if ridge.any() else None)
         scaled = self.scaled
         self.slopes = np.ldexp(self.slopes, (scaled.exponent - old.exponent)[:p, None])
+        if start is not None:
+            with np.errstate(over="ignore"):
+                start = np.ldexp(start, -scaled.coef_exponent()[1:])
+            usable = (np.abs(start) < 1 / EPS) & (self._steepness(start) > 0)
+            self.slopes = np.where(usable, start, 0.0)
         self._ridge = np.zeros(p) if scaled.penalty is None else scaled.penalty
         self._noise = scaled.factor.moments.rank_noise(scaled.raw, scaled.norms[:p])
         A = scaled.X.copy()
-        self._sets = [ActiveSet(A, self._ridge, self._noise, np.sign(b)) for b in self.slopes.T]
+        self._sets = [ActiveSet(A, self._ridge, self._noise, b) for b in self.slopes.T]
 
     def _l1_weights(self, alpha: float) -> Floats:
         """Return α·ρ·Σw·s in scaled units, of shape (p, k)."""
@@ -93,7 +109,7 @@ class LassoProblem:
         z = np.zeros(len(self.scaled.R))
         step = np.zeros_like(b)
         for t, active in enumerate(self._sets):
-            kinks = Kinks(at=-b[:, t], left=left[:, t], right=right[:, t])
+            kinks = self._kinks(-b[:, t], left[:, t], right[:, t], self._l1[:, t])
             step[:, t] = active.solve(z, kinks, step[:, t], residual=np.sqrt(rss[t]))
         return step
 
@@ -124,7 +140,7 @@ class LassoProblem:
         wanted = l1 * np.sign(b)
         miss = descent.direction - wanted
         direction = wanted + np.sign(miss) * np.maximum(np.abs(miss) - descent.rounding, 0.0)
-        steepness = np.abs(direction)
+        steepness = self._steepness(direction)
         share = np.divide(l1, steepness, out=np.ones_like(l1), where=steepness > l1).min(axis=0, initial=1.0)
         gap = (1 - share) ** 2 * descent.squares / 2 + ((wanted - share * direction) * b).sum(axis=0)
         total = self.scaled.norms[self.scaled.p :] ** 2 / 2
@@ -133,8 +149,9 @@ class LassoProblem:
     def on_edge(self, b: Floats) -> Floats:
         """Return the sign that a zero coefficient would take, if rounding may be all that keeps it zero."""
         descent = self._descent(b)
-        close = np.abs(descent.direction) >= self._l1 - descent.rounding
-        return np.asarray(np.sign(descent.direction) * ((b == 0) & close))
+        close = self._steepness(descent.direction) >= self._l1 - descent.rounding
+        sign = 1.0 if self._positive else np.sign(descent.direction)
+        return np.asarray(sign * ((b == 0) & close), dtype=np.float64)
 
     def shortest(self, b: Floats) -> tuple[Floats, Bools]:
         """Return the solution of minimum norm, and the columns in which other solutions differ from it."""
@@ -157,10 +174,15 @@ class LassoProblem:
         spurious = np.zeros(b.shape, dtype=bool)
         for t, active in enumerate(self._sets):
             free = active.free
-            each = EPS * active.response(np.diag((self._l1[:, t] * active.sign)[free]))
-            apart = norms(each, 1)
+            pull = EPS * (self._l1[:, t] * active.sign)[free]
             # The columns share one rounding error, unless each has its own standard deviation.
-            errors[1 + free, t] = apart if self._standardize else np.abs(each.sum(axis=1))
+            if not self._standardize:
+                errors[1 + free, t] = np.abs(active.response(pull))
+                if (np.abs(b[free, t]) > 64 * EPS).all():
+                    continue
+            apart = norms(active.response(np.diag(pull)), 1)
+            if self._standardize:
+                errors[1 + free, t] = apart
             spurious[free, t] = np.abs(b[free, t]) <= np.minimum(16 * apart, 64 * EPS)
         return errors, spurious
 

@@ -9,9 +9,8 @@ import numpy as np
 from .._numerics.blas_threads import scipy_linalg
 from .._numerics.lapack import triangular
 from .._numerics.norms import norms
-from .._types import EPS, Floats
+from .._types import Floats
 from .equilibrated import EquilibratedFactor
-from .lasso_problem import LassoProblem, warn_of_gap
 from .ridge import penalty_scales
 from .solution import AssessedSolution
 from .system import TriangularSystem
@@ -40,6 +39,9 @@ class Path(ABC):
         if self.varies and alphas.any():
             path[alphas > 0] = self._penalised(alphas[alphas > 0])
         return path
+
+    def warn(self) -> None:  # noqa: B027
+        """Warn of whatever the calls so far could not promise. They may have run on other threads."""
 
     @abstractmethod
     def _penalised(self, alphas: Floats) -> Floats:
@@ -132,57 +134,3 @@ def _graded_svd(A: Floats) -> tuple[Floats, Floats, Floats]:
     U = np.zeros_like(A)
     U[live] = right if square else left
     return U, values * (work[0] / work[1]), left if square else right
-
-
-class LassoPath(Path):
-    """Each alpha starts from the solution for the next larger one."""
-
-    def __init__(self, plain: AssessedSolution, standardize: bool, l1_ratio: float) -> None:
-        super().__init__(plain, standardize)
-        self._l1_ratio = l1_ratio
-        self._problem = LassoProblem(plain.factor, self.scaled.intercept, l1_ratio, standardize)
-
-    def _penalised(self, alphas: Floats) -> Floats:
-        problem = self._problem
-        path = np.empty((len(alphas), *problem.slopes.shape))
-        gaps = np.empty(len(alphas))
-        for i in np.argsort(-alphas):
-            problem.solve(alphas[i])
-            gaps[i] = problem.gap()
-            slopes = problem.slopes
-            if len(self.plain.system.rank.dependent):
-                slopes = problem.shortest(slopes)[0]
-            path[i] = problem.scaled.in_user_units(slopes)
-        warn_of_gap(float(gaps.max()))
-        return path
-
-    def decades(self) -> tuple[float, float]:
-        """At the top every coefficient is zero. At the bottom none moves the fit by a 30th of the noise."""
-        scaled = self.scaled
-        p = scaled.p
-        gradient = np.abs(scaled.X.T @ scaled.y)
-        spread = self.plain.system.row_norms[:, None]
-        live = (gradient > 0) & (spread > 0)
-        if not live.any():
-            return ANY_DECADES
-        # For column j and target t, log₁₀ of the alpha that makes the scaled penalty 1.
-        unit = (scaled.exponent[:p, None] + scaled.exponent[p:]) * np.log10(2.0)
-        unit -= (
-            np.log10(self.scales)[:, None] + np.log10(scaled.factor.moments.weight) + np.log10(self._l1_ratio)
-        )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            top = (unit + np.log10(gradient))[live].max() + 1e-12
-            bottom = (unit + np.log10(self._noise() / 30 / spread))[live].min()
-        if self._l1_ratio < 1:
-            bottom = min(bottom, RidgePath(self.plain, self.standardize, per_weight=True).decades()[1] + 2)
-        return top, min(bottom, top - 3)
-
-    def _noise(self) -> Floats:
-        """Return the standard deviation of each target's noise."""
-        scaled = self.scaled
-        n = scaled.factor.moments.n
-        total = scaled.norms[scaled.p :]
-        spare = n - len(self.plain.system.rank.independent) - scaled.intercept
-        # With no rows to spare the noise is unknown, and the grid goes on until the fit all but interpolates.
-        noise = np.sqrt(self.plain.rss / spare) if spare > 0 else total / np.sqrt(n) / 100
-        return np.asarray(np.maximum(noise, np.sqrt(EPS) * total))

@@ -62,6 +62,10 @@ class ArraySource(Source):
         self._backend = backend_of(self._like)
         self._on_host = isinstance(self._backend, type(NUMPY))
 
+    @property
+    def in_memory(self) -> bool:
+        return self._on_host and (self._X.in_place or self._X.density < 1)
+
     def blocks(self, run: Run) -> Iterator[Block]:
         """Yield the blocks in order, on the calling thread."""
         for span in self._spans(run):

@@ -44,6 +44,11 @@ class Source(ABC):
         return len(self.schema.names) + len(self.schema.targets)
 
     @property
+    def in_memory(self) -> bool:
+        """Whether X is an array on the host, so that a further read costs next to nothing."""
+        return False
+
+    @property
     def is_coded(self) -> bool:
         """Whether the X of its blocks is a `CodedMatrix`."""
         return False

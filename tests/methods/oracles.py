@@ -8,7 +8,9 @@ def _matrix(values):
     return mpmath.matrix(np.asarray(values).tolist())
 
 
-def exact_lasso(X, y, signs, alpha, l1_ratio=1.0, weights=None, intercept=True, standardize=False):
+def exact_lasso(
+    X, y, signs, alpha, l1_ratio=1.0, weights=None, intercept=True, standardize=False, positive=False
+):
     """Solve with 120 digits for the given signs, and check that the optimality conditions confirm them."""
     with mpmath.workdps(120):
         w = [mpmath.mpf(v) for v in (np.ones(len(y)) if weights is None else weights).tolist()]
@@ -27,7 +29,9 @@ def exact_lasso(X, y, signs, alpha, l1_ratio=1.0, weights=None, intercept=True, 
             b[used] = np.array(list(mpmath.lu_solve(_matrix(H * unit * unit[:, None]), _matrix(pull)))) * unit
         pull = (w * (Z[:, -1] - Z[:, :-1] @ b)) @ Z[:, :-1]
         assert (b * signs > 0)[used].all(), "a coefficient has the wrong sign"
-        assert (np.abs(pull) <= l1 * (1 + 1e-12))[signs == 0].all(), "a coefficient should not be zero"
+        assert not (positive and (signs < 0).any()), "a coefficient is negative"
+        steepness = pull if positive else np.abs(pull)
+        assert (steepness <= l1 * (1 + 1e-12))[signs == 0].all(), "a coefficient should not be zero"
         return np.r_[(mean[-1] - mean[:-1] @ b) * intercept, b].astype(float)
 
 

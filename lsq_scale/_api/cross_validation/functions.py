@@ -9,13 +9,14 @@ import numpy as np
 from ..._methods.cross_validation.search import search
 from ..._methods.cross_validation.training import Folds
 from ..._methods.direct import check_refine, complete
-from ..._methods.lasso import solve_lasso
-from ..._solvers.paths import LassoPath, Path, RidgePath
+from ..._methods.lasso import search_lasso, solve_lasso
+from ..._solvers.lasso import Lasso
+from ..._solvers.paths import RidgePath
 from ..._solvers.ridge import Ridge
-from ..._solvers.solution import AssessedSolution
 from ..arguments import Data, Method, Options, Refine, check_flag, check_number, fitting
 from ..fit import Fit
 from ..inference import Cov, Inference
+from ..lasso import checked_penalty
 from ..records import fit_record
 from .arguments import Split, check_candidates, open_folds, validating, with_scores
 
@@ -140,7 +141,7 @@ def lasso_cv(
     """Fit `lasso` with the alpha whose mean squared error, averaged over the held-out folds, is least.
 
     It costs the reads of `summarize`, and a few p × p matrices for each fold. Each alpha starts from the
-    solution for the one before, and is solved exactly.
+    solution for a larger one, and is solved to 11 digits.
 
     Parameters
     ----------
@@ -163,22 +164,43 @@ def lasso_cv(
     >>> fit.coef.round() + 0.0
     array([0., 3., 0., 0.])
     """
-    l1_ratio = check_number("l1_ratio", l1_ratio, most=1.0)
-    standardize = check_flag("standardize", standardize)
+    return fit_lasso_cv(
+        X,
+        y,
+        alphas,
+        folds=folds,
+        split=split,
+        seed=seed,
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+        method=method,
+        **options,
+    )
+
+
+def fit_lasso_cv(
+    X: Data,
+    y: Data,
+    /,
+    alphas: Iterable[float] | None = None,
+    *,
+    folds: Data = 5,
+    split: Split = "shuffle",
+    seed: int = 0,
+    l1_ratio: float = 1.0,
+    standardize: bool = False,
+    method: Method = "auto",
+    positive: bool = False,
+    **options: Unpack[Options],
+) -> Fit:
+    """Do as `lasso_cv` does. With ``positive`` no coefficient of any fit is below zero."""
+    penalty = checked_penalty(l1_ratio, standardize, positive)
     given = None if alphas is None else check_candidates("alphas", alphas, check_number)
-
-    def family(plain: AssessedSolution) -> Path:
-        if l1_ratio:
-            return LassoPath(plain, standardize, l1_ratio)
-        return RidgePath(plain, standardize, per_weight=True)
-
     data, plan = open_folds(X, y, options, folds, split, seed)
     with data.blas_limited():
         found = Folds.of(data, plan, method)
-        candidates, path, errors, best = search(found, family, given)
-        alpha = float(candidates[best])
-        estimate, converged = solve_lasso(
-            found.factor, data.intercept, data.schema.names, data, alpha, l1_ratio, standardize
-        )
-    fit = fit_record(estimate, data, alpha=alpha, l1_ratio=l1_ratio, converged=converged)
+        candidates, path, errors, best = search_lasso(found, penalty, given, data.threads)
+        solver = Lasso(float(candidates[best]), penalty, start=path[best])
+        estimate, converged = solve_lasso(found.factor, data.intercept, data.schema.names, data, solver)
+    fit = fit_record(estimate, data, alpha=solver.alpha, l1_ratio=penalty.l1_ratio, converged=converged)
     return Fit(with_scores(fit, candidates, path, errors, best))

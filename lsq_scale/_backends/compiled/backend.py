@@ -19,6 +19,7 @@ from .cpu import host
 _BAND = 4  # as in `kernels.vectors`
 _MAX_PATCHED = 304  # columns; past that a tile leaves the L2 cache, and BLAS's blocking wins
 _MAX_TILED = 8192  # columns; past that even the shortest tile is large
+_LONG_ROW = 256  # columns, from which a pass is faster along the rows than by tiles
 _MAX_TARGETS = 8  # each takes a sweep of the tile, where BLAS takes them together
 
 _IN_L1 = 2**12
@@ -44,6 +45,10 @@ class CompiledBackend(NumpyBackend):
     # Looking
 
     def column_ranges(self, block: Block) -> ColumnRanges:
+        if _has_long_rows(block):
+            parts = (block.X, block.y)
+            least = np.concatenate([part.min(axis=0) for part in parts])
+            return ColumnRanges(least, np.concatenate([part.max(axis=0) for part in parts]))
         if block.p + block.k > _MAX_TILED:
             return super().column_ranges(block)
         found = np.empty((block.p + block.k, 3, host().lanes))
@@ -215,6 +220,24 @@ class CompiledBackend(NumpyBackend):
         run("scans", "column_sums", tiles, len(sums), np.append(1.0, scale), float(top), sums, squares)
         return float(sums[0]), sums[1:], squares[1:]
 
+    def residual_sums(self, block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
+        if not _has_long_rows(block) or block.k > _MAX_TARGETS:
+            return super().residual_sums(block, shift, coef)
+        p = block.p
+        n = block.n - block.n % _BAND
+        w = np.ones(block.n) if block.w is None else doubles(block.w)
+        r = doubles((self.as_float64(block.y) - shift[p:] - coef[0]).T)
+        products = np.zeros((block.k, p))
+        down = block.X.strides[0] // 8
+        for b, residuals, out in zip(doubles(coef[1:].T), r, products, strict=True):
+            run("long_rows", "residual_sums", block.X, n, p, down, doubles(shift), b, w, residuals, out)
+        if n < block.n:
+            rest = block.X[n:] - shift[:p]
+            r[:, n:] -= (rest @ coef[1:]).T
+            products += (r[:, n:] * w[n:]) @ rest
+        weighted = r * w
+        return weighted.sum(axis=1), products.T, (weighted * r).sum(axis=1)
+
     def svrg_epoch(self, block: Block, plan: SvrgEpoch, weight: float) -> Floats:
         p, k = plan.gradient.shape
         if p > _MAX_TILED or block.n >= 2**31:
@@ -247,6 +270,13 @@ class CompiledBackend(NumpyBackend):
             tiles.columns(1),
         )
         return np.asarray(sum_of_d[:, :p].T / (batches - batches // 2))
+
+
+def _has_long_rows(block: Block) -> bool:
+    X = block.X
+    if block.p < _LONG_ROW or not isinstance(X, np.ndarray):
+        return False
+    return bool(X.dtype == np.float64 and X.strides[1] == 8 and X.strides[0] % 8 == 0)
 
 
 def _columns(block: Block) -> list[Array]:

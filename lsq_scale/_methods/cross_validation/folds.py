@@ -5,9 +5,10 @@ A row's fold follows from its label or its position in the input, never from how
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -44,12 +45,19 @@ class Plan:
         return self.split == "forward"
 
 
-def reduce_to_parts(data: Dataset, plan: Plan, method: str) -> list[RFactor]:
-    """Read the data once, by "gram" or "tsqr", and return the factor of each part, in order."""
+@dataclass(frozen=True)
+class FoldFactors:
+    whole: RFactor
+    training: list[RFactor]
+    held_out: list[RFactor]
+
+
+def reduce_to_folds(data: Dataset, plan: Plan, method: str) -> FoldFactors:
+    """Read the data once, by "gram" or "tsqr"."""
     _check_count(plan.count or 0, _most_folds(data))
     assign = _assignment(data, plan)
 
-    def read(way: Reduction[T]) -> dict[Hashable, RFactor]:
+    def read(way: Reduction[T]) -> FoldFactors:
         first, then = (
             _ByFold(assign, each, way.merge, _most_folds(data)) for each in (way.first_try, way.work)
         )
@@ -58,20 +66,40 @@ def reduce_to_parts(data: Dataset, plan: Plan, method: str) -> list[RFactor]:
             then, then.merge, "Folds", offsets=offsets, matrix_free=way.matrix_free, first_try=first
         )
         _check_count(len(parts), _most_folds(data))  # the pass may have found more columns
-        return {name: way.factor(parts.pop(name)) for name in list(parts)}
+        return _merged(_in_order(parts, plan, way), plan, way)
 
-    found: dict[Any, RFactor] = with_reduction(data, method, read)
+    return with_reduction(data, method, read)
+
+
+def _merged(parts: list[T], plan: Plan, way: Reduction[T]) -> FoldFactors:
+    """Merge the parts before they are factored: Gram matrices take p² operations for that, and factors p³."""
+    # before[i] covers the parts up to i, and after[i] those past i.
+    *before, whole = accumulate(parts, way.merge)
+    training: Iterable[T] = before
+    if not plan.forward:
+        after = list(accumulate(parts[:0:-1], way.merge))[::-1]
+        training = chain(after[:1], map(way.merge, before, after[1:]), before[-1:])
+    return FoldFactors(
+        whole=way.factor(whole),
+        training=[way.factor(rows) for rows in training],
+        held_out=[way.factor(rows) for rows in parts[plan.forward :]],
+    )
+
+
+def _in_order(found: dict[Any, T], plan: Plan, way: Reduction[T]) -> list[T]:
+    """Check that every part has rows, and sort them."""
     if plan.count is None and len(found) < 2:
         raise ValueError(
             f"folds gives every observation the label {next(iter(found))!r}. It needs two or more."
         )
     if plan.count is not None and len(found) < plan.count + plan.forward:
+        n = sum(way.factor(part).moments.n for part in found.values())
         raise ValueError(
             Message(
                 "With ",
                 Keyword("folds", plan.count),
                 ", a fold has no observation: there are only "
-                f"{sum(part.moments.n for part in found.values()):,}, or all of its rows have a missing "
+                f"{n:,}, or all of its rows have a missing "
                 "value or weight zero. Use fewer folds, or give each row a label.",
             )
         )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._errors import ConvergenceWarning, warn
+from ..._execution.threads import in_order
 from ..._messages import Keyword, Message
 from ..._solvers.paths import ANY_DECADES, Path
 from ..._solvers.solution import AssessedSolution
@@ -23,21 +24,30 @@ _RANGE = 300  # alphas stay between 1e-300 and 1e300
 
 
 def search(
-    folds: Folds, family: Callable[[AssessedSolution], Path], given: Floats | None
+    folds: Folds, family: Callable[[AssessedSolution], Path], given: Floats | None, threads: int = 1
 ) -> tuple[Floats, Floats, Floats, int]:
     """Return the alphas, their path on all rows, their errors on each fold, and the index of the best."""
     whole = family(folds.whole)
     trained = [family(solution) for solution in folds.training]
 
+    slopes: dict[float, Floats] = {}
+
     def errors_of(alphas: Floats) -> Floats:
-        return np.column_stack([folds.errors(fold, path(alphas)) for fold, path in enumerate(trained)])
+        def outcome(fold: int | None) -> Floats:
+            return whole(alphas) if fold is None else folds.errors(fold, trained[fold](alphas))
+
+        on_all_rows, *errors = in_order(outcome, [None, *range(len(trained))], threads)
+        slopes.update(zip(alphas.tolist(), on_all_rows, strict=True))
+        return np.column_stack(errors)
 
     if given is None:
         alphas, errors = _extended(_first_grid(whole, trained), errors_of)
     else:
         alphas = given
         errors = errors_of(given)
-    path = whole(alphas)
+    for each in (whole, *trained):
+        each.warn()
+    path = np.array([slopes[alpha] for alpha in alphas.tolist()])
     # Of two that do equally well, the larger wins.
     best = int(np.lexsort([-alphas, mean_score(errors)])[0])
     if given is not None:

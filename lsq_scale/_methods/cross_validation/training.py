@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from ..._solvers.solution import AssessedSolution
 from ..._sources.dataset import Dataset
 from ..._types import Floats
 from ..choice import gram_else_qr, method_for
-from .folds import Plan, reduce_to_parts
+from .folds import FoldFactors, Plan, reduce_to_folds
 
 _ROUGH = 1e-6  # the relative error of a fold's score past which it could mislead
 
@@ -39,9 +38,7 @@ class Folds:
         """Read the data once, or twice where XᵀX turns out to leave fewer than 11 digits."""
         folds = gram_else_qr(
             method_for(data, method),
-            read=lambda reduction: Folds._merged(
-                reduce_to_parts(data, plan, reduction), plan, data.intercept
-            ),
+            read=lambda reduction: Folds._solved(reduce_to_folds(data, plan, reduction), data),
             accept=lambda found: all(solution.needs_no_pass for solution in found._solutions()),
         )
         if not all(solution.can_refine for solution in folds._solutions()):
@@ -56,18 +53,11 @@ class Folds:
         return folds
 
     @staticmethod
-    def _merged(parts: list[RFactor], plan: Plan, intercept: bool) -> Folds:
-        # before[i] covers the parts up to i, and after[i] those past i.
-        *before, whole = accumulate(parts)
-        if plan.forward:
-            training = before
-        else:
-            after = list(accumulate(parts[:0:-1]))[::-1]
-            training = [after[0], *map(RFactor.__add__, before, after[1:]), before[-1]]
+    def _solved(factors: FoldFactors, data: Dataset) -> Folds:
         return Folds(
-            whole=least_squares(whole, intercept),
-            training=[least_squares(factor, intercept) for factor in training],
-            held_out=parts[1:] if plan.forward else parts,
+            whole=least_squares(factors.whole, data.intercept),
+            training=[least_squares(factor, data.intercept) for factor in factors.training],
+            held_out=factors.held_out,
         )
 
     def _solutions(self) -> list[AssessedSolution]:

@@ -197,6 +197,23 @@ def test_ranges_and_faults():
             np.testing.assert_array_equal(kernel().row_faults(ours), PORTABLE.row_faults(theirs))
 
 
+@pytest.mark.parametrize(("n", "p", "k"), [(3, 256, 1), (8, 257, 0), (13, 263, 3)])
+def test_long_rows(n, p, k):
+    rng = np.random.default_rng(0)
+    X = rng.normal(3, 1, (2 * n, p + 5))[::-2, 2 : 2 + p]
+    plain = Block(X, rng.integers(9, size=(n, k)), rng.uniform(0.5, 2, n) if n > 3 else None)
+    block = replace(plain, large=True)
+    shift, coef = rng.normal(3, 0.1, p + k), rng.normal(size=(1 + p, k))
+    sums = zip(
+        kernel().residual_sums(block, shift, coef), PORTABLE.residual_sums(plain, shift, coef), strict=True
+    )
+    for found, wanted in sums:
+        assert_close(found, wanted, size=max(p, np.abs(wanted).max(initial=0.0)))
+    X[1, 7] = np.nan
+    found, wanted = kernel().column_ranges(block), PORTABLE.column_ranges(plain)
+    np.testing.assert_array_equal([found.least, found.most], [wanted.least, wanted.most])
+
+
 def test_infinity_counts_before_nan_in_either_order():
     X = np.array([[np.nan, np.inf], [-np.inf, np.nan], [1e308, 1e308], [0, np.nan]])
     assert kernel().row_faults(Block(X, X[:, :0])).tolist() == [2, 2, 0, 1]

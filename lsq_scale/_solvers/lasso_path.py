@@ -1,0 +1,101 @@
+"""The lasso and the elastic net for many alphas, from one factor."""
+
+import numpy as np
+
+from .._types import EPS, Floats
+from .coordinate_descent import Kernel, Penalty
+from .lasso_descent import FactorDescent
+from .lasso_problem import LassoProblem, warn_of_gap
+from .paths import ANY_DECADES, Path, RidgePath
+from .solution import AssessedSolution
+
+_GROUP = 16  # alphas that descend together, from the solution for the last one before them
+
+
+class LassoPath(Path):
+    """Each alpha starts from the solution for a larger one.
+
+    With a kernel, coordinate descent comes first. The active-set method finishes what that has not proved.
+    """
+
+    def __init__(self, plain: AssessedSolution, penalty: Penalty, kernel: Kernel | None = None) -> None:
+        super().__init__(plain, penalty.standardize)
+        self._penalty = penalty
+        self._l1_ratio = penalty.l1_ratio
+        self._kernel = kernel
+        self._gap = 0.0
+
+    def __call__(self, alphas: Floats) -> Floats:
+        if self._penalty.positive and self.varies:  # An alpha of 0 is not plain least squares then.
+            return self._penalised(alphas)
+        return super().__call__(alphas)
+
+    def warn(self) -> None:
+        warn_of_gap(self._gap)
+
+    def _penalised(self, alphas: Floats) -> Floats:
+        problem = LassoProblem(self.plain.factor, self.scaled.intercept, self._penalty)
+        path = np.empty((len(alphas), *problem.slopes.shape))
+        descent = None
+        # The pure lasso has no curvature to prove a solution by, beside dependent columns.
+        if self._kernel is not None and (self._l1_ratio < 1 or not len(self.plain.system.rank.dependent)):
+            descent = FactorDescent(self.scaled, self._penalty, self._kernel, self.plain.system)
+        falling = np.argsort(-alphas)
+        last = np.zeros_like(problem.slopes)
+        for group in np.split(falling, range(_GROUP, len(alphas), _GROUP)):
+            proved = np.zeros(len(group), dtype=bool)
+            if descent is not None:
+                path[group], proved = descent.along(alphas[group], last)
+            for turn, i in enumerate(group[~proved]):
+                # The elastic net is factored anew for each alpha. The lasso updates its factorisation.
+                restart = descent is not None and (self._l1_ratio < 1 or turn == 0)
+                path[i] = self._finished(problem, alphas[i], path[i] if restart else None)
+            if self._l1_ratio == 1 and not proved[-1]:
+                descent = None  # It is no faster at smaller alphas.
+            last = path[group[-1]]
+        return path
+
+    def _finished(self, problem: LassoProblem, alpha: float, start: Floats | None) -> Floats:
+        problem.solve(alpha, start)
+        self._gap = float(np.maximum(self._gap, problem.gap()))
+        slopes = problem.slopes
+        if len(self.plain.system.rank.dependent):
+            slopes = problem.shortest(slopes)[0]
+        return problem.scaled.in_user_units(slopes)
+
+    def decades(self) -> tuple[float, float]:
+        """At the top every coefficient is zero. At the bottom none moves the fit by a 30th of the noise."""
+        if not self._l1_ratio:
+            return self._ridge_decades()
+        scaled = self.scaled
+        p = scaled.p
+        gradient = scaled.X.T @ scaled.y
+        gradient = np.maximum(gradient, 0.0) if self._penalty.positive else np.abs(gradient)
+        spread = self.plain.system.row_norms[:, None]
+        live = (gradient > 0) & (spread > 0)
+        if not live.any():
+            return ANY_DECADES
+        # For column j and target t, log₁₀ of the alpha that makes the scaled penalty 1.
+        unit = (scaled.exponent[:p, None] + scaled.exponent[p:]) * np.log10(2.0)
+        unit -= (
+            np.log10(self.scales)[:, None] + np.log10(scaled.factor.moments.weight) + np.log10(self._l1_ratio)
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            top = (unit + np.log10(gradient))[live].max() + 1e-12
+            bottom = (unit + np.log10(self._noise() / 30 / spread))[live].min()
+        if self._l1_ratio < 1:
+            bottom = min(bottom, self._ridge_decades()[1] + 2)
+        return top, min(bottom, top - 3)
+
+    def _ridge_decades(self) -> tuple[float, float]:
+        return RidgePath(self.plain, self.standardize, per_weight=True).decades()
+
+    def _noise(self) -> Floats:
+        """Return the standard deviation of each target's noise."""
+        scaled = self.scaled
+        n = scaled.factor.moments.n
+        total = scaled.norms[scaled.p :]
+        spare = n - len(self.plain.system.rank.independent) - scaled.intercept
+        # With no rows to spare the noise is unknown, and the grid goes on until the fit all but interpolates.
+        noise = np.sqrt(self.plain.rss / spare) if spare > 0 else total / np.sqrt(n) / 100
+        return np.asarray(np.maximum(noise, np.sqrt(EPS) * total))
