@@ -27,6 +27,7 @@ _ON_CPU = (
     lasso.lasso_cv,
     cpu.sparse,
     shapes.shapes,
+    shapes.ridge_cv,
     formulas.frames,
     formulas.levels,
     files.files,

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,3 +47,17 @@ def shapes() -> Findings:
         yield from _versus(size, "lsq.ridge", lsq.ridge, ridge, 1.2)
     yield from _versus((500, 3_000), "lsq.ols", _exact_fit, linear_model.LinearRegression(), 0.5)
     yield from _versus((20_000, 100, 3_000), "lsq.ols", lsq.ols, ridge, 0.5)
+
+
+def ridge_cv() -> Findings:
+    """ridge_cv with 20 alphas, by five folds and leaving one out, beside a peer that leaves one out."""
+    alphas = np.geomspace(1e-1, 1e7, 20)
+    for size in (5_000, 1_000, 100), (500, 3_000):
+        title, X, y = _problem(*size)
+        ours = [
+            Entry(f"lsq.ridge_cv(folds={folds!r})", partial(lsq.ridge_cv, X, y, alphas, folds=folds))
+            for folds in (5, "loo")
+        ]
+        peer = Entry("sklearn RidgeCV", partial(linear_model.RidgeCV(alphas).fit, X, y))
+        yield race(f"{title}, 20 alphas", [*ours, peer])
+        yield from (no_slower(title, each, peer, 0.5) for each in ours)

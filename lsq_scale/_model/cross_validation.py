@@ -10,7 +10,8 @@ from .results import ReadOnlyArrays
 class CrossValidation(ReadOnlyArrays):
     """The candidates of a cross-validated fit, and how each did.
 
-    With a two-dimensional y, `path` has a last axis for the targets, and `mse` is the mean over them.
+    With a two-dimensional y, `path` has a last axis for the targets, and `mse` is the mean over them. Where
+    each target has its own alpha, `mse` has that axis too.
 
     Attributes
     ----------
@@ -19,7 +20,8 @@ class CrossValidation(ReadOnlyArrays):
     path : array of shape (c, p)
         The coefficients of each candidate, fitted on all rows, in the units of X.
     mse : array of shape (c, folds)
-        The weighted mean squared error of each candidate on each held-out fold.
+        The weighted mean squared error of each candidate on each held-out fold. With ``folds="loo"`` it has
+        one column, for all rows.
 
     Examples
     --------

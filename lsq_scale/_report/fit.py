@@ -175,8 +175,9 @@ def _method_lines(fit: FitRecord) -> Iterator[str]:
         yield f"Converged{epochs}"
 
     if fit.cv is not None:
-        candidates, folds = fit.cv.mse.shape
-        line = f"Validated on {counted(folds, 'fold')}: held-out MSE {number(fit.cv.mse.mean(axis=1).min())}"
+        candidates, folds = fit.cv.mse.shape[:2]
+        how = f" on {folds:,} folds" if folds > 1 else ""
+        line = f"Validated{how}: held-out MSE {number(fit.cv.mse.mean(axis=1).min(axis=0).mean())}"
         if candidates > 1:
             line += f", the best of {candidates:,} {'alphas' if fit.degree is None else 'degrees'}"
         yield line

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics.blas_threads import scipy_linalg
-from .._numerics.lapack import triangular
+from .._numerics.lapack import NARROW, triangular
 from .._numerics.norms import norms
-from .._types import Floats
+from .._types import EPS, Floats
+from .accuracy import GOAL
 from .equilibrated import EquilibratedFactor
 from .ridge import penalty_scales
 from .solution import AssessedSolution
@@ -56,7 +57,8 @@ class Path(ABC):
 class _Spectrum:
     """SG = U·diag(σ)·Vᵀ."""
 
-    U: Floats
+    U: Floats | None
+    """None where σ varies so little that SGV has all its digits."""
     sigma: Floats
     SGV: Floats
     fitted: Floats
@@ -82,10 +84,18 @@ class RidgePath(Path):
         R = system.scaled.R
         exponent = system.scaled.exponent
         SG = np.ldexp(scales, -exponent[:p])[:, None] * system.inverse_factor
-        U, sigma, V = _graded_svd(SG)
+        U, sigma, V = _svd(SG)
         r = len(system.rank.independent)
-        fitted = triangular(R[:, np.r_[system.rank.independent, p : R.shape[1]]])[:r, r:]
-        return _Spectrum(U=U, sigma=sigma, SGV=SG @ V, fitted=np.ldexp(V.T @ fitted, exponent[p:]))
+        if r < p:
+            R = triangular(R[:, np.r_[system.rank.independent, p : R.shape[1]]])
+        return _Spectrum(U=U, sigma=sigma, SGV=SG @ V, fitted=np.ldexp(V.T @ R[:r, r:], exponent[p:]))
+
+    def components(self) -> tuple[Floats, Floats, Floats]:
+        """Return slopes B that make the columns of √w·X·B orthonormal; σ; and y's components there."""
+        if not self.varies:
+            return np.zeros((self.scaled.p, 0)), np.zeros(0), np.zeros((0, self.scaled.y.shape[1]))
+        spectrum = self._spectrum
+        return spectrum.SGV / self.scales[:, None], spectrum.sigma, spectrum.fitted
 
     def _standardized_system(self) -> TriangularSystem:
         factor = self.plain.factor
@@ -107,14 +117,41 @@ class RidgePath(Path):
             return np.tensordot(shares[:, :, None] * spectrum.fitted, basis, (1, 1)).mT
 
         # Sb = SGV·v = U·σv. The first has more digits where a column is hardly shrunk, else the second.
-        path = np.where(shrunk[:, :, None], combined(spectrum.U, sigma_kept), combined(spectrum.SGV, kept))
+        path = combined(spectrum.SGV, kept)
+        if spectrum.U is not None:
+            path = np.where(shrunk[:, :, None], combined(spectrum.U, sigma_kept), path)
         return path / self.scales[:, None]
 
     def decades(self) -> tuple[float, float]:
-        sigma = self._spectrum.sigma
-        # α = 1/σ² halves the component that belongs to σ.
-        halving = -2 * np.log10(sigma[sigma > 0]) - np.log10(self._unit)
-        return halving.max() + 3, halving.min() - 4
+        return decades_of(self._spectrum.sigma, self._unit)
+
+
+def decades_of(sigma: Floats, unit: float = 1.0) -> tuple[float, float]:
+    """Return `Path.decades` for ridge, where unit·α = 1/σ² halves the component that belongs to σ."""
+    halving = -2 * np.log10(sigma[sigma > 0]) - np.log10(unit)
+    return halving.max() + 3, halving.min() - 4
+
+
+def _svd(A: Floats) -> tuple[Floats | None, Floats, Floats]:
+    """Return U, σ and V by the quickest method that leaves the least σ its digits.
+
+    The eigenvalues of AᵀA are off by eps·σ₁², and the singular values of the usual SVD by eps·σ₁.
+    """
+    lengths = norms(A, 1)
+    lengths = lengths[lengths > 0]
+    if A.shape[1] <= NARROW or not 1e-100 < lengths.min() <= lengths.max() < 1e100:
+        return _graded_svd(A)
+    # The ratio of the rows' lengths is at most that of the singular values, if A is square.
+    spread = lengths.max() / lengths.min()
+    if EPS * spread**2 < GOAL:
+        values, V = np.linalg.eigh(A.T @ A)
+        if EPS * values[-1] < GOAL * values[0]:
+            return None, np.sqrt(values), V
+    if EPS * spread < GOAL:
+        U, sigma, transposed = np.linalg.svd(A, full_matrices=False)
+        if EPS * sigma[0] < GOAL * sigma[-1]:
+            return U, sigma, transposed.T
+    return _graded_svd(A)
 
 
 def _graded_svd(A: Floats) -> tuple[Floats, Floats, Floats]:

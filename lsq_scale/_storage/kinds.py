@@ -137,7 +137,10 @@ class Level(Kind[str | float]):
 
 
 class Array(Kind[NDArray[np.generic]]):
-    """A member of the archive; the header holds its name. A last size "k?" is k, or absent for a vector."""
+    """A member of the archive; the header holds its name.
+
+    A last size "k?" is k, or absent for a vector. A last size "k!" is k, or absent in any case.
+    """
 
     def __init__(self, *shape: str, types: tuple[str, ...] = ("float64",), finite: bool = False) -> None:
         self.shape = shape
@@ -157,7 +160,8 @@ class Array(Kind[NDArray[np.generic]]):
         native = array.dtype.newbyteorder("=")
         if native not in self.types:
             raise unexpected(f"the type of {where}", self.types[0].name, array.dtype.name)
-        shape = [size.rstrip("?") for size in self.shape if not (size == "k?" and archive.vector)]
+        absent = {"k?": archive.vector, "k!": archive.vector or array.ndim < len(self.shape)}
+        shape = [size.rstrip("?!") for size in self.shape if not absent.get(size)]
         if array.ndim != len(shape) or not all(map(archive.agrees, shape, array.shape)):
             known = ", ".join(f"{name} = {size}" for name, size in archive.sizes.items())
             raise unexpected(f"the shape of {where}", f"({', '.join(shape)}) with {known}", array.shape)

@@ -178,7 +178,7 @@ _CV = Record(
     keys={
         "candidates": ("candidates", Array("c", types=("float64", "int64"))),
         "path": ("path", Array("c", "w", "k?")),
-        "mse": ("mse", Array("c", "f")),
+        "mse": ("mse", Array("c", "f", "k!")),
     },
     rules={"a candidate and a fold": lambda cv: cv.mse.size},
 )

@@ -120,7 +120,7 @@ def main() -> None:
 @_value("--alpha", "A[,A...]", "Its strength. Default: 1, or with --folds a grid.", _alphas, multiple=True)
 @_value("--l1-ratio", "R", "The lasso's share of the elastic net. Default: 0.5.", click.FloatRange(0, 1))
 @_switch("--standardize", "Penalise as if each column had standard deviation 1.")
-@_value("--folds", "N|COLUMN", "Cross-validate, and with --penalty choose alpha.", _count_or_text)
+@_value("--folds", "N|COLUMN", "Cross-validate and choose alpha. Ridge takes loo.", _count_or_text)
 @_choice("--split", "shuffle|contiguous|forward", "How to cut the folds. Default: shuffle.")
 @_value("--seed", "N", "For shuffled folds and for descent. Default: 0.", click.IntRange(0))
 @_choice("--method", "auto|gram|tsqr|descent", "Default: auto, which takes gram and if need be tsqr.")

@@ -185,10 +185,11 @@ def path(fit: Fit, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     return ax
 
 
-def cv(fit: Fit, ax: Axes | None = None) -> Axes:
+def cv(fit: Fit, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     """Draw a cross-validated fit's held-out error against alpha or the degree; for `ols_cv`, by fold.
 
-    ``ax`` and the result are as in `fitted`.
+    ``ax``, ``target`` and the result are as in `fitted`. The error is that of all targets together, unless
+    each has its own alpha.
 
     Examples
     --------
@@ -200,9 +201,10 @@ def cv(fit: Fit, ax: Axes | None = None) -> Axes:
     'Cross-validation'
     """
     record = _record(fit)
+    index = _index(record, target)
     scores = _scores(record, "cv")
     ax = _axes(ax)
-    of_fit.cv(ax, record, scores)
+    of_fit.cv(ax, record, index, scores)
     return ax
 
 

@@ -65,11 +65,11 @@ def path(ax: Axes, fit: FitRecord, target: int, scores: CrossValidation) -> None
     names = fit.names
     if fit.basis is not None:  # the path goes up to the highest candidate, and the fit to the chosen one
         names = power_names(fit.schema.names[0], paths.shape[1])
-    named, others = _paths_to_draw(fit, x, paths)
+    named, others = _paths_to_draw(fit, target, x, paths)
     ax.plot(x, paths[:, others], color=FAINT, lw=0.7)
     lines = ax.plot(x, paths[:, named], marker="." if len(x) < 20 else None)
     entries: list[Entry] = list(zip(lines, literal(*(names[j] for j in named), most=24), strict=True))
-    entries.append(_mark_choice(ax, fit, x))
+    entries.append(_mark_choice(ax, fit, target, x))
     legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2, borderaxespad=0)
     title = "Coefficient path"
     if len(names) > _MAX_PATHS:
@@ -77,9 +77,9 @@ def path(ax: Axes, fit: FitRecord, target: int, scores: CrossValidation) -> None
     label(ax, title, _candidate_name(fit).capitalize(), f"Coefficient for {target_name(fit, target)}")
 
 
-def _paths_to_draw(fit: FitRecord, x: Floats | Ints, paths: Floats) -> tuple[Ints, Ints]:
+def _paths_to_draw(fit: FitRecord, target: int, x: Floats | Ints, paths: Floats) -> tuple[Ints, Ints]:
     """Return the coefficients to name, from the largest down, and those to draw faintly."""
-    at_choice = np.abs(paths[np.argmax(x == _choice(fit))])
+    at_choice = np.abs(paths[np.argmax(x == _choice(fit, target))])
     by_size = np.lexsort([-np.abs(paths).max(axis=0), -at_choice])
     priority = np.arange(len(by_size))
     if fit.l1_ratio:  # size depends on a column's unit, so name also those that the penalty removes last
@@ -89,10 +89,10 @@ def _paths_to_draw(fit: FitRecord, x: Floats | Ints, paths: Floats) -> tuple[Int
     return by_size[np.sort(priority[:_NAMED_PATHS])], by_size[priority[_NAMED_PATHS:_MAX_PATHS]]
 
 
-def cv(ax: Axes, fit: FitRecord, scores: CrossValidation) -> None:
+def cv(ax: Axes, fit: FitRecord, target: int, scores: CrossValidation) -> None:
     order = np.argsort(scores.candidates)
     x = scores.candidates[order]
-    mse = scores.mse[order]
+    mse = scores.mse[order] if scores.mse.ndim == 2 else scores.mse[order, :, target]
     mean = mse.mean(axis=1)
     folds = mse.shape[1]
     entries: list[Entry]
@@ -105,7 +105,9 @@ def cv(ax: Axes, fit: FitRecord, scores: CrossValidation) -> None:
         fold_lines = ax.plot(x, mse[:, :_MAX_FOLDS], color=FAINT, lw=0.8)
         (mean_line,) = ax.plot(x, mean, color=DATA, marker="o" if len(x) < 20 else None, ms=4)
         entries = [(mean_line, f"mean of {folds:,} folds"), (fold_lines[0], "one fold")]
-        entries.append(_mark_choice(ax, fit, x))
+        if folds == 1:
+            entries = [(mean_line, "all held-out rows")]
+        entries.append(_mark_choice(ax, fit, target, x))
         x_label = _candidate_name(fit).capitalize()
         _scale_errors(ax, mean)
     legend(ax, entries, loc="best")
@@ -125,11 +127,13 @@ def _candidate_name(fit: FitRecord) -> str:
     return "alpha" if fit.degree is None else "degree"
 
 
-def _choice(fit: FitRecord) -> float:
-    return float(fit.alpha or 0.0) if fit.degree is None else fit.degree
+def _choice(fit: FitRecord, target: int) -> float:
+    if isinstance(fit.alpha, np.ndarray):
+        return float(fit.alpha[target])
+    return (fit.alpha or 0.0) if fit.degree is None else fit.degree
 
 
-def _mark_choice(ax: Axes, fit: FitRecord, x: Floats | Ints) -> Entry:
+def _mark_choice(ax: Axes, fit: FitRecord, target: int, x: Floats | Ints) -> Entry:
     """Scale the axis of the candidates, and mark the chosen one."""
     if fit.degree is not None:
         ax.locator_params(axis="x", integer=True)
@@ -137,8 +141,8 @@ def _mark_choice(ax: Axes, fit: FitRecord, x: Floats | Ints) -> Entry:
         ax.set_xscale("log")
     elif x.any():
         ax.set_xscale("symlog", linthresh=x[x > 0].min())
-    mark = ax.axvline(_choice(fit), color=MODEL, ls="--", lw=1)
-    return mark, f"chosen {_candidate_name(fit)}: {_choice(fit):.3g}"
+    mark = ax.axvline(_choice(fit, target), color=MODEL, ls="--", lw=1)
+    return mark, f"chosen {_candidate_name(fit)}: {_choice(fit, target):.3g}"
 
 
 def _scale_errors(ax: Axes, values: Floats) -> None:

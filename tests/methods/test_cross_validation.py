@@ -339,7 +339,7 @@ def test_results_are_read_only_and_survive_saving(tmp_path):
         ({"folds": [0, 1]}, ValueError, "83 rows"),
         ({"folds": np.zeros(83)}, ValueError, "two or more"),
         ({"folds": np.r_[np.nan, np.arange(82) % 2]}, ValueError, "missing value"),
-        ({"folds": [0, "a"] * 41 + [0], "split": "forward"}, TypeError, "can be sorted"),
+        ({"folds": [0.5, "a"] * 41 + [0.5], "split": "forward"}, TypeError, "can be sorted"),
         ({"weights": np.arange(83) > 20, "split": "contiguous"}, ValueError, "a fold has no observation"),
         ({"split": "random"}, ValueError, "split must be"),
         ({"seed": -1}, ValueError, "seed"),

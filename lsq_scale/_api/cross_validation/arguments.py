@@ -45,6 +45,10 @@ def validating(function: F) -> F:
     return function
 
 
+def leaves_one_out(folds: Data) -> bool:
+    return isinstance(folds, str) and folds == "loo"
+
+
 def open_folds(
     X: Data, y: Data, options: Options, folds: Data, split: str, seed: int, inference: Inference = _CLASSICAL
 ) -> tuple[Dataset, Plan]:
@@ -55,6 +59,10 @@ def open_folds(
     if isinstance(folds, numbers.Number):
         plan = Plan(check_count("folds", folds, 2), split, seed)
         return inference.open(X, y, options), plan
+    if leaves_one_out(folds):
+        raise ValueError(
+            Message(Keyword("folds", "loo"), " has a closed form for ridge alone. Give a number of folds.")
+        )
     if not hasattr(folds, "__getitem__"):
         raise TypeError(f"folds must be a count, or a fold label for each row, not {type(folds).__name__}.")
     return inference.open(X, y, options, folds=folds), Plan(None, split, seed)
@@ -72,10 +80,13 @@ def check_candidates(name: str, values: object, check: Callable[[str, object], f
 
 
 def with_scores(
-    fit: FitRecord, candidates: Floats | Ints, path: Floats, rmse: Floats, best: int
+    fit: FitRecord, candidates: Floats | Ints, path: Floats, rmse: Floats, best: int | Ints
 ) -> FitRecord:
-    """Attach a validation to its refit, whose coefficients may be more accurate than the path's."""
-    path[best, : len(fit.names)] = coefficients(fit)
+    """Attach a validation to its refit, whose coefficients may be more accurate than the path's.
+
+    Where each target has its own ``best``, the errors have a last axis for them.
+    """
+    path[best, : len(fit.names), np.arange(path.shape[2])] = coefficients(fit).T
     with np.errstate(over="ignore"):
         mse = rmse**2
     cv = CrossValidation(candidates=candidates, path=shaped(path, fit.schema.vector), mse=mse)

@@ -1,24 +1,23 @@
 """Cross-validated least squares, ridge and lasso."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Unpack
 
 import numpy as np
 
-from ..._methods.cross_validation.search import search
+from ..._messages import Keyword, Message
+from ..._methods.cross_validation.ridge import RidgeValidation
 from ..._methods.cross_validation.training import Folds
 from ..._methods.direct import check_refine, complete
 from ..._methods.lasso import search_lasso, solve_lasso
 from ..._solvers.lasso import Lasso
-from ..._solvers.paths import RidgePath
-from ..._solvers.ridge import Ridge
 from ..arguments import Data, Method, Options, Refine, check_flag, check_number, fitting
 from ..fit import Fit
 from ..inference import Cov, Inference
+from ..inputs import open_data
 from ..lasso import checked_penalty
 from ..records import fit_record
-from .arguments import Split, check_candidates, open_folds, validating, with_scores
+from .arguments import Split, check_candidates, leaves_one_out, open_folds, validating, with_scores
 
 
 @fitting
@@ -82,6 +81,7 @@ def ridge_cv(
     folds: Data = 5,
     split: Split = "shuffle",
     seed: int = 0,
+    per_target: bool = False,
     standardize: bool = False,
     method: Method = "auto",
     **options: Unpack[Options],
@@ -89,15 +89,19 @@ def ridge_cv(
     """Fit `ridge` with the alpha whose mean squared error, averaged over the held-out folds, is least.
 
     Each training set is fitted with the same α in Σw·r² + α‖b‖², as a scikit-learn grid search does.
-    It costs the reads of `summarize`, and a few p × p matrices and one SVD for each fold.
+    It costs the reads of `summarize`, and a few p × p matrices and one SVD for each fold. With
+    ``folds="loo"`` each row is left out in turn, exactly and in closed form, for one SVD and a further read.
 
     Parameters
     ----------
     X, y, standardize, method
-        As in `ridge`. Each training set is standardised by its own deviations.
+        As in `ridge`. Each training set is standardised by its own deviations; with "loo", by those of all
+        rows.
     alphas : sequence of float, optional
         The candidates; if the best is the smallest or the largest, there is a `ConvergenceWarning`.
         By default, a grid that is extended until it holds the best.
+    per_target : bool, default False
+        Choose an alpha for each column of a two-dimensional y.
 
     Returns
     -------
@@ -111,15 +115,23 @@ def ridge_cv(
     10.0
     """
     standardize = check_flag("standardize", standardize)
+    per_target = check_flag("per_target", per_target)
     given = None if alphas is None else check_candidates("alphas", alphas, check_number)
-    data, plan = open_folds(X, y, options, folds, split, seed)
+    plan = None
+    if not leaves_one_out(folds):
+        data, plan = open_folds(X, y, options, folds, split, seed)
+    elif split != "shuffle":
+        raise ValueError(Message(Keyword("folds", "loo"), " trains on all other rows, so it takes no split."))
+    else:
+        data = open_data(X, y, options, defer_levels=True)
+    per_target = per_target and not data.schema.vector
     with data.blas_limited():
-        found = Folds.of(data, plan, method)
-        candidates, path, errors, best = search(found, partial(RidgePath, standardize=standardize), given)
-        alpha = float(candidates[best])
-        estimate = complete(Ridge(alpha, standardize)(found.factor, data.intercept), data, "auto")
-    fit = fit_record(estimate, data, alpha=alpha)
-    return Fit(with_scores(fit, candidates, path, errors, best))
+        validation = RidgeValidation.of(data, plan, method, standardize)
+        found = validation.search(given, per_target)
+        alpha = found.alphas[found.best] if per_target else float(found.alphas[found.best[0]])
+        fit = fit_record(validation.refit(alpha), data, alpha=alpha)
+    errors = found.errors if per_target else found.errors[..., 0]
+    return Fit(with_scores(fit, found.alphas, found.path, errors, found.best))
 
 
 @fitting

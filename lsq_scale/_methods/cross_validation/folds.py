@@ -66,9 +66,23 @@ def reduce_to_folds(data: Dataset, plan: Plan, method: str) -> FoldFactors:
             then, then.merge, "Folds", offsets=offsets, matrix_free=way.matrix_free, first_try=first
         )
         _check_count(len(parts), _most_folds(data))  # the pass may have found more columns
-        return _merged(_in_order(parts, plan, way), plan, way)
+        return _merged(_in_order(parts, plan, lambda part: way.factor(part).moments.n), plan, way)
 
     return with_reduction(data, method, read)
+
+
+def rows_of_folds(data: Dataset, plan: Plan, blocks: list[Block]) -> list[Ints]:
+    """Return the rows of each fold, numbered through the blocks of a pass with offsets."""
+    assign = _assignment(data, plan)
+    found: dict[Hashable, list[int]] = {}
+    start = 0
+    for block in blocks:
+        key = assign(block)
+        labels = as_list(key.levels)
+        for row, code in enumerate(backend_of(block).to_host(key.codes).tolist(), start):
+            found.setdefault(labels[code], []).append(row)
+        start += block.n
+    return [np.array(rows) for rows in _in_order(found, plan, len)]
 
 
 def _merged(parts: list[T], plan: Plan, way: Reduction[T]) -> FoldFactors:
@@ -86,14 +100,14 @@ def _merged(parts: list[T], plan: Plan, way: Reduction[T]) -> FoldFactors:
     )
 
 
-def _in_order(found: dict[Any, T], plan: Plan, way: Reduction[T]) -> list[T]:
+def _in_order(found: dict[Any, T], plan: Plan, size: Callable[[T], int]) -> list[T]:
     """Check that every part has rows, and sort them."""
     if plan.count is None and len(found) < 2:
         raise ValueError(
             f"folds gives every observation the label {next(iter(found))!r}. It needs two or more."
         )
     if plan.count is not None and len(found) < plan.count + plan.forward:
-        n = sum(way.factor(part).moments.n for part in found.values())
+        n = sum(map(size, found.values()))
         raise ValueError(
             Message(
                 "With ",

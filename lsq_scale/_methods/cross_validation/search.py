@@ -1,6 +1,8 @@
 """The search for the alpha that validates best."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from ..._execution.threads import in_order
 from ..._messages import Keyword, Message
 from ..._solvers.paths import ANY_DECADES, Path
 from ..._solvers.solution import AssessedSolution
-from ..._types import Floats
+from ..._types import Floats, Ints
 from .training import Folds, mean_score
 
 _GRID = 100
@@ -23,6 +25,20 @@ would follow rounding, which beside dependent columns grows as 1/α."""
 _RANGE = 300  # alphas stay between 1e-300 and 1e300
 
 
+Outcome = Callable[[Floats], tuple[Floats, Floats]]
+"""From alphas to their slopes on all rows, and their errors, of shape (c, folds, m). Each of the m scores
+gets an alpha of its own: there is one for all targets, or one for each."""
+
+
+@dataclass(frozen=True)
+class Search:
+    alphas: Floats
+    path: Floats
+    errors: Floats
+    best: Ints
+    """The index of the best alpha, for each score."""
+
+
 def search(
     folds: Folds, family: Callable[[AssessedSolution], Path], given: Floats | None, threads: int = 1
 ) -> tuple[Floats, Floats, Floats, int]:
@@ -30,29 +46,35 @@ def search(
     whole = family(folds.whole)
     trained = [family(solution) for solution in folds.training]
 
-    slopes: dict[float, Floats] = {}
-
-    def errors_of(alphas: Floats) -> Floats:
-        def outcome(fold: int | None) -> Floats:
+    def outcome(alphas: Floats) -> tuple[Floats, Floats]:
+        def of_fold(fold: int | None) -> Floats:
             return whole(alphas) if fold is None else folds.errors(fold, trained[fold](alphas))
 
-        on_all_rows, *errors = in_order(outcome, [None, *range(len(trained))], threads)
-        slopes.update(zip(alphas.tolist(), on_all_rows, strict=True))
-        return np.column_stack(errors)
+        path, *errors = in_order(of_fold, [None, *range(len(trained))], threads)
+        return path, np.column_stack(errors)[..., None]
 
-    if given is None:
-        alphas, errors = _extended(_first_grid(whole, trained), errors_of)
-    else:
-        alphas = given
-        errors = errors_of(given)
+    found = choose(partial(decades_of_all, whole, trained), outcome, given)
     for each in (whole, *trained):
         each.warn()
-    path = np.array([slopes[alpha] for alpha in alphas.tolist()])
+    return found.alphas, found.path, found.errors[..., 0], int(found.best[0])
+
+
+def choose(decades: Callable[[], tuple[float, float]], outcome: Outcome, given: Floats | None) -> Search:
+    """Score the given alphas, or a grid that starts from some decades."""
+    if given is None:
+        alphas, path, errors = _extended(_first_grid(*decades()), outcome)
+    else:
+        alphas = given
+        path, errors = outcome(given)
     # Of two that do equally well, the larger wins.
-    best = int(np.lexsort([-alphas, mean_score(errors)])[0])
+    falling = np.argsort(-alphas, stable=True)
+    scores = mean_score(errors)[falling]
+    best = falling[np.where(np.isnan(scores), np.inf, scores).argmin(axis=0)]
     if given is not None:
-        _warn_of_edge(given, float(given[best]), has_slopes=bool(path[best].any()))
-    return alphas, path, errors, best
+        for index in np.unique(best):
+            slopes = path[index] if len(best) == 1 else path[index][:, best == index]
+            _warn_of_edge(given, float(given[index]), has_slopes=bool(slopes.any()))
+    return Search(alphas=alphas, path=path, errors=errors, best=best)
 
 
 def _warn_of_edge(alphas: Floats, best: float, has_slopes: bool) -> None:
@@ -71,33 +93,39 @@ def _warn_of_edge(alphas: Floats, best: float, has_slopes: bool) -> None:
         )
 
 
-def _first_grid(whole: Path, trained: list[Path]) -> Floats:
-    """Return log₁₀ of evenly falling alphas, over the range in which the fit changes."""
+def decades_of_all(whole: Path, trained: Sequence[Path]) -> tuple[float, float]:
+    """Return log₁₀ of the alphas between which the fit changes."""
     top, bottom = whole.decades() if whole.varies else ANY_DECADES
     # The model without columns is a candidate only once it is that of every training set.
-    top = max([top, *(path.decades()[0] for path in trained if path.varies)])
+    return max([top, *(path.decades()[0] for path in trained if path.varies)]), bottom
+
+
+def _first_grid(top: float, bottom: float) -> Floats:
+    """Return log₁₀ of evenly falling alphas."""
     top = float(np.clip(top, 3 - _RANGE, _RANGE))
     bottom = float(np.clip(bottom, -_RANGE, top - 3))
     return np.linspace(top, bottom, int(np.clip(_PER_DECADE * (top - bottom), _GRID, _MAX_GRID)))
 
 
-def _extended(grid: Floats, errors_of: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
-    """Score a grid, extend it while the score still improves towards an end, and return alphas and errors."""
-    errors = errors_of(10.0**grid)
+def _extended(grid: Floats, outcome: Outcome) -> tuple[Floats, Floats, Floats]:
+    """Score a grid, and extend it while a score still improves towards an end. Return it and its outcome."""
+    path, errors = outcome(10.0**grid)
     steps = (grid[0] - grid[1]) * np.arange(1, _EXTENSION + 1)
     for _ in range(_MAX_EXTENSIONS):
         score = mean_score(errors)
-        if score[-1] == score.min() < score[-_PER_DECADE] * (1 - _FLAT):
-            more = grid[-1] - steps
+        least = score.min(axis=0)
+        below = (grid[-1] - steps)[grid[-1] - steps >= -_RANGE]
+        above = (grid[0] + steps[::-1])[grid[0] + steps[::-1] <= _RANGE]
+        if len(below) and ((score[-1] == least) & (least < score[-_PER_DECADE] * (1 - _FLAT))).any():
+            more = below
             at = len(grid)
-        elif score[0] == score.min() < score[_PER_DECADE] * (1 - _FLAT):
-            more = grid[0] + steps[::-1]
+        elif len(above) and ((score[0] == least) & (least < score[_PER_DECADE] * (1 - _FLAT))).any():
+            more = above
             at = 0
         else:
             break
-        more = more[np.abs(more) <= _RANGE]
-        if not len(more):
-            break
+        more_path, more_errors = outcome(10.0**more)
         grid = np.insert(grid, at, more)
-        errors = np.insert(errors, at, errors_of(10.0**more), axis=0)
-    return 10.0**grid, errors
+        path = np.insert(path, at, more_path, axis=0)
+        errors = np.insert(errors, at, more_errors, axis=0)
+    return 10.0**grid, path, errors

@@ -69,6 +69,10 @@ class Folds:
 
     def errors(self, fold: int, path: Floats) -> Floats:
         """Return the root mean squared error on a fold, for slopes (c, p, k) from its training set."""
+        return pooled(self.target_errors(fold, path))
+
+    def target_errors(self, fold: int, path: Floats) -> Floats:
+        """Return the same for each target, of shape (c, k)."""
         held = self.held_out[fold]
         trained = self.training[fold].scaled
         count, p, k = path.shape
@@ -76,7 +80,8 @@ class Folds:
         mean = held.moments.mean - trained.factor.moments.mean if trained.intercept else held.moments.mean
         R = np.vstack([held.R / np.sqrt(held.moments.weight), mean.hi])
         fitted = (R[:, :p] @ path.transpose(1, 0, 2).reshape(p, count * k)).reshape(len(R), count, k)
-        return norms(norms(R[:, None, p:] - fitted, 0), 1) / math.sqrt(k)
+        fitted -= R[:, None, p:]
+        return norms(fitted.reshape(len(R), count * k), 0).reshape(count, k)
 
     def check_unpenalised(self, remedy: str) -> None:
         """Warn where least squares on a training set is less well determined than on all rows."""
@@ -88,13 +93,22 @@ class Folds:
                 f"coefficient that all rows do. {remedy}",
                 RankWarning,
             )
-        error = max(solution.accuracy.contraction for solution in self.training)
-        if error > _ROUGH:
-            warn(
-                f"The errors of the folds may have only {correct_digits(error)} correct digits, "
-                "since the columns of a training set nearly depend on each other. Use fewer of them.",
-                AccuracyWarning,
-            )
+        warn_if_rough(self.training)
+
+
+def warn_if_rough(training: list[AssessedSolution]) -> None:
+    error = max(solution.accuracy.contraction for solution in training)
+    if error > _ROUGH:
+        warn(
+            f"The errors of the folds may have only {correct_digits(error)} correct digits, "
+            "since the columns of a training set nearly depend on each other. Use fewer of them.",
+            AccuracyWarning,
+        )
+
+
+def pooled(errors: Floats) -> Floats:
+    """Return the root of the mean of the squares over the last axis, which is that of the targets."""
+    return norms(errors, errors.ndim - 1) / math.sqrt(errors.shape[-1])
 
 
 def mean_score(errors: Floats) -> Floats:

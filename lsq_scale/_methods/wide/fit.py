@@ -44,7 +44,7 @@ def solve_kernel(
     """
     with np.errstate(all="ignore"):
         diagonal = alpha / kernel.rows.w
-        if not _is_in_range(kernel, diagonal, targets):
+        if not is_in_range(kernel, diagonal, targets):
             return None
         system = DualSystem.of_kernel(kernel.products, diagonal, kernel.intercept)
         if system is None or system.contraction > _MAX_GRAM_CONTRACTION:
@@ -77,7 +77,7 @@ def warn_of_interpolation(estimate: Estimate) -> None:
     )
 
 
-def _is_in_range(kernel: Kernel, diagonal: Floats, targets: Ints) -> bool:
+def is_in_range(kernel: Kernel, diagonal: Floats, targets: Ints) -> bool:
     y = np.abs(kernel.rows.y.hi[:, targets]).max(axis=0)
     sizes = np.concatenate([[kernel.lengths.max()], kernel.scales, y[y > 0], kernel.rows.w])
     return bool(1 / _RANGE < sizes.min() <= sizes.max() < _RANGE and diagonal.max() < _RANGE)

@@ -37,8 +37,8 @@ class Kernel:
     """ZZᵀ."""
 
     @staticmethod
-    def of(data: Dataset, standardize: bool) -> Kernel:
-        rows = WideRows.of(data)
+    def of(data: Dataset, standardize: bool, offsets: bool = False) -> Kernel:
+        rows = WideRows.of(data, offsets)
         backend = rows.backend
         share = rows.w / rows.w.sum()
         weighted = rows.w.min() < rows.w.max()

@@ -1,0 +1,222 @@
+"""Leave-one-out for ridge regression, in closed form.
+
+Let the columns of U be an orthonormal basis of √w·[1, X] in which ridge keeps a share 1 - sⱼ of each
+component cⱼ of √w·y. Under least squares, row i has the weighted residual eᵢ and the leverage 1 - gᵢ. Left
+out, its weighted residual is
+
+    (eᵢ + Σⱼ Uᵢⱼ·sⱼ·cⱼ) / (gᵢ + Σⱼ Uᵢⱼ²·sⱼ).
+
+Where the leverage is near 1, both g and e are lost to cancellation. The hat matrix H = UUᵀ is a projection
+that annuls e, so they follow from the other rows: gᵢ = Σ Hᵢⱼ²/Hᵢᵢ and eᵢ = -Σ Hᵢⱼ·eⱼ/Hᵢᵢ, over j ≠ i.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from ..._backends import NUMPY, Backend, Block, backend_of
+from ..._model.linear import LinearModel
+from ..._numerics.double import led_by
+from ..._solvers.paths import RidgePath
+from ..._sources.dataset import Dataset
+from ..._types import EPS, Array, Floats, Ints
+from ..evaluation import residuals
+
+_LEAST_GAP = 1e-3  # below which 1 less a leverage has lost too many digits
+_MAX_RESULTS = 2048  # residuals of one row that are held at once
+_LEAST_ROWS = 512
+_NO_PENALTY = 1e-100  # α·σ² that stands for α = 0: a row of leverage 1 has a residual only in the limit
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows in the basis, on any device."""
+
+    U: Array
+    gaps: Array
+    """g, as a column."""
+    errors: Array
+    """e, of shape (n, k)."""
+    positions: Ints
+    """In the input; on the host."""
+
+    def __add__(self, other: Rows) -> Rows:
+        """Join rows that are on the host."""
+        return Rows(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def some(self, backend: Backend, rows: Ints) -> Rows:
+        listed = backend.from_host(rows, self.U)
+        return self.moved(lambda array: backend.take(array, listed), self.positions[rows])
+
+    def moved(self, move: Callable[[Array], Array], positions: Ints) -> Rows:
+        return Rows(U=move(self.U), gaps=move(self.gaps), errors=move(self.errors), positions=positions)
+
+    def left_out(self, backend: Backend, shares: Floats, components: Floats) -> Iterator[Array]:
+        """Yield the weighted residuals as (n, some alphas, k), for s of shape (r, c) and c of (r, k)."""
+        xp = backend.xp
+        n = len(self.positions)
+        r, k = components.shape
+        denominators = self.gaps + backend.product(self.U * self.U, backend.from_host(shares, self.U))
+        step = max(_MAX_RESULTS // k, 1)
+        for start in range(0, shares.shape[1], step):
+            some = slice(start, min(start + step, shares.shape[1]))
+            lost = (shares[:, some, None] * components[:, None]).reshape(r, (some.stop - start) * k)
+            values = xp.reshape(backend.product(self.U, backend.from_host(lost, self.U)), (n, -1, k))
+            values += self.errors[:, None, :]
+            values /= denominators[:, some, None]
+            yield values
+
+    def squares(self, backend: Backend, shares: Floats, components: Floats) -> Floats:
+        """Return the sums of their squares, of shape (c, k)."""
+        parts = [
+            backend.to_host(backend.column_squares(backend.xp.reshape(values, (values.shape[0], -1))))
+            for values in self.left_out(backend, shares, components)
+        ]
+        return np.concatenate(parts).reshape(shares.shape[1], -1)
+
+
+def lost_shares(sigma: Floats, alphas: Floats) -> Floats:
+    """Return s = ασ²/(1 + ασ²), of shape (r, c), where 1/σ is a singular value of X."""
+    if not len(sigma):
+        return np.zeros((0, len(alphas)))
+    with np.errstate(over="ignore", divide="ignore"):
+        least = _NO_PENALTY * (sigma[:, None] / sigma.max()) ** 2
+        return np.asarray(1 / (1 + 1 / np.maximum((sigma[:, None] * np.sqrt(alphas)) ** 2, least)))
+
+
+@dataclass(frozen=True)
+class _Basis:
+    """From a block to its `Rows`."""
+
+    line: LinearModel
+    """Of least squares."""
+    directions: Floats
+    """U = √w·[1, X - line.shift]·directions."""
+    units: Floats
+    """Powers of two by which the targets are multiplied, so that their squares are in range."""
+
+    def rows(self, block: Block) -> Iterator[tuple[Rows, Rows]]:
+        """Yield the ordinary rows, and those of high leverage, of one span after another."""
+        backend = backend_of(block)
+        xp = backend.xp
+        width = max(self.directions.shape[1], block.k, 256)
+        for span in block.split(max(backend.piece_values // width, _LEAST_ROWS)):
+            U = backend.predict(span.with_targets(), span.local(self.line.shift[: span.p]), self.directions)
+            errors = residuals(self.line, span, self.units)
+            if span.w is not None:
+                sqrt_w = xp.sqrt(backend.as_float64(span.w))[:, None]
+                U = U * sqrt_w
+                errors = errors * sqrt_w
+            gaps = 1 - backend.column_squares(U.T)
+            found = Rows(U=U, gaps=gaps[:, None], errors=errors, positions=positions_of(span))
+            high = backend.to_host(gaps) < _LEAST_GAP
+            ordinary = found.some(backend, np.flatnonzero(~high)) if high.any() else found
+            yield ordinary, found.some(backend, np.flatnonzero(high))
+
+
+def positions_of(block: Block) -> Ints:
+    """Return each row's place in the input, in a pass with offsets."""
+    within = np.arange(block.n) if block.kept is None else backend_of(block).to_host(block.kept)
+    return np.asarray(block.offset + within.astype(np.int64))
+
+
+@dataclass(frozen=True)
+class _Scores:
+    squares: Floats
+    """Of the ordinary rows."""
+    high: Rows
+    kept: list[tuple[Ints, Floats]]
+    """If they are asked for: the positions and residuals of the ordinary rows."""
+
+    def __add__(self, other: _Scores) -> _Scores:
+        return _Scores(self.squares + other.squares, self.high + other.high, self.kept + other.kept)
+
+
+class LeaveOneOut:
+    """Each call reads the data. The first reads it twice if there are rows of leverage near 1."""
+
+    def __init__(self, data: Dataset, ridge: RidgePath) -> None:
+        scaled = ridge.scaled
+        self._data = data
+        self._weight = scaled.factor.moments.weight
+        self._noise = ridge.plain.accuracy.contraction + 8 * EPS
+        self._high: Rows | None = None
+        slopes, sigma, components = ridge.components()
+        directions = led_by(-np.ldexp(scaled.mean.lo, scaled.exponent)[: scaled.p] @ slopes, slopes)
+        if scaled.intercept:
+            directions = np.column_stack([np.eye(1 + scaled.p, 1) / math.sqrt(self._weight), directions])
+        units = np.ldexp(1.0, -scaled.exponent[scaled.p :])
+        self._basis = _Basis(line=scaled.linear_model(ridge.plain.coef), directions=directions, units=units)
+        self._sigma = sigma
+        self._unpenalised = ((int(scaled.intercept), 0), (0, 0))
+        self._components = np.pad(components * units, self._unpenalised)
+
+    def errors(self, alphas: Floats) -> Floats:
+        """Return the root mean squared error, of shape (c, 1, k)."""
+        squares = self._read(alphas, keep=False).squares
+        return np.asarray(np.sqrt(squares / self._weight)[:, None] / self._basis.units)
+
+    def residuals(self, alphas: Floats) -> tuple[Ints, Floats]:
+        """Return the positions of the observations, and √w times their residuals, of shape (n, c, k)."""
+        positions, values = map(np.concatenate, zip(*self._read(alphas, keep=True).kept, strict=True))
+        return positions, values / self._basis.units
+
+    def _read(self, alphas: Floats, keep: bool) -> _Scores:
+        shares = np.pad(lost_shares(self._sigma, alphas), self._unpenalised)
+        work = partial(_scores, self._basis, shares, self._components, keep)
+        found = self._data.reduce(work, _Scores.__add__, "Leaving one out", offsets=keep)
+        if not len(found.high.positions):
+            return found
+        if self._high is None:
+            self._high = self._mended(found.high)
+        high = replace(self._high, positions=found.high.positions)
+        return found + _scores_of(NUMPY, high, high, shares, self._components, keep)
+
+    def _mended(self, high: Rows) -> Rows:
+        sums = self._data.reduce(partial(_hat_sums, self._basis, high.U), add, "Leverages")
+        H = high.U @ high.U.T
+        own = H.diagonal()[:, None].copy()
+        np.fill_diagonal(H, 0.0)
+        gaps = (sums[:, :1] + (H * H).sum(axis=1, keepdims=True)) / own
+        errors = -(sums[:, 1:] + H @ high.errors) / own
+        # What is left of g may be no more than the rounding of H. The leverage is then exactly 1.
+        is_real = gaps > len(H) * self._noise**2
+        return replace(high, gaps=gaps * is_real, errors=errors * is_real)
+
+
+def _scores(basis: _Basis, shares: Floats, components: Floats, keep: bool, block: Block) -> _Scores:
+    backend = backend_of(block)
+    first, *others = (_scores_of(backend, *each, shares, components, keep) for each in basis.rows(block))
+    return sum(others, first)
+
+
+def _scores_of(
+    backend: Backend, rows: Rows, high: Rows, shares: Floats, components: Floats, keep: bool
+) -> _Scores:
+    squares = np.zeros((shares.shape[1], components.shape[1]))
+    kept = []
+    if len(rows.positions) and keep:
+        parts = map(backend.to_host, rows.left_out(backend, shares, components))
+        kept = [(rows.positions, np.concatenate(list(parts), axis=1))]
+    elif len(rows.positions):
+        squares = rows.squares(backend, shares, components)
+    on_host = high.moved(lambda array: np.array(backend.to_host(array)), high.positions)
+    return _Scores(squares=squares, high=on_host, kept=kept)
+
+
+def _hat_sums(basis: _Basis, high: Floats, block: Block) -> Floats:
+    """Return Σ Hᵢⱼ² and then Σ Hᵢⱼ·eⱼ over the ordinary rows j, for each row i of high leverage."""
+    backend = backend_of(block)
+    on_device = backend.from_host(high.T, block.y)
+    sums = np.zeros((len(high), 1 + block.k))
+    for rows, _ in basis.rows(block):
+        H = backend.product(rows.U, on_device)
+        sums[:, 0] += backend.to_host(backend.column_squares(H))
+        sums[:, 1:] += backend.to_host(backend.product(H.T, rows.errors))
+    return sums

@@ -1,0 +1,106 @@
+"""Cross-validation of ridge regression: the shape and the folds choose how the alphas are scored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..._model.estimate import Estimate
+from ..._solvers.ols import least_squares
+from ..._solvers.paths import RidgePath
+from ..._sources.dataset import Dataset
+from ..._types import Floats, Ints
+from ..direct import accurate_factor
+from ..shape import is_wide, ridge_of_factor, ridge_of_kernel, solve_ridge
+from ..wide.kernel import Kernel
+from .folds import Plan, rows_of_folds
+from .leave_one_out import LeaveOneOut
+from .search import Search, choose, decades_of_all
+from .training import Folds, pooled, warn_if_rough
+from .wide import KernelPath
+
+
+@dataclass(frozen=True)
+class RidgeValidation:
+    decades: Callable[[], tuple[float, float]]
+    """As `Path.decades`."""
+    path: Callable[[Floats], Floats]
+    """From alphas to the slopes on all rows, of shape (c, p, k)."""
+    errors: Callable[[Floats], Floats]
+    """From alphas to the root mean squared errors, of shape (c, folds, k)."""
+    refit: Callable[[float | Floats], Estimate]
+    residuals: Callable[[Floats], tuple[Ints, Floats]] | None = None
+    """Where each row is left out in turn: as `LeaveOneOut.residuals`."""
+
+    @staticmethod
+    def of(data: Dataset, plan: Plan | None, method: str, standardize: bool) -> RidgeValidation:
+        """Without a plan, each row is left out in turn."""
+        # The kernel holds one scale for each column, and every training set is all but one fold.
+        if (plan is None or not (plan.forward or standardize)) and is_wide(data, method):
+            path = KernelPath.of(Kernel.of(data, standardize, offsets=True))
+            if path is not None:
+                return _of_kernel(data, plan, path, standardize)
+        if plan is not None:
+            return _of_folds(data, plan, method, standardize)
+        data.require_rereadable('folds="loo"')
+        plain = least_squares(accurate_factor(data, method), data.intercept)
+        if plain.factor.moments.n < 2:
+            raise ValueError("Leaving one row out needs at least two observations.")
+        warn_if_rough([plain])
+        ridge = RidgePath(plain, standardize)
+        scores = LeaveOneOut(data, ridge)
+        return RidgeValidation(
+            decades=partial(decades_of_all, ridge, []),
+            path=ridge,
+            errors=scores.errors,
+            refit=partial(_refit, data, method, ridge),
+            residuals=scores.residuals,
+        )
+
+    def search(self, given: Floats | None, per_target: bool = False) -> Search:
+        def outcome(alphas: Floats) -> tuple[Floats, Floats]:
+            errors = self.errors(alphas)
+            return self.path(alphas), errors if per_target else pooled(errors)[..., None]
+
+        return choose(self.decades, outcome, given)
+
+
+def _of_folds(data: Dataset, plan: Plan, method: str, standardize: bool) -> RidgeValidation:
+    folds = Folds.of(data, plan, method)
+    whole = RidgePath(folds.whole, standardize)
+    trained = [RidgePath(solution, standardize) for solution in folds.training]
+
+    def errors(alphas: Floats) -> Floats:
+        return np.stack([folds.target_errors(f, path(alphas)) for f, path in enumerate(trained)], axis=1)
+
+    return RidgeValidation(
+        decades=partial(decades_of_all, whole, trained),
+        path=whole,
+        errors=errors,
+        refit=partial(_refit, data, method, whole),
+    )
+
+
+def _refit(data: Dataset, method: str, path: RidgePath, alpha: float | Floats) -> Estimate:
+    factor = path.plain.factor
+    if is_wide(data, method):
+        return solve_ridge(data, method, alpha, path.standardize)
+    return ridge_of_factor(factor, data.intercept, data.schema.names, alpha, path.standardize, data)
+
+
+def _of_kernel(data: Dataset, plan: Plan | None, path: KernelPath, standardize: bool) -> RidgeValidation:
+    def refit(alpha: float | Floats) -> Estimate:
+        estimate = ridge_of_kernel(path.kernel, alpha) if np.any(alpha) else None
+        return estimate or solve_ridge(data, "auto", alpha, standardize)
+
+    if plan is None:
+        return RidgeValidation(
+            decades=path.decades, path=path, errors=path.errors, refit=refit, residuals=path.residuals
+        )
+    folds = rows_of_folds(data, plan, path.kernel.rows.blocks)
+    return RidgeValidation(
+        decades=path.decades, path=path, errors=partial(path.fold_errors, folds), refit=refit
+    )
