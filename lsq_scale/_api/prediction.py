@@ -5,6 +5,7 @@ import numbers
 from typing import Literal
 
 from .._backends import backend_of, is_instance, returned_for
+from .._execution.dask_internals import meta_of
 from .._inference.hypotheses import require_inference
 from .._inference.predictor import Predictor
 from .._messages import Keyword, Message, Remedy
@@ -35,7 +36,7 @@ def predict(
     if not is_instance(values, "dask.array", "Array"):
         return _by_target(values)
     chunks = (values.chunks[0], (3,), (len(fit.schema.targets),))
-    return values.map_blocks(_by_target, new_axis=2, chunks=chunks, meta=values._meta[..., None])
+    return values.map_blocks(_by_target, new_axis=2, chunks=chunks, meta=meta_of(values)[..., None])
 
 
 def predictor_for(fit: FitRecord, interval: str | None, level: float, weights: Data) -> Predictor:

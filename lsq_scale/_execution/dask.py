@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from .._backends import is_instance
 from .._numerics.blas_threads import serial_blas
 from .._types import Array
+from .dask_internals import finished_tasks, reporting_callbacks
 from .merge import merge_all
 from .run import Run
 
@@ -27,8 +28,6 @@ T = TypeVar("T")
 _FAN_IN = 4  # results that wait for one merge; each may be a p × p matrix
 _POLL = 0.25  # seconds between two looks at a cluster's progress
 _WATCHED = 100  # leaves that stand for the rest in those looks
-
-_configuring = threading.RLock()  # Dask's settings are shared: two threads would restore each other's
 
 
 def active_client() -> Any:
@@ -47,21 +46,6 @@ def reduce_parts(
     The functions and the parts are pickled, so a part should name its data and not hold it.
     """
     return reduce_graph({}, work, [(part,) for part in parts], merge, run)
-
-
-def frame_graph(frames: Sequence[Any], optimize: bool = True) -> tuple[dict[Any, Any], list[list[Any]]]:
-    """Return one graph for some Dask frames, and the keys of the partitions of each.
-
-    Optimised one by one, columns of one table would be read separately, and cut into different partitions.
-    """
-    from dask import config
-    from dask.base import collections_to_expr
-
-    # Tuning would join partitions, and a prediction could then not be assigned to its frame.
-    with _configuring, config.set({"optimization.tune.active": False}):
-        whole = collections_to_expr(frames)
-        plan: Any = whole.optimize() if optimize else whole.lower_completely()
-    return plan.__dask_graph__(), plan.__dask_keys__()
 
 
 def unique_name(stem: str) -> str:
@@ -162,15 +146,10 @@ def _scheduler() -> Any:
 
 def _locally(graph: Any, root: Any, run: Run) -> Any:
     from dask import config, threaded
-    from dask.callbacks import Callback
-
-    def finished(_key: Any, _result: Any, _graph: Any, state: dict[str, Any], _worker: Any) -> None:
-        done, *left = (len(state[stage]) for stage in ("finished", "running", "ready", "waiting"))
-        run.report(done, done + sum(left))
 
     get = _scheduler() or threaded.get
     threads = min(run.threads, config.get("num_workers", None) or run.threads)
-    callbacks = [*Callback.active, (None, None, None, finished, None)]
+    callbacks = reporting_callbacks(run.report)
     if get is not threaded.get or config.get("pool", None):
         size = {} if isinstance(get, partial) else {"num_workers": threads}  # the user's executor has its own
         return get(graph, root, callbacks=callbacks, **size)
@@ -195,8 +174,7 @@ def _on(client: Any, graph: Any, root: Any, watched: list[Any], run: Run) -> Any
     try:
         future.add_done_callback(lambda _: ended.set())
         while not ended.wait(_POLL):
-            states = client.sync(client.scheduler.get_task_status, keys=watched).values()
-            run.report(sum(state in ("memory", "released") for state in states), len(watched))
+            run.report(finished_tasks(client, watched), len(watched))
         result = future.result()
         run.report(1, 1)
         return result

@@ -62,7 +62,6 @@ class OpenFormulaSource(FormulaSource):
     def find_levels(self, run: Run) -> None:
         found = self._reader.reduce(partial(_levels_in_batch, self._open), merge_levels, run)
         self._level_scans += 1
-        self.scans += 1
         self._settle(found, run)
 
     def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:

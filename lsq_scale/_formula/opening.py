@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from .._backends import is_instance
 from .._execution.run import Run
 from .._model.schema import Schema
-from .._sources.arrays import ArraySource
 from .._sources.tables import open_table
 from .._sources.tables.base import CODED, Level, Request, Use, batch_rows
-from .._sources.tables.batch import Beside
+from .._sources.tables.beside import check_sized
 from .._sources.tables.reader import Reader
 from .._sources.tables.table import Hints, Table
 from .._types import Array
@@ -185,29 +181,5 @@ def _given_by_row(weights: str | Array | None, keys: Mapping[str, str | Array]) 
 
 def _reader(table: Table, request: Request, data: object, arrays: Mapping[str, Array], run: Run) -> Reader:
     """Fix the columns, and put arrays of weights and labels beside them."""
-    reader = table.select(request)
-    if arrays:
-        reader.beside = _beside(arrays, reader.count_rows(run), data)
-    return reader
-
-
-def _beside(arrays: Mapping[str, Array], n: int, frame: Array) -> Beside:
-    """Check arrays against a table of n rows, and against the index of a pandas frame. Bring them here."""
-    arrays = {
-        what: each.compute() if hasattr(each, "__dask_graph__") else each for what, each in arrays.items()
-    }
-    for what, given in arrays.items():
-        sized = isinstance(given, Sized) and getattr(given, "shape", None) != ()
-        if not sized or len(given) != n:
-            found = f"has {len(given):,}" if sized else f"is {given!r}"
-            raise ValueError(
-                f"The table has {n:,} rows, but {what} {found}. Pass a value for each, or a column's name."
-            )
-    no_columns = frame[[]] if is_instance(frame, "pandas", "DataFrame") else np.empty((n, 0))
-    keys = {name: labels for name, labels in arrays.items() if name != "weights"}
-    source = ArraySource(no_columns, None, arrays.get("weights"), keys)
-    block = next(source.blocks(Run(threads=1, block_values=2**62)), None)
-    if block is None:
-        return Beside()
-    weights = None if block.w is None else block.w.astype(np.float64, copy=False)
-    return Beside(weights=weights, keys=block.keys)
+    check_sized(arrays)
+    return table.select_beside(request, arrays, data, run) if arrays else table.select(request)

@@ -35,9 +35,12 @@ class FormulaSource(Source):
         self._level_scans = 0
         self.intercept = builder.design.intercept
         self.n_rows = reader.n_rows
-        self.scans = reader.scans
         self._builder = builder
         self.schema = schema
+
+    @property
+    def scans(self) -> int:
+        return self._level_scans + self._reader.scans
 
     @property
     def stored_width(self) -> int:
@@ -60,7 +63,6 @@ class FormulaSource(Source):
 
     def count_rows(self, run: Run) -> int:
         self.n_rows = self._reader.count_rows(run)
-        self.scans = self._level_scans + self._reader.scans
         return self.n_rows
 
     def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:

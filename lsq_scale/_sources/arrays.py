@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .._backends import NUMPY, Backend, Block, backend_of, is_instance
+from .._backends import NUMPY, Backend, Block, backend_of
 from .._backends.matrices import SideBySide
 from .._execution.merge import merge_all
 from .._execution.run import Run
@@ -34,7 +33,10 @@ _CONVERTING = 5  # numbers held for each, to take out the origin of integers or 
 
 
 class ArraySource(Source):
-    """X with its y, weights and the labels of any keys. X and y may be `Operand`s already."""
+    """X with its y, weights and the labels of any keys. X and y may be `Operand`s already.
+
+    Rows pair by position. The caller checks any pandas indexes, of which this may hold only a part.
+    """
 
     n_rows: int
 
@@ -55,8 +57,6 @@ class ArraySource(Source):
         for what, rows in lengths.items():
             if rows != self.n_rows:
                 raise row_mismatch(what, rows, self.n_rows)
-        if hasattr(y, "iloc") or weights is not None or keys:
-            _check_indexes({"X": X, "y": y, "weights": weights, **self._keys})
         self.schema = _schema(self._X, self._y)
         self._like = self._X.read(0, 0).array if self._X.array is None else self._X.array
         self._backend = backend_of(self._like)
@@ -171,31 +171,8 @@ def _moved(array: Array, backend: Backend, like: Array) -> Array:
     return backend.from_host(backend_of(array).to_host(array), like)
 
 
-def index_pairs(arguments: Sequence[Any]) -> Iterator[tuple[int, int]]:
-    """Yield the positions of each two arguments that both have a pandas index, and not the same one."""
-    indexed = [i for i, data in enumerate(arguments) if is_instance(data, "pandas", "DataFrame", "Series")]
-    for i, j in combinations(indexed, 2):
-        if not arguments[i].index.equals(arguments[j].index):
-            yield i, j
-
-
-def _check_indexes(named: Mapping[str, Any]) -> None:
-    names, arguments = list(named), list(named.values())
-    for i, j in index_pairs(arguments):
-        ours, theirs = arguments[i].index, arguments[j].index
-        if ours.nlevels == theirs.nlevels and ours.isin(theirs).all() and theirs.isin(ours).all():
-            raise index_mismatch(names[i], names[j])
-
-
-def row_mismatch(what: str, rows: int, expected: int) -> ValueError:
-    return ValueError(f"X has {expected:,} rows, but {what} has {rows:,}. They must match row for row.")
-
-
-def index_mismatch(first: str, second: str) -> ValueError:
-    return ValueError(
-        f"{first} and {second} have the same index in a different order, so it is unclear which rows belong "
-        "together. Sort both by the index, or pass .values to match them by position."
-    )
+def row_mismatch(what: str, rows: int, expected: int, lead: str = "X") -> ValueError:
+    return ValueError(f"{lead} has {expected:,} rows, but {what} has {rows:,}. They must match row for row.")
 
 
 @functools.lru_cache(8)

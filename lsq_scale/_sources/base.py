@@ -15,6 +15,13 @@ from .._types import Array, Ints, Labels
 T = TypeVar("T")
 
 
+def changed_data(evidence: str) -> ValueError:
+    return ValueError(
+        f"The data changed between two reads: {evidence}. It must give the same rows each time. Let nothing "
+        "write to it during the fit. With Dask, seed what is random, or .persist() the data first."
+    )
+
+
 @dataclass(frozen=True)
 class ColumnLayout:
     """Where the columns of the `CodedMatrix` blocks of a source's last pass stand in its X."""
@@ -32,11 +39,14 @@ class Source(ABC):
     n_rows: int | None = None
     """The rows in the input, missing ones included, where that is known without a read."""
     rereadable: bool = True
-    scans: int = 0
-    """Reads that the source has made for itself: for category levels, or to count rows."""
     levels_pending: bool = False
     """Whether the levels of its categories are unknown until the end of a pass. Meanwhile `schema` names the
     numeric columns alone, and each block has a column for every level that its own rows have."""
+
+    @property
+    def scans(self) -> int:
+        """The reads that the source has made for itself: for category levels, or to count rows."""
+        return 0
 
     @property
     def stored_width(self) -> int:

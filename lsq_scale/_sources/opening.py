@@ -6,20 +6,21 @@ from typing import Any
 from .._backends import is_instance
 from .arrays import ArraySource
 from .base import Source
+from .indexes import check_indexes
 
 Opener = Callable[[Any, Any, Any, Mapping[str, Any]], Source | None]
 """Takes X, y, the weights and the labels of the keys, and returns None unless they are of its kind."""
 
 
 def _in_dask(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Source | None:
-    if not any(map(_is_lazy, (X, y, weights, *keys.values()))):
+    if not any(map(is_lazy, (X, y, weights, *keys.values()))):
         return None
     from .dask.source import DaskSource
 
     return DaskSource(X, y, weights, keys)
 
 
-def _is_lazy(data: Any) -> bool:
+def is_lazy(data: Any) -> bool:
     if is_instance(data, "xarray", "DataArray"):
         return data.chunks is not None
     return hasattr(data, "__dask_graph__")
@@ -31,4 +32,12 @@ SOURCES: list[Opener] = [_in_dask]
 
 def open_arrays(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Source:
     sources = (opener(X, y, weights, keys) for opener in SOURCES)
-    return next(filter(None, sources), None) or ArraySource(X, y, weights, keys)
+    return next(filter(None, sources), None) or paired_arrays(X, y, weights, keys)
+
+
+def paired_arrays(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> ArraySource:
+    """Open arrays and frames whose rows pair by position, unless their indexes say otherwise."""
+    source = ArraySource(X, y, weights, keys)
+    if hasattr(y, "iloc") or weights is not None or keys:
+        check_indexes({"X": X, "y": y, "weights": weights, **keys})
+    return source

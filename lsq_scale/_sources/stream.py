@@ -10,6 +10,7 @@ from .._execution.merge import merge_all
 from .._execution.run import Run
 from .arrays import ArraySource
 from .base import Source
+from .opening import paired_arrays
 
 T = TypeVar("T")
 
@@ -43,7 +44,8 @@ class StreamSource(Source):
             )
         if any(is_instance(part, "dask.dataframe", "DataFrame", "Series") for part in item):
             raise TypeError(f"Block {index} holds a Dask frame. Compute it, or join the blocks in Dask.")
-        return ArraySource(*item)
+        X, y, weights = (*item, None, None)[:3]
+        return paired_arrays(X, y, weights, {})
 
     def _sources(self) -> Iterator[ArraySource]:
         if self._next is not None:

@@ -20,6 +20,7 @@ from .._api.arguments import Data, Device, Options, check_count, check_flag
 from .._api.fit import Fit, record_of
 from .._api.inputs import open_data
 from .._backends import Block, is_instance
+from .._execution.dask_internals import meta_of
 from .._execution.threads import available_threads
 from .._messages import Message, Part, Remedy
 from .._methods.evaluation import residuals
@@ -84,7 +85,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 "X.reshape(-1, 1) if it is one column."
             )
         if is_instance(X, "dask.dataframe", "DataFrame"):
-            X = X._meta  # noqa: SLF001  (scikit-learn finds the names of eager frames only)
+            X = meta_of(X)  # scikit-learn finds the names of eager frames only
         validate_data(self, X if hasattr(X, "shape") else checked, reset=reset, skip_check_array=True)
         return checked
 

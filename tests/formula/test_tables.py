@@ -312,7 +312,7 @@ def test_a_dask_frame_that_changes_between_reads():
     table = dd.from_pandas(frame, npartitions=1).map_partitions(
         lambda rows: rows[skips.pop(0) :], meta=frame[:0]
     )
-    with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match="same rows each time"):
+    with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match="29 rows where 30 were expected"):
         lsq.ols("y ~ x", table, weights=np.ones(30))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -12,11 +12,12 @@ import dask.array as da
 import numpy as np
 from dask.base import is_dask_collection
 from dask.highlevelgraph import HighLevelGraph
-from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from ..._backends import is_instance
-from ..._execution.dask import frame_graph, unique_name
+from ..._backends import backend_of, is_instance
+from ..._execution.dask import unique_name
+from ..._execution.dask_internals import Shuffle, frame_graph, last_shuffles, meta_of
+from ..._types import Array
 from ..operands import check_shape, operand
 
 NUMERIC = ("X", "y", "weights")
@@ -25,7 +26,7 @@ NUMERIC = ("X", "y", "weights")
 
 @dataclass(frozen=True)
 class Chunked:
-    """X, y, the weights or a key, as bands of rows."""
+    """X, a table, y, the weights or a key, as bands of rows."""
 
     what: str
     bands: list[list[Any]]
@@ -36,64 +37,37 @@ class Chunked:
     """An array or frame with the same columns and no rows."""
     data: Any = None
     """The argument itself, if it is not in Dask."""
+    shuffles: frozenset[Shuffle] = frozenset()
+    """Those that decide the order of its rows."""
 
 
-def chunked(arguments: Mapping[str, Any]) -> tuple[HighLevelGraph, list[Chunked]]:
-    """Return one graph for all the arguments, in which what they share is computed once, and their bands."""
-    arguments = {
-        what: data.data if is_instance(data, "xarray", "DataArray") else data
-        for what, data in arguments.items()
-    }
-    graph, found = _chunked(arguments, optimize=True)
-    apart = _shuffled_apart(graph, found)
-    if apart and sum(map(_is_frame, arguments.values())) > 1:
-        # To move fewer columns, Dask's optimiser may make two shuffles of one.
-        graph, found = _chunked(arguments, optimize=False)
-        apart = _shuffled_apart(graph, found)
-    if apart:
-        raise ValueError(
-            f"X and {apart} do not come from the same shuffle (a merge, sort, groupby or the like), and "
-            "Dask's shuffle on disk gives the rows in another order each time, so they cannot be matched. "
-            "Pass columns of one Dask frame as they are, without .values, or .persist() that frame first."
-        )
-    return graph, found
+def unwrapped(data: Any) -> Any:
+    return data.data if is_instance(data, "xarray", "DataArray") else data
 
 
-def _shuffled_apart(graph: HighLevelGraph, arguments: list[Chunked]) -> str | None:
-    """Name an argument whose disk shuffles are not those of X. The other shuffles keep a fixed order."""
-    stores = {
-        key
-        for layer in graph.layers.values()
-        if layer.is_materialized()
-        for key in layer
-        if isinstance(key, tuple) and len(key) == 1 and str(key[0]).startswith("zpartd-")
-    }
-    if not stores:
-        return None
-    tasks = dict(graph)
-    used = [stores.intersection(cull(tasks, list(chain(*each.bands)))[0]) for each in arguments]
-    return next((each.what for each, own in zip(arguments, used, strict=True) if own != used[0]), None)
-
-
-def _chunked(arguments: Mapping[str, Any], optimize: bool) -> tuple[HighLevelGraph, list[Chunked]]:
-    frames = {what: data for what, data in arguments.items() if _is_frame(data)}
+def chunked(arguments: Mapping[str, Any], optimize: bool) -> tuple[HighLevelGraph, list[Chunked]]:
+    """Return one graph for all the arguments, and the bands of each."""
+    arguments = {what: unwrapped(data) for what, data in arguments.items()}
+    frames = {what: data for what, data in arguments.items() if is_frame(data)}
     graphs: list[Any] = []
     found = {}
     if frames:
         graph, partitions = frame_graph(list(frames.values()), optimize)
         graphs.append(HighLevelGraph.from_collections(unique_name("lsq-frames"), graph))
         for (what, frame), keys in zip(frames.items(), partitions, strict=True):
-            found[what] = Chunked(what, [[key] for key in keys], None, frame._meta)
+            found[what] = Chunked(what, [[key] for key in keys], None, meta_of(frame))
     for what, data in arguments.items():
         if isinstance(data, da.Array):
             graphs.append(data.__dask_graph__())
             found[what] = _array(what, data)
         elif what not in frames:
             found[what] = _in_memory(what, data)
-    return HighLevelGraph.merge(*graphs), [found[what] for what in arguments]
+    whole = HighLevelGraph.merge(*graphs)
+    shuffles = last_shuffles(whole, [list(chain(*found[what].bands)) for what in arguments])
+    return whole, [replace(found[what], shuffles=own) for what, own in zip(arguments, shuffles, strict=True)]
 
 
-def _is_frame(data: Any) -> bool:
+def is_frame(data: Any) -> bool:
     return is_instance(data, "dask.dataframe", "DataFrame", "Series")
 
 
@@ -116,6 +90,11 @@ def _in_memory(what: str, data: Any) -> Chunked:
     data = readable(data)
     empty = np.empty((0, *np.shape(data[:1])[1:])) if isinstance(data, list | tuple) else cut(data, 0, 0)
     return Chunked(what, [], (rows,), empty, data)
+
+
+def no_rows(like: Any, width: int) -> Array:
+    """Return an empty float64 matrix of the kind that work on such a chunk gives."""
+    return (backend_of(like).xp if is_instance(like, "cupy", "ndarray") else np).empty((0, width))
 
 
 def length(chunk: Any) -> int:

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from operator import add
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from ..._backends import is_instance
-from ..._execution.dask import frame_graph, map_graph, reduce_graph
+from ..._execution.dask_internals import meta_of
 from ..._execution.run import Run
 from ..._types import Array, Floats
 from .base import Column, Request
-from .batch import Batch, Beside
+from .batch import Batch
+from .beside import TABLE, as_beside
 from .memory import MemoryTable
-from .reader import PartReduction, PlacedPart, Reader, stacked
+from .reader import PartReduction, PlacedPart, Reader, renumbered, stacked
 from .table import Hints, Table
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
-    import pandas as pd
+
+    from ..dask.aligned import AlignedRows, Segment
 
 T = TypeVar("T")
 
@@ -34,13 +35,13 @@ class DaskTable(Table):
     def __init__(self, data: dd.DataFrame, hints: Hints) -> None:
         self._frame = data
         self._labels = {str(label): label for label in data.columns}
-        self._declared = MemoryTable(data._meta, hints)
+        self._declared = MemoryTable(meta_of(data), hints)
         self.names = self._declared.names
 
     def column(self, name: str) -> Column:
         from dask.dataframe.utils import has_known_categories
 
-        meta = self._frame._meta[self._labels[name]]
+        meta = meta_of(self._frame)[self._labels[name]]
         if meta.dtype == object:
             return self._first_objects.column(name)
         if str(meta.dtype) == "category" and not has_known_categories(meta):
@@ -54,83 +55,59 @@ class DaskTable(Table):
         return MemoryTable(self._frame[labels].partitions[0].compute(), Hints())
 
     def select(self, request: Request) -> Reader:
+        return self.select_beside(request, {}, self._frame, Run(threads=1))
+
+    def select_beside(self, request: Request, arrays: Mapping[str, Array], data: object, run: Run) -> Reader:
+        from ..dask.aligned import AlignedRows  # every kind of table is imported before one accepts
+
         labels = [self._labels[name] for name in request.uses or self.names[:1]]
-        return _PartitionReader(self._frame[labels], request)
+        # Dask cuts a frame by the columns that are chosen, so every pass must use this one graph.
+        return _PartitionReader(AlignedRows({TABLE: self._frame[labels], **arrays}), request)
 
 
 class _PartitionReader(Reader):
-    def __init__(self, frame: dd.DataFrame, request: Request) -> None:
+    """Series beside the frame are computed with it, so that they share its shuffle and its reads."""
+
+    def __init__(self, rows: AlignedRows, request: Request) -> None:
         super().__init__(n_rows=None)
-        self._frame = frame
+        self._rows = rows
         self._request = request
-        # Dask cuts a frame by the columns that are chosen, so every pass must use this one graph.
-        self._graph, (self._keys,) = frame_graph([frame])
-        self._lengths: tuple[int, ...] | None = None
 
     def count_rows(self, run: Run) -> int:
-        if self.n_rows is None:
-            self._lengths = self._reduce_partitions(_length, add, run) or ()
-            self.n_rows = sum(self._lengths)
-            self.scans += 1
+        self.n_rows = self._rows.count(run)
+        self.scans = self._rows.scans
         return self.n_rows
 
     def reduce(self, work: Callable[[Batch], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
-        return self._reduce_partitions(PartReduction(work=work, merge=merge), merge, run)
+        value = self._rows.reduce(self._job(PartReduction(work=work, merge=merge)), merge, run)
+        self.scans = self._rows.scans
+        return value
 
     def map(self, work: Callable[[Batch], Floats], width: int, run: Run) -> Array:
-        task = partial(_on_partition, partial(_map_part, work, width), self._request)
-        return map_graph(self._graph, task, self._task_arguments(), self._lengths, width, np.empty((0, 0)))
+        return self._rows.map(self._job(partial(_map_part, work, width)), width, np.empty((0, 0)), run)
 
     def batches(self, run: Run) -> Iterator[Batch]:
-        offset = 0
-        for done, partition in enumerate(self._frame.to_delayed(), 1):
-            rows = partition.compute()
-            placed = _placed(self._request, rows, offset, self.beside.rows(offset, offset + len(rows)))
-            yield from placed.results(lambda batch: batch, run.threads)
-            offset += len(rows)
-            run.report(done, len(self._keys))
+        return renumbered(self._rows.in_turn(self._job(_batches), run))
 
-    def _reduce_partitions(
-        self, job: Callable[[PlacedPart], T | None], merge: Callable[[T, T], T], run: Run
-    ) -> T | None:
-        task = partial(_on_partition, job, self._request)
-        return reduce_graph(self._graph, task, self._task_arguments(), merge, run)
-
-    def _task_arguments(self) -> list[tuple[object, int | None, int, Beside]]:
-        """Return the last four arguments of `_on_partition`, for each partition."""
-        from dask.task_spec import TaskRef
-
-        arguments: list[tuple[object, int | None, int, Beside]] = []
-        offset = 0
-        for key, n in zip(self._keys, self._lengths or [None] * len(self._keys), strict=True):
-            arguments.append((TaskRef(key), n, offset, self.beside.rows(offset, offset + (n or 0))))
-            offset += n or 0
-        return arguments
+    def _job(self, job: Callable[[PlacedPart], T]) -> Callable[[int, Segment], T]:
+        return partial(_on_segment, job, self._request)
 
 
-def _on_partition(
-    job: Callable[[PlacedPart], T],
-    request: Request,
-    rows: pd.DataFrame,
-    expected: int | None,
-    offset: int,
-    beside: Beside,
-) -> T:
-    if expected not in (None, len(rows)):
-        raise ValueError(
-            f"A partition of the Dask frame had {expected:,} rows, and now has {len(rows):,}. "
-            "It must give the same rows each time: persist it first."
-        )
-    return job(_placed(request, rows, offset, beside))
-
-
-def _placed(request: Request, rows: pd.DataFrame, offset: int, beside: Beside) -> PlacedPart:
+def _on_segment(job: Callable[[PlacedPart], T], request: Request, offset: int, segment: Segment) -> T:
+    (rows,) = segment[TABLE]
+    arrays = {what: _one_column(what, band) for what, band in segment.items() if what != TABLE}
     part = MemoryTable(rows, Hints()).part(request)
-    return PlacedPart(part=part, request=request, offset=offset, beside=beside)
+    return job(PlacedPart(part=part, request=request, offset=offset, beside=as_beside(arrays, len(rows))))
 
 
-def _length(placed: PlacedPart) -> tuple[int, ...]:
-    return (placed.part.n_rows or 0,)
+def _one_column(what: str, band: list[Array]) -> Array:
+    if len(band) > 1:
+        raise ValueError(f"{what} must have one value for each row, but it has several columns.")
+    return band[0]
+
+
+def _batches(placed: PlacedPart) -> list[Batch]:
+    return list(placed.results(lambda batch: batch))
 
 
 def _map_part(work: Callable[[Batch], Floats], width: int, placed: PlacedPart) -> Floats:

@@ -15,6 +15,7 @@ from ..._backends import is_instance
 from ..._types import Floats
 from ..arrays import length_of_views
 from ..buffers import as_one_array, stored_values
+from ..indexes import check_indexes
 from .arrow import describe, saved_index, unusable
 from .base import Column, Request, locate
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
@@ -116,7 +117,10 @@ def _as_pandas(data: Mapping[object, object] | np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(data, copy=False)
     if data and all(map(pd.api.types.is_scalar, data.values())):
         raise ValueError("Each column must be a list or an array. Pass one row as {'x': [1.0]}.")
-    return pd.DataFrame(dict(data), copy=False)
+    # Series pair by position, as they do beside arrays. pandas would join them by label.
+    check_indexes({f"Column {name!r}": column for name, column in data.items()})
+    columns = {name: each.array if isinstance(each, pd.Series) else each for name, each in data.items()}
+    return pd.DataFrame(columns, copy=False)
 
 
 def _pandas_column(frame: pd.DataFrame, position: int) -> _Stored:

@@ -6,7 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..._execution.run import Run
+from ..._types import Array
 from .base import Column, Request, locate
+from .beside import brought_beside
 from .reader import Reader
 
 
@@ -54,3 +57,9 @@ class Table(ABC):
     @abstractmethod
     def select(self, request: Request) -> Reader:
         """Fix the columns, and with them the way in which the rows are cut."""
+
+    def select_beside(self, request: Request, arrays: Mapping[str, Array], data: object, run: Run) -> Reader:
+        """Do as `select` does, with weights and labels for each row of the ``data`` that was opened."""
+        reader = self.select(request)
+        reader.beside = brought_beside(data, reader.count_rows(run), arrays)
+        return reader

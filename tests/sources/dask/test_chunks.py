@@ -258,7 +258,7 @@ def test_chunks_that_are_not_as_declared():
 def test_data_that_changes_between_passes_is_refused():
     lengths = iter([60, 50])
     parent = da.from_delayed(dask.delayed(lambda: np.c_[X, Y][: next(lengths)])(), (np.nan, 6), float)
-    with pytest.raises(ValueError, match=r"50 rows where 60 were expected.*persist"):
+    with pytest.raises(ValueError, match=r"X had 60 rows, and then 50.*persist"):
         lsq.ols(parent[:, :5], parent[:, 5], refine=True)
 
 
