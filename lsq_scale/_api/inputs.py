@@ -37,7 +37,7 @@ def open_data(
         raise TypeError(f"The formula comes first and the data second, as in ({y!r}, data).")
     names = _names_of({"weights": weights, **keys})
     if isinstance(X, str):
-        data = replace(_open_formula(X, y, given, keys), column_names=names)
+        data = _with_checksum(replace(_open_formula(X, y, given, keys), column_names=names), keys)
         if not defer_levels:
             data.find_levels()
         return data
@@ -63,7 +63,8 @@ def open_data(
         source = StreamSource(X)
     if not source.schema.names and not intercept:
         raise ValueError("X has no columns and there is no intercept, so there is nothing to fit.")
-    return replace(_dataset(source, given, intercept, drop=given["missing"] == "drop"), column_names=names)
+    data = _dataset(source, given, intercept, drop=given["missing"] == "drop")
+    return _with_checksum(replace(data, column_names=names), keys)
 
 
 def open_matrix(X: Any, options: Options) -> Dataset:
@@ -107,7 +108,7 @@ def open_features(
             )
         chosen = [by_name[name] for name in names]
         X = X.select(chosen) if is_instance(X, "pyarrow", "Table", "RecordBatch") else X[chosen]
-    data = open_matrix(X, options) if y is None else open_data(X, y, options)
+    data = open_matrix(X, options) if y is None else open_data(X, y, options).read_once()
     if (width := len(data.schema.names)) == len(names):
         return data
     if width == 1:
@@ -147,6 +148,15 @@ def _names_of(columns: Mapping[str, object]) -> dict[str, str]:
         if isinstance(name, str) and name:
             names[argument] = str(name)
     return names
+
+
+def _with_checksum(data: Dataset, keys: Mapping[str, Any]) -> Dataset:
+    if not data.source.may_change:
+        return data
+    from .._reductions.checksum import RowChecksum
+
+    # The labels of folds are used up by the read that sees them, which is usually the only one.
+    return replace(data, checksum=RowChecksum(data.source, [name for name in keys if name != "folds"]))
 
 
 def _is_formula(value: Any) -> bool:

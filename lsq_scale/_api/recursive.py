@@ -214,7 +214,7 @@ class RecursiveLeastSquares:
         check_width(len(data.schema.names))
         if self._state is not None:
             _check_columns(self._state.schema, data.schema)
-        return data
+        return data.read_once()
 
     def _read(self, data: Dataset) -> RecursiveState | None:
         first_try = plain_memory_of if self._forgetting == 1 else None

@@ -21,6 +21,10 @@ from .tokens import shown
 from .values import Rows
 
 
+class UnknownLevel(ValueError):
+    """A row has a level that the model lacks."""
+
+
 @dataclass(frozen=True)
 class KnownLevels:
     """A model's levels."""
@@ -55,7 +59,7 @@ class KnownLevels:
         if unknown.any() and unknown.take(column.codes).any():
             row = int(unknown.take(column.codes).argmax())
             value = column.levels.item(column.codes[row])
-            raise ValueError(
+            raise UnknownLevel(
                 f"{shown(factor.text)} has the value {shown(value) if isinstance(value, str) else value}"
                 f"{rows.place(row)}, which is not among the model's levels: "
                 f"{listing(list(map(str, self.levels[factor.text])))}."

@@ -14,11 +14,12 @@ from .._execution.merge import merge_all
 from .._execution.run import Run
 from .._model.schema import Schema
 from .._sources.base import ColumnLayout
+from .._sources.changes import changed_data
 from .._sources.tables.batch import Batch
 from .._sources.tables.reader import Reader
 from .._sources.tables.table import Table
 from .._types import Ints, Labels
-from .categories import columns_of_labels, occurring
+from .categories import UnknownLevel, columns_of_labels, occurring
 from .levels import FoundLevels, levels_in, merge_levels, ordered_levels
 from .matrix import Builder, OpenBuilder
 from .source import FormulaSource, refuse_empty_columns
@@ -67,7 +68,10 @@ class OpenFormulaSource(FormulaSource):
     def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
         self._last_pass_was_open = self.levels_pending
         if not self.levels_pending:
-            return super().reduce(work, merge, run)
+            try:
+                return super().reduce(work, merge, run)
+            except UnknownLevel as error:
+                raise changed_data("a category has a level that the first did not find") from error
         if run.offsets:
             self.count_rows(run)
         both = partial(_WithLevels.merge, merge)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from .._execution.run import Run
 from .._model.schema import Schema
+from .._sources.changes import is_stored
 from .._sources.tables import open_table
 from .._sources.tables.base import CODED, Level, Request, Use, batch_rows
 from .._sources.tables.beside import check_sized
@@ -78,10 +79,14 @@ def open_formula(
         levels=levels,
     )
     unknown = tuple(factor for factor in categorical if factor.text not in levels)
-    if not unknown:
-        return FormulaSource(reader, Builder(design, selection), design.schema())
-    outlines = outlines_of(design.terms, design.intercept, {factor.text for factor in categorical})
-    return OpenFormulaSource(reader, OpenBuilder(design, selection, tuple(outlines), unknown), table)
+    if unknown:
+        outlines = outlines_of(design.terms, design.intercept, {factor.text for factor in categorical})
+        builder = OpenBuilder(design, selection, tuple(outlines), unknown)
+        source: FormulaSource = OpenFormulaSource(reader, builder, table)
+    else:
+        source = FormulaSource(reader, Builder(design, selection), design.schema())
+    source.may_change = not table.in_memory or is_stored(data) or is_stored(reader.beside.weights)
+    return source
 
 
 def open_encoded(

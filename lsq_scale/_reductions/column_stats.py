@@ -41,13 +41,13 @@ class ColumnStats:
 
 def column_stats(data: Dataset) -> ColumnStats:
     """Read the data once."""
-    spread = data.reduce(_of_screened, ColumnStats.__add__, "Scaling", first_try=_of_block)
+    spread = data.reduce(_of_screened, ColumnStats.__add__, "Scaling", first_try=column_stats_of)
     if not (np.isfinite(spread.norms).all() and spread.moments.weight < np.inf):
         raise too_large()
     return spread
 
 
-def _of_block(block: Block) -> ColumnStats | None:
+def column_stats_of(block: Block) -> ColumnStats | None:
     """None if a row is no observation."""
     backend = backend_of(block)
     weights = WeightStats(1.0, 1.0, 0.0) if block.w is None else backend.weight_stats(block.w)
@@ -75,6 +75,6 @@ def _of_block(block: Block) -> ColumnStats | None:
 
 
 def _of_screened(block: Block) -> ColumnStats:
-    spread = _of_block(block)
+    spread = column_stats_of(block)
     assert spread is not None
     return spread

@@ -53,8 +53,16 @@ def reduce_to_factor(data: Dataset, method: str) -> RFactor:
     """Read the data once, by "gram" or "tsqr"."""
 
     def read(way: Reduction[T]) -> RFactor:
-        return way.factor(
-            data.reduce(way.work, way.merge, way.label, matrix_free=way.matrix_free, first_try=way.first_try)
+        found = data.reduce(
+            way.work,
+            way.merge,
+            way.label,
+            matrix_free=way.matrix_free,
+            first_try=way.first_try,
+            gives_factor=True,
         )
+        return way.factor(found)
 
-    return with_reduction(data, method, read)
+    factor = with_reduction(data, method, read)
+    data.record_factor(factor)
+    return factor

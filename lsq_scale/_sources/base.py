@@ -15,13 +15,6 @@ from .._types import Array, Ints, Labels
 T = TypeVar("T")
 
 
-def changed_data(evidence: str) -> ValueError:
-    return ValueError(
-        f"The data changed between two reads: {evidence}. It must give the same rows each time. Let nothing "
-        "write to it during the fit. With Dask, seed what is random, or .persist() the data first."
-    )
-
-
 @dataclass(frozen=True)
 class ColumnLayout:
     """Where the columns of the `CodedMatrix` blocks of a source's last pass stand in its X."""
@@ -39,6 +32,8 @@ class Source(ABC):
     n_rows: int | None = None
     """The rows in the input, missing ones included, where that is known without a read."""
     rereadable: bool = True
+    may_change: bool = False
+    """Whether each read computes the rows afresh, or finds them where another process could write."""
     levels_pending: bool = False
     """Whether the levels of its categories are unknown until the end of a pass. Meanwhile `schema` names the
     numeric columns alone, and each block has a column for every level that its own rows have."""

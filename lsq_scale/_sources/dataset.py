@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import add
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -16,10 +17,12 @@ from .._execution.devices import block_values, placed
 from .._execution.merge import merge_all
 from .._execution.progress import Progress
 from .._execution.run import Run
+from .._model.factor import RFactor
 from .._model.schema import Schema
 from .._numerics.blas_threads import serial_blas
 from .._types import Array
 from .base import Source
+from .changes import Checksum, Sums, changed_data
 from .screening import Screen
 
 T = TypeVar("T")
@@ -40,6 +43,8 @@ class PassLog:
     """What the passes have found and cost so far."""
 
     passes: int = 0
+    n_rows: int = 0
+    """The observations."""
     n_dropped: int = 0
     device: str = "cpu"
     clean: bool = False
@@ -63,6 +68,8 @@ class Dataset:
     """Whether the method holds no p × p matrix, so that our threads serve however wide the data is."""
     column_names: Mapping[str, str] = field(default_factory=dict)
     """What the user calls the columns of "weights" and of each key, where they have names."""
+    checksum: Checksum | None = None
+    """For a source that may change between two passes."""
     _limits: list[ExitStack] = field(default_factory=list)
 
     @property
@@ -78,6 +85,15 @@ class Dataset:
         """Return the same rows with a pure function applied to each screened piece. Passes count for both."""
         return replace(self, steps=(*self.steps, step), stepped_schema=schema or self.schema)
 
+    def read_once(self) -> Dataset:
+        """Return the same rows for a single pass, which keeps nothing to compare a second with."""
+        return replace(self, checksum=None)
+
+    def record_factor(self, factor: RFactor) -> None:
+        """Take the factor of all rows from a pass that `gives_factor`, as its checksum."""
+        if self.checksum is not None and not self.steps:
+            self.checksum.compare_factor(factor)
+
     @contextmanager
     def blas_limited(self) -> Iterator[None]:
         """Set up BLAS for a whole call. Its own threads would only compete with ours on small matrices."""
@@ -92,9 +108,13 @@ class Dataset:
 
     def find_levels(self) -> None:
         """Read the data for its levels, if they are pending."""
-        if self.source.levels_pending:
-            with self._run("Levels", matrix_free=True) as run:
-                self.source.find_levels(run)
+        if not self.source.levels_pending:
+            return
+        if self.checksum is not None:  # which needs the numbers too
+            self.reduce(_rows_of, add, "Levels", matrix_free=True)
+            return
+        with self._run("Levels", matrix_free=True) as run:
+            self.source.find_levels(run)
 
     @property
     def _blas_threads(self) -> bool:
@@ -118,6 +138,7 @@ class Dataset:
         min_rows: int = 0,
         matrix_free: bool = False,
         first_try: Callable[[Block], T | None] | None = None,
+        gives_factor: bool = False,
     ) -> T:
         """Make one pass: apply ``work`` to every block, and merge the results in row order.
 
@@ -137,25 +158,49 @@ class Dataset:
         first_try
             Spares the screening of blocks that need none. It may get any values and weights, and returns
             None unless they are finite and the weights positive; the block then goes to ``work``.
+        gives_factor
+            Whether the caller will pass the result to `record_factor`, which spares the pass a checksum.
         """
         if self.log.passes:
             self.require_rereadable(label)
-        screen = Screen(self.source.schema, self.drop)
-        # A source that finds levels has to screen its rows itself.
-        clean = self.log.clean or self.source.levels_pending
-        task = _Task(work, merge, first_try, screen, self.steps, self.device, clean, self._large)
+        gives_factor = gives_factor and not self.steps  # which would make it that of other columns
+        task = _Task(
+            work=work,
+            merge=merge,
+            first_try=first_try,
+            screen=Screen(self.source.schema, self.drop),
+            steps=self.steps,
+            device=self.device,
+            # A source that finds levels has to screen its rows itself.
+            clean=self.log.clean or self.source.levels_pending,
+            large=self._large,
+            checksum=None if self.checksum is None else self.checksum.reduction(gives_factor),
+        )
         with self._run(label, offsets, min_rows, matrix_free) as run:
             tally: _Tally[T] | None = self.source.reduce(task, partial(_merge_tallies, merge), run)
+        if self.log.passes:
+            self._require_same_counts(tally or _Tally(None, "cpu"))
         self.log.passes += 1
         if tally is None or tally.value is None:
             self.log.n_dropped = tally.dropped if tally else 0
             self.source.explain_no_rows(Run(self.threads))
             raise ValueError(_why_empty(tally))
+        if self.checksum is not None and tally.sums is not None:
+            self.checksum.compare(tally.sums)
+        self.log.n_rows = tally.rows
         self.log.n_dropped = tally.dropped
         self.log.device = tally.device
         self.log.clean = tally.clean
         self.log.levels = tally.levels
         return tally.value
+
+    def _require_same_counts(self, tally: _Tally[T]) -> None:
+        for what, before, now in (
+            ("observations", self.log.n_rows, tally.rows),
+            ("rows with a missing value", self.log.n_dropped, tally.dropped),
+        ):
+            if now != before:
+                raise changed_data(f"it had {before:,} {what}, and then {now:,}")
 
     def map(self, work: Callable[[Block], Array], width: int, label: str) -> Array:
         """Return ``work`` of every block, stacked, as in `Source.map`. No row is screened or dropped."""
@@ -195,19 +240,27 @@ class Dataset:
 class _Tally(Generic[T]):
     value: T | None
     device: str
+    rows: int = 0
     dropped: int = 0
     clean: bool = True
     levels: int = 0
+    sums: Sums | None = None
 
 
 def _merge_tallies(merge: Callable[[T, T], T], a: _Tally[T], b: _Tally[T]) -> _Tally[T]:
     return _Tally(
         value=merge_all((a.value, b.value), merge),
         device=b.device if a.device == "cpu" else a.device,  # an accelerator, if any took part
+        rows=a.rows + b.rows,
         dropped=a.dropped + b.dropped,
         clean=a.clean and b.clean,
         levels=max(a.levels, b.levels),
+        sums=merge_all((a.sums, b.sums), add),
     )
+
+
+def _rows_of(block: Block) -> int:
+    return block.n
 
 
 def _sized(block: Block, large: bool | None) -> Block:
@@ -228,6 +281,7 @@ class _Task(Generic[T]):
     device: str
     clean: bool
     large: bool | None
+    checksum: Callable[[Block], Sums] | None
 
     def __call__(self, block: Block) -> _Tally[T]:
         # Values that are not finite are found in the results, and reported by name.
@@ -245,20 +299,33 @@ class _Task(Generic[T]):
 
     def _tally(self, block: Block) -> _Tally[T] | None:
         backend = backend_of(block)
+        labelled = all(key.complete for key in block.keys.values())
+        clean = self.clean and labelled  # A kernel must never get a missing label, even of data that changed.
         if not self.steps:
-            if self.clean:
-                return _Tally(self.work(block), backend.device)
-            if self.first_try is not None and all(key.complete for key in block.keys.values()):
+            if clean:
+                sums = self._sums(block)
+                return _Tally(self.work(block), backend.device, rows=block.n, sums=sums)
+            if self.first_try is not None and labelled:
                 value = self.first_try(block)
                 if value is not None:
-                    return _Tally(value, backend.device)
+                    return _Tally(value, backend.device, rows=block.n, sums=self._sums(block))
         spans = block.split(backend.span_rows(block, 2))
-        return merge_all(map(self._screened, spans), partial(_merge_tallies, self.merge))
+        return merge_all((self._screened(span, clean) for span in spans), partial(_merge_tallies, self.merge))
 
-    def _screened(self, span: Block) -> _Tally[T]:
-        rows, dropped = (span, 0) if self.clean else self.screen(span)
-        value = merge_all(map(self.work, _stepped(rows, self.steps)), self.merge) if rows.n else None
-        return _Tally(value, backend_of(span).device, dropped, clean=rows.n == span.n)
+    def _screened(self, span: Block, clean: bool) -> _Tally[T]:
+        rows, dropped = (span, 0) if clean else self.screen(span)
+        sums = self._sums(rows)
+        return _Tally(
+            value=merge_all(map(self.work, _stepped(rows, self.steps)), self.merge) if rows.n else None,
+            device=backend_of(span).device,
+            rows=rows.n,
+            dropped=dropped,
+            clean=rows.n == span.n,
+            sums=sums,
+        )
+
+    def _sums(self, rows: Block) -> Sums | None:
+        return self.checksum(rows) if self.checksum is not None and rows.n else None
 
 
 def _stepped(piece: Block, steps: tuple[Callable[[Block], Block], ...]) -> Iterator[Block]:

@@ -308,5 +308,5 @@ _DESCENT_CHOICES = {
 
 
 def _weight_sum(X: Array, y: Array, options: Options) -> float:
-    data = open_data(X, y, options)
+    data = open_data(X, y, options).read_once()
     return data.count_rows() if options["weights"] is None else column_stats(data).moments.weight

@@ -132,7 +132,9 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if len(data.schema.targets) != k:
             raise ValueError(f"y has {len(data.schema.targets)} targets, but the model has {k}.")
         with _own_remedies():
-            stats = column_stats(data.transformed(partial(_residuals_beside_y, record.estimate.line)))
+            stats = column_stats(
+                data.read_once().transformed(partial(_residuals_beside_y, record.estimate.line))
+            )
         moments = stats.moments
         # The norms are about the means, and the residuals of new rows need not have a mean of zero.
         residual = np.hypot(stats.norms[:k], np.sqrt(moments.weight) * moments.mean.hi[:k])

@@ -63,12 +63,20 @@ def reduce_to_folds(data: Dataset, plan: Plan, method: str) -> FoldFactors:
         )
         offsets = plan.count is not None
         parts = data.reduce(
-            then, then.merge, "Folds", offsets=offsets, matrix_free=way.matrix_free, first_try=first
+            then,
+            then.merge,
+            "Folds",
+            offsets=offsets,
+            matrix_free=way.matrix_free,
+            first_try=first,
+            gives_factor=True,
         )
         _check_count(len(parts), _most_folds(data))  # the pass may have found more columns
         return _merged(_in_order(parts, plan, lambda part: way.factor(part).moments.n), plan, way)
 
-    return with_reduction(data, method, read)
+    factors = with_reduction(data, method, read)
+    data.record_factor(factors.whole)
+    return factors
 
 
 def rows_of_folds(data: Dataset, plan: Plan, blocks: list[Block]) -> list[Ints]:

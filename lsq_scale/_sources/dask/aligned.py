@@ -15,7 +15,7 @@ from ..._execution.merge import merge_all
 from ..._execution.run import Run
 from ..._types import Array
 from ..arrays import row_mismatch
-from ..base import changed_data
+from ..changes import changed_data
 from ..indexes import IndexComparison, indexes_of
 from . import chunks
 from .order import in_one_order, require_known_order

@@ -28,6 +28,8 @@ T = TypeVar("T")
 class DaskSource(Source):
     """X with its y, weights and keys, of which at least one is in Dask."""
 
+    may_change = True
+
     def __init__(
         self, X: Any, y: Any = None, weights: Any = None, keys: Mapping[str, Any] | None = None
     ) -> None:

@@ -32,6 +32,8 @@ _Stored: TypeAlias = "pd.api.extensions.ExtensionArray | pl.Series | pa.Array | 
 
 
 class MemoryTable(Table):
+    in_memory = True
+
     @staticmethod
     def accepts(data: object) -> bool:
         return (

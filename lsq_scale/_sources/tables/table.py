@@ -31,6 +31,7 @@ class Table(ABC):
     place: str = ""
     """For messages: " in 'file'", or nothing."""
     takes_read_options = False
+    in_memory = False
 
     @staticmethod
     @abstractmethod

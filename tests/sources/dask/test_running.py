@@ -259,3 +259,18 @@ def test_frames_fitted_from_several_threads_leave_the_settings_alone(scheduler, 
         slopes = list(pool.map(lambda slope: lsq.ols(frame, frame.x * slope).coef[0], range(1, 19)))
     assert slopes == list(range(1, 19))
     assert dask.config.get("optimization.tune.active", None) == before
+
+
+def test_a_worker_that_dies_in_a_later_pass_is_no_change_of_the_data(client, tmp_path):
+    log, killed = logging_to(tmp_path), tmp_path / "killed"
+
+    def die_once(index):
+        log(index)
+        if len(logged(tmp_path)) > 36 and is_first(killed):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    labels = da.arange(24 * ROWS, chunks=ROWS).map_blocks(lambda i: (i % 50).astype(str), dtype=str)
+    fit = lsq.ols(*generated(24, die_once), cluster=labels)
+    assert killed.exists()
+    assert bits(fit) == bits(lsq.ols(*generated(24), cluster=labels))
+    client.wait_for_workers(2, timeout=60)
