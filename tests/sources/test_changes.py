@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import uuid
 from functools import partial
 
 import dask.array as da
@@ -89,7 +90,10 @@ def as_arrays(table):
 def in_dask_array(table, folder, convert=np.copy):
     live = table.copy()
     lazy = da.map_blocks(
-        lambda block_id: live[100 * block_id[0] :][:100].copy(), chunks=((100,) * 3, (5,)), dtype=float
+        lambda block_id: live[100 * block_id[0] :][:100].copy(),
+        chunks=((100,) * 3, (5,)),
+        dtype=float,
+        name=uuid.uuid4().hex,
     )
     (X_, y), options = as_arrays(lazy)
     return (X_.map_blocks(convert, meta=np.empty((0, 0))), y), options, partial(np.copyto, live)
@@ -98,7 +102,11 @@ def in_dask_array(table, folder, convert=np.copy):
 def lazy_frame(table):
     live = table.copy()
     meta = pd.DataFrame(table[:0], columns=NAMES)
-    frame = dd.from_map(lambda i: pd.DataFrame(live[i::3].copy(), columns=NAMES), range(3), meta=meta)
+
+    def partition(i, unique):  # Dask would reuse the frame of an earlier test whose table was equal
+        return pd.DataFrame(live[i::3].copy(), columns=NAMES)
+
+    frame = dd.from_map(partition, range(3), args=[uuid.uuid4().hex], meta=meta)
     return frame, partial(np.copyto, live)
 
 
@@ -149,12 +157,12 @@ def in_hdf5(table, folder):
 
 
 def rewritable(kind, folder):
-    """Return a path, and a function that stores a table there and leaves the file's size and time as they were."""
+    """Return a path, and a function that stores a table there with one size and one time."""
     path = folder / f"table.{kind}"
 
     def store(table):
         if kind == "csv":
-            lines = (",".join(f"{value:>+25.17e}" for value in row) for row in table)
+            lines = (",".join(f"{value:>25.17e}" for value in row) for row in table)
             path.write_text("\n".join([",".join(NAMES), *lines, ""]))
         else:
             frame = pd.DataFrame(table, columns=NAMES)
@@ -219,7 +227,7 @@ METHODS = {
     "ridge": partial(lsq.ridge, alpha=1e-20),
     "lasso": partial(lsq.lasso, alpha=1.0, standardize=True),
     "folds": partial(lsq.ols_cv, cov="HC3"),
-    "folds by QR after XᵀX": partial(nearly_dependent, lsq.ols_cv, refine=False),
+    "folds by QR after XᵀX": partial(nearly_dependent, lsq.ols_cv),
     "polynomial": lambda X_, y, **options: lsq.polyfit(X_[:, 0] * 1e9, y, 3, cov="HC1", **options),
     "polynomial folds": lambda X_, y, **options: lsq.polyfit_cv(X_[:, 0] * 1e9, y, [1, 2], **options),
     "descent": lsq.gradient_descent,
@@ -279,14 +287,14 @@ def test_a_label_that_goes_missing_reaches_no_kernel(after_pass, tmp_path):
 )
 def test_levels(function, after_pass, tmp_path):
     path, store = rewritable("parquet", tmp_path)
-    table = changed(one_value(Z, np.nan))
+    table = changed(one_value(Z, np.nan)) - [0, 1e6, 0, 0, 0]
     store(table)
     fit = function("y ~ x + z * C(g)", path, weights="w")
     assert (fit.n_dropped, fit.passes) == (
         1,
         function("y ~ x + z * C(g)", pd.read_parquet(path), weights="w").passes,
     )
-    changes = [(1, swap(X)), (1, swap(Y)), (1, one_value(Z, 1e6))]
+    changes = [(1, swap(X)), (1, swap(Y)), (1, one_value(Z, 0.0))]
     changes += [(1, lambda table: table[:, G].put(0, 11))]
     if fit.passes > 2:  # The pass that only finds the levels does not see which rows have them.
         changes += [(fit.passes - 1, swap(G))]
@@ -338,7 +346,7 @@ def test_rows_may_move_between_chunks_and_gain_rounding_errors():
 def test_units_at_the_ends_of_the_range(unit, weight, after_pass, tmp_path):
     table = rows()
     table[:, :W] = (table[:, :W] - [0, 1e6, 0]) / [1e-9, 1, 1e4] * unit
-    table[:, W] *= weight if 1e-160 < unit else 1.0
+    table[:, W] *= weight if unit > 1e-160 else 1.0
     view, store = mapped(table, tmp_path)
     data, options = as_arrays(view)
     assert lsq.ols(*data, **options, cluster=view[:, G]).passes > 2

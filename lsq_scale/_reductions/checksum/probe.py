@@ -16,7 +16,7 @@ from ..._types import Bools, Floats, Ints
 
 _FAR = 4.0  # deviations of a mean from zero, past which it is taken out. That leaves sparse columns sparse.
 _LEVEL = 0.7071067811865476  # no round number, so that no ordinary row has r = 0
-_SMALLEST = 1e-290  # as a root mean square: values far below it have lost digits
+_SMALLEST = np.finfo(float).tiny  # values below it have lost digits
 _IN_RANGE = 200  # the largest exponent of a unit whose products need no scaling
 _SPARSE_RUN = 2**17  # rows; SciPy adds up their terms one after another
 _STRIP = 256  # rows of a factor that are copied at once
