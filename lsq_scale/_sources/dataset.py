@@ -19,7 +19,7 @@ from .._execution.progress import Progress
 from .._execution.run import Run
 from .._model.factor import RFactor
 from .._model.schema import Schema
-from .._numerics.blas_threads import serial_blas
+from .._numerics.blas_threads import limited_blas, serial_blas
 from .._types import Array
 from .base import Source
 from .changes import Checksum, Sums, changed_data
@@ -98,8 +98,7 @@ class Dataset:
     def blas_limited(self) -> Iterator[None]:
         """Set up BLAS for a whole call. Its own threads would only compete with ours on small matrices."""
         with ExitStack() as limit:
-            if not self._blas_threads:
-                limit.enter_context(serial_blas())
+            limit.enter_context(limited_blas(self.threads if self._blas_threads else 1))
             self._limits.append(limit)
             try:
                 yield
@@ -227,13 +226,14 @@ class Dataset:
     ) -> Iterator[Run]:
         threads = 1 if self._blas_threads and not matrix_free else self.threads
         with (
-            serial_blas() if threads == self.threads else nullcontext(),
+            limited_blas(1 if threads == self.threads else self.threads),
             self.progress.stage(label) as report,
         ):
             yield Run(threads, offsets, block_values(self.device), report, min_rows)
         if self._blas_threads:  # the pass may have found so many levels that it has become wide
             for limit in self._limits:
                 limit.close()
+                limit.enter_context(limited_blas(self.threads))
 
 
 @dataclass(frozen=True)
