@@ -37,6 +37,21 @@ def _routine(library: str, routine: str, arguments: int) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(pointer)
 
 
+@functools.cache
+def _integer_type() -> type[ctypes.c_int] | type[ctypes.c_int64]:
+    """Return the type of the integers that those routines take. Before SciPy 1.18 it is always C's int."""
+    import scipy
+
+    blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
+    return ctypes.c_int64 if blas.get("cython blas ilp64") else ctypes.c_int
+
+
+def _integers(*values: int) -> list[object]:
+    """Return a pointer to each."""
+    integer = _integer_type()
+    return [ctypes.byref(integer(value)) for value in values]
+
+
 def factor_in_place(matrix: Floats, rows: int) -> Floats:
     """Return the R of the first rows of an F-ordered float64 matrix, which is overwritten."""
     height, width = matrix.shape
@@ -45,7 +60,7 @@ def factor_in_place(matrix: Floats, rows: int) -> Floats:
         return np.zeros((0, width))
     panel = min(size, 8 if width <= 32 else 16 if width <= 128 else 32)
     work = np.empty((2, panel * width))
-    m, n, nb, lda, info = (ctypes.byref(ctypes.c_int(v)) for v in (rows, width, panel, height, 0))
+    m, n, nb, lda, info = _integers(rows, width, panel, height, 0)
     dgeqrt = _routine("lapack", "dgeqrt", 9)
     dgeqrt(m, n, nb, matrix.ctypes.data, lda, work[0].ctypes.data, nb, work[1].ctypes.data, info)
     return np.triu(matrix[:size])
@@ -147,6 +162,6 @@ def add_lower_gram(total: Floats, z: Floats) -> None:
     """Add zᵀz to the lower triangle of a C-ordered matrix. Both are float64, and z is contiguous."""
     rows, width = z.shape
     transpose, stride = (b"N", width) if z.flags.c_contiguous else (b"T", rows)
-    n, k, lda = (ctypes.byref(ctypes.c_int(v)) for v in (width, rows, stride))
+    n, k, lda = _integers(width, rows, stride)
     one = ctypes.byref(ctypes.c_double(1.0))
     _routine("blas", "dsyrk", 10)(b"U", transpose, n, k, one, z.ctypes.data, lda, one, total.ctypes.data, n)

@@ -1,8 +1,12 @@
 """The triangular routines, on either side of the width at which they change libraries."""
 
+import ctypes
+
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import ThreadpoolController
 
 from lsq_scale._numerics import lapack
 from lsq_scale._numerics.norms import norms
@@ -49,3 +53,30 @@ def test_a_diagonal_over_a_triangle_with_any_number_of_rows(p, share):
 def test_norms_of_columns_in_and_out_of_range(p):
     scales = np.resize([1e-200, 1.0, 0.0, 1e200], p)
     assert_allclose(norms(np.full((400, p), 0.05) * scales, 0), scales, rtol=1e-13)
+
+
+def test_a_scipy_that_takes_64_bit_integers(p, monkeypatch):
+    """The BLAS of NumPy's wheels takes them, and stands in for that of such a build."""
+    loaded = [getattr(each, "dynlib", None) for each in ThreadpoolController().lib_controllers]
+    library = next((each for each in loaded if hasattr(each, "scipy_dgeqrt_64_")), None)
+    if library is None:
+        pytest.skip("no BLAS with 64-bit integers is loaded")
+
+    def routine(_, name, count):
+        def call(*arguments):
+            integers = [each._obj for each in arguments if hasattr(each, "_obj")]
+            assert {ctypes.sizeof(each) for each in integers} == {8}  # an int's neighbour may happen to be 0
+            ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)((f"scipy_{name}_64_", library))(*arguments)
+
+        return call
+
+    config = {"Build Dependencies": {"blas": {"cython blas ilp64": True}}}
+    monkeypatch.setattr(scipy, "show_config", lambda mode: config)
+    monkeypatch.setattr(lapack, "_integer_type", lapack._integer_type.__wrapped__)
+    monkeypatch.setattr(lapack, "_routine", routine)
+    z = np.random.default_rng(p).normal(size=(200, p))
+    R = lapack.factor_in_place(np.array(z, order="F"), len(z))
+    assert_allclose(R.T @ R, z.T @ z, atol=1e-11)
+    total = np.zeros((p, p))
+    lapack.add_lower_gram(total, z)
+    assert_allclose(total, np.tril(z.T @ z), atol=1e-11)
