@@ -13,6 +13,7 @@ import click
 from .. import __version__
 from .._api.arguments import Options
 from .._report.typeset import counted
+from ._command import Group
 from ._console import note, reporting, result
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -94,7 +95,7 @@ def _given(flags: dict[str, Any]) -> dict[str, Any]:
 _json: Callable[[Any], Any] = _switch("--json as_json", "Print JSON in place of the table.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="lsq-scale")
 def main() -> None:
     """Linear least squares on Parquet and CSV files of any size.
@@ -250,4 +251,5 @@ def run() -> None:
     atexit.register(gc.freeze)
     # Arrow's own allocator would hold about 30 MB more for each thread, and be no faster.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    main(prog_name="lsq-scale")
+    # On Windows, Click would take the * of a formula for a glob. The reader expands the paths itself.
+    main(prog_name="lsq-scale", windows_expand_args=False)

@@ -14,6 +14,7 @@ from typing import BinaryIO, NoReturn
 import click
 
 from .._errors import AccuracyWarning, ConvergenceWarning, RankWarning
+from .._startup import stop_at_once
 from ._wording import in_flags
 
 _PLAIN = {"²": "^2", "ᵀ": "'", "…": "...", "–": "-", "×": "x", "·": "*", "κ": "kappa", "α": "alpha"}
@@ -60,21 +61,20 @@ def _show_warning(message: Warning | str, *origin: object, **more: object) -> No
 
 @contextmanager
 def _unwinding_signals() -> Iterator[None]:
-    """Make `kill` and a closed terminal unwind the stack, as Ctrl-C does, so that no draft file is left."""
+    """Make Ctrl-C, `kill` and a closed terminal unwind the stack, so that no draft file is left."""
 
     def stop(number: int, frame: object) -> NoReturn:
-        sys.exit(128 + number)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     on_main = threading.current_thread() is threading.main_thread()
-    taken = [number for number in numbers if on_main and signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, stop)
+    abrupt = [number for number in numbers if signal.getsignal(number) in (signal.SIG_DFL, stop_at_once)]
+    before = {number: signal.signal(number, stop) for number in abrupt if on_main}
     try:
         yield
     finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Streaming predictions from files to a file."""
 
-import csv
 import io
 import os
 import re
@@ -103,12 +102,19 @@ def _write_parquet(file: BinaryIO, names: list[str], tables: Iterable[pa.Table])
             writer.write_table(table)
 
 
+def _heading(name: str) -> str:
+    """Quote a name with a character that a reader could take for a separator, an end of line or a comment.
+
+    The csv module would leave a semicolon or a tab bare, and before Python 3.13 a carriage return too.
+    """
+    plain = name.isprintable() and name == name.strip() and not set(name) & set(',;|"#')
+    return name if plain else '"' + name.replace('"', '""') + '"'
+
+
 def _write_csv(file: BinaryIO, names: list[str], tables: Iterable[pa.Table]) -> None:
     from pyarrow.csv import WriteOptions, write_csv
 
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(names)
-    file.write(header.getvalue().encode())
+    file.write((",".join(map(_heading, names)) + "\n").encode())
     for table in tables:
         lines = io.BytesIO()
         write_csv(table, lines, WriteOptions(include_header=False))

@@ -5,11 +5,13 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
 import pytest
 
 import lsq_scale as lsq
+from lsq_scale import cli
 from lsq_scale.cli import main
 
 HEAVY = {"pandas", "pyarrow", "dask", "distributed", "formulaic", "rich", "cupy", "sklearn", "matplotlib"}
@@ -67,3 +69,76 @@ def test_every_flag_is_in_the_manual():
     options = [each for command in main.commands.values() for each in command.params]
     flags = {name for each in options if isinstance(each, click.Option) for name in each.opts}
     assert flags <= set(re.findall(r"-[\w-]+", page))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("fit y~a data.parquet --weights w --weights=g", "--weights is given 2 times"),
+        ("fit y~a data.parquet --refine --no-refine", "--refine or --no-refine is"),
+        ("fit --cov HC1 y~a --cov HC1 data.parquet --cov HC1", "--cov is given 3 times"),
+        ("predict model.lsq data.parquet -o a.csv --output b.csv", "-o or --output is"),
+        ("show model.lsq --json --json", "--json is"),
+    ],
+)
+def test_a_flag_given_twice(shell, arguments, named):
+    assert named in shell.error(*arguments.split(), code=2)
+
+
+def test_flags_that_take_several_values_may_be_repeated(shell, table):
+    table.to_csv("data.csv", index=False, na_rep="--json")
+    flags = "--penalty ridge --folds 3 --alpha 1e5,0 --alpha 1 --na-values ? --na-values --json"
+    fit = shell.json("fit", "y ~ a", "data.csv", *flags.split())
+    assert (sorted(fit["cv"]["candidates"]), fit["n_dropped"]) == ([0, 1, 1e5], 4)
+
+
+def test_a_star_in_a_formula_is_no_glob_on_windows(table, monkeypatch, capsys):
+    Path("y~a and b").touch()
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**{**vars(os), "name": "nt"}))
+    monkeypatch.setattr(cli, "gc", SimpleNamespace(set_threshold=int, freeze=int))  # leave this process alone
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")
+    monkeypatch.setattr(sys, "argv", ["lsq-scale", "fit", "y~a*b", "*.parquet"])
+    with pytest.raises(SystemExit, match="0"):
+        cli.run()
+    assert "a:b" in capsys.readouterr().out
+
+
+_PRESS_CTRL_C = """
+import signal, sys
+
+def on_event(event, arguments):
+    if event == {event!r} and str(arguments[0]).endswith({name!r}):
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.{handler})
+sys.addaudithook(on_event)
+"""
+
+
+def interrupted(command, event="import", name="numpy", handler="default_int_handler"):
+    """Run Python, and press Ctrl-C at an event of its audit log."""
+    Path("sitecustomize.py").write_text(_PRESS_CTRL_C.format(event=event, name=name, handler=handler))
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([".", str(Path(lsq.__file__).parents[1])])}
+    return subprocess.run([sys.executable, *command], capture_output=True, text=True, env=environment)
+
+
+@pytest.mark.parametrize("command", [["-m", "lsq_scale"], ["-B", "-mlsq_scale"], ["lsq-scale"]])
+def test_ctrl_c_during_start_up(table, command):
+    Path("lsq-scale").write_text("from lsq_scale.cli import run\nrun()")  # as an installer writes it
+    done = interrupted([*command, "fit", "y ~ a", "data.parquet"])
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
+
+
+def test_ctrl_c_after_start_up_leaves_no_draft(table):
+    lsq.ols("y ~ a", table).save("model.lsq")
+    at = ("import", "pyarrow.csv")  # by then the draft is open
+    done = interrupted(["-m", "lsq_scale", "predict", "model.lsq", "data.parquet", "-o", "a.csv"], *at)
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
+    assert not list(Path().glob("*a.csv*"))
+
+
+def test_ctrl_c_is_left_alone_in_other_programs_and_in_the_background(table):
+    Path("other").mkdir()
+    Path("other/__init__.py").write_text("import lsq_scale")
+    assert "KeyboardInterrupt" in interrupted(["-m", "other", "lsq_scale"]).stderr
+    assert interrupted(["-m", "lsq_scale", "--version"], handler="SIG_IGN").returncode == 0

@@ -160,3 +160,14 @@ def test_files_that_do_not_serve(shell, table):
     lsq.ridge("y ~ other", table.assign(other=table.b)).save("model.lsq")
     assert "no column 'other'" in shell.error(*PREDICT)
     assert "without --penalty" in shell.error(*PREDICT, "--interval", "confidence")
+
+
+@pytest.mark.parametrize("name", ["a\rb", "a\nb", "a;b;c;d", "a\tb", "a|b", "a#b", 'a "b', "b ", "größe"])
+def test_headings_are_quoted_where_a_reader_could_split_them(shell, table, name):
+    table = table.dropna()
+    table.to_parquet("data.parquet")
+    lsq.ols(table[["a"]], table[["y", "b"]].rename(columns={"b": name})).save("model.lsq")
+    shell(*PREDICT, "-o", "out.csv")
+    expected = ["prediction_y", f"prediction_{name}"]
+    assert list(pd.read_csv("out.csv", comment="#")) == csv.read_csv("out.csv").column_names == expected
+    assert Path("out.csv").read_bytes().startswith(b'prediction_y,"') == (name != "größe")

@@ -1,0 +1,20 @@
+"""A subcommand that takes each flag once. Click itself would keep the last value, in silence."""
+
+from collections import Counter
+
+import click
+
+
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, mentions = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)  # which answers --help first
+        for option, count in Counter(mentions).items():
+            if count > 1 and not option.multiple and not ctx.resilient_parsing:
+                names = " or ".join(option.opts + option.secondary_opts)
+                raise click.UsageError(f"{names} is given {count} times. Give it once.", ctx)
+        return rest
+
+
+class Group(click.Group):
+    command_class = Command
