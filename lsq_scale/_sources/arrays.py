@@ -53,7 +53,8 @@ class ArraySource(Source):
         lengths = {what: part.shape[0] for what, part in (("y", self._y), ("weights", self._w)) if part}
         for name, labels in self._keys.items():
             check_labels(name, labels)
-            lengths[name] = np.shape(labels)[0]
+            # np.shape would make an array of texts, each as long as the longest.
+            lengths[name] = labels.shape[0] if hasattr(labels, "shape") else len(labels)
         for what, rows in lengths.items():
             if rows != self.n_rows:
                 raise row_mismatch(what, rows, self.n_rows)

@@ -1,5 +1,7 @@
 """Labels of every type and library become the same codes."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -50,3 +52,49 @@ def test_any_spelling_gives_the_same_clusters(spell, rows):
     fit = lsq.ols(X if rows == 40 else optional("dask.array").from_array(X, (rows, 2)), Y, cluster=spell())
     assert fit.n_clusters == 8
     assert_allclose(fit.stderr, lsq.ols(X, Y, cluster=GROUPS).stderr, rtol=1e-12)
+
+
+def fits_by(labels, X=X, y=Y, **options):
+    """Fit with the labels as an argument, beside a table, and as a column of it."""
+    table = {"a": X[:, 0], "b": X[:, 1], "y": y}
+    yield lsq.ols_cv(X, y, cluster=labels, folds=labels, **options)
+    yield lsq.ols_cv("y ~ a + b", table, cluster=labels, folds=labels, **options)
+    yield lsq.ols_cv("y ~ a + b", {**table, "g": labels}, cluster="g", folds="g", **options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        list,
+        lambda ids: (np.nan, *ids[1:]),
+        pl.Series,
+        pa.array,
+        lambda ids: np.ma.array([0, *ids[1:]], mask=np.arange(40) == 0),
+    ],
+)
+def test_long_ids_with_a_gap_stay_apart(make):
+    expected = lsq.ols_cv(X[1:], Y[1:], cluster=GROUPS[1:], folds=GROUPS[1:])
+    for fit in fits_by(make([None, *(2**62 + GROUPS[1:]).tolist()]), missing="drop"):
+        assert (fit.n_dropped, fit.n_clusters) == (1, 8)
+        assert_allclose(fit.stderr, expected.stderr, rtol=1e-12)
+        assert_allclose(fit.cv.mse, expected.cv.mse, rtol=1e-12)
+
+
+@pytest.mark.parametrize("make", [list, tuple, pd.Series, pl.Series, pa.array])
+def test_one_long_label_costs_only_its_own_length(make):
+    da = optional("dask.array")
+    rows = np.tile(X, (25, 1))
+    y = np.tile(Y, 25)
+
+    def peak_with(first):
+        labels = make([first, *map(str, np.tile(GROUPS, 25)[1:])])
+        tracemalloc.start()
+        try:
+            fits = [*fits_by(labels, rows, y), lsq.ols(da.from_array(rows, (500, 2)), y, cluster=labels)]
+            assert {fit.n_clusters for fit in fits} == {9}
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    short = peak_with("x")
+    assert peak_with("x" * 20_000) < short + 2e6  # at that width, the labels would take 80 MB

@@ -86,7 +86,7 @@ def _array(what: str, array: Any) -> Chunked:
 def _in_memory(what: str, data: Any) -> Chunked:
     if is_dask_collection(data):
         raise TypeError(f"{what} must be a Dask array, frame or series, not {type(data).__name__}.")
-    rows = operand(what, data).shape[0] if what in NUMERIC else np.shape(data)[0]
+    rows = operand(what, data).shape[0] if what in NUMERIC else length(data)
     data = readable(data)
     empty = np.empty((0, *np.shape(data[:1])[1:])) if isinstance(data, list | tuple) else cut(data, 0, 0)
     return Chunked(what, [], (rows,), empty, data)

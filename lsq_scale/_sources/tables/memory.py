@@ -121,8 +121,26 @@ def _as_pandas(data: Mapping[object, object] | np.ndarray) -> pd.DataFrame:
         raise ValueError("Each column must be a list or an array. Pass one row as {'x': [1.0]}.")
     # Series pair by position, as they do beside arrays. pandas would join them by label.
     check_indexes({f"Column {name!r}": column for name, column in data.items()})
-    columns = {name: each.array if isinstance(each, pd.Series) else each for name, each in data.items()}
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame({name: _kept_exact(column) for name, column in data.items()}, copy=False)
+
+
+def _kept_exact(column: Any) -> Any:
+    """Keep pandas from aligning a column, rounding integers that have gaps, and padding texts."""
+    import pandas as pd
+
+    if isinstance(column, pd.Series):
+        return column.array
+    if is_instance(column, "polars", "Series"):
+        if str(column.dtype) in ("String", "Int64", "UInt64"):
+            return pd.arrays.ArrowExtensionArray(column.to_arrow())
+    elif isinstance(column, pa.Array | pa.ChunkedArray) and pa.types.is_integer(column.type):
+        return pd.arrays.ArrowExtensionArray(column)
+    elif np.ma.isMaskedArray(column) and column.dtype.kind in "iu":
+        return pd.arrays.IntegerArray(column.data, np.ma.getmaskarray(column))
+    elif isinstance(column, list | tuple) and pd.api.types.infer_dtype(column) in ("integer", "integer-na"):
+        objects = np.fromiter(column, dtype=object)
+        return objects if pd.isna(objects).any() else column
+    return column
 
 
 def _pandas_column(frame: pd.DataFrame, position: int) -> _Stored:
