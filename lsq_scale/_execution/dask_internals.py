@@ -26,6 +26,22 @@ def meta_of(collection: Any) -> Any:
     return collection._meta
 
 
+def held_chunks(array: Any) -> list[Any] | None:
+    """Return the chunks of a Dask array whose graph holds them, as after a local ``persist``; else None."""
+    from dask.task_spec import DataNode
+
+    chunks = []
+    for layer in array.__dask_graph__().layers.values():
+        if not layer.is_materialized():
+            return None
+        for node in layer.values():
+            chunk = node.value if isinstance(node, DataNode) else node
+            if not hasattr(chunk, "shape"):  # a task, or a future, which is computed anew if its worker dies
+                return None
+            chunks.append(chunk)
+    return chunks
+
+
 def frame_graph(frames: Sequence[Any], optimize: bool = True) -> tuple[dict[Any, Any], list[list[Any]]]:
     """Return one graph for some Dask frames, and the keys of the partitions of each.
 

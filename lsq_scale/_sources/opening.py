@@ -39,7 +39,7 @@ def open_arrays(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Source
 def paired_arrays(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> ArraySource:
     """Open arrays and frames whose rows pair by position, unless their indexes say otherwise."""
     source = ArraySource(X, y, weights, keys)
-    source.may_change = any(map(is_stored, (X, y, weights)))
+    source.may_change = any(map(is_stored, (X, y, weights, keys)))
     if hasattr(y, "iloc") or weights is not None or keys:
         check_indexes({"X": X, "y": y, "weights": weights, **keys})
     return source

@@ -89,3 +89,11 @@ def test_no_other_file_uses_these_internals():
     )
     files = Path(lsq_scale.__file__).parent.rglob("*.py")
     assert [file.name for file in files if private.search(file.read_text("utf-8"))] == ["dask_internals.py"]
+
+
+def test_only_chunks_in_this_process_are_held(client):
+    lazy = da.arange(6, chunks=3) + 1
+    for array in (da.from_array(np.arange(1, 7), 3), lazy.persist(scheduler="sync")):
+        assert sorted(chunk.tolist() for chunk in internals.held_chunks(array)) == [[1, 2, 3], [4, 5, 6]]
+    for array in (lazy, da.arange(6, chunks=3), lazy.persist()):
+        assert internals.held_chunks(array) is None

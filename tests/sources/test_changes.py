@@ -402,6 +402,22 @@ def test_one_read_and_data_in_memory_compute_no_checksum(tmp_path, monkeypatch):
         assert open_data(*data, {"weights": frame.w}).checksum is None
 
 
+def test_dask_arrays_that_hold_their_chunks_are_data_in_memory(tmp_path):
+    def has_checksum(*data, **keys):
+        return open_data(*data, {}, keys).checksum is not None
+
+    view = mapped(rows(), tmp_path)[0]
+    held = da.from_array(rows(), (100, 5))
+    over_the_map = da.map_blocks(lambda: view, chunks=((N,), (5,)), meta=np.empty((0, 0))).persist()
+    assert not has_checksum(held, rows()[:, Y])
+    assert not has_checksum((held + 1).persist(), held[:, Y].persist())
+    assert has_checksum(held + 1, rows()[:, Y])
+    assert has_checksum(held, view[:, Y])
+    assert has_checksum(over_the_map, rows()[:, Y])
+    assert has_checksum(held, rows()[:, Y], cluster=view[:, G])
+    assert has_checksum(rows(), rows()[:, Y], cluster=view[:, G])
+
+
 def test_what_counts_as_stored(tmp_path):
     view = mapped(rows(), tmp_path)[0]
     stored = [view, np.asarray(view).T[1:], np.ma.array(view), memoryview(view), {"x": view[:, 0]}]

@@ -12,12 +12,13 @@ from dask.base import is_dask_collection
 from ..._backends import Block, is_instance
 from ..._errors import listing
 from ..._execution.dask import active_client
-from ..._execution.dask_internals import meta_of
+from ..._execution.dask_internals import held_chunks, meta_of
 from ..._execution.run import Run
 from ..._model.schema import Schema
 from ..._types import Array
 from ..arrays import ArraySource
 from ..base import Source
+from ..changes import is_stored
 from ..operands import operand, side_by_side
 from .aligned import AlignedRows, Segment
 from .chunks import NUMERIC, no_rows, unwrapped
@@ -28,8 +29,6 @@ T = TypeVar("T")
 class DaskSource(Source):
     """X with its y, weights and keys, of which at least one is in Dask."""
 
-    may_change = True
-
     def __init__(
         self, X: Any, y: Any = None, weights: Any = None, keys: Mapping[str, Any] | None = None
     ) -> None:
@@ -37,6 +36,7 @@ class DaskSource(Source):
         self._rows = AlignedRows({what: data for what, data in given.items() if data is not None})
         self.schema = _array_source({each.what: each.empty for each in self._rows.arguments}).schema
         self.n_rows = self._rows.n_rows
+        self.may_change = any(map(_may_change, given.values()))
         X = unwrapped(X)
         self._like = meta_of(X) if is_dask_collection(X) else X
 
@@ -64,6 +64,14 @@ class DaskSource(Source):
         bands = next(len(each.bands) for each in self._rows.arguments if each.bands)
         threads = 1 if active_client() else max(run.threads // bands, 1)
         return _Reader(self.schema, Run(threads, run.offsets, run.block_values, min_rows=run.min_rows))
+
+
+def _may_change(data: Any) -> bool:
+    data = unwrapped(data)
+    if not is_dask_collection(data):
+        return is_stored(data)
+    chunks = held_chunks(data) if is_instance(data, "dask.array", "Array") else None
+    return chunks is None or any(map(is_stored, chunks))
 
 
 def _array_source(arguments: Mapping[str, Any]) -> ArraySource:
