@@ -9,6 +9,8 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -165,8 +167,8 @@ def rewritable(kind, folder):
             lines = (",".join(f"{value:>25.17e}" for value in row) for row in table)
             path.write_text("\n".join([",".join(NAMES), *lines, ""]))
         else:
-            frame = pd.DataFrame(table, columns=NAMES)
-            frame.to_parquet(path, compression=None, use_dictionary=False, write_statistics=False)
+            columns = pa.table(list(table.T), NAMES)  # pandas would store NaN as a null, which is shorter
+            pq.write_table(columns, path, compression=None, use_dictionary=False, write_statistics=False)
         os.utime(path, (0, 0))
 
     return path, store
