@@ -385,6 +385,16 @@ def test_many_repeated_values_leave_room_for_their_rounding_errors(kind, tmp_pat
     assert lsq.ols(*data, refine=True).passes > 1
 
 
+def test_targets_so_many_that_the_factor_lacks_their_products(after_pass, tmp_path):
+    table = np.random.default_rng(0).normal(size=(N, 73))
+    view, store = mapped(table, tmp_path)
+    assert lsq.ols(view[:, :3], view[:, 3:], refine=True).passes > 1
+    table[[0, 1], -1] = table[[1, 0], -1]
+    after_pass(1, partial(store, table))
+    with pytest.raises(ValueError, match=CHANGED):
+        lsq.ols(view[:, :3], view[:, 3:], refine=True)
+
+
 def test_one_read_and_data_in_memory_compute_no_checksum(tmp_path, monkeypatch):
     from lsq_scale.sklearn import LinearRegression
 
@@ -399,6 +409,7 @@ def test_one_read_and_data_in_memory_compute_no_checksum(tmp_path, monkeypatch):
     LinearRegression().fit(*data).score(*data)
     lsq.RecursiveLeastSquares().update(*data)
     lsq.tsqr(data[0])
+    assert lsq.ridge(data[0][:200].T, [1.0, 2.0]).method == "kernel"
     frame = pd.DataFrame(table, columns=NAMES)
     for data in ((table[:, :Y], table[:, Y]), (frame[["x"]], frame.y), ("y ~ C(x)", frame)):
         assert open_data(*data, {"weights": frame.w}).checksum is None

@@ -36,7 +36,7 @@ class WideRows:
         """Read the data once."""
         # A block that has been moved to the GPU lies in a buffer that is used again. Panels go there later.
         in_place = replace(data, device="auto") if data.device == "cuda" else data
-        blocks = in_place.reduce(_held, add, "Reading", offsets=offsets, matrix_free=True)
+        blocks = in_place.read_once().reduce(_held, add, "Reading", offsets=offsets, matrix_free=True)
         return WideRows(
             blocks=blocks,
             y=Double.joined(*map(_targets, blocks)),
