@@ -163,6 +163,7 @@ def check_terms(terms: object) -> list[str]:
     names = [term for term in given if isinstance(term, str)]
     if not names or len(names) < len(given):
         raise TypeError(
-            f"terms must be the name of a coefficient or a term, or a list of them, not {terms!r}."
+            f"terms must be an equation, the name of a coefficient or a term, or a list of them, "
+            f"not {terms!r}."
         )
     return names

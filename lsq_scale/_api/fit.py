@@ -155,17 +155,18 @@ class Fit:
         return self._per_target(model_test(self._record).pvalue)
 
     def wald_test(self, terms: str | Iterable[str]) -> HypothesisTest:
-        """Test that some coefficients are all zero: an F test under the fit's covariance, with no read.
+        """Test some linear restrictions together: an F test under the fit's covariance, with no read.
 
         Parameters
         ----------
         terms : str or list of str
-            Names of coefficients, "Intercept", or terms of the formula, such as "C(carrier)".
+            Equations in the names of coefficients, such as "a = b" or "a + 2*b = 1, c = 0". A name alone,
+            "Intercept", or a term of the formula such as "C(carrier)", says that its coefficients are zero.
 
         Returns
         -------
         HypothesisTest
-            Its `statistic` is NaN if the covariance of these coefficients is singular.
+            Its `statistic` is NaN if the covariance of the restrictions is singular.
 
         Examples
         --------

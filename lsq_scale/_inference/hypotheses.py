@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -15,12 +15,13 @@ from .._model.estimate import Estimate
 from .._model.records import FitRecord
 from .._model.results import HypothesisTest
 from .._numerics.blas_threads import scipy_linalg
-from .._numerics.double import Double
+from .._numerics.double import Double, high_part
 from .._numerics.matmul import exact_matmul, matmul
 from .._numerics.norms import norms
 from .._types import Floats, Ints
 from .parameters import has_stderr
 from .residuals import unit_rows
+from .restrictions import Affine, eliminated, independent, parse_restrictions
 from .wald import FTest, wald
 
 
@@ -65,64 +66,89 @@ def _independent_slopes(estimate: Estimate, root: Floats) -> Ints:
     return 1 + order[:rank]
 
 
-def wald_test(fit: FitRecord, terms: Sequence[str]) -> HypothesisTest:
-    """Test that the named coefficients, and all those of the named terms, are zero."""
+def wald_test(fit: FitRecord, texts: Sequence[str]) -> HypothesisTest:
+    """Test some equations together. A coefficient's name, or a term's, says that it is zero."""
     covariance = require_inference(fit, "A Wald test")
-    tested = _positions(fit, terms)
+    rows = independent(_hypothesis(fit, texts))
     names = ("Intercept", *fit.names)
-    unknown = [names[j] for j in tested[~has_stderr(fit)[tested]]]
+    known = has_stderr(fit)
+    unknown = [names[j] for j in sorted({j for row in rows for j in row.weights}) if not known[j]]
     if unknown:
         raise ValueError(f"{listing(unknown)} cannot be tested: their standard errors are NaN.")
-    if covariance.n_clusters is not None and len(tested) >= covariance.n_clusters:
+    if covariance.n_clusters is not None and len(rows) >= covariance.n_clusters:
         raise ValueError(
-            f"With {covariance.n_clusters:,} clusters at most {covariance.n_clusters - 1:,} coefficients can "
-            f"be tested at once, not {len(tested):,}."
+            f"With {covariance.n_clusters:,} clusters at most {covariance.n_clusters - 1:,} restrictions can "
+            f"be tested at once, not {len(rows):,}."
         )
-    C, values = _restrictions(fit, tested)
+    C, values = _in_terms_of_line(fit, rows)
     test = wald(partial(matmul, C), values, fit.estimate.inverse_factor, covariance)
-    df = np.full_like(test.statistic, len(tested))
+    df = np.full_like(test.statistic, len(rows))
     return HypothesisTest.of((test.statistic, test.pvalue, df), fit.schema.vector)
 
 
-def _restrictions(fit: FitRecord, tested: Ints) -> tuple[Floats, Double]:
-    """Return C and C·coef, such that C·coef is zero if and only if the tested parameters are."""
+def _in_terms_of_line(fit: FitRecord, rows: list[Affine]) -> tuple[Double | Floats, Double]:
+    """Return C and C·coef - d, for the estimate's own coefficients, where C·coef = d is the hypothesis."""
     line = fit.estimate.line
-    C = np.eye(1 + line.p)
     # The highest powers of a polynomial vanish together with the last columns of its basis, so a test of
     # them all needs no conversion to powers, which would be ill-conditioned.
-    highest_powers = tested[0] + len(tested) > line.p
+    highest_powers = all(min(row.weights) + len(rows) > line.p and not row.constant for row in rows)
     if fit.basis is not None and not highest_powers:
-        C, values = fit.basis.restrictions(line, tested)
+        C, values = fit.basis.restrictions(line, [(row.weights, row.constant) for row in rows])
         return C, Double.of(values)
-    # Under the hypothesis the tested slopes add nothing to the intercept, so their shifts are left out of
-    # it. For a column far from zero, shift·slope would swamp the rest.
-    shift = line.shift.copy()
-    shift[tested[tested > 0] - 1] = 0.0
-    C[0, 1:] = -shift[: line.p]
-    return C[tested], Double.joined(replace(line, shift=shift).intercept()[None], line.coef[1:])[tested]
+    # The intercept is coef[0] - shift·slopes + the shift of y, which stands here as one more coefficient.
+    level = 1 + line.p
+    shifted = {1 + j: -Fraction(value) for j, value in enumerate(line.shift[: line.p].tolist()) if value}
+    rest = Affine({**shifted, level: Fraction(1)})
+    rows = [row.plus(rest, row.weights[0]) if 0 in row.weights else row for row in rows]
+    # For a column far from zero, shift·slope would swamp the rest of a row. Elimination takes it out, where
+    # another row restricts that slope. The pivot is the term of largest standard error.
+    spread = [*map(Fraction, norms(high_part(fit.estimate.inverse_factor), 1).tolist()), Fraction(-1)]
+    reduced = eliminated(rows, lambda row: max(row.weights, key=lambda j: abs(row.weights[j]) * spread[j]))
+    whole = _as_matrix(list(reduced.values()), level + 1)
+    ones = np.ones(line.coef.hi.shape[1])
+    terms = Double.joined(line.coef, Double.of([line.shift[line.p :], ones]))
+    of_coef = whole[:, :level]
+    return of_coef if of_coef.lo.any() else of_coef.hi, exact_matmul(whole, terms)
 
 
-def _positions(fit: FitRecord, terms: Sequence[str]) -> Ints:
-    """Return the positions of some coefficients, or of all those of a term, counting the intercept as 0."""
+def _as_matrix(rows: list[Affine], width: int) -> Double:
+    """Round some rows to double-double, with their constants as a last column."""
+    matrix = Double.of(np.zeros((len(rows), width + 1)))
+    for i, row in enumerate(rows):
+        for j, value in (*row.weights.items(), (width, row.constant)):
+            matrix.hi[i, j] = value
+            matrix.lo[i, j] = value - Fraction(matrix.hi[i, j])
+    return matrix
+
+
+def _hypothesis(fit: FitRecord, texts: Sequence[str]) -> list[Affine]:
+    """Return the restrictions that some texts state, counting the intercept as coefficient 0."""
     by_name: dict[str, list[int]] = {}
     for j, name in enumerate(fit.names, 1):
         by_name.setdefault(name, []).append(j)
-    if fit.estimate.intercept:
-        by_name.setdefault("Intercept", [0])
+    # A column that is itself named "Intercept" keeps the name. Nothing matches an empty one.
+    constant = "Intercept" if fit.estimate.intercept and "Intercept" not in by_name else ""
+    if constant:
+        by_name[constant] = [0]
     by_term = _formula_terms(fit)
     by_factors = {_factors(term): positions for term, positions in by_term.items()}
-    found = []
-    for term in terms:
-        positions = by_name.get(term) or by_factors.get(_factors(term))
-        if not positions:
-            raise _no_such_term(term, list(by_term), list(by_name))
-        found += positions
-    return np.unique(found)
+    rows = []
+    for text in texts:
+        positions = by_name.get(text) or by_factors.get(_factors(text))
+        if positions:
+            rows += [Affine({j: Fraction(1)}) for j in positions]
+        elif "=" in text:
+            rows += parse_restrictions(text, [constant, *fit.names])
+        else:
+            raise _no_such_term(text, list(by_term), list(by_name))
+    return rows
 
 
 def _no_such_term(term: str, terms: list[str], names: list[str]) -> ValueError:
     near = difflib.get_close_matches(term, terms, cutoff=0.5) or difflib.get_close_matches(term, names)
     hint = f"The nearest are {listing(near)}." if near else f"It has {listing(terms or names)}."
+    if re.search(r"[-+*/<>]", term):
+        hint += ' A restriction is an equation, such as "a - b = 0".'
     return ValueError(f"The model has no coefficient or term {term!r}. {hint}")
 
 

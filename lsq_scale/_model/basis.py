@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from .._types import Floats, Ints
+from .._types import Floats
 from .linear import LinearModel
+
+OfPowers: TypeAlias = tuple[Mapping[int, Fraction], Fraction]
+"""An affine function of the plain coefficients: the weight of each power, and a constant."""
 
 
 def power_names(x: str, degree: int) -> tuple[str, ...]:
@@ -27,8 +32,8 @@ class PolynomialBasis(Protocol):
     def parameters(self, line: LinearModel) -> Floats:
         """Return a model's coefficients of 1, x, x², …, of shape (1 + degree, k)."""
 
-    def restrictions(self, line: LinearModel, powers: Ints) -> tuple[Floats, Floats]:
-        """Return a well-conditioned C, and C·coef, which is zero just where some plain coefficients are."""
+    def restrictions(self, line: LinearModel, functions: Sequence[OfPowers]) -> tuple[Floats, Floats]:
+        """Return a well-conditioned C, and C·coef - d, which is zero just where some functions are."""
 
     def polynomials(self, line: LinearModel) -> list[np.polynomial.Polynomial]:
         """Return each target's polynomial."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import decimal
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -17,13 +17,13 @@ from numpy.typing import NDArray
 
 from ..._backends import Block, backend_of
 from ..._errors import AccuracyWarning, warn
-from ..._model.basis import power_names
+from ..._model.basis import OfPowers, power_names
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double, nearest_float, two_sum
 from ..._numerics.tolerances import rank_noise
 from ..._solvers.accuracy import GOAL
 from ..._sources.dataset import Dataset
-from ..._types import EPS, Array, Floats, Ints
+from ..._types import EPS, Array, Floats
 from .leja import leja_points
 
 Rationals = NDArray[np.object_]
@@ -124,20 +124,22 @@ class Basis:
         """
         return _rounded(_powers(self, at, unit) @ _unshifted(line))
 
-    def restrictions(self, line: LinearModel, powers: Ints) -> tuple[Floats, Floats]:
-        """Return a well-conditioned C, and C·coef, which is zero if and only if some plain coefficients are.
+    def restrictions(self, line: LinearModel, functions: Sequence[OfPowers]) -> tuple[Floats, Floats]:
+        """Return a well-conditioned C, and C·coef - d, which is zero if and only if some functions are.
 
         For x far from zero the rows that give those are parallel to hundreds of digits. So they are made
         orthonormal in as many digits as that takes.
         """
-        rows = _powers(self, 0.0, 1.0)[powers]
+        powers = _powers(self, 0.0, 1.0)
+        rows = np.array([sum(powers[j] * weight for j, weight in each.items()) for each, _ in functions])
+        exact = rows @ _unshifted(line) + np.array([[constant] for _, constant in functions])
         digits = 4 * _SPARE_DIGITS
         while True:
             with decimal.localcontext(decimal.Context(prec=digits)):
-                Q = _orthonormal(_decimal(rows), Decimal(10) ** (_SPARE_DIGITS - digits))
+                least = Decimal(10) ** (_SPARE_DIGITS - digits)
+                Q = _orthonormal(_decimal(np.hstack([rows, exact])), len(powers), least)
                 if Q is not None:
-                    values = (Q @ _decimal(_unshifted(line))).astype(np.float64)
-                    C = Q.astype(np.float64)
+                    C, values = np.hsplit(Q.astype(np.float64), [len(powers)])
                     C[:, 1:] -= C[:, :1] * line.shift[: line.p]
                     return C, values
             digits *= 2
@@ -171,13 +173,17 @@ def _unshifted(line: LinearModel) -> Rationals:
     return coef
 
 
-def _orthonormal(rows: Decimals, least: Decimal) -> Decimals | None:
-    """Apply Gram-Schmidt to some rows, in place. None if under the share ``least`` of one remains."""
+def _orthonormal(rows: Decimals, width: int, least: Decimal) -> Decimals | None:
+    """Apply Gram-Schmidt to some rows, in place. None if under the share ``least`` of one remains.
+
+    The columns past ``width`` are carried along.
+    """
     for i, row in enumerate(rows):
-        before = (row @ row).sqrt()
+        head = row[:width]
+        before = (head @ head).sqrt()
         for earlier in rows[:i]:
-            row -= (earlier @ row) * earlier
-        after = (row @ row).sqrt()
+            row -= (earlier[:width] @ head) * earlier
+        after = (head @ head).sqrt()
         if after < least * before:
             return None
         row /= after
