@@ -4,13 +4,13 @@ So a later release opens a pickle as it opens a file, whatever has become of the
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from .document import Document, check_version, decode, encode
 from .kinds import Record
 from .layout import CONTENTS
 from .old_pickles import as_format_1
-from .recursive import RECURSIVE
+from .recursive import RECURSIVE, RecursiveRecord, without_rough_columns
 
 T = TypeVar("T")
 
@@ -32,4 +32,6 @@ def from_state(state: State, record_type: type[T]) -> T:
     check_version(header, "This pickle")
     # A pickle can run any code, so it has to be trusted, and checking its values would only take time.
     record: T = decode(Document(header, arrays), {name: _CONTENTS[name]}, check_values=False)
+    if header["version"] == 1 and isinstance(record, RecursiveRecord):
+        return cast(T, without_rough_columns(record))
     return record

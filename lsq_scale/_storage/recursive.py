@@ -3,7 +3,9 @@
 Its keys are a promise to users, as those of `layout.py` are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from .._methods.recursive.state import ForgettingState, RecursiveState
 from .._model.schema import Schema
@@ -82,3 +84,14 @@ RECURSIVE = Record(
         "seen": ("seen", Maybe(_SEEN)),
     },
 )
+
+
+def without_rough_columns(record: RecursiveRecord) -> RecursiveRecord:
+    """Version 1 let rounding swamp a column that had been quiet since λ^age was 1e-12. Forget it."""
+    seen = record.seen
+    if seen is None or seen.memory.fading is None:
+        return record
+    fading = seen.memory.fading
+    quiet = np.where(fading.forgetting**fading.quiet <= 1e-12, 2**62, fading.quiet)
+    memory = replace(seen.memory, fading=replace(fading, quiet=quiet))
+    return replace(record, seen=replace(seen, memory=memory))

@@ -108,6 +108,16 @@ def test_an_old_recursive_model_goes_on(name):
         assert_allclose(getattr(result, attribute), getattr(expected, attribute), rtol=1e-10)
 
 
+def test_an_old_recursive_model_does_not_recall_what_rounding_had_swamped():
+    rows = np.c_[np.sin(np.arange(400)), np.arange(400) < 50]
+    state = lsq.RecursiveLeastSquares(0.9).update(rows, np.cos(np.arange(400))).__getstate__()
+    state[DOCUMENT][0]["version"] = 1
+    model = lsq.RecursiveLeastSquares()
+    model.__setstate__(state)
+    with pytest.warns(lsq.RankWarning, match="get 0: 'x1'"):
+        assert model.result().coef[1] == 0
+
+
 def test_an_old_recursive_model_without_rows():
     kept = old("recursive.pickle.gz")["empty"]
     assert bits(finished(kept)) == bits(finished(lsq.RecursiveLeastSquares(0.9)))

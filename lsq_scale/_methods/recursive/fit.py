@@ -16,7 +16,7 @@ from ..._numerics.lapack import triangular
 from ..._solvers.ridge import Ridge
 from ..._types import Floats
 from ..direct import solve_factor
-from .state import ForgettingState, RecursiveState
+from .state import ForgettingState, GradedFactor, RecursiveState
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ def solve_memory(
     memory: RecursiveState, intercept: bool, names: tuple[str, ...], alpha: float
 ) -> tuple[Estimate, Uncertainty | None]:
     fading = memory.fading
-    factor = memory.factor if fading is None else _without_forgotten(memory.factor, fading)
+    factor = memory.factor
+    if fading is not None and fading.is_quiet().any():
+        factor = GradedFactor.of(_with_exact_quiet(_without_forgotten(factor, fading), fading))
     estimate = solve_factor(factor, intercept, names, Ridge(alpha))
     return estimate, None if fading is None else _uncertainty(estimate, fading)
 
@@ -54,6 +56,19 @@ def _without_forgotten(factor: RFactor, fading: ForgettingState) -> RFactor:
     mean.hi[at] = fading.last.hi[at]
     mean.lo[at] = fading.last.lo[at]
     return replace(factor, moments=replace(factor.moments, mean=mean), R=R, qr_noise=noise)
+
+
+def _with_exact_quiet(factor: RFactor, fading: ForgettingState) -> RFactor:
+    """Let the rule for the rank judge a column by how much it varied, and not by how long ago that was.
+
+    Equal values are equal whatever their rounding. So the rounding of a column fades with its variation.
+    """
+    moments = factor.moments
+    spread = factor.centred_norms[: factor.p]
+    noise = moments.rank_noise(factor.raw_norms()[: factor.p], 0.0)
+    is_real = spread > noise * fading.forgetting ** (fading.quiet / 2)
+    exact = is_real & fading.is_quiet()
+    return replace(factor, moments=replace(moments, resolution=np.where(exact, 0.0, moments.resolution)))
 
 
 def _sum_of_powers(log_ratio: float, n: int) -> float:

@@ -2,6 +2,7 @@
 
 import pickle
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from scipy import sparse
 
 import lsq_scale as lsq
 from lsq_scale import RecursiveLeastSquares
+from tests.exact import exact_fit, parameters
 
 
 def problem(n=200, p=3, seed=0):
@@ -83,12 +85,16 @@ class TestQuietColumn:
         X[300:, 1] = level
         return X, y
 
-    def test_it_keeps_its_coefficient(self, rows, level):
-        X, y = self.data(500, level)
-        fit = fed(RecursiveLeastSquares(0.95), X, y, rows).result()
-        assert_allclose(fit.coef, lsq.ols(X, y, weights=ages(0.95, len(y))).coef, rtol=1e-9)
+    @pytest.mark.parametrize("quiet", [150, 2000])
+    @pytest.mark.parametrize(("alpha", "intercept"), [(0.0, True), (1e-3, True), (0.0, False)])
+    def test_it_keeps_its_coefficient(self, rows, level, quiet, alpha, intercept):
+        """The rows in which it varied come to weigh 1e-7 or 1e-92."""
+        X, y = self.data(quiet, level)
+        fit = fed(RecursiveLeastSquares(0.9, alpha, intercept), X, y, rows).result()
+        exact = exact_fit(X, y, ages(0.9, len(y)), intercept, alpha)
+        assert_allclose(parameters(fit), exact.parameters, rtol=1e-11)
 
-    @pytest.mark.parametrize("quiet", [600, 1400, 40_000])
+    @pytest.mark.parametrize("quiet", [4600, 40_000])
     def test_it_is_forgotten_and_learnt_again(self, rows, level, quiet):
         X, y = self.data(quiet, level)
         model = fed(RecursiveLeastSquares(0.95), X, y, rows)
@@ -99,6 +105,37 @@ class TestQuietColumn:
         X, y = (np.concatenate(pair) for pair in zip((X, y), problem(5, seed=1), strict=True))
         fit = model.update(X[-5:], y[-5:]).result()
         assert_allclose(fit.coef, lsq.ols(X, y, weights=ages(0.95, len(y))).coef, rtol=1e-11)
+
+
+def test_columns_that_fall_quiet_in_turn_beside_a_constant_one(backend):
+    X, y = problem(900, 4)
+    X[:, 0] = 3.0
+    X[100:, 2] = 1.0
+    X[500:, 3] = 0.0
+    model = RecursiveLeastSquares(0.9).update(backend.put(X), backend.put(y))
+    with pytest.warns(lsq.RankWarning, match="constant, and get 0: 'x0'\\."):
+        fit = model.result()
+    assert_allclose(fit.coef[1:], exact_fit(X[:, 1:], y, ages(0.9, 900)).coef, rtol=1e-11)
+
+
+def test_a_quiet_column_keeps_its_standard_error():
+    X, y = problem(1000, 2)
+    X[200:, 0] = 0.0
+    fit = RecursiveLeastSquares(0.9, intercept=False).update(X, y).result()
+    with mpmath.workdps(100):
+        D = mpmath.matrix(X.tolist())
+        A, B = (mpmath.matrix((X.T * ages(fading, 1000)).tolist()) * D for fading in (0.9, 0.81))
+        variance = A**-1 * B * A**-1
+        ratio = float(mpmath.sqrt(variance[0, 0] / variance[1, 1]))
+    assert_allclose(fit.stderr[0] / fit.stderr[1], ratio, rtol=1e-9)
+
+
+def test_a_column_of_mere_rounding_stays_constant_when_it_falls_quiet():
+    X, y = problem(500, 2)
+    X[:, 1] = 0.3
+    X[:200:2, 1] = 0.1 + 0.2
+    with pytest.warns(lsq.RankWarning, match="constant, and get 0: 'x1'"):
+        assert RecursiveLeastSquares(0.9).update(X, y).result().coef[1] == 0
 
 
 class TestInferenceUnderForgetting:
