@@ -11,7 +11,8 @@ from .._methods.choice import check_method
 from .._methods.cross_validation.training import Folds, mean_score
 from .._methods.direct import accurate_factor, check_refine
 from .._methods.polynomial.basis import Basis
-from .._methods.polynomial.fit import MAX_DEGREE, Degrees, expanded, solve_polynomial
+from .._methods.polynomial.degrees import Degrees
+from .._methods.polynomial.fit import MAX_DEGREE, expanded, solve_polynomial
 from .._model.factor import RFactor
 from .._model.records import FitRecord
 from .._sources.dataset import Dataset
@@ -94,7 +95,8 @@ def polyfit_cv(
 ) -> Fit:
     """Fit `polyfit` with the degree whose mean squared error, averaged over the held-out folds, is least.
 
-    All degrees together cost the reads of one `polyfit` of the highest.
+    All degrees together cost the reads of one `polyfit` of the highest. A training set that covers only a
+    part of the range of x may take further reads.
 
     Parameters
     ----------
@@ -123,8 +125,7 @@ def polyfit_cv(
     with data.blas_limited():
         basis = _basis(data, int(candidates.min()), int(candidates.max()), method)
         found = Folds.of(expanded(data, basis), plan, method)
-        found.check_unpenalised("They are scored with the highest degree that they do determine.")
-        scores = Degrees.of(found, basis, candidates)
+        scores = Degrees.of(data, plan, found, basis, candidates)
         best = int(np.lexsort([candidates, mean_score(scores.errors)])[0])
         basis = replace(basis, degree=int(candidates[best]))
         fit = _solve(data, basis, found.factor, refine, inference)

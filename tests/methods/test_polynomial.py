@@ -2,15 +2,16 @@
 
 import json
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import lsq_scale as lsq
 from tests.exact import digits, parameters, repeated
-from tests.methods.oracles import exact_polynomial, fold_errors
+from tests.methods.oracles import exact_polynomial, fold_errors, splits_of
 from tests.optional import optional
 
 
@@ -233,10 +234,39 @@ def test_a_training_set_with_too_few_values():
     assert mse[0, 0] == mse[1, 0]
 
 
-def test_rough_fold_errors_are_reported():
-    x = np.linspace(0, 1, 300)
-    with pytest.warns(lsq.AccuracyWarning, match="errors of the folds"):
-        lsq.polyfit_cv(x, np.cos(np.arange(300) ** 2), range(1, 9), split="forward")
+def exact_fold_errors(x, y, degree, splits, intercept=True):
+    with mpmath.workdps(600):
+        V = np.array([[mpmath.mpf(v) ** k for k in range(1 - intercept, degree + 1)] for v in x.tolist()])
+        errors = []
+        for train, test in splits:
+            normal = mpmath.matrix((V[train].T @ V[train]).tolist())
+            coef = np.array(list(mpmath.lu_solve(normal, (V[train].T @ y[train]).tolist())))
+            errors.append(float(np.mean((y[test] - V[test] @ coef) ** 2)))
+    return errors
+
+
+@pytest.mark.parametrize(("extreme", "intercept"), [(300.0, True), (-1e9, True), (1e6, False)])
+def test_the_fold_that_holds_an_extreme_point(backend, extreme, intercept):
+    x, y, _ = curve(13, n=30)
+    x[7] = extreme
+    labels = np.arange(30) % 3
+    fit = lsq.polyfit_cv(backend.put(x), backend.put(y), [1, 3, 6], folds=labels, intercept=intercept)
+    for degree, mse in zip([1, 3, 6], fit.cv.mse, strict=True):
+        assert_allclose(mse, exact_fold_errors(x, y, degree, splits_of(labels), intercept), rtol=1e-9)
+
+
+def test_a_fold_whose_error_overflows():
+    x, y, _ = curve(14, n=90)
+    x[7] = 1e12
+    fit = lsq.polyfit_cv(x, y, [0, 2, 30], folds=3, split="contiguous")
+    assert fit.degree == 0 and np.isinf(fit.cv.mse).tolist() == [[False] * 3] * 2 + [[True, False, False]]
+
+
+def test_training_sets_that_cover_the_start_of_the_range():
+    x = np.linspace(0, 1, 120)
+    y = np.cos(np.arange(120) ** 2)
+    mse = lsq.polyfit_cv(x, y, [1, 10], split="forward").cv.mse
+    assert_allclose(mse[1], exact_fold_errors(x, y, 10, TimeSeriesSplit(5).split(x)), rtol=1e-8)
 
 
 def test_air_time_levels_off(backend, reference_data):

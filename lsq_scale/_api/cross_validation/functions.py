@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._messages import Keyword, Message
 from ..._methods.cross_validation.ridge import RidgeValidation
-from ..._methods.cross_validation.training import Folds
+from ..._methods.cross_validation.training import Folds, check_unpenalised
 from ..._methods.direct import check_refine, complete
 from ..._methods.lasso import search_lasso, solve_lasso
 from ..._solvers.lasso import Lasso
@@ -62,7 +62,7 @@ def ols_cv(
     check_refine(data, refine)
     with data.blas_limited():
         found = Folds.of(data, plan, method)
-        found.check_unpenalised("They are scored with the solution of minimum norm.")
+        check_unpenalised(found.whole, found.training, "They are scored with the solution of minimum norm.")
         errors = [found.errors(i, each.slopes()[None]) for i, each in enumerate(found.training)]
         estimate = complete(found.whole, data, refine)
         fit = inference.add_to(fit_record(estimate, data), data)

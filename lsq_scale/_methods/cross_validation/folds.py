@@ -95,17 +95,30 @@ def rows_of_folds(data: Dataset, plan: Plan, blocks: list[Block]) -> list[Ints]:
 
 def _merged(parts: list[T], plan: Plan, way: Reduction[T]) -> FoldFactors:
     """Merge the parts before they are factored: Gram matrices take p² operations for that, and factors p³."""
-    # before[i] covers the parts up to i, and after[i] those past i.
-    *before, whole = accumulate(parts, way.merge)
-    training: Iterable[T] = before
-    if not plan.forward:
-        after = list(accumulate(parts[:0:-1], way.merge))[::-1]
-        training = chain(after[:1], map(way.merge, before, after[1:]), before[-1:])
+    training, whole = training_sets(parts, plan, way.merge)
     return FoldFactors(
         whole=way.factor(whole),
         training=[way.factor(rows) for rows in training],
         held_out=[way.factor(rows) for rows in parts[plan.forward :]],
     )
+
+
+def training_sets(parts: list[T], plan: Plan, merge: Callable[[T, T], T]) -> tuple[Iterable[T], T]:
+    """Return the merged parts of each training set, and those of all rows."""
+    # before[i] covers the parts up to i, and after[i] those past i.
+    *before, whole = accumulate(parts, merge)
+    if plan.forward:
+        return before, whole
+    after = list(accumulate(parts[:0:-1], merge))[::-1]
+    return chain(after[:1], map(merge, before, after[1:]), before[-1:]), whole
+
+
+def reduce_by_fold(
+    data: Dataset, plan: Plan, work: Callable[[Block], T], merge: Callable[[T, T], T], label: str
+) -> list[T]:
+    """Read the data once, and return any reduction of each part that `reduce_to_folds` has found."""
+    by_fold = _ByFold(_assignment(data, plan), work, merge, MAX_FOLDS)
+    return _sorted(data.reduce(by_fold, by_fold.merge, label, offsets=plan.count is not None), plan)
 
 
 def _in_order(found: dict[Any, T], plan: Plan, size: Callable[[T], int]) -> list[T]:
@@ -126,6 +139,10 @@ def _in_order(found: dict[Any, T], plan: Plan, size: Callable[[T], int]) -> list
             )
         )
     refuse_two_types(found)
+    return _sorted(found, plan)
+
+
+def _sorted(found: dict[Any, T], plan: Plan) -> list[T]:
     try:
         return [found[name] for name in sorted_labels(found)]
     except TypeError:

@@ -83,17 +83,18 @@ class Folds:
         fitted -= R[:, None, p:]
         return norms(fitted.reshape(len(R), count * k), 0).reshape(count, k)
 
-    def check_unpenalised(self, remedy: str) -> None:
-        """Warn where least squares on a training set is less well determined than on all rows."""
-        rank = len(self.whole.system.rank.independent)
-        short = sum(len(solution.system.rank.independent) < rank for solution in self.training)
-        if short:
-            warn(
-                f"In {short:,} of {len(self.training):,} folds, the training rows do not determine every "
-                f"coefficient that all rows do. {remedy}",
-                RankWarning,
-            )
-        warn_if_rough(self.training)
+
+def check_unpenalised(whole: AssessedSolution, training: list[AssessedSolution], remedy: str) -> None:
+    """Warn where least squares on a training set is less well determined than on all rows."""
+    rank = len(whole.system.rank.independent)
+    short = sum(len(solution.system.rank.independent) < rank for solution in training)
+    if short:
+        warn(
+            f"In {short:,} of {len(training):,} folds, the training rows do not determine every "
+            f"coefficient that all rows do. {remedy}",
+            RankWarning,
+        )
+    warn_if_rough(training)
 
 
 def warn_if_rough(training: list[AssessedSolution]) -> None:

@@ -24,7 +24,7 @@ from ..._numerics.tolerances import rank_noise
 from ..._solvers.accuracy import GOAL
 from ..._sources.dataset import Dataset
 from ..._types import EPS, Array, Floats
-from .leja import leja_points
+from .leja import Points, leja_points
 
 Rationals = NDArray[np.object_]
 Decimals = NDArray[np.object_]
@@ -57,8 +57,11 @@ class Basis:
     @staticmethod
     def of(data: Dataset, degree: int) -> Basis:
         """Read the data once, for the nodes."""
-        points = leja_points(data, degree + data.intercept)
-        zero = [] if data.intercept else [0.0]
+        return Basis.on(leja_points(data, degree + data.intercept), degree, data.intercept)
+
+    @staticmethod
+    def on(points: Points, degree: int, intercept: bool) -> Basis:
+        zero = [] if intercept else [0.0]
         x = Double(np.r_[zero, points.x.hi], np.r_[zero, points.x.lo])
         if np.abs(x.hi).max() > LARGEST_X or (len(x.hi) > 1 and np.abs(x.hi).max() < 1e-230):
             raise ValueError(
@@ -78,7 +81,7 @@ class Basis:
         scales = np.pad(np.ldexp(1.0, -np.diff(exponents)), (0, degree + 1 - len(exponents)))
         x = x[np.minimum(np.arange(degree + 1), len(x.hi) - 1)]
         nodes = tuple(zip(x.hi.tolist(), x.lo.tolist(), strict=True))
-        return Basis(nodes=nodes, scales=tuple(scales.tolist()), degree=degree, intercept=data.intercept)
+        return Basis(nodes=nodes, scales=tuple(scales.tolist()), degree=degree, intercept=intercept)
 
     def names(self, x: str) -> tuple[str, ...]:
         return power_names(x, self.degree)

@@ -1,6 +1,6 @@
 """Polynomials in one column: least squares on a Newton basis, whose first m columns are the degree m."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,8 +14,7 @@ from ..._solvers.accuracy import GOAL
 from ..._solvers.ols import least_squares
 from ..._solvers.solution import AssessedSolution
 from ..._sources.dataset import Dataset
-from ..._types import Floats, Ints
-from ..cross_validation.training import Folds
+from ..._types import Floats
 from ..direct import complete
 from .basis import Basis
 
@@ -79,7 +78,7 @@ def _conversion_cancels(solution: AssessedSolution, basis: Basis) -> bool:
         return bool((errors > GOAL * yardstick).any())
 
 
-def _with_rows(matrix: Floats, rows: int) -> Floats:
+def with_rows(matrix: Floats, rows: int) -> Floats:
     """Append rows of zeros, up to so many in all."""
     return np.pad(matrix, ((0, rows - len(matrix)), (0, 0)))
 
@@ -91,38 +90,14 @@ def _padded(estimate: Estimate, factor: RFactor) -> Estimate:
     rows = 1 + factor.p
     padded = LinearModel(
         shift=np.insert(line.shift, line.p, np.zeros(factor.p - line.p)),
-        coef=Double(_with_rows(line.coef.hi, rows), _with_rows(line.coef.lo, rows)),
+        coef=Double(with_rows(line.coef.hi, rows), with_rows(line.coef.lo, rows)),
     )
     return estimate.changed(
         line=padded,
         moments=factor.moments,
         condition=np.inf,
-        root=_with_rows(estimate.root, rows),
-        root_low=None if estimate.root_low is None else _with_rows(estimate.root_low, rows),
+        root=with_rows(estimate.root, rows),
+        root_low=None if estimate.root_low is None else with_rows(estimate.root_low, rows),
         constant=None if estimate.constant is None else np.pad(estimate.constant, (0, factor.p - line.p)),
         identified=np.zeros(rows, dtype=bool),
     )
-
-
-@dataclass(frozen=True)
-class Degrees:
-    """How each degree does, from the folds of the highest."""
-
-    path: Floats
-    """Shape (c, highest degree, k), in plain powers."""
-    errors: Floats
-
-    @staticmethod
-    def of(folds: Folds, basis: Basis, degrees: Ints) -> "Degrees":
-        def each_degree(factor: RFactor) -> list[AssessedSolution]:
-            return [up_to(factor, degree, basis.intercept) for degree in degrees.tolist()]
-
-        errors = []
-        for fold, trained in enumerate(folds.training):
-            slopes = [_with_rows(solution.slopes(), basis.degree) for solution in each_degree(trained.factor)]
-            errors.append(folds.errors(fold, np.stack(slopes)))
-        path = []
-        for solution in each_degree(folds.factor):
-            line = solution.scaled.linear_model(solution.coef)
-            path.append(_with_rows(replace(basis, degree=line.p).parameters(line)[1:], basis.degree))
-        return Degrees(path=np.stack(path), errors=np.column_stack(errors))

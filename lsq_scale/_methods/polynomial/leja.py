@@ -16,6 +16,7 @@ from ..._backends import Block, backend_of
 from ..._numerics.double import Double, two_sum
 from ..._sources.dataset import Dataset
 from ..._types import Array, Floats, Ints
+from ..cross_validation.folds import Plan, reduce_by_fold, training_sets
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,13 @@ def leja_points(data: Dataset, count: int) -> Points:
     """
     picker = _Picker(count, data.intercept)
     return data.reduce(picker, picker.merge, "Choosing the basis")
+
+
+def training_points(data: Dataset, plan: Plan, count: int) -> list[Points]:
+    """Read the data once for the `leja_points` of each training set."""
+    picker = _Picker(count, data.intercept)
+    parts = reduce_by_fold(data, plan, picker, picker.merge, "Choosing the bases")
+    return list(training_sets(parts, plan, picker.merge)[0])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,94 @@
+"""How each degree does on the held-out folds.
+
+The basis of all rows serves most training sets. It is ill-conditioned on one that covers only a part of the
+range, as when the fold holds an extreme point. Such a set gets a basis of its own, in further reads.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._backends import Block, backend_of
+from ..._solvers.solution import AssessedSolution
+from ..._sources.dataset import Dataset
+from ..._types import Floats, Ints
+from ..cross_validation.folds import Plan
+from ..cross_validation.training import Folds, check_unpenalised
+from .basis import Basis
+from .fit import expanded, up_to, with_rows
+from .leja import training_points
+
+_ROUGH = 1e-8  # the estimated error of a training set's fit past which it gets another basis
+_CEILING = 1e200  # for a column outside the range of its basis
+_OVERFLOWS = 1e170  # a held-out column of this size may have met the ceiling; its square overflows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Degrees:
+    path: Floats
+    """Shape (c, highest degree, k), in plain powers."""
+    errors: Floats
+    """Shape (c, folds): the root mean squared errors."""
+
+    @staticmethod
+    def of(data: Dataset, plan: Plan, folds: Folds, basis: Basis, degrees: Ints) -> Degrees:
+        """``folds`` are those of the data in the basis, which has the highest degree."""
+        whole = up_to(folds.factor, basis.degree, basis.intercept)
+        scores = [_Score.of(folds, fold, degrees) for fold in range(len(folds.training))]
+        rough = [fold for fold, score in enumerate(scores) if score.is_rough(whole)]
+        points = training_points(data, plan, basis.degree + basis.intercept) if rough else []
+        while rough:
+            first = rough.pop(0)
+            own = _folds_in(Basis.on(points[first], basis.degree, basis.intercept), data, plan)
+            scores[first] = _Score.of(own, first, degrees)
+            # Neighbouring training sets of a forward split can share a basis.
+            while rough and not (score := _Score.of(own, rough[0], degrees)).is_rough(whole):
+                scores[rough.pop(0)] = score
+        remedy = "They are scored with the highest degree that they do determine."
+        check_unpenalised(whole, [score.highest for score in scores], remedy)
+
+        path = []
+        for degree in degrees.tolist():
+            solution = up_to(folds.factor, degree, basis.intercept)
+            line = solution.scaled.linear_model(solution.coef)
+            path.append(with_rows(replace(basis, degree=line.p).parameters(line)[1:], basis.degree))
+        return Degrees(path=np.stack(path), errors=np.column_stack([score.errors for score in scores]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Score:
+    """Of one fold."""
+
+    errors: Floats
+    """For each degree."""
+    highest: AssessedSolution
+    """The fit of the highest degree to the training set."""
+
+    @staticmethod
+    def of(folds: Folds, fold: int, degrees: Ints) -> _Score:
+        trained = folds.training[fold].scaled
+        fits = [up_to(trained.factor, degree, trained.intercept) for degree in degrees.tolist()]
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = folds.errors(fold, np.stack([with_rows(fit.slopes(), trained.p) for fit in fits]))
+        held = folds.held_out[fold]
+        vast = held.raw_norms()[: held.p] / math.sqrt(held.moments.weight) > _OVERFLOWS
+        overflows = np.array([vast[: fit.scaled.p].any() for fit in fits]) | np.isnan(errors)
+        return _Score(errors=np.where(overflows, np.inf, errors), highest=fits[int(degrees.argmax())])
+
+    def is_rough(self, whole: AssessedSolution) -> bool:
+        return self.highest.scaled.p < whole.scaled.p or self.highest.accuracy.contraction > _ROUGH
+
+
+def _folds_in(basis: Basis, data: Dataset, plan: Plan) -> Folds:
+    columns = expanded(data, basis)
+    return Folds.of(columns.transformed(_under_ceiling), plan, "tsqr")
+
+
+def _under_ceiling(block: Block) -> Block:
+    xp = backend_of(block).xp
+    # NaN is an overflow times the scale 0 of a degree that the training set does not determine.
+    X = xp.where(xp.isnan(block.X), 0.0, block.X)
+    return replace(block, X=xp.clip(X, -_CEILING, _CEILING))
