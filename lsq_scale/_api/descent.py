@@ -59,6 +59,7 @@ def gradient_descent(
     Fit
         With `history` and `converged`. If the latter is False, a `ConvergenceWarning` says why. Dependent
         columns get the solution of minimum norm, for some more epochs, and a `RankWarning` names them.
+        Where their units are too far apart for that, up to 4,096 columns are factored by QR.
 
     Raises
     ------

@@ -50,6 +50,16 @@ def test_penalised_fits(method, alpha):
     close(fit.r2, 1 - np.mean((case.y - fit.predict(X)) ** 2) / case.y.var())
 
 
+@pytest.mark.parametrize("alpha", [0.0, 2.0])
+@pytest.mark.parametrize("columns", CONSTANTS.values(), ids=CONSTANTS)
+def test_descent(columns, alpha):
+    case = problem()
+    X = np.column_stack([case.X, columns(240)])
+    for some, total in ((X, 240 * case.y.var()), (X[:, :-1], case.y @ case.y)):
+        fit = lsq.gradient_descent(some, case.y, alpha=alpha, intercept=False)
+        close(fit.r2, 1 - np.sum((case.y - fit.predict(some)) ** 2) / total)
+
+
 def test_a_column_that_is_only_close_to_a_constant_is_none():
     case = problem()
     X = 1.7e9 + case.X[:, :1]

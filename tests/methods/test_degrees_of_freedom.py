@@ -28,3 +28,12 @@ def test_equal_columns_count_once_in_a_lasso():
     with pytest.warns(lsq.RankWarning):
         fit = lsq.lasso(X[:, [0, 0, 1, 2]], np.c_[y, X[:, 1]], 0.3)
     assert fit.df_resid.tolist() == [96, 98]
+
+
+def test_descent_counts_the_rank_or_nothing():
+    X, y = noisy(2, n=100)
+    assert lsq.gradient_descent(X, y).df_resid == 96
+    with pytest.warns(lsq.RankWarning):
+        assert lsq.gradient_descent(np.c_[X, 3 * X[:, 0]], y).df_resid == 96
+    penalised = lsq.gradient_descent(X, y, alpha=50.0)
+    assert np.isnan([penalised.df_resid, penalised.adj_r2, penalised.aic]).all()

@@ -14,17 +14,28 @@ from ..._backends.descent import Steps
 from ..._errors import ConvergenceWarning, RankWarning, constant_columns, listing, warn
 from ..._messages import Keyword, Message, Remedy
 from ..._model.estimate import Estimate
-from ..._numerics.norms import unit_columns
+from ..._numerics.norms import norm, norms, unit_columns
 from ..._reductions.column_stats import ColumnStats, column_stats
+from ..._reductions.passes import reduce_to_factor
 from ..._solvers.null_space import sampled_dependence, shortened
+from ..._solvers.ridge import Ridge
 from ..._sources.dataset import Dataset
 from ..._types import EPS, Floats, Ints
+from ..direct import refine_as_asked
 from .conjugate import LEAST_ACCURACY, Directions, Probe, Search, minimise
 from .operator import Operator
 
 _CORRELATED = 4.0  # with λ_max below this, batches take more time and save no reads
 _MAX_PROBES = 24
+_MAX_QR_COLUMNS = 4096
+_LEAST_CONSTANT_EPOCHS = 100
 _SAME_FIT = 1e-9  # how far a step along the null space may move the fitted values, beside the spread of y
+
+_NOT_SHORTEST = Message(
+    "Gradient descent found a least-squares solution, but did not reach the one of minimum norm. Raise ",
+    Keyword("max_epochs"),
+    ", or give the columns that depend on each other like scales.",
+)
 
 
 @dataclass(frozen=True)
@@ -48,17 +59,26 @@ def descend(data: Dataset, settings: Settings) -> tuple[Estimate, Floats, bool]:
     b = _columns([search.b for search in descent.targets])
     rss = np.array([search.rss for search in descent.targets])
     tied = descent.probes[0].dependent() if descent.probes else np.arange(0)
-    shortest = _shortest(descent, stats, tied, b)
-    if shortest is not None:
-        b = shortest
-    _warn_of_rank(descent, data, tied, shortest is not None)
     if not converged:
         warn(_why_not(descent), ConvergenceWarning)
+    shortest = _shortest(descent, stats, tied, b)
+    _warn_of_rank(descent, data, tied, shortest is not None)
+    if shortest is None:
+        if converged:
+            warn(_NOT_SHORTEST, ConvergenceWarning)
+        converged = False
+        shortest = _Shortest(b=b, nullity=None)
+    b = shortest.b
 
     # The losses are added up from the last one back, so that a loss near zero keeps its digits.
     steps = np.array([rss + operator.penalty @ b**2, *descent.falls[:0:-1]])
     history = np.cumsum(steps, axis=0)[::-1] * operator.unit * operator.unit
     columns = min(int(np.count_nonzero(operator.inverse)), stats.moments.n - data.intercept)
+    if shortest.nullity:
+        columns = int(np.count_nonzero(operator.inverse)) - shortest.nullity
+    # The trace of the hat matrix, or a rank that the searches have not shown, would take a p × p matrix.
+    is_counted = not settings.alpha and shortest.nullity is not None
+    spans_constant = not data.intercept and _spans_constant(descent, stats, b)
     estimate = Estimate(
         line=operator.line(b),
         moments=stats.moments,
@@ -67,6 +87,8 @@ def descend(data: Dataset, settings: Settings) -> tuple[Estimate, Floats, bool]:
         residual_norm=np.sqrt(rss) * operator.total_norm,
         total_norm=operator.total_norm,
         model_df=columns + data.intercept,
+        target_df=None if is_counted else np.full(len(rss), np.nan),
+        centred_norm=stats.norms[operator.p :] if spans_constant else None,
     )
     return estimate, history, converged
 
@@ -200,22 +222,35 @@ class _Descent:
             raise _diverged(rate, len(self.falls))
 
 
-def _shortest(descent: _Descent, stats: ColumnStats, tied: Ints, b: Floats) -> Floats | None:
+@dataclass(frozen=True, kw_only=True)
+class _Shortest:
+    b: Floats
+    nullity: int | None
+    """How many of the columns that vary depend on others, if that is known."""
+
+
+def _shortest(descent: _Descent, stats: ColumnStats, tied: Ints, b: Floats) -> _Shortest | None:
     """Return the solution of minimum norm in the user's units, or None if it is out of reach.
 
     Steps from 0 never enter the null space of A, so they end at the solution that is shortest in the units in
     which they are taken. A small null space is found by more probes, and a large one takes a second descent.
+    Units that are too far apart for either take QR.
     """
+    if not len(tied):
+        return _Shortest(b=b, nullity=0)
     scales = descent.operator.inverse[tied]
-    if not len(tied) or np.ptp(scales) <= 64 * EPS * scales.max():
-        return b
+    if np.ptp(scales) <= 64 * EPS * scales.max():
+        return _Shortest(b=b, nullity=None)
     if not descent.converged:
         return None
-    shortest = _shortest_by_probes(descent, stats, tied, b)
-    return _shortest_by_descent(descent, stats, tied) if shortest is None else shortest
+    return (
+        _shortest_by_probes(descent, stats, tied, b)
+        or _shortest_by_descent(descent, stats, tied)
+        or _shortest_by_qr(descent.operator, descent.settings.alpha)
+    )
 
 
-def _shortest_by_probes(descent: _Descent, stats: ColumnStats, tied: Ints, b: Floats) -> Floats | None:
+def _shortest_by_probes(descent: _Descent, stats: ColumnStats, tied: Ints, b: Floats) -> _Shortest | None:
     operator = descent.operator
     count = min(len(tied) + 1, descent.directions.max_searches, _MAX_PROBES)
     least_nullity = np.count_nonzero(operator.inverse) - stats.moments.n
@@ -229,10 +264,12 @@ def _shortest_by_probes(descent: _Descent, stats: ColumnStats, tied: Ints, b: Fl
     shortest = shortened(b, dependence, operator.inverse)
     V, lengths = unit_columns(shortest - b)
     change_of_fit = np.sqrt(operator.products(V, "Residuals")[1]) * lengths
-    return shortest if (change_of_fit <= _SAME_FIT).all() else None
+    if not (change_of_fit <= _SAME_FIT).all():
+        return None
+    return _Shortest(b=shortest, nullity=len(dependence.dependent))
 
 
-def _shortest_by_descent(descent: _Descent, stats: ColumnStats, tied: Ints) -> Floats | None:
+def _shortest_by_descent(descent: _Descent, stats: ColumnStats, tied: Ints) -> _Shortest | None:
     """Descend again, with the dependent columns in one unit."""
     operator = descent.operator
     epochs_left = descent.settings.max_epochs - len(descent.falls)
@@ -248,7 +285,38 @@ def _shortest_by_descent(descent: _Descent, stats: ColumnStats, tied: Ints) -> F
     ratio = np.divide(
         second.operator.inverse, operator.inverse, out=np.ones(operator.p), where=operator.inverse > 0
     )
-    return _columns([search.b * ratio for search in second.targets])
+    return _Shortest(b=_columns([search.b * ratio for search in second.targets]), nullity=None)
+
+
+def _shortest_by_qr(operator: Operator, alpha: float) -> _Shortest | None:
+    if operator.p + len(operator.unit) > _MAX_QR_COLUMNS:
+        return None
+    data = replace(operator.data, matrix_free=False)
+    solution = refine_as_asked(Ridge(alpha)(reduce_to_factor(data, "tsqr"), data.intercept), data, "auto")
+    scale = np.outer(operator.inverse, operator.unit)
+    b = np.divide(solution.slopes(), scale, out=np.zeros_like(scale), where=scale > 0)
+    return _Shortest(b=b, nullity=len(solution.system.rank.dependent))
+
+
+def _spans_constant(descent: _Descent, stats: ColumnStats, b: Floats) -> bool:
+    """Tell whether X spans a constant: whether its centred columns cancel along a c with mean·c ≠ 0."""
+    operator = descent.operator
+    p = operator.p
+    mean = stats.moments.mean.hi
+    centred = Operator.of(replace(operator.data, intercept=True), stats, 0.0)
+    if mean[:p][centred.inverse == 0].any():
+        return True
+    # Least squares leaves residuals of mean zero, if it can fit a constant.
+    mean_residual = mean[p:] / operator.unit - (mean[:p] * operator.inverse) @ b
+    tolerance = 100 * max(descent.settings.tol, LEAST_ACCURACY) * (1 + norms(b, 0))
+    if not descent.settings.alpha and descent.converged and (np.abs(mean_residual) > tolerance).any():
+        return False
+    epochs = max(2 * len(descent.falls), _LEAST_CONSTANT_EPOCHS)
+    search = _Descent(centred, stats, replace(descent.settings, rate=None, max_epochs=epochs))
+    for target in search.targets:
+        target.finished = True
+    level = mean[:p] * centred.inverse
+    return any(abs(level @ probe.b) > norm(level) * probe.null_error for probe in search.null_probes(1))
 
 
 def _in_round(searches: list[Search]) -> list[Search]:
@@ -278,11 +346,11 @@ def _warn_of_rank(descent: _Descent, data: Dataset, tied: Ints, shortest: bool) 
     if len(constant) and not descent.settings.alpha:
         findings.append(constant_columns([names[j] for j in constant], data.intercept))
     if len(tied):
-        units = "" if shortest else " in standardised units, as that in their own was not reached"
+        outcome = " They get the solution of minimum norm." if shortest else ""
         findings.append(
             Message(
-                f"These columns depend on each other: {listing([names[j] for j in tied])}. They get the "
-                f"solution of minimum norm{units}. Leave some out, or raise ",
+                f"These columns depend on each other: {listing([names[j] for j in tied])}.{outcome} Leave "
+                "some out, or raise ",
                 Keyword("alpha"),
                 ".",
             )

@@ -1,5 +1,6 @@
 """On dependent columns, descent gives the solution of minimum norm, as the direct methods do."""
 
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -89,12 +90,24 @@ def test_correlated_columns_converge_beside_any_dependence():
             assert_allclose(lsq.gradient_descent(X, y).coef, lsq.ols(X, y).coef, atol=1e-8)
 
 
-def test_it_says_so_where_the_units_put_the_minimum_norm_out_of_reach():
-    X, y = problem(60, 120)
-    X *= np.logspace(0, 16, 120)
-    with pytest.warns(lsq.RankWarning, match="in standardised units"):
-        fit = lsq.gradient_descent(X, y)
-    assert_allclose(fit.coef * X.std(axis=0), by_svd(X / X.std(axis=0), y), atol=1e-9)
+@pytest.mark.parametrize("put", [np.asarray, sparse.csr_array])
+def test_the_minimum_norm_in_units_that_are_far_apart(put):
+    X, y = problem(12, 60)
+    X *= np.logspace(0, 80, 60)
+    with pytest.warns(lsq.RankWarning, match="They get the solution of minimum norm"):
+        fit = lsq.gradient_descent(put(X), y, intercept=False)
+    with mpmath.workdps(200):
+        A = mpmath.matrix(X.tolist())
+        shortest = np.array(list(A.T * mpmath.lu_solve(A * A.T, y.tolist())), dtype=float)
+    assert (fit.converged, fit.df_resid) == (True, 0)
+    assert_allclose(fit.coef, shortest, rtol=1e-8)
+
+
+def test_a_minimum_norm_that_is_out_of_reach_is_not_convergence(monkeypatch):
+    monkeypatch.setattr("lsq_scale._methods.iterative.descent._MAX_QR_COLUMNS", 10)
+    X, y = problem(12, 60)
+    with pytest.warns(lsq.RankWarning), pytest.warns(lsq.ConvergenceWarning, match="minimum norm"):
+        assert not lsq.gradient_descent(X * np.logspace(0, 80, 60), y).converged
 
 
 @batches
