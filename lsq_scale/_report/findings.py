@@ -118,10 +118,16 @@ class _ResidualChecks:
         correlation = 1 - statistic / 2
         likeness = "similar" if correlation > 0 else "opposite"
         remedy: str = Message(
-            "If rows go by time or group, pass that period or group as ", Remedy.CLUSTER, ", or model it."
+            "If rows go by group, pass the group as ",
+            Remedy.CLUSTER,
+            ", and if by time, spans that are much longer than the errors stay alike, such as years of daily "
+            "data: single periods would change nothing.",
         )
         if self.cov_type.startswith("cluster"):
-            remedy = "The standard errors allow for that as far as such rows share a cluster."
+            remedy = (
+                "The standard errors allow for that only within a cluster. If rows go by time, a cluster "
+                "must span much longer than the errors stay alike."
+            )
         return self._judge(
             check="Independence",
             figures=f"successive errors correlate by {correlation:z.3f}; Durbin-Watson = {statistic:.4g}",

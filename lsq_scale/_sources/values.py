@@ -31,7 +31,11 @@ def refuse_type(what: str, dtype: object, kind: str = "") -> TypeError:
     if getattr(dtype, "names", None):
         holds, remedy = "records", "Pass its fields as columns, with pandas.DataFrame(array)."
     if kind == "c":
-        remedy = "Pass the real and imaginary parts as separate columns."
+        remedy = (
+            "For complex least squares, fit np.block([[X.real, -X.imag], [X.imag, X.real]]) to "
+            "np.concatenate([y.real, y.imag]) with intercept=False, and a column of ones in X for a "
+            "constant. coef then holds the real parts, followed by the imaginary ones."
+        )
     return TypeError(f"{what} holds {holds} (type {dtype}). {remedy}")
 
 
