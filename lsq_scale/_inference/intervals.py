@@ -3,62 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial, reduce
-
-import numpy as np
+from functools import reduce
 
 from .._backends import Block, backend_of
 from .._methods.evaluation import whitened
 from .._model.covariance import NEGLIGIBLE, ROUNDING, Covariance, is_exact, noise_scale
 from .._model.estimate import Estimate
 from .._numerics.double import Double
-from .._solvers.accuracy import GOAL
 from .._sources.screening import check_weights
-from .._types import EPS, Array, Floats, Ints
-from .residuals import unit_rows
-
-
-@dataclass(frozen=True)
-class EstimableSpace:
-    """The rows that a deficient X can speak for: those whose columns obey the same dependences."""
-
-    constant: Ints
-    tied: Ints
-    scale: Floats
-    away: Floats
-    """The projection that takes the rows of ``X[:, tied]·scale`` to zero."""
-    slack: Floats
-    """How far from zero each value may leave them, for its size."""
-    rounding: Floats
-    """How far rounding may have moved the values of each column."""
-
-    @staticmethod
-    def of(estimate: Estimate) -> EstimableSpace | None:
-        root = estimate.root
-        if root is None or estimate.identified is None or (known := estimate.identified[1:]).all():
-            return None
-        # The solution has minimum norm, so the columns of its root span the rows of X.
-        rows, size = unit_rows(root[1:])
-        varies = rows.any(axis=1)
-        tied, rank = np.flatnonzero(varies & ~known), root.shape[1] - estimate.intercept - known.sum()
-        U, lengths, _ = np.linalg.svd(rows[tied], full_matrices=False)
-        away = np.eye(len(tied)) - U[:, :rank] @ U[:, :rank].T
-        # A small column may stand beside large ones, so a row gets no more room than its rounding needs.
-        share = max(GOAL, 8 * estimate.moments.resolution[tied].max(initial=0.0))
-        slack = share * np.abs(away) + 64 * EPS / lengths[:rank].min(initial=1.0)
-        scale = size[tied, 0].min(initial=np.inf) / size[tied, 0]
-        rounding = 64 * EPS * np.abs(estimate.line.shift[: len(known)])
-        return EstimableSpace(np.flatnonzero(~varies), tied, scale, away, slack, rounding)
-
-    def lacks(self, X: Array) -> Array:
-        """Return a mask of shape (n, 1) of the centred rows that lie outside."""
-        backend = backend_of(X)
-        xp, there = backend.xp, partial(backend.from_host, like=X)
-        z = xp.take(X, there(self.tied), axis=1) * there(self.scale)
-        floor = there(self.rounding[self.tied] * self.scale @ np.abs(self.away))
-        strays = xp.abs(z @ there(self.away)) > xp.abs(z) @ there(self.slack) + floor
-        moved = xp.abs(xp.take(X, there(self.constant), axis=1)) > there(self.rounding[self.constant])
-        return xp.any(xp.concat([strays, moved], axis=1), axis=1, keepdims=True)
+from .._types import Array, Floats
+from .estimable import EstimableSpace
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from .._numerics.double import Double, with_low
 from .._types import Bools, Floats, Ints
 from .linear import LinearModel
 from .moments import Moments
+from .relations import Relations
 
 T = TypeVar("T", int, float)
 
@@ -63,6 +64,8 @@ class Estimate:
     """With ``root``: the error that ``line`` may leave in the residuals, as a share of their norm."""
     identified: Bools | None = None
     """With ``root``: whether the data determine the intercept, and each coefficient."""
+    relations: Relations | None = None
+    """With ``root``, where columns depend on each other."""
     centred_norm: Floats | None = None
     """Where there is no intercept, but the columns span a constant: √(Σw·(y - ȳ)²), for each target."""
     constant: Floats | None = None

@@ -14,6 +14,7 @@ from .._types import Bools, Floats
 from .accuracy import RSS_GOAL
 from .equilibrated import EquilibratedFactor
 from .inverse_factor import ROOT_GOAL, GradedInverse, bordered
+from .relations import relations_of
 from .solution import AssessedSolution
 from .system import TriangularSystem
 
@@ -51,6 +52,7 @@ class _Unpenalised(AssessedSolution):
             root_error=self.root_error,
             residual_error=self._residual_error(),
             identified=self._identified(),
+            relations=relations_of(self.system),
             constant=self._constant,
         )
 

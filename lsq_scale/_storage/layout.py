@@ -15,6 +15,7 @@ from .._model.factor import RFactor
 from .._model.linear import LinearModel
 from .._model.moments import Moments
 from .._model.records import FitRecord, SummaryRecord
+from .._model.relations import Relations
 from .._model.results import Diagnostics, Finding, HypothesisTest
 from .._model.schema import Schema
 from .._numerics.double import Double
@@ -118,6 +119,24 @@ _LINE = Record(
     LinearModel, {"shift": ("shift", Array("p+k", finite=True)), "coef": ("coef", double("1+p", "k"))}
 )
 
+_RELATIONS = Record(
+    Relations,
+    keys={
+        "independent": ("independent", Array("i", types=("int64",))),
+        "dependent": ("dependent", Array("d", types=("int64",))),
+        "combination": ("combination", Array("i", "d")),
+        "tolerance": ("tolerance", Array("d")),
+    },
+)
+
+
+def _relates_its_columns(estimate: Estimate) -> bool:
+    relations = estimate.relations
+    if relations is None:
+        return True
+    return all(0 <= j < estimate.line.p for j in (*relations.independent, *relations.dependent))
+
+
 _ESTIMATE = Record(
     Estimate,
     keys={
@@ -135,6 +154,7 @@ _ESTIMATE = Record(
         "inverse_root_low": ("root_low", Maybe(Array("1+p", "r"))),
         "inverse_root_error": ("root_error", Maybe(_AMOUNT)),
         "residual_error": ("residual_error", Maybe(_SIZE)),
+        "relations": ("relations", Maybe(_RELATIONS)),
         "centred_norm": ("centred_norm", Maybe(Array("k"))),
         "constant": ("constant", Maybe(Array("p"))),
         "target_df": ("target_df", Maybe(Array("k"))),
@@ -142,6 +162,7 @@ _ESTIMATE = Record(
     rules={
         "inverse_root and identified, or neither": lambda e: (e.root is None) == (e.identified is None),
         "the rank of its inverse_root": lambda e: e.root is None or e.rank == e.root.shape[1] - e.intercept,
+        "relations between its own columns": _relates_its_columns,
         "no degrees of freedom by target beside an inverse_root": lambda e: (
             e.root is None or e.target_df is None
         ),

@@ -167,3 +167,22 @@ def test_bad_intervals_are_refused():
         fit.predict(case.X, "confidence", 95)
     with pytest.raises(ValueError, match="penalised"):
         lsq.ridge(case.X, case.y).predict(case.X, "confidence")
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-9])
+def test_a_row_that_breaks_a_dependence_in_a_small_column_has_no_limits(backend, unit):
+    case = problem()
+    a, b = np.round(case.X[:, :2].T * 2**20) * [[1], [2.0 ** np.round(np.log2(unit))]]
+    X = np.column_stack([a, b, a + b])
+    with pytest.warns(lsq.RankWarning):
+        fit = lsq.ols(X, case.y)
+    limits = backend.get(fit.predict(backend.put(np.vstack([X, X[:1] * [1, 2, 1]])), "confidence"))
+    assert np.flatnonzero(np.isnan(limits[:, 1])).tolist() == [240]
+
+
+def test_a_row_that_moves_a_constant_column_has_no_limits(backend):
+    case = problem()
+    with pytest.warns(lsq.RankWarning):
+        fit = lsq.ols(np.c_[case.X[:, 0], np.full(240, 0.1)], case.y)
+    limits = backend.get(fit.predict(backend.put([[3, 0.1], [3, 0.2]]), "confidence"))
+    assert np.isnan(limits[:, 1]).tolist() == [False, True]

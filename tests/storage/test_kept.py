@@ -9,7 +9,7 @@ import pytest
 
 import lsq_scale as lsq
 from lsq_scale._storage.layout import VERSION
-from tests.storage.models import FORMULA, RECORDS, TABLE, unpack
+from tests.storage.models import FORMULA, RECORDS, TABLE, X, unpack
 
 KEPT = Path(__file__).with_name("kept")
 FILES = sorted(KEPT.glob("v*/*.lsq"))
@@ -51,3 +51,10 @@ def test_every_key_and_version_is_in_a_kept_file():
     headers = [unpack(path)[0] for path in FILES]
     assert {header["version"] for header in headers} == set(range(1, VERSION + 1))
     assert {key for record in RECORDS for key in record.keys} <= set(_keys(headers))
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_kept_fit_knows_which_rows_break_its_dependence(version):
+    rows = np.vstack([X[:, [0, 0, 1]], X[:1, [0, 2, 1]]])
+    limits = lsq.load(KEPT / version / "deficient.lsq").predict(rows, "confidence")
+    assert np.flatnonzero(np.isnan(limits[:, 1])).tolist() == [len(X)]
