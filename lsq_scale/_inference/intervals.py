@@ -75,10 +75,12 @@ class HalfWidth:
             if self.blind is not None:
                 failed = failed | (squares(self.blind) > NEGLIGIBLE**2 * classical)
             variance = xp.where(failed, xp.nan, variance)
-        noise = self.noise
-        if noise is None:
+        if self.noise is not None:
+            noise = self.noise / self.correction
+        else:
             w = backend.as_float64(tile.w)[:, None]
             known = xp.where(xp.isnan(w), 1.0, w)
             check_weights(float(xp.min(known)), float(xp.max(known)))
-            noise = 1.0 / xp.abs(w)
-        return xp.sqrt(variance * self.correction + noise) * backend.from_host(self.unit, variance)
+            noise = 1.0 / self.correction / xp.abs(w)
+        unit = backend.from_host(self.unit * self.correction**0.5, variance)
+        return xp.sqrt(variance + noise) * unit

@@ -64,9 +64,9 @@ class Heteroskedastic(Sandwich[Meat]):
         unit_leverage_rows = np.zeros((0, model.inverse_factor.shape[1]))
         least_gap = 1.0
         if self._divides or not squared:
-            gaps, unit_leverage_rows = _gaps(model, rows)
+            gaps, least, unit_leverage_rows = _gaps(model, rows)
             if self._divides:
-                least_gap = float(backend_of(block).xp.min(gaps))
+                least_gap = least
                 weights /= (gaps if self.kind == "HC2" else gaps * gaps)[:, None]
             elif len(unit_leverage_rows):
                 weights = backend_of(block).xp.where((gaps < np.inf)[:, None], weights, 0.0)
@@ -92,8 +92,8 @@ class Heteroskedastic(Sandwich[Meat]):
         )
 
 
-def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, Floats]:
-    """Return 1 - h, with infinity where it is zero; and √w·u of the rows where it is."""
+def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, float, Floats]:
+    """Return 1 - h, with infinity where it is zero; the least of that; and √w·u of the rows where it is."""
     block = rows.block.with_targets(w=rows.w)
     backend = backend_of(block)
     xp = backend.xp
@@ -105,12 +105,14 @@ def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, Floats]:
     if model.exact_root:
         gaps = _with_exact_gaps(model, rows, gaps)
         zero = min(model.root_error / RSS_GOAL, 1e-12)
-    if not float(xp.min(gaps)) <= zero:
-        return gaps, np.zeros((0, G.shape[1]))
+    least = float(xp.min(gaps))
+    if not least <= zero:
+        return gaps, least, np.zeros((0, G.shape[1]))
     found = backend.select(block, xp.astype(xp.nonzero(gaps <= zero)[0], xp.int32))
     u = backend.predict(found, shift, G)
     u = backend.to_host(u if found.w is None else u * xp.sqrt(found.w)[:, None])
-    return xp.where(gaps <= zero, xp.inf, gaps), u
+    gaps = xp.where(gaps <= zero, xp.inf, gaps)
+    return gaps, float(xp.min(gaps)), u
 
 
 def _with_exact_gaps(model: ResidualModel, rows: ResidualRows, gaps: Array) -> Array:
