@@ -63,7 +63,7 @@ BUDGETS = {
     "int64 past 2^53": (11, 4, 16, 40),
     "HC0": (7, 3, 10, 4),
     "HC1": (7, 3, 10, 4),
-    "HC1, nearly exact": (12, 5, 10, 4),
+    "HC1, nearly exact": (17, 6, 13, 4),  # the estimate is refined, and the residuals are read again
     "HC1, dropped rows": (26, 8, 14, 5),
     "HC2, weights": (15, 5, 10, 4),
     "HC3": (12, 4, 10, 4),
