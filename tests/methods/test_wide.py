@@ -150,6 +150,15 @@ def test_a_frame_of_mixed_types_and_a_formula(as_large):
         assert_allclose(fit.coef, wanted, rtol=1e-11)
 
 
+def test_an_intercept_far_smaller_than_its_terms(as_large):
+    X, y, _ = problem("plain")
+    X = (X * 1024).round() / 1024
+    slopes = lsq.ridge(X, y).coef
+    origin = 1e9 * np.cos(np.arange(P))
+    X += (origin - slopes * (origin @ slopes) / (slopes @ slopes)).round()
+    assert digits(lsq.ridge(X, y).intercept, exact_wide(X, y, 1)[0][0]) > 11
+
+
 def test_an_alpha_for_each_target():
     X, y, _ = problem("plain")
     Y = np.column_stack([y, y[::-1], y**2])

@@ -146,9 +146,10 @@ class _Problem:
         remainder = kernel.centre.lo[self._columns]
         p = len(slopes)
         slopes -= np.outer(remainder[:p], a.sum(axis=0)) / scales**2
-        if not all_true(system.errors(a, kernel.lengths) <= GOAL * self._yardstick(slopes * scales)):
-            return None
-        return _Solution(a=a, coef=Double.of(led_by(remainder[p:] - remainder[:p] @ slopes, slopes)))
+        coef = Double.of(led_by(remainder[p:] - remainder[:p] @ slopes, slopes))
+        errors = system.errors(a, kernel.lengths)
+        has_slopes = all_true(errors <= GOAL * self._yardstick(slopes * scales))
+        return _Solution(a=a, coef=coef) if has_slopes and self._has_intercept(coef, errors, GOAL) else None
 
     def refined(self, fully: bool) -> _Solution | None:
         """Add up steps in double-double arithmetic, until 11 digits are safe or, ``fully``, all of them."""
@@ -181,13 +182,26 @@ class _Problem:
                 of_residuals <= GOAL * residuals
             ):
                 found = _Solution(a=a.hi, coef=Double.joined(constant[None], slopes))
-                if not fully or all_true(gains * remaining <= LAST_DIGIT * np.abs(values) + rounding):
+                has_slopes = not fully or all_true(
+                    gains * remaining <= LAST_DIGIT * np.abs(values) + rounding
+                )
+                if has_slopes and self._has_intercept(
+                    found.coef, gains * remaining, LAST_DIGIT if fully else GOAL
+                ):
                     break
             if step.length.max() > previous / 2:
                 break
             previous = step.length.max()
             miss = y - constant - rows.exact_product(kernel.shift, slopes) - self._residuals(a)
         return found
+
+    def _has_intercept(self, coef: Double, errors: Floats, goal: float) -> bool:
+        """Judge ȳ - x̄·b by the errors of the slopes of Z. It can be far smaller than its terms."""
+        kernel = self.kernel
+        intercept = coef.hi[0] + kernel.centre.hi[kernel.rows.p + self.targets] - kernel.shift @ coef.hi[1:]
+        return all_true(
+            norms((kernel.shift / kernel.scales)[:, None] * errors, 0) <= goal * np.abs(intercept)
+        )
 
     def _residuals(self, a: Double) -> Double:
         """Return α·a/w. The rounding of that quotient would change the weights in their last digit."""
