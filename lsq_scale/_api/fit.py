@@ -132,13 +132,18 @@ class Fit:
 
     @property
     def cov_type(self) -> str | None:
-        """The kind of covariance: "classical", "HC0" to "HC3", "cluster", "cluster-HC0" or "forgetting"."""
+        """ "classical", "HC0" to "HC3", "cluster", "cluster-HC0", "HAC", "DK" or "forgetting"."""
         return None if self._record.covariance is None else self._record.covariance.kind
 
     @property
     def n_clusters(self) -> int | None:
-        """With ``cluster``: the number of labels among the observations."""
+        """With ``cluster``: the number of labels among the observations; the least, for several keys."""
         return None if self._record.covariance is None else self._record.covariance.n_clusters
+
+    @property
+    def lags(self) -> int | None:
+        """With ``cov="HAC"`` or ``"DK"``: the lags, as given or as chosen."""
+        return None if self._record.covariance is None else self._record.covariance.lags
 
     @property
     def fvalue(self) -> PerTarget:

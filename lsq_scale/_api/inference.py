@@ -1,4 +1,4 @@
-"""The ``cov``, ``cluster`` and ``diagnostics`` arguments, which every unpenalised fit shares."""
+"""The arguments for the covariance and the diagnostics, which every unpenalised fit shares."""
 
 from __future__ import annotations
 
@@ -9,17 +9,20 @@ from typing import Any, Literal
 
 from .._errors import RankWarning, listing, warn
 from .._inference.covariance import sandwich_for
-from .._inference.covariance.base import Sandwich
+from .._inference.covariance.bartlett import MAX_LAGS
+from .._inference.covariance.base import Request, Sandwich
 from .._inference.parameters import has_stderr
 from .._inference.residual_statistics import residual_statistics
+from .._messages import Keyword, Message
 from .._model.covariance import Covariance
 from .._model.records import FitRecord
 from .._report.findings import with_findings
 from .._sources.dataset import Dataset
-from .arguments import Options, check_flag
+from .arguments import Data, Options, check_count, check_flag
 from .inputs import open_data
+from .keys import split_keys
 
-Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
+Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"]
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,28 @@ class Inference:
     diagnostics: bool
 
     @staticmethod
-    def of(cov: str, cluster: Any, diagnostics: bool) -> Inference:
-        keys = {} if cluster is None else {"cluster": cluster}
-        sandwich = sandwich_for(cov, keys)
+    def of(
+        X: Data,
+        *,
+        cov: str = "classical",
+        cluster: Data = None,
+        lags: int | None = None,
+        time: Data = None,
+        unit: Data = None,
+        diagnostics: bool = False,
+    ) -> Inference:
+        """``X`` is the call's first argument: beside a formula, texts are the names of columns."""
+        ways = [] if cluster is None else split_keys(cluster, with_formula=isinstance(X, str))
+        if cluster is not None and not ways:
+            raise ValueError(Message(Keyword("cluster"), " has no columns."))
+        clusters = {"cluster" if len(ways) == 1 else f"cluster {j}": way for j, way in enumerate(ways, 1)}
+        others = {name: labels for name, labels in (("time", time), ("unit", unit)) if labels is not None}
+        if lags is not None:
+            lags = check_count("lags", lags, least=0)
+            if lags > MAX_LAGS:
+                raise ValueError(Message(Keyword("lags"), f" must be at most {MAX_LAGS:,}, not {lags:,}."))
+        sandwich = sandwich_for(Request(cov=cov, clusters=tuple(clusters), keys=tuple(others), lags=lags))
+        keys = clusters | others
         for name, labels in keys.items():
             if not hasattr(labels, "__getitem__"):
                 raise TypeError(f"{name} must be a label for each row, or a column name, not {labels!r}.")
@@ -72,12 +94,14 @@ class Inference:
         covariance, diagnostics = residual_statistics(
             data, fit.estimate, self.sandwich, self.diagnostics, to_powers
         )
+        names = {key: data.column_names[key] for key in self.keys if key in data.column_names}
         examined = replace(
             fit,
             covariance=covariance,
             diagnostics=diagnostics,
             passes=fit.passes + data.passes - before,
-            cluster_name=data.column_names.get("cluster"),
+            cluster_name=names.pop("cluster", None),
+            key_names=names or None,
         )
         if covariance is not None and covariance.robust:
             lost = has_stderr(fit) & ~has_stderr(examined)
@@ -86,8 +110,16 @@ class Inference:
 
 
 def _warn_of_lost(covariance: Covariance, names: list[str]) -> None:
-    """Name the parameters whose robust variance cannot be estimated."""
+    """Name the parameters whose robust variance cannot be estimated, and speak of a repair."""
     lone = 0 if covariance.unit_leverage is None else covariance.unit_leverage.shape[1]
+    if covariance.repaired:
+        lost = f" Those of {listing(names, 5)} are NaN." if names else ""
+        warn(
+            "The multi-way clustered covariance has negative eigenvalues, as often happens where a key has "
+            f"few clusters. They were set to zero, so the standard errors are rough.{lost}",
+            RankWarning,
+        )
+        return
     # HC2 and HC3 leave such a row out of every standard error, so they speak of it in any case.
     if not names and not (lone and covariance.kind in ("HC2", "HC3")):
         return
@@ -100,6 +132,11 @@ def _warn_of_lost(covariance: Covariance, names: list[str]) -> None:
         cause = (
             "One cluster alone determines each, as it does a dummy that is set within it, and one cluster "
             "cannot show its own variance. They may stay in the model as controls."
+        )
+    elif covariance.kind == "DK":
+        cause = (
+            "One period alone determines each, as it does a dummy for that period, and one period cannot "
+            "show its own variance. They may stay in the model as controls."
         )
     else:
         rows = "1 row has" if lone == 1 else f"{lone:,} rows have"

@@ -20,6 +20,9 @@ def ols(
     refine: Refine = "auto",
     cov: Cov = "classical",
     cluster: Data = None,
+    lags: int | None = None,
+    time: Data = None,
+    unit: Data = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
@@ -41,13 +44,20 @@ def ols(
     refine : bool or "auto", default "auto"
         Correct the solution with residuals in double-double arithmetic. True goes on to the last digit.
         "auto" does so on small data, and otherwise refines only as far as 11 digits need.
-    cov : {"classical", "HC0", "HC1", "HC2", "HC3"}, default "classical"
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"}, default "classical"
         The covariance behind all standard errors, tests and intervals. The HC kinds allow each row its own
-        error variance: "HC1" suits large data, and "HC3" few rows or rows of high leverage.
-    cluster : array or str, optional
+        error variance: "HC1" suits large data, and "HC3" few rows or rows of high leverage. "HAC"
+        (Newey-West) and "DK" (Driscoll-Kraay) allow for autocorrelation too, and "DK" for common shocks.
+    cluster : array, str or list of str, optional
         A label of any type for each row; with a formula, a column name. Errors may then be correlated within
         a cluster. For G clusters the covariance is corrected by G/(G - 1)·(n - 1)/`df_resid`, unless ``cov``
         is "HC0", and t and F have G - 1 degrees of freedom. A missing label makes its row a missing one.
+        Several columns or names cluster in several ways, and G is then the least count.
+    lags : int, optional
+        For "HAC" and "DK": how many periods apart errors may be correlated. By default ⌊T^¼⌋, for T periods.
+    time, unit : array or str, optional
+        For "HAC" and "DK": the period of each row, as a number or a date, and its unit in a panel. Without
+        ``time``, "HAC" goes along the rows, or along those of each unit.
     diagnostics : bool, default False
         Check for collinearity, curvature, unequal variance, autocorrelation and non-normal errors. The
         findings are printed with the fit, and the figures are in its ``diagnostics``.
@@ -66,7 +76,9 @@ def ols(
     >>> lsq.ols([1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0], cov="HC1").stderr.round(4)
     array([0.2633])
     """
-    inference = Inference.of(cov, cluster, diagnostics)
+    inference = Inference.of(
+        X, cov=cov, cluster=cluster, lags=lags, time=time, unit=unit, diagnostics=diagnostics
+    )
     data = inference.open(X, y, options)
     with data.blas_limited():
         # Statistics of the residuals need the inverse factor, which only a factor of the columns gives.

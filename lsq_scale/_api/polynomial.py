@@ -34,6 +34,9 @@ def polyfit(
     refine: Refine = "auto",
     cov: Cov = "classical",
     cluster: Data = None,
+    lags: int | None = None,
+    time: Data = None,
+    unit: Data = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
@@ -49,7 +52,7 @@ def polyfit(
     degree : int
         From 0 to 100. If x has too few distinct values for it, the higher powers get 0, with a
         `RankWarning`.
-    method, refine, cov, cluster, diagnostics
+    method, refine, cov, cluster, lags, time, unit, diagnostics
         As in `ols`.
 
     Returns
@@ -66,7 +69,9 @@ def polyfit(
     1.0 [2. 3.] [321.]
     """
     degree = _check_degree("degree", degree)
-    inference = Inference.of(cov, cluster, diagnostics)
+    inference = Inference.of(
+        x, cov=cov, cluster=cluster, lags=lags, time=time, unit=unit, diagnostics=diagnostics
+    )
     data = inference.open(x, y, options)
     check_refine(data, refine)
     with data.blas_limited():
@@ -90,6 +95,9 @@ def polyfit_cv(
     refine: Refine = "auto",
     cov: Cov = "classical",
     cluster: Data = None,
+    lags: int | None = None,
+    time: Data = None,
+    unit: Data = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
@@ -100,7 +108,7 @@ def polyfit_cv(
 
     Parameters
     ----------
-    x, y, method, refine, cov, cluster, diagnostics
+    x, y, method, refine, cov, cluster, lags, time, unit, diagnostics
         As in `polyfit`.
     degrees : sequence of int
         The candidates, such as ``range(1, 11)``. Of two that do equally well, the lower wins.
@@ -119,7 +127,9 @@ def polyfit_cv(
     3
     """
     candidates = check_candidates("degrees", degrees, _check_degree).astype(np.int64)
-    inference = Inference.of(cov, cluster, diagnostics)
+    inference = Inference.of(
+        x, cov=cov, cluster=cluster, lags=lags, time=time, unit=unit, diagnostics=diagnostics
+    )
     data, plan = open_folds(x, y, options, folds, split, seed, inference)
     check_refine(data, refine)
     with data.blas_limited():

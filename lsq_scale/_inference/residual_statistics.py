@@ -38,6 +38,7 @@ def residual_statistics(
     ``data`` gives the columns that the estimate was fitted on. For a polynomial those are a basis, and
     ``to_powers`` converts from it.
     """
+    sandwich = sandwich and sandwich.prepared(data, estimate)
     min_rows = _ROWS_PER_LEVEL * data.log.levels if sandwich and sandwich.keys else 0
 
     def read(model: ResidualModel) -> tuple[Robust | None, Diagnostics | None]:

@@ -33,6 +33,12 @@ class Covariance:
     score along them is zero whatever its errors, so what moves with them has an unknown variance."""
     cov_factor_low: Floats | None = None
     """As `Estimate.root_low`."""
+    cluster_counts: tuple[int, ...] | None = None
+    """Under multi-way clustering: the clusters of each key. `n_clusters` is the least."""
+    repaired: bool | None = None
+    """Under multi-way clustering: whether negative eigenvalues were set to zero."""
+    lags: int | None = None
+    """Of the kinds "HAC" and "DK", whose periods number one more than `df`."""
 
     def factors(self) -> list[Double | Floats]:
         """Return each matrix of `cov_factor`, with its low part."""

@@ -1,5 +1,6 @@
 """What a `Fit` and a `Summary` hold. Inference, printing, storage and plots read these records."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +59,8 @@ class FitRecord(ResultRecord):
     diagnostics: Diagnostics | None = None
     cluster_name: str | None = None
     """That of the column of cluster labels."""
+    key_names: Mapping[str, str] | None = None
+    """Those of the covariance's other columns, by their keys: "time", "unit", "cluster 1", "cluster 2", …"""
 
     @property
     def names(self) -> tuple[str, ...]:

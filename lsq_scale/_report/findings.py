@@ -120,14 +120,19 @@ class _ResidualChecks:
         remedy: str = Message(
             "If rows go by group, pass the group as ",
             Remedy.CLUSTER,
-            ", and if by time, spans that are much longer than the errors stay alike, such as years of daily "
-            "data: single periods would change nothing.",
+            ", and if by time, use ",
+            Keyword("cov", "HAC"),
+            " with ",
+            Keyword("lags"),
+            " that reach as far as the errors stay alike.",
         )
         if self.cov_type.startswith("cluster"):
             remedy = (
                 "The standard errors allow for that only within a cluster. If rows go by time, a cluster "
                 "must span much longer than the errors stay alike."
             )
+        elif self.cov_type in ("HAC", "DK"):
+            remedy = "The standard errors allow for that as far as their lags reach."
         return self._judge(
             check="Independence",
             figures=f"successive errors correlate by {correlation:z.3f}; Durbin-Watson = {statistic:.4g}",

@@ -12,6 +12,7 @@ from .._inference import goodness
 from .._inference.hypotheses import model_test
 from .._inference.parameters import coefficient_table
 from .._inference.wald import FTest
+from .._model.covariance import Covariance
 from .._model.records import FitRecord
 from .._solvers.accuracy import RSS_GOAL
 from .._types import EPS, Floats
@@ -192,8 +193,12 @@ def _stderr_lines(fit: FitRecord, whole: bool) -> Iterator[str]:
     if covariance.n_clusters is not None:
         uncorrected = " (HC0)" if covariance.kind == "cluster-HC0" else ""
         caution = "; with so few they are rough" if covariance.n_clusters < _FEW_CLUSTERS else ""
-        of = f" of {_quoted(fit.cluster_name, whole)}" if fit.cluster_name else ""
-        yield f"Standard errors: clustered{uncorrected}, by {covariance.n_clusters:,} clusters{of}{caution}"
+        clusters = _clusters(fit, covariance, whole)
+        yield f"Standard errors: clustered{uncorrected}, by {clusters}{caution}"
+        if covariance.repaired:
+            yield "Negative eigenvalues of their covariance were set to zero"
+    elif covariance.lags is not None:
+        yield f"Standard errors: {_over_time(fit, covariance, covariance.lags, whole)}"
     else:
         kinds = {"classical": "classical", "forgetting": "classical, allowing for forgetting"}
         yield f"Standard errors: {kinds.get(covariance.kind, f'robust ({covariance.kind})')}"
@@ -203,6 +208,31 @@ def _stderr_lines(fit: FitRecord, whole: bool) -> Iterator[str]:
     if RSS_GOAL < error < 1:
         digits = counted(correct_digits(error), "correct digit")
         yield f"Without refinement, they may have only {digits} at this condition number"
+
+
+def _of(name: str | None, whole: bool) -> str:
+    return f" of {_quoted(name, whole)}" if name else ""
+
+
+def _clusters(fit: FitRecord, covariance: Covariance, whole: bool) -> str:
+    if covariance.cluster_counts is None:
+        return f"{covariance.n_clusters:,} clusters{_of(fit.cluster_name, whole)}"
+    names = fit.key_names or {}
+    ways = enumerate(covariance.cluster_counts, 1)
+    return " and ".join(f"{count:,} clusters{_of(names.get(f'cluster {j}'), whole)}" for j, count in ways)
+
+
+def _over_time(fit: FitRecord, covariance: Covariance, lags: int, whole: bool) -> str:
+    names = fit.key_names or {}
+    method = "Driscoll-Kraay" if covariance.kind == "DK" else "Newey-West"
+    within = f" within {_quoted(names['unit'], whole)}" if "unit" in names and covariance.kind != "DK" else ""
+    periods = f"{covariance.df + 1:,.0f} periods{_of(names.get('time'), whole)}"
+    caution = (
+        "; with so few they are rough"
+        if covariance.df + 1 < _FEW_CLUSTERS and covariance.kind == "DK"
+        else ""
+    )
+    return f"{method}{within}, with {counted(lags, 'lag')} in {periods}{caution}"
 
 
 def _goodness_line(fit: FitRecord, t: int) -> str:

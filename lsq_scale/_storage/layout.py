@@ -179,6 +179,9 @@ _COVARIANCE = Record(
         "n_clusters": ("n_clusters", Maybe(Count(1))),
         "blind": ("unit_leverage", Maybe(Array("1+p", "m"))),
         "root_low": ("cov_factor_low", Maybe(Array("t", "1+p", "q"))),
+        "cluster_counts": ("cluster_counts", Maybe(Each(Count(1)))),
+        "repaired": ("repaired", Maybe(Flag())),
+        "lags": ("lags", Maybe(Count())),
     },
     rules={"one root, or one for each target": lambda c: len(c.cov_factor) in (1, len(c.scale))},
 )
@@ -266,6 +269,7 @@ _FIT = Record(
         "cv": ("cv", Maybe(_CV)),
         "diagnostics": ("diagnostics", Maybe(_DIAGNOSTICS)),
         "cluster_name": ("cluster_name", Maybe(Text())),
+        "key_names": ("key_names", Maybe(ByName(Text()))),
     },
     rules={
         "a name for each coefficient, or a polynomial of that degree in one column": _has_its_names,

@@ -114,8 +114,15 @@ def main() -> None:
 @_value("--plot", "FILE", "Draw the fit and its residuals to a .png, .svg or .pdf file.")
 @_value("--weights", "COLUMN", "Weigh each row.")
 @_choice("--missing", "drop|raise", "Rows with a missing value. Default: drop and count them.")
-@_choice("--cov", "classical|HC0|HC1|HC2|HC3", "Standard errors. The HC kinds allow unequal variances.")
-@_value("--cluster", "COLUMN", "Cluster the standard errors.")
+@_choice(
+    "--cov",
+    "classical|HC0|HC1|HC2|HC3|HAC|DK",
+    "Standard errors. HC allows unequal variances; HAC and DK, autocorrelation too.",
+)
+@_value("--cluster", "COLUMN", "Cluster the standard errors. Repeatable.", multiple=True)
+@_value("--time", "COLUMN", "HAC and DK: each row's period. Default for HAC: the order of the rows.")
+@_value("--unit", "COLUMN", "HAC: each row's unit in a panel.")
+@_value("--lags", "N", "HAC and DK: the lags. Default: the fourth root of the periods.", click.IntRange(0))
 @_switch("--diagnostics", "Check the model's assumptions, and say what to try.")
 @_choice("--penalty", "ridge|lasso|elastic-net", "Shrink the coefficients.")
 @_value("--alpha", "A[,A...]", "Its strength. Default: 1, or with --folds a grid.", _alphas, multiple=True)

@@ -15,7 +15,7 @@ _FUNCTIONS: dict[str | None, tuple[Callable[..., Fit], Callable[..., Fit]]] = {
     "elastic-net": (lasso, lasso_cv),
 }
 
-_INFERENCE = ("cov", "cluster", "diagnostics", "refine")
+_INFERENCE = ("cov", "cluster", "lags", "time", "unit", "diagnostics", "refine")
 _DESCENT = ("batch_size", "learning_rate", "max_epochs", "tol")
 
 
@@ -23,6 +23,8 @@ def choose(given: dict[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
     """``given`` holds the flags that were set. One that would have no effect is refused, never ignored."""
     if "alpha" in given:
         given = {**given, "alpha": sum(given["alpha"], ())}  # the flag may be repeated
+    if "cluster" in given:
+        given = {**given, "cluster": list(dict.fromkeys(given["cluster"]))}
     _check(given)
     keywords = dict(given)
     penalty = keywords.pop("penalty", None)
@@ -65,5 +67,7 @@ def _check(given: dict[str, Any]) -> None:
     refuse(_DESCENT, descent, "needs --method descent")
     refuse(("split",), validated, "needs --folds")
     refuse(("seed",), descent or shuffled, "is for shuffled --folds and for --method descent")
-    if given.get("cov") in ("classical", "HC2", "HC3"):
+    refuse(("lags", "time", "unit"), given.get("cov") in ("HAC", "DK"), "needs --cov HAC or --cov DK")
+    refuse(("cov",), given.get("cov") != "DK" or "time" in given, "DK needs --time")
+    if given.get("cov") in ("classical", "HC2", "HC3", "HAC", "DK"):
         refuse(("cluster",), False, f"does not go with --cov {given['cov']}: leave --cov out")

@@ -23,7 +23,7 @@ T = TypeVar("T")
 # The attributes that the JSON holds as they are.
 _OF_FIT = (
     *("n_rows", "n_dropped", "r2", "adj_r2", "rss", "mse", "df_resid", "aic", "bic", "fvalue", "f_pvalue"),
-    *("rank", "condition_number", "cov_type", "n_clusters", "method", "device", "passes"),
+    *("rank", "condition_number", "cov_type", "n_clusters", "lags", "method", "device", "passes"),
     *("alpha", "l1_ratio", "degree", "converged", "history"),
 )
 _OF_SUMMARY = ("n_rows", "n_dropped", "weight_sum", "method", "device", "passes", "names")

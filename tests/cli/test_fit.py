@@ -47,6 +47,12 @@ def test_the_flights(shell, reference_data, tmp_path, kind):
         ("--method gram --weights w --threads 1 --device cpu", lsq.ols, {"method": "gram", "weights": "w"}),
         ("--cov HC3 --diagnostics", lsq.ols, {"cov": "HC3", "diagnostics": True}),
         ("--cluster g --cov HC0", lsq.ols, {"cov": "HC0", "cluster": "g"}),
+        ("--cluster g --cluster w", lsq.ols, {"cluster": ["g", "w"]}),
+        (
+            "--cov HAC --time b --unit c --lags 9",
+            lsq.ols,
+            {"cov": "HAC", "time": "b", "unit": "c", "lags": 9},
+        ),
         ("--penalty ridge", lsq.ridge, {}),
         ("--penalty ridge --alpha 30 --standardize", lsq.ridge, {"alpha": 30, "standardize": True}),
         ("--penalty lasso --alpha 0.1", lsq.lasso, {"alpha": 0.1}),

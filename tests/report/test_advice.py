@@ -25,6 +25,6 @@ def test_errors_that_correlate_from_one_period_to_the_next():
     x, y = scipy.signal.lfilter([1], [1, -0.8], np.random.default_rng(1).standard_normal((2, n)))
     findings = lsq.ols(x, y, diagnostics=True).diagnostics.findings
     (advice,) = (finding.meaning for finding in findings if finding.check == "Independence")
-    assert "years of daily data" in advice
-    fit = lsq.ols(x, y, cluster=np.arange(n) // 365)
+    assert 'cov="HAC"' in advice
+    fit = lsq.ols(x, y, cov="HAC", lags=100)
     assert_allclose(fit.stderr, np.sqrt(1.64 / 0.36 / n), rtol=0.12)

@@ -44,6 +44,8 @@ KINDS = {
     "deficient": (lambda: lsq.ols(X[:, [0, 0, 1]], y, diagnostics=True), X[:, [0, 0, 1]]),
     "near_dependence": (lambda: lsq.ols(_NEAR, y, cov="HC1"), _NEAR),
     "spanned": (lambda: lsq.ols("y ~ 0 + city + a", TABLE, weights="size", cluster="day"), TABLE),
+    "multiway": (lambda: lsq.ols(X, y, cluster=TABLE[["city", "size"]]), X),
+    "newey_west": (lambda: lsq.ols(X, y, cov="HAC", time=TABLE["day"]), X),
     "wide": (lambda: lsq.ols(X[:2], y[:2]), X),
     "mean": (lambda: lsq.ols(X[:, :0], y), X[:, :0]),
     "huge": (lambda: lsq.ols(X * 1e200, y * 1e-100), X * 1e200),

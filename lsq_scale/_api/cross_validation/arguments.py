@@ -24,7 +24,7 @@ F = TypeVar("F", bound=Callable[..., Fit])
 
 Split = Literal["shuffle", "contiguous", "forward"]
 
-_CLASSICAL = Inference.of("classical", None, False)
+_CLASSICAL = Inference.of(None)
 
 _FOLDS_DOC = """folds : int, array or str, default 5
     The number of folds, or a fold label for each row; with a formula, a column name.

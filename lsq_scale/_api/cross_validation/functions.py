@@ -34,6 +34,9 @@ def ols_cv(
     refine: Refine = "auto",
     cov: Cov = "classical",
     cluster: Data = None,
+    lags: int | None = None,
+    time: Data = None,
+    unit: Data = None,
     diagnostics: bool = False,
     **options: Unpack[Options],
 ) -> Fit:
@@ -43,7 +46,7 @@ def ols_cv(
 
     Parameters
     ----------
-    X, y, method, refine, cov, cluster, diagnostics
+    X, y, method, refine, cov, cluster, lags, time, unit, diagnostics
         As in `ols`.
 
     Returns
@@ -57,7 +60,9 @@ def ols_cv(
     >>> lsq.ols_cv([1, 2, 3, 4], [1, 2, 3, 5], folds=2, split="contiguous").cv.mse
     array([[2.5, 0.5]])
     """
-    inference = Inference.of(cov, cluster, diagnostics)
+    inference = Inference.of(
+        X, cov=cov, cluster=cluster, lags=lags, time=time, unit=unit, diagnostics=diagnostics
+    )
     data, plan = open_folds(X, y, options, folds, split, seed, inference)
     check_refine(data, refine)
     with data.blas_limited():

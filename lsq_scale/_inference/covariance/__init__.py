@@ -1,19 +1,22 @@
 """The covariances that come from the residuals, one to a file."""
 
-from collections.abc import Collection
 from typing import Any
 
-from ..._messages import Message, Remedy
-from .base import Sandwich
+from ..._messages import Keyword, Message, Remedy
+from .base import Request, Sandwich
 from .cluster import Clustered
+from .driscoll_kraay import DriscollKraay
 from .heteroskedastic import Heteroskedastic
+from .multiway import Multiway
+from .newey_west import NeweyWest
 
-SANDWICHES: tuple[type[Sandwich[Any]], ...] = (Clustered, Heteroskedastic)
+SANDWICHES: tuple[type[Sandwich[Any]], ...] = (Multiway, Clustered, Heteroskedastic, NeweyWest, DriscollKraay)
 """The first that takes a call's arguments is used."""
 
 
-def sandwich_for(cov: object, keys: Collection[str]) -> Sandwich[Any] | None:
-    """Return the covariance that ``cov`` and the keys that were given ask for; None for the classical one."""
+def sandwich_for(request: Request) -> Sandwich[Any] | None:
+    """Return the covariance that a call asks for; None for the classical one."""
+    cov = request.cov
     names = ["classical", *(name for each in SANDWICHES for name in each.names)]
     if not isinstance(cov, str) or cov not in names:
         *others, last = (f'"{name}"' for name in names)
@@ -25,4 +28,9 @@ def sandwich_for(cov: object, keys: Collection[str]) -> Sandwich[Any] | None:
                 ".",
             )
         )
-    return next((found for each in SANDWICHES if (found := each.of(cov, keys))), None)
+    sandwich = next(filter(None, (each.of(request) for each in SANDWICHES)), None)
+    for option in (*request.keys, *(() if request.lags is None else ("lags",))):
+        if sandwich is None or option not in sandwich.options:
+            wanted = Message(Keyword("cov", "HAC"), " or ", Keyword("cov", "DK"))
+            raise ValueError(Message(Keyword(option), " has no effect without ", wanted, "."))
+    return sandwich

@@ -1,7 +1,6 @@
 """What a covariance of the form B·M·B consists of. B is (XᵀWX)⁻¹, and M comes from the scores w·r·x."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Self, TypeVar
 
@@ -18,6 +17,18 @@ from ..residuals import ResidualModel, ResidualRows
 T = TypeVar("T")
 
 _USUAL_RATIO = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The arguments of a call that choose its covariance."""
+
+    cov: str
+    clusters: tuple[str, ...] = ()
+    """The names of the keys to cluster by."""
+    keys: tuple[str, ...] = ()
+    """Those of "time" and "unit" that were given."""
+    lags: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,16 +50,22 @@ class Sandwich(ABC, Generic[T]):
 
     kind: str
     """Its `Covariance.kind`."""
+    keys: tuple[str, ...] = ()
+    """The keys that it needs in each block."""
 
     names: ClassVar[tuple[str, ...]] = ()
     """The values of ``cov`` that it adds."""
-    keys: ClassVar[tuple[str, ...]] = ()
-    """The keys that it needs in each block."""
+    options: ClassVar[tuple[str, ...]] = ()
+    """Which of ``lags``, ``time`` and ``unit`` it takes."""
 
     @classmethod
-    def of(cls, cov: str, keys: Collection[str]) -> Self | None:
+    def of(cls, request: Request) -> Self | None:
         """Return the covariance that a call's arguments ask for, if it is of this class."""
-        return cls(cov) if cov in cls.names else None
+        return cls(request.cov) if request.cov in cls.names else None
+
+    def prepared(self, data: Dataset, estimate: Estimate) -> Self:
+        """Learn what `reduce` must know of the whole data. It may read that."""
+        return self
 
     @property
     def argument(self) -> str:

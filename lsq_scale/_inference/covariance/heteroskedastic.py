@@ -29,7 +29,7 @@ from .base import Robust, Sandwich, covariance_of, is_regular, least_ratio
 
 _CLOSE = 0.25  # a leverage within this of 1 is worth double-double; they add up to the rank, so few rows are
 _MARGIN = 64.0  # times the root's error, within which a leverage is 1
-_SINGULAR = 1e-5  # a singular value of the factor of M that may be due to a row of leverage 1
+SINGULAR = 1e-5  # a singular value of the factor of M that may be due to a row of leverage 1
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Heteroskedastic(Sandwich[Meat]):
 
     def finish(self, model: ResidualModel, sums: Meat, estimate: Estimate, data: Dataset) -> Robust:
         triangles = [products.triangle(model.inverse_factor) for products in sums.products]
-        if sums.products[0].squared and not self._divides and not is_regular(triangles[0], _SINGULAR):
+        if sums.products[0].squared and not self._divides and not is_regular(triangles[0], SINGULAR):
             raise TooFewDigits
         df = residual_df(estimate)
         lone = sums.unit_leverage_rows.T if df > 0 else sums.unit_leverage_rows[:0].T
@@ -90,6 +90,11 @@ class Heteroskedastic(Sandwich[Meat]):
             least_ratio=least_ratio(triangles),
             least_gap=min(sums.least_gap, model.root_error if mistaken else 1.0),
         )
+
+
+def unit_leverage_rows(model: ResidualModel, rows: ResidualRows) -> Floats:
+    """Return √w·u of each row of leverage 1."""
+    return _gaps(model, rows)[-1]
 
 
 def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, float, Floats]:

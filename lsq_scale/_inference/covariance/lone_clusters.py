@@ -31,7 +31,7 @@ _NULL = 1e-7
 
 
 def lone_directions(
-    data: Dataset, model: ResidualModel, levels: Labels, triangles: list[Floats], drift: float
+    data: Dataset, model: ResidualModel, name: str, levels: Labels, triangles: list[Floats], drift: float
 ) -> Floats:
     """Return orthonormal combinations of the orthonormal columns, each of which lies within one cluster.
 
@@ -53,7 +53,7 @@ def lone_directions(
     marks = 1 + (rng.permutation(len(levels)) + rng.uniform(0.25, 0.75, len(levels))) / len(levels)
 
     def read(reduction: str) -> Floats:
-        work = _Marked(model, levels, marks, squared=reduction == "gram")
+        work = _Marked(model, name, levels, marks, squared=reduction == "gram")
         matrix_free = work.squared and data.source.is_coded and not model.whitens
         products: Products = data.reduce(work, add, "Clusters", min_rows=len(levels), matrix_free=matrix_free)
         return products.triangle(G)
@@ -70,13 +70,15 @@ class _Marked:
     """The products of the columns, with each row's weight times the number of its cluster."""
 
     model: ResidualModel
+    name: str
+    """That of the key."""
     levels: Labels
     marks: Floats
     squared: bool
 
     def __call__(self, block: Block) -> Products | None:
         backend = backend_of(block)
-        key = block.keys["cluster"]
+        key = block.keys[self.name]
         # A label that is not among the levels has no row, so any number serves for it.
         places = united(self.levels, key.levels)[1]
         marks = self.marks if isinstance(places, slice) else self.marks.take(places, mode="clip")
@@ -84,7 +86,7 @@ class _Marked:
 
         def of_span(span: Block) -> Products:
             w = self.model.weights(span)
-            marked = backend.take(table, span.keys["cluster"].codes)
+            marked = backend.take(table, span.keys[self.name].codes)
             columns = self.model.columns(span).with_targets(w=marked if w is None else marked * w)
             return Products.of(columns, self.model.shift(columns), self.squared)
 

@@ -1,0 +1,59 @@
+"""The covariance that allows any correlation within a period, and between periods up to some lags apart.
+
+It is Newey-West's, of the scores summed over each period. So the rows may come in any order.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..._messages import Keyword, Message
+from ..._model.estimate import Estimate
+from ..._reductions.by_key import KeyedSums
+from ..._sources.dataset import Dataset
+from ..residuals import ResidualModel, ResidualRows
+from .bartlett import Bartlett, Scores, lags_for, over_time
+from .base import Request, Robust, Sandwich
+from .cluster import keyed_scores, lone_clusters
+from .timeline import Timeline, time_values, warn_if_apart
+
+
+@dataclass(frozen=True)
+class DriscollKraay(Sandwich[KeyedSums]):
+    lags: int | None = None
+
+    names = ("DK",)
+    options = ("lags", "time", "unit")
+
+    @classmethod
+    def of(cls, request: Request) -> Self | None:
+        if request.cov not in cls.names:
+            return None
+        if "time" not in request.keys:
+            raise ValueError(
+                Message(Keyword("cov", "DK"), " needs ", Keyword("time"), ": the period of each row.")
+            )
+        return cls(request.cov, keys=("time",), lags=request.lags)
+
+    def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> KeyedSums:
+        return keyed_scores(model, rows, "time")
+
+    def finish(self, model: ResidualModel, sums: KeyedSums, estimate: Estimate, data: Dataset) -> Robust:
+        sums = sums.occurring()
+        times = time_values(sums.levels)
+        timeline = Timeline.of(times, sums.counts)
+        periods = len(timeline.values)
+        lags = lags_for(self.lags, periods)
+        warn_if_apart(timeline, lags)
+        scores = Scores(
+            unit=np.zeros(len(times), dtype=np.int64),
+            period=timeline.clock().periods(times),
+            values=(sums.sums @ model.inverse_factor).reshape(len(times), -1),
+        )
+        products = Bartlett(lags=lags, targets=sums.sums.shape[1], squared=False).products(scores.in_order())
+        assert products is not None
+        triangles = products.triangles()
+        # All the windows sum to zero along a direction only if each period does.
+        lone = lone_clusters(data, model, estimate, "time", sums.levels, sums.sums, triangles)
+        return over_time(self.kind, model, estimate, triangles, lone, lags=lags, periods=periods)
