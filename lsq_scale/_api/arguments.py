@@ -136,7 +136,7 @@ def check_one_each(alpha: float | Floats, schema: Schema) -> float | Floats:
             Message(
                 Keyword("alpha"),
                 f" has {len(alpha):,} values, for {len(schema.targets):,} in y. Give one number, or one for "
-                "each target. To choose among several, use ridge_cv.",
+                "each target.",
             )
         )
     return float(alpha[0]) if schema.vector else alpha
