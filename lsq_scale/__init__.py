@@ -4,6 +4,7 @@ from . import _startup  # noqa: F401  (before anything that takes time to import
 from ._api.cross_validation.functions import lasso_cv, ols_cv, ridge_cv
 from ._api.descent import gradient_descent
 from ._api.fit import Fit
+from ._api.iv import iv
 from ._api.lasso import lasso
 from ._api.load import load
 from ._api.ols import ols
@@ -32,6 +33,7 @@ __all__ = [
     "RecursiveLeastSquares",
     "Summary",
     "gradient_descent",
+    "iv",
     "lasso",
     "lasso_cv",
     "load",

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._inference import goodness, parameters
 from .._inference.hypotheses import model_test, wald_test
+from .._inference.instruments import first_stage_tests, sargan_test
 from .._model.cross_validation import CrossValidation
 from .._model.records import FitRecord
 from .._model.results import Diagnostics, HypothesisTest, shaped
@@ -181,6 +182,16 @@ class Fit:
         (5.333, 0.104)
         """
         return wald_test(self._record, check_terms(terms))
+
+    @property
+    def first_stage(self) -> dict[str, HypothesisTest] | None:
+        """For `iv`: by endogenous name, the F test of the instruments, under the fit's covariance."""
+        return first_stage_tests(self._record)
+
+    @property
+    def sargan(self) -> HypothesisTest | None:
+        """For `iv` with more instruments than it needs: Sargan's χ² test that they all agree."""
+        return sargan_test(self._record)
 
     @property
     def n_rows(self) -> int:

@@ -15,6 +15,8 @@ from .._inference.parameters import has_stderr
 from .._inference.residual_statistics import residual_statistics
 from .._messages import Keyword, Message
 from .._model.covariance import Covariance
+from .._model.estimate import Estimate
+from .._model.instruments import Projection
 from .._model.records import FitRecord
 from .._report.findings import with_findings
 from .._sources.dataset import Dataset
@@ -73,26 +75,30 @@ class Inference:
     def reads_again(self) -> bool:
         return self._purpose is not None
 
-    def open(self, X: Any, y: Any, options: Options, **keys: Any) -> Dataset:
+    def open(self, X: Any, y: Any, options: Options, instrumented: bool = False, **keys: Any) -> Dataset:
         """Open the data, with these keys beside its own. An iterator is refused with its blocks intact."""
         if self._purpose and isinstance(X, Iterator):
             raise ValueError(
                 f"{self._purpose} needs the residuals, from a second read of the data, which an iterator "
                 "cannot give. Pass arrays, a memory map, a Dask collection or files instead."
             )
-        data = open_data(X, y, options, {**self.keys, **keys}, defer_levels=True)
+        data = open_data(X, y, options, {**self.keys, **keys}, defer_levels=True, instrumented=instrumented)
         if self._purpose:
             data.require_rereadable(self._purpose)
         return data
 
-    def add_to(self, fit: FitRecord, data: Dataset) -> FitRecord:
+    def prepared(self, data: Dataset, estimate: Estimate) -> Inference:
+        """Make once any read that the covariance needs beforehand, where it serves several estimates."""
+        return replace(self, sandwich=self.sandwich and self.sandwich.prepared(data, estimate))
+
+    def add_to(self, fit: FitRecord, data: Dataset, projection: Projection | None = None) -> FitRecord:
         """Make the further pass, if any. ``data`` gives the columns of the estimate: a polynomial's basis."""
         if self._purpose is None:
             return fit
         to_powers = None if fit.basis is None else fit.basis.to_powers()
         before = data.passes
         covariance, diagnostics = residual_statistics(
-            data, fit.estimate, self.sandwich, self.diagnostics, to_powers
+            data, fit.estimate, self.sandwich, self.diagnostics, to_powers, projection
         )
         names = {key: data.column_names[key] for key in self.keys if key in data.column_names}
         examined = replace(

@@ -22,13 +22,18 @@ from .arguments import DEFAULTS, Options, check_count, check_flag
 
 
 def open_data(
-    X: Any, y: Any, options: Options, keys: Mapping[str, Any] | None = None, defer_levels: bool = False
+    X: Any,
+    y: Any,
+    options: Options,
+    keys: Mapping[str, Any] | None = None,
+    defer_levels: bool = False,
+    instrumented: bool = False,
 ) -> Dataset:
     """Open the data of a fit: ``(X, y)``, ``(formula, table)``, or an iterator of blocks alone.
 
     ``keys`` has the labels of each key, such as "cluster": an array or, with a formula, a column name.
     With ``defer_levels`` the first pass finds the levels of categories, and must be one that can: that of
-    `_reductions.passes`. Until then the schema is incomplete.
+    `_reductions.passes`. Until then the schema is incomplete. ``instrumented`` is as in `open_formula`.
     """
     keys = keys or {}
     given = _checked(options)
@@ -37,7 +42,9 @@ def open_data(
         raise TypeError(f"The formula comes first and the data second, as in ({y!r}, data).")
     names = _names_of({"weights": weights, **keys})
     if isinstance(X, str):
-        data = _with_checksum(replace(_open_formula(X, y, given, keys), column_names=names), keys)
+        data = _with_checksum(
+            replace(_open_formula(X, y, given, keys, instrumented), column_names=names), keys
+        )
         if not defer_levels:
             data.find_levels()
         return data
@@ -119,7 +126,9 @@ def open_features(
     raise ValueError(f"X has {width:,} columns, but the model was fitted on {len(names):,}.")
 
 
-def _open_formula(formula: str, table: Any, given: Options, keys: Mapping[str, Any]) -> Dataset:
+def _open_formula(
+    formula: str, table: Any, given: Options, keys: Mapping[str, Any], instrumented: bool
+) -> Dataset:
     from .._formula.opening import open_formula
 
     drop = given["missing"] != "raise"
@@ -132,6 +141,7 @@ def _open_formula(formula: str, table: Any, given: Options, keys: Mapping[str, A
             keys=keys,
             intercept=given["intercept"],
             drop=drop,
+            instrumented=instrumented,
             read_options=given["read_options"],
         )
     if not (source.schema.names or source.intercept or source.levels_pending):

@@ -17,6 +17,7 @@ from .._types import Array
 from .coding import Levels, outlines_of
 from .design import Design
 from .grammar import Formula, parse_formula, refusal
+from .instruments import with_instruments
 from .kinds import column_uses, is_categorical, kind_of
 from .levels import given_levels
 from .matrix import Builder, OpenBuilder
@@ -38,13 +39,14 @@ def open_formula(
     intercept: bool,
     drop: bool,
     read_options: Mapping[str, object] | None,
+    instrumented: bool = False,
 ) -> FormulaSource:
-    """Open the data of a fit."""
+    """Open the data of a fit. If it is ``instrumented``, X has the instruments too."""
     formula = parse_formula(text)
     if formula.effects:
         raise refusal(text, 'has fixed effects after its "|", which this function does not take.')
-    if formula.instrumented is not None:
-        raise refusal(text, "has instruments, which this function does not take.")
+    if formula.instrumented is not None and not instrumented:
+        raise refusal(text, "has instruments, which this function does not take. Use iv.")
     if data is None:
         raise TypeError("The data is missing. Pass a table or a path after the formula.")
     weight_name = _name(weights)
@@ -53,7 +55,8 @@ def open_formula(
     table = _table_with([*formula.columns, *roles], data, read_options, run.threads)
 
     taken = {*roles, *_columns(formula.responses)}
-    right = expand(formula, [name for name in table.ordinary if name not in taken])
+    others = [name for name in table.ordinary if name not in taken]
+    right = with_instruments(formula, others) if instrumented else expand(formula, others)
     factors = factors_of(right.terms)
     table.require(_columns(factors))
     uses = _uses(table, formula, factors, weight_name, key_columns.values())

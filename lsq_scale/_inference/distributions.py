@@ -31,6 +31,13 @@ def f_tail(statistic: Floats, df_numerator: int, df: float) -> Floats:
     return np.reshape(tails, statistic.shape)
 
 
+def chi2_tail(statistic: Floats, df: int) -> Floats:
+    """Return P(χ² > statistic)."""
+    from scipy.special import chdtrc
+
+    return np.asarray(chdtrc(df, statistic))
+
+
 def t_tails(t: Floats, df: float) -> Floats:
     """Return P(|T| > |t|)."""
     with np.errstate(over="ignore"):

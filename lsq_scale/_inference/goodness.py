@@ -30,9 +30,15 @@ def adjusted_r2(fit: FitRecord) -> Floats:
     return 1 - fit.estimate.unexplained() * (df_total / np.where(df_resid > 0, df_resid, np.nan))
 
 
+def _deviance(fit: FitRecord) -> Floats:
+    """Two-stage least squares maximises no likelihood, so the criteria would mislead."""
+    deviance = fit.estimate.deviance()
+    return deviance if fit.instruments is None else np.full_like(deviance, np.nan)
+
+
 def aic(fit: FitRecord) -> Floats:
-    return fit.estimate.deviance() + 2 * fit.estimate.parameter_count
+    return _deviance(fit) + 2 * fit.estimate.parameter_count
 
 
 def bic(fit: FitRecord) -> Floats:
-    return np.asarray(fit.estimate.deviance() + np.log(fit.n_rows) * fit.estimate.parameter_count)
+    return np.asarray(_deviance(fit) + np.log(fit.n_rows) * fit.estimate.parameter_count)

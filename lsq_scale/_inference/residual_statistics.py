@@ -15,6 +15,7 @@ from .._execution.merge import merge_all
 from .._methods.choice import gram_else_qr
 from .._model.covariance import Covariance, classical, noise_scale, residual_df
 from .._model.estimate import Estimate
+from .._model.instruments import Projection
 from .._model.results import Diagnostics
 from .._solvers.accuracy import EXACT_FIT, PASS_ROUNDOFF, RSS_GOAL
 from .._sources.dataset import Dataset
@@ -32,11 +33,12 @@ def residual_statistics(
     sandwich: Sandwich[Any] | None,
     diagnose: bool,
     to_powers: Floats | None = None,
+    projection: Projection | None = None,
 ) -> tuple[Covariance | None, Diagnostics | None]:
     """Return the covariance, which is the classical one without a sandwich; and perhaps the diagnostics.
 
     ``data`` gives the columns that the estimate was fitted on. For a polynomial those are a basis, and
-    ``to_powers`` converts from it.
+    ``to_powers`` converts from it. With a ``projection`` they include instruments.
     """
     sandwich = sandwich and sandwich.prepared(data, estimate)
     min_rows = _ROWS_PER_LEVEL * data.log.levels if sandwich and sandwich.keys else 0
@@ -55,7 +57,7 @@ def residual_statistics(
         method = "auto" if model.suits_gram else "tsqr"
         return gram_else_qr(method, lambda reduction: attempt(squared=reduction == "gram"))
 
-    model = ResidualModel.of(estimate)
+    model = ResidualModel.of(estimate, projection)
     robust, diagnostics = read(model)
     if robust is not None:
         from_line, from_root = _errors(robust, model, estimate)

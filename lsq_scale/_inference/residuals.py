@@ -12,15 +12,16 @@ from .._methods.direct import SMALL
 from .._methods.evaluation import residuals, whitened
 from .._model.covariance import is_exact
 from .._model.estimate import Estimate
+from .._model.instruments import Projection
 from .._model.linear import LinearModel
 from .._numerics.double import Double, exponent_of, high_part, led_by
 from .._numerics.matmul import exact_matmul, matmul
 from .._numerics.norms import norms
 from .._reductions.residual_products import Directions, residual_pass
 from .._solvers.accuracy import PASS_ROUNDOFF
-from .._solvers.inverse_factor import ROOT_GOAL, orthonormalised
+from .._solvers.inverse_factor import ROOT_GOAL, orthonormalised_with
 from .._sources.dataset import Dataset
-from .._types import EPS, Array, Floats
+from .._types import EPS, Array, Floats, Ints
 
 _GRAM_CONDITION = 500.0  # past this, a Gram matrix is unlikely to pass its check
 
@@ -40,6 +41,24 @@ class ResidualRows:
     def scores(self) -> Array:
         """Return w·r."""
         return self.r if self.w is None else self.r * self.w[:, None]
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """The columns that have coefficients."""
+
+    rows: Ints
+    """Among the rows of `ResidualModel.root`, that of the constant term first."""
+    root: Double | Floats
+    """`Estimate.inverse_factor`."""
+
+    def among(self, count: int, values: Double | Floats) -> Double:
+        """Spread values for these over so many rows, with zeros for the instruments."""
+        values = values if isinstance(values, Double) else Double.of(values)
+        spread = Double.of(np.zeros((count, values.hi.shape[1])))
+        spread.hi[self.rows] = values.hi
+        spread.lo[self.rows] = values.lo
+        return spread
 
 
 @dataclass(frozen=True)
@@ -65,9 +84,11 @@ class ResidualModel:
     """Whether the data is large enough for speed to matter, and its squares are in range."""
     exact_root: bool = False
     """Whether the root is right far beyond float64, as leverages close to 1 need it."""
+    regressors: Regressors | None = None
+    """With instruments. `line` and `root` are then of all the columns, and `root` gives fitted regressors."""
 
     @staticmethod
-    def of(estimate: Estimate) -> ResidualModel:
+    def of(estimate: Estimate, projection: Projection | None = None) -> ResidualModel:
         assert estimate.root is not None and estimate.root_error is not None
         moments = estimate.moments
         residual = estimate.residual_norm
@@ -75,21 +96,31 @@ class ResidualModel:
         condition = estimate.condition or np.inf
         if condition == np.inf:
             condition = float(np.linalg.cond(unit_rows(estimate.root)[0])) if estimate.root.size else 1.0
+        line = estimate.line
+        root = estimate.inverse_factor
+        regressors = None
+        if projection is not None:
+            regressors = Regressors(rows=led_by(0, 1 + projection.regressors), root=root)
+            coef = regressors.among(1 + len(projection.shift), line.coef)
+            line = LinearModel(shift=np.append(projection.shift, line.shift[line.p :]), coef=coef)
+            root = projection.root
+            condition = max(condition, projection.condition)
         # The terms of y - x·b may be κ times as large as y. That matters once they dwarf the residuals.
         dwarfed = estimate.total_norm * min(EPS * condition / ROOT_GOAL, 1e-2) > residual
         mean_weight = float(moments.weight / moments.n)
-        lengths = np.append(norms(estimate.root, 1), 1.0) * np.sqrt(mean_weight)
+        lengths = np.append(norms(high_part(root), 1), 1.0) * np.sqrt(mean_weight)
         in_range = bool(np.all(np.abs(np.log10(lengths[lengths > 0])) < 100))
-        large = moments.n * len(estimate.line.shift) > SMALL
+        large = moments.n * len(line.shift) > SMALL
         return ResidualModel(
-            line=estimate.line,
-            root=estimate.inverse_factor,
+            line=line,
+            root=root,
             root_error=estimate.root_error,
             mean_weight=mean_weight,
             unit=np.where(unit > np.finfo(np.float64).tiny, unit, 1.0),
             condition=condition,
             nearly_exact=estimate.root_low is not None or bool(dwarfed.any()),
             squares_pay=large and in_range and not is_exact(estimate).any(),
+            regressors=regressors,
         )
 
     @property
@@ -141,30 +172,36 @@ class ResidualModel:
 
     def to_coefficients(self, directions: Floats) -> Double | Floats:
         """Return the coefficients for some combinations of the orthonormal columns."""
-        return matmul(self.root, directions)
+        return matmul(self.root if self.regressors is None else self.regressors.root, directions)
 
     def refined(self, data: Dataset, root: bool) -> ResidualModel:
         """Read the data once, and correct the line, and perhaps the root, as far as double-double goes."""
         line = self.line
         G = self.root if isinstance(self.root, Double) else Double.of(self.root)
+        count = len(G.hi)
+        # What takes the orthonormal columns to coefficients. Without instruments it is G.
+        to_coef = G if self.regressors is None else self.regressors.among(count, self.regressors.root)
         # A column is about as long as one over its row of G.
-        rows = led_by(0, -exponent_of(norms(G.hi[1:], 1)))[:, None]
+        rows = led_by(0, -exponent_of(np.maximum(norms(G.hi[1:], 1), norms(to_coef.hi[1:], 1))))[:, None]
         targets = exponent_of(self.unit * np.sqrt(self.mean_weight))
         exponent = np.append(rows[1:], targets)
         G = G.ldexp(rows)
+        to_coef = to_coef.ldexp(rows)
         coef = line.coef.ldexp(rows - targets)
         slices = len(PASS_ROUNDOFF) - 1
         directions = Directions(G, slices) if root else None
         found = residual_pass(data, exponent, np.ldexp(line.shift, -exponent), coef, slices, directions)
         if root:
-            G = orthonormalised(G, found.images)
-        coef += exact_matmul(G, exact_matmul(G.T, found.products))
+            G, to_coef = orthonormalised_with(G, to_coef, found.images)
+        coef += exact_matmul(to_coef, exact_matmul(G.T, found.products))
         model = replace(self, line=replace(line, coef=coef.ldexp(targets - rows)), nearly_exact=True)
         if not root:
             return model
+        regressors = self.regressors
         return replace(
             model,
             root=G.ldexp(-rows),
+            regressors=regressors and replace(regressors, root=to_coef.ldexp(-rows)[regressors.rows]),
             root_error=EPS * self.root_error + PASS_ROUNDOFF[-1] * self.condition,
             exact_root=True,
         )

@@ -11,6 +11,7 @@ from .covariance import Covariance
 from .cross_validation import CrossValidation
 from .estimate import Estimate
 from .factor import RFactor
+from .instruments import InstrumentTests
 from .results import Diagnostics
 from .schema import Schema
 
@@ -57,6 +58,8 @@ class FitRecord(ResultRecord):
     """Under forgetting: what stands for `n_rows` in the degrees of freedom."""
     cv: CrossValidation | None = None
     diagnostics: Diagnostics | None = None
+    instruments: InstrumentTests | None = None
+    """For two-stage least squares, whose `estimate` has the inverse factor of the fitted regressors."""
     cluster_name: str | None = None
     """That of the column of cluster labels."""
     key_names: Mapping[str, str] | None = None

@@ -16,6 +16,7 @@ from .._model.covariance import Covariance
 from .._model.records import FitRecord
 from .._solvers.accuracy import RSS_GOAL
 from .._types import EPS, Floats
+from .instruments import instrument_lines, sargan_lines
 from .typeset import Section, counted, number, p_phrase, p_text, shortened
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def sections(fit: FitRecord, max_terms: int | None = MAX_TERMS, level: float = 0
     targets = fit.schema.targets
     shown = targets if whole else targets[:_MAX_TARGETS]
     preamble = [_rows_line(fit, whole), *_method_lines(fit), *_stderr_lines(fit, whole)]
+    preamble += instrument_lines(fit, whole)
     if len(shown) < len(targets):
         preamble.append(f"Not shown: the last {counted(len(targets) - len(shown), 'target')}; {_SEE_ALL}")
     laid_out = [Section(title=_title(fit, whole), before=preamble)]
@@ -58,7 +60,7 @@ def sections(fit: FitRecord, max_terms: int | None = MAX_TERMS, level: float = 0
             Section(
                 title="" if len(targets) == 1 else f"Target {target}",
                 table=[header, *rows],
-                after=[*notes, _goodness_line(fit, t), *_f_test_lines(fit, f_test, t)],
+                after=[*notes, _goodness_line(fit, t), *_f_test_lines(fit, f_test, t), *sargan_lines(fit, t)],
             )
         )
         # A finding about X alone has no target, and goes with the first.
@@ -123,7 +125,7 @@ def _cell(key: str, value: float) -> str:
 
 
 def _title(fit: FitRecord, whole: bool) -> str:
-    kind = "Least squares"
+    kind = "Least squares" if fit.instruments is None else "Two-stage least squares"
     if fit.degree is not None:
         kind = f"Polynomial of degree {fit.degree}"
     elif fit.l1_ratio == 1:

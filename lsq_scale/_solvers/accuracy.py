@@ -170,6 +170,11 @@ class Accuracy:
         """Return the same from a residual pass. Errors δr in the residuals change rss by 2·rᵀδr."""
         return PASS_ROUNDOFF[slices] * self._load(self.size, coef) / np.sqrt(np.maximum(rss, _FLOOR))
 
+    def in_residuals(self, errors: Floats, rss: Floats) -> Floats:
+        """Return ‖X·δb‖/‖r‖ for some errors δb. A coefficient is off by at most its spread times ‖X·δb‖."""
+        lengths = (errors / np.where(self.spread > 0, self.spread, np.inf)).max(axis=0)
+        return np.asarray(lengths / np.sqrt(np.where(rss > 0, rss, np.inf)))
+
     def is_zero(self, coef: Double, rss: Floats) -> Bools:
         """Tell which sums of squares are too small for any pass to tell from zero."""
         return np.sqrt(rss) <= EXACT_FIT * self._load(self.size, coef)

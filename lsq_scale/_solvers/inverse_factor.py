@@ -96,3 +96,11 @@ def orthonormalised(G: Double, products: Double) -> Double:
     # S⁻¹ = I - S⁻¹F
     change = exact_matmul(G, back_substitute(identity + F, F[:, first:]))
     return Double.joined(G.T[:first], (G[:, first:] - change).T).T
+
+
+def orthonormalised_with(G: Double, other: Double, products: Double) -> tuple[Double, Double]:
+    """Do as `orthonormalised` does, and make the same change to the columns of another matrix."""
+    rows = len(G.hi)
+    padded = Double.joined(products, Double.of(np.zeros((len(other.hi), products.hi.shape[1]))))
+    both = orthonormalised(Double.joined(G, other), padded)
+    return both[:rows], both[rows:]

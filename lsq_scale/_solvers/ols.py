@@ -21,11 +21,11 @@ from .system import TriangularSystem
 
 def least_squares(factor: RFactor, intercept: bool) -> AssessedSolution:
     """Minimise Σw·r², with the solution of minimum norm if there are many."""
-    return _Unpenalised.of(TriangularSystem.of(EquilibratedFactor.of(factor, intercept)))
+    return Unpenalised.of(TriangularSystem.of(EquilibratedFactor.of(factor, intercept)))
 
 
 @dataclass(frozen=True)
-class _Unpenalised(AssessedSolution):
+class Unpenalised(AssessedSolution):
     corrected_inverse: Double | Floats | None = None
     """G, bordered for the constant term, if the data have corrected it."""
 
@@ -50,7 +50,7 @@ class _Unpenalised(AssessedSolution):
             root=times_powers_of_two(high_part(G), down),
             root_low=None if low is None else times_powers_of_two(low, down),
             root_error=self.root_error,
-            residual_error=self._residual_error(),
+            residual_error=float(self.residual_errors().max()),
             identified=self._identified(),
             relations=relations_of(self.system),
             constant=self._constant,
@@ -63,14 +63,12 @@ class _Unpenalised(AssessedSolution):
     def _plain_system(self) -> TriangularSystem:
         return self.system
 
-    def _residual_error(self) -> float:
-        """Return ‖A·δb‖/‖r‖. A coefficient is off by at most its spread times ‖A·δb‖."""
+    def residual_errors(self) -> Floats:
+        """Return ‖A·δb‖/‖r‖ for each target."""
         errors = self.refined_errors
         if errors is None:
             errors = self.accuracy.above_factor(self.coef, self.rss)
-        spread = self.accuracy.spread
-        lengths = (errors / np.where(spread > 0, spread, np.inf)).max(axis=0)
-        return float((lengths / np.sqrt(np.where(self.rss > 0, self.rss, np.inf))).max())
+        return self.accuracy.in_residuals(errors, self.rss)
 
     def _identified(self) -> Bools:
         """Tell whether the data determine the intercept, and each coefficient."""

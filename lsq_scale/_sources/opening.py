@@ -6,6 +6,7 @@ from typing import Any
 from .._backends import is_instance
 from .arrays import ArraySource
 from .base import Source
+from .beside import Parts, arguments_of, joined_operand
 from .changes import is_stored
 from .indexes import check_indexes
 
@@ -14,7 +15,7 @@ Opener = Callable[[Any, Any, Any, Mapping[str, Any]], Source | None]
 
 
 def _in_dask(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Source | None:
-    if not any(map(is_lazy, (X, y, weights, *keys.values()))):
+    if not any(map(is_lazy, (*arguments_of(X).values(), y, weights, *keys.values()))):
         return None
     from .dask.source import DaskSource
 
@@ -38,8 +39,9 @@ def open_arrays(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Source
 
 def paired_arrays(X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> ArraySource:
     """Open arrays and frames whose rows pair by position, unless their indexes say otherwise."""
-    source = ArraySource(X, y, weights, keys)
-    source.may_change = any(map(is_stored, (X, y, weights, keys)))
-    if hasattr(y, "iloc") or weights is not None or keys:
-        check_indexes({"X": X, "y": y, "weights": weights, **keys})
+    parts = arguments_of(X)
+    source = ArraySource(joined_operand(parts) if isinstance(X, Parts) else X, y, weights, keys)
+    source.may_change = any(map(is_stored, (parts, y, weights, keys)))
+    if hasattr(y, "iloc") or weights is not None or keys or len(parts) > 1:
+        check_indexes({**parts, "y": y, "weights": weights, **keys})
     return source

@@ -12,6 +12,7 @@ from .._model.covariance import Covariance
 from .._model.cross_validation import CrossValidation
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
+from .._model.instruments import InstrumentTests
 from .._model.linear import LinearModel
 from .._model.moments import Moments
 from .._model.records import FitRecord, SummaryRecord
@@ -243,6 +244,19 @@ _DIAGNOSTICS = Record(
 )
 
 
+_INSTRUMENTS = Record(
+    InstrumentTests,
+    keys={
+        "endogenous": ("endogenous", Each(Text(), "d")),
+        "names": ("instruments", Each(Text())),
+        "first_stage": ("first_stage", Array("d")),
+        "first_stage_df": ("first_stage_df", Number()),
+        "sargan": ("sargan", Array("k")),
+        "sargan_df": ("sargan_df", Count()),
+    },
+)
+
+
 def _has_its_names(fit: FitRecord) -> bool:
     p = fit.estimate.line.p
     if fit.basis is None:
@@ -268,6 +282,7 @@ _FIT = Record(
         "effective_rows": ("effective_rows", Maybe(_POSITIVE)),
         "cv": ("cv", Maybe(_CV)),
         "diagnostics": ("diagnostics", Maybe(_DIAGNOSTICS)),
+        "instruments": ("instruments", Maybe(_INSTRUMENTS)),
         "cluster_name": ("cluster_name", Maybe(Text())),
         "key_names": ("key_names", Maybe(ByName(Text()))),
     },

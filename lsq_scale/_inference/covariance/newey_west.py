@@ -55,6 +55,8 @@ class NeweyWest(Sandwich[Series | Interleaved]):
 
     def prepared(self, data: Dataset, estimate: Estimate) -> Self:
         """Find the periods, which takes a read if there are times or units."""
+        if self.periods:
+            return self
         if "time" in self.keys:
             timeline = _timeline(data)
             periods = len(timeline.values)

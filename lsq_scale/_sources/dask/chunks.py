@@ -18,9 +18,10 @@ from ..._backends import backend_of, is_instance
 from ..._execution.dask import unique_name
 from ..._execution.dask_internals import Shuffle, frame_graph, last_shuffles, meta_of
 from ..._types import Array
+from ..beside import LETTERS
 from ..operands import check_shape, operand
 
-NUMERIC = ("X", "y", "weights")
+NUMERIC = (*LETTERS, "y", "weights")
 """The arguments that hold numbers. Any others are keys."""
 
 

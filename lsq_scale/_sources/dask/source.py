@@ -18,6 +18,7 @@ from ..._model.schema import Schema
 from ..._types import Array
 from ..arrays import ArraySource
 from ..base import Source
+from ..beside import LETTERS, arguments_of, joined_operand
 from ..changes import is_stored
 from ..operands import operand, side_by_side
 from .aligned import AlignedRows, Segment
@@ -32,12 +33,12 @@ class DaskSource(Source):
     def __init__(
         self, X: Any, y: Any = None, weights: Any = None, keys: Mapping[str, Any] | None = None
     ) -> None:
-        given = {"X": X, "y": y, "weights": weights, **(keys or {})}
+        given = {**arguments_of(X), "y": y, "weights": weights, **(keys or {})}
         self._rows = AlignedRows({what: data for what, data in given.items() if data is not None})
         self.schema = _array_source({each.what: each.empty for each in self._rows.arguments}).schema
         self.n_rows = self._rows.n_rows
         self.may_change = any(map(_may_change, given.values()))
-        X = unwrapped(X)
+        X = unwrapped(next(iter(given.values())))
         self._like = meta_of(X) if is_dask_collection(X) else X
 
     @property
@@ -76,7 +77,9 @@ def _may_change(data: Any) -> bool:
 
 def _array_source(arguments: Mapping[str, Any]) -> ArraySource:
     keys = {name: labels for name, labels in arguments.items() if name not in NUMERIC}
-    return ArraySource(arguments["X"], arguments.get("y"), arguments.get("weights"), keys)
+    parts = {what: arguments[what] for what in LETTERS if what in arguments}
+    X = arguments["X"] if list(parts) == ["X"] else joined_operand(parts)
+    return ArraySource(X, arguments.get("y"), arguments.get("weights"), keys)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,57 @@
+"""The tests of instruments: whether they are strong, and whether they agree."""
+
+from typing import Any
+
+import numpy as np
+
+from .._methods.iv import Stages
+from .._model.covariance import classical, is_exact
+from .._model.instruments import InstrumentTests
+from .._model.records import FitRecord
+from .._model.results import HypothesisTest
+from .covariance.base import Sandwich
+from .distributions import chi2_tail, f_tail
+from .residual_statistics import residual_statistics
+from .wald import wald
+
+
+def instrument_tests(
+    stages: Stages, names: tuple[str, ...], sandwich: Sandwich[Any] | None, absorbed_rank: int = 0
+) -> InstrumentTests:
+    """A sandwich takes one more read, for the residuals of the first stage."""
+    first = stages.first.changed(model_df=stages.first.model_df + absorbed_rank)
+    covariance = classical(first)
+    if sandwich is not None:
+        covariance = residual_statistics(stages.first_data, first, sandwich, diagnose=False)[0]
+    assert covariance is not None
+    tested = 1 + stages.used
+    test = wald(lambda matrix: matrix[tested], first.line.coef[tested], first.inverse_factor, covariance)
+    sargan = first.moments.n * stages.explained
+    return InstrumentTests(
+        endogenous=tuple(names[j] for j in stages.roles.endogenous),
+        instruments=tuple(names[j] for j in stages.used),
+        first_stage=test.statistic,
+        first_stage_df=float(covariance.df),
+        sargan=np.where(is_exact(stages.second), np.nan, sargan),
+        sargan_df=round(stages.first.model_df - stages.second.model_df),
+    )
+
+
+def first_stage_tests(fit: FitRecord) -> dict[str, HypothesisTest] | None:
+    tests = fit.instruments
+    if tests is None:
+        return None
+    count = len(tests.instruments)
+    pvalues = f_tail(tests.first_stage, count, tests.first_stage_df)
+    return {
+        name: HypothesisTest(statistic=float(statistic), pvalue=float(pvalue), df=float(count))
+        for name, statistic, pvalue in zip(tests.endogenous, tests.first_stage, pvalues, strict=True)
+    }
+
+
+def sargan_test(fit: FitRecord) -> HypothesisTest | None:
+    tests = fit.instruments
+    if tests is None or not tests.sargan_df:
+        return None
+    df = np.full_like(tests.sargan, tests.sargan_df)
+    return HypothesisTest.of((tests.sargan, chi2_tail(tests.sargan, tests.sargan_df), df), fit.schema.vector)

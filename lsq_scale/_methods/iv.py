@@ -1,0 +1,173 @@
+"""Two-stage least squares: one read for the factor of all the columns, and more where the digits need it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._backends import Block, backend_of
+from .._errors import listing
+from .._model.estimate import Estimate
+from .._model.factor import RFactor
+from .._model.instruments import Projection, Roles
+from .._model.linear import LinearModel
+from .._numerics.double import Double, led_by
+from .._reductions.residual_products import Directions, residual_pass
+from .._solvers.accuracy import PASS_ROUNDOFF
+from .._solvers.iv import NotIdentified, TwoStage, two_stage
+from .._solvers.ols import Unpenalised
+from .._sources.dataset import Dataset
+from .._types import Floats, Ints
+from .choice import TooFewDigits
+from .direct import check_refine, first_solution, refine_as_asked
+
+_HOPELESS = 0.1
+"""An inverse factor with this error is too far off to be corrected."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stages:
+    """The estimates of both stages, in the user's units."""
+
+    roles: Roles
+    second: Estimate
+    """Of the regressors alone."""
+    projection: Projection
+    first: Estimate
+    """Of the `first_data`: all the columns, with the endogenous ones as targets."""
+    first_data: Dataset
+    used: Ints
+    """The instruments in that."""
+    explained: Floats
+    """The share of each target's rss that the instruments explain."""
+
+
+def solve_iv(data: Dataset, roles_of: Callable[[], Roles], method: str, refinement: bool | str) -> Stages:
+    """``roles_of`` is called after the first read, which may have to find the levels of categories."""
+    check_refine(data, refinement)
+    if not data.source.levels_pending:
+        _check_counts(roles_of(), data.schema.names)
+
+    def solver(factor: RFactor, intercept: bool) -> TwoStage:
+        roles = roles_of()
+        _check_counts(roles, data.schema.names)
+        try:
+            return two_stage(factor, intercept, roles)
+        except NotIdentified as cause:
+            if method == "auto" and factor.method == "gram":
+                raise TooFewDigits from None
+            raise _not_identified(cause, data.schema.names) from None
+
+    solution = first_solution(data, method, solver, may_refine=bool(refinement))
+    assert isinstance(solution, TwoStage)
+    both = data.transformed(_AsTargets(solution.roles.endogenous, beside=True))
+    corrects_roots = bool(refinement) and solution.has_rough_roots and solution.root_error < _HOPELESS
+    solution = refine_as_asked(solution, both, corrects_roots or refinement)
+    assert isinstance(solution, TwoStage)
+    if corrects_roots:
+        scaled = solution.scaled
+        slices = len(PASS_ROUNDOFF) - 1
+        directions = Directions(solution.root_directions(), slices)
+        found = residual_pass(both, scaled.exponent, scaled.mean.hi, solution.coef, slices, directions)
+        solution = solution.with_roots(found.products, found.images)
+    solution.warn(data.schema.names)
+    return _stages(solution, data)
+
+
+def _check_counts(roles: Roles, names: tuple[str, ...]) -> None:
+    if not len(roles.endogenous):
+        raise ValueError("There is no endogenous column. Without one, use ols.")
+    if len(roles.instruments) < len(roles.endogenous):
+        given = f" ({listing([names[j] for j in roles.instruments])})" if len(roles.instruments) else ""
+        raise ValueError(
+            f"There are too few instruments: {len(roles.instruments):,}{given} for {len(roles.endogenous):,} "
+            f"endogenous ({listing([names[j] for j in roles.endogenous])}). Each endogenous column needs one "
+            "that is not among the regressors."
+        )
+
+
+def _not_identified(cause: NotIdentified, names: tuple[str, ...]) -> ValueError:
+    reason = "given the other regressors, they explain nothing of it, or the same of several"
+    if len(cause.unused):
+        unused = listing([names[j] for j in cause.unused])
+        reason = f"{unused} can be left out, adding nothing to the other columns and any fixed effects"
+    return ValueError(
+        f"There are too few instruments for {listing([names[j] for j in cause.endogenous])}: {reason}. "
+        "Each endogenous column needs an instrument of its own that moves it."
+    )
+
+
+@dataclass(frozen=True)
+class _AsTargets:
+    """The step that copies some columns of X into the targets: beside those, or in their place."""
+
+    columns: Ints
+    beside: bool
+
+    def __call__(self, block: Block) -> Block:
+        backend = backend_of(block)
+        picks = np.zeros((1 + block.p, len(self.columns)))
+        picks[1 + self.columns, np.arange(len(self.columns))] = 1.0
+        # A product with ones and zeros is exact, and every kind of X has one.
+        y = backend.predict(block.with_targets(), np.zeros(block.p), picks)
+        if self.beside:
+            y = backend.xp.concat([backend.as_float64(block.y), y], axis=1)
+        origin = block.origin
+        if origin is not None:
+            origin = np.append(origin if self.beside else origin[: block.p], origin[self.columns])
+        return replace(block, y=y, origin=origin)
+
+
+def _stages(solution: TwoStage, data: Dataset) -> Stages:
+    scaled = solution.scaled
+    roles = solution.roles
+    p = scaled.p
+    k = solution.k
+    down = -led_by(0, scaled.exponent[:p])[:, None]
+    root = solution.fitted_root()
+    rss = solution.rss[:k]
+    return Stages(
+        roles=roles,
+        second=_part(solution, roles.regressors, np.arange(k)),
+        projection=Projection(
+            regressors=roles.regressors,
+            shift=np.ldexp(scaled.mean.hi[:p], scaled.exponent[:p]),
+            root=root.ldexp(down) if isinstance(root, Double) else np.ldexp(root, down),
+            condition=max(solution.accuracy.fitted_length, solution.first.rank.condition.value),
+        ),
+        first=_part(solution.first_stage(), np.arange(p), np.arange(k, len(solution.rss))),
+        first_data=data.transformed(_AsTargets(roles.endogenous, beside=False)),
+        used=solution.used,
+        explained=np.divide(solution.excess**2, rss, out=np.full(k, np.nan), where=rss > 0),
+    )
+
+
+def _part(solution: Unpenalised, columns: Ints, targets: Ints) -> Estimate:
+    """Return the estimate of some targets, on the columns that have coefficients."""
+    whole = solution.estimate()
+    assert whole.root is not None and whole.identified is not None
+    p = whole.line.p
+    rows = led_by(0, 1 + columns)
+    both = np.append(columns, p + targets)
+    places = np.zeros(p, dtype=np.int64)
+    places[columns] = np.arange(len(columns))
+    relations = whole.relations
+    if relations is not None:
+        relations = replace(
+            relations, independent=places[relations.independent], dependent=places[relations.dependent]
+        )
+    return whole.changed(
+        line=LinearModel(shift=whole.line.shift[both], coef=whole.line.coef[rows][:, targets]),
+        moments=whole.moments.of_columns(whole.moments.mean[both], columns),
+        residual_norm=whole.residual_norm[targets],
+        total_norm=whole.total_norm[targets],
+        root=whole.root[rows],
+        root_low=None if whole.root_low is None else whole.root_low[rows],
+        residual_error=float(solution.residual_errors()[targets].max()),
+        identified=whole.identified[rows],
+        relations=relations,
+        centred_norm=None if whole.centred_norm is None else whole.centred_norm[targets],
+        constant=None if whole.constant is None else whole.constant[columns],
+    )
