@@ -1,6 +1,7 @@
 """Linear least squares on data of any size: one read at the hardware's speed, with the right digits."""
 
 from . import _startup  # noqa: F401  (before anything that takes time to import)
+from ._api.compare import compare
 from ._api.cross_validation.functions import lasso_cv, ols_cv, ridge_cv
 from ._api.descent import gradient_descent
 from ._api.fit import Fit
@@ -32,6 +33,7 @@ __all__ = [
     "RankWarning",
     "RecursiveLeastSquares",
     "Summary",
+    "compare",
     "gradient_descent",
     "iv",
     "lasso",

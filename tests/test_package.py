@@ -10,7 +10,18 @@ import lsq_scale as lsq
 
 def test_public_names():
     assert set(lsq.__all__) == {
-        *("ols", "iv", "ridge", "lasso", "gradient_descent", "polyfit", "summarize", "tsqr", "load"),
+        *(
+            "ols",
+            "iv",
+            "compare",
+            "ridge",
+            "lasso",
+            "gradient_descent",
+            "polyfit",
+            "summarize",
+            "tsqr",
+            "load",
+        ),
         *("ols_cv", "ridge_cv", "lasso_cv", "polyfit_cv"),
         *("Fit", "Summary", "RecursiveLeastSquares", "CrossValidation", "Diagnostics", "HypothesisTest"),
         *("AccuracyWarning", "ConvergenceWarning", "RankWarning"),

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -19,6 +20,7 @@ from .._numerics.double import Double, high_part
 from .._numerics.matmul import exact_matmul, matmul
 from .._numerics.norms import norms
 from .._types import Floats, Ints
+from .estimable import EstimableSpace
 from .parameters import has_stderr
 from .residuals import unit_rows
 from .restrictions import Affine, eliminated, independent, parse_restrictions
@@ -70,11 +72,7 @@ def wald_test(fit: FitRecord, texts: Sequence[str]) -> HypothesisTest:
     """Test some equations together. A coefficient's name, or a term's, says that it is zero."""
     covariance = require_inference(fit, "A Wald test")
     rows = independent(_hypothesis(fit, texts))
-    names = ("Intercept", *fit.names)
-    known = has_stderr(fit)
-    unknown = [names[j] for j in sorted({j for row in rows for j in row.weights}) if not known[j]]
-    if unknown:
-        raise ValueError(f"{listing(unknown)} cannot be tested: their standard errors are NaN.")
+    _check_estimable(fit, covariance, rows)
     if covariance.n_clusters is not None and len(rows) >= covariance.n_clusters:
         raise ValueError(
             f"With {covariance.n_clusters:,} clusters at most {covariance.n_clusters - 1:,} restrictions can "
@@ -84,6 +82,32 @@ def wald_test(fit: FitRecord, texts: Sequence[str]) -> HypothesisTest:
     test = wald(partial(matmul, C), values, fit.estimate.inverse_factor, covariance)
     df = np.full_like(test.statistic, len(rows))
     return HypothesisTest.of((test.statistic, test.pvalue, df), fit.schema.vector)
+
+
+def _check_estimable(fit: FitRecord, covariance: Covariance, rows: list[Affine]) -> None:
+    """Refuse restrictions of unknown variance. One may be known though its terms are not, as a contrast."""
+    known = has_stderr(fit)
+    names = ("Intercept", *fit.names)
+    for row in rows:
+        unknown = [names[j] for j in sorted(row.weights) if not known[j]]
+        if unknown and (fit.basis is not None or not _is_estimable(fit.estimate, covariance, row)):
+            raise ValueError(f"{listing(unknown)} cannot be tested: their standard errors are NaN.")
+
+
+def _is_estimable(estimate: Estimate, covariance: Covariance, row: Affine) -> bool:
+    line = estimate.line
+    C = _as_matrix([row], 1 + line.p).hi[:, :-1]
+    C[0, 1:] -= C[0, 0] * line.shift[: line.p]
+    space = EstimableSpace.of(estimate)
+    if space is not None:
+        # The restriction is like a row of X with this in place of its 1. Rounding goes with that.
+        size = abs(C[0, 0])
+        relations = replace(space.relations, tolerance=size * space.relations.tolerance)
+        if replace(space, relations=relations, rounding=size * space.rounding).lacks(C[:, 1:]).any():
+            return False
+    return not (
+        covariance.robust and covariance.inestimable(lambda G: high_part(matmul(C, G)), estimate).any()
+    )
 
 
 def _in_terms_of_line(fit: FitRecord, rows: list[Affine]) -> tuple[Double | Floats, Double]:

@@ -78,7 +78,7 @@ def solve_iv(data: Dataset, roles_of: Callable[[], Roles], method: str, refineme
 
 def _check_counts(roles: Roles, names: tuple[str, ...]) -> None:
     if not len(roles.endogenous):
-        raise ValueError("There is no endogenous column. Without one, use ols.")
+        raise ValueError("The endogenous part has no columns, as when it is a category with one level.")
     if len(roles.instruments) < len(roles.endogenous):
         given = f" ({listing([names[j] for j in roles.instruments])})" if len(roles.instruments) else ""
         raise ValueError(

@@ -124,7 +124,7 @@ def _cell(key: str, value: float) -> str:
     return number(value)
 
 
-def _title(fit: FitRecord, whole: bool) -> str:
+def kind_of(fit: FitRecord) -> str:
     kind = "Least squares" if fit.instruments is None else "Two-stage least squares"
     if fit.degree is not None:
         kind = f"Polynomial of degree {fit.degree}"
@@ -136,9 +136,13 @@ def _title(fit: FitRecord, whole: bool) -> str:
         kind = f"Ridge (alpha {fit.alpha.min():.6g} to {fit.alpha.max():.6g}, by target)"
     elif fit.alpha:
         kind = f"Ridge (alpha {fit.alpha:.6g})"
+    return kind
+
+
+def _title(fit: FitRecord, whole: bool) -> str:
     targets = _name_or_count(fit.schema.targets, "target", whole)
     columns = _name_or_count(fit.schema.names, "column", whole)
-    return f"{kind}: {targets} on {columns}"
+    return f"{kind_of(fit)}: {targets} on {columns}"
 
 
 def _name_or_count(names: tuple[str, ...], noun: str, whole: bool) -> str:

@@ -81,16 +81,20 @@ def _display_width(text: str) -> int:
     return cell_len(text)
 
 
+def _flush_right(text: str, width: int) -> str:
+    return " " * (width - _display_width(text)) + text
+
+
 def _text_table(table: Sequence[Sequence[str]]) -> list[str]:
     if not table:
         return []
     names = [printable(row[0]) for row in table]
     lengths = [_display_width(name) for name in names]
     longest = max(lengths)
-    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    widths = [max(map(_display_width, column)) + 2 for column in zip(*table, strict=True)]
     lines = []
     for name, length, row in zip(names, lengths, table, strict=True):
-        cells = "".join(map(str.rjust, row[1:], widths[1:]))
+        cells = "".join(map(_flush_right, row[1:], widths[1:]))
         lines.append(f"{name}{' ' * (longest - length)}{cells}".rstrip())
     return lines
 

@@ -157,6 +157,7 @@ def fit(
     \b
       lsq-scale fit "y ~ a + log(b) + C(c)" data/ --cov HC1 --diagnostics
       lsq-scale fit "y ~ ." "data/*.csv" --penalty lasso --folds 5 --standardize
+      lsq-scale fit "y ~ a | d ~ z" data/ --cluster firm --cluster year
     """
     from . import _figure as figure
     from ._choices import choose
@@ -166,7 +167,7 @@ def fit(
 
     if "~" not in formula:
         raise click.UsageError(f'The formula comes first, in quotes, such as "y ~ a + b". Found {formula!r}.')
-    function, keywords = choose(_given(flags))
+    function, keywords = choose(formula, _given(flags))
     if save is not None and save.lower().endswith((".parquet", ".csv", ".gz")):  # as in --save data/*.csv
         raise click.UsageError(f"--save {save} names a data file. Give the model a name such as model.lsq.")
     check_outputs({"--save": save, "--plot": plot}, paths)
@@ -231,15 +232,18 @@ def predict(
 
 
 @main.command()
-@click.argument("file")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @_json
 @reporting()
-def show(file: str, as_json: bool | None) -> None:
-    """Print a saved model or summary."""
+def show(files: tuple[str, ...], as_json: bool | None) -> None:
+    """Print a saved model or summary, or several models side by side."""
     from .. import load
-    from ._results import render
+    from ._results import render, render_several
 
-    result(render(load(file), bool(as_json)))
+    if len(files) == 1:
+        result(render(load(files[0]), bool(as_json)))
+    else:
+        result(render_several({file: load(file) for file in files}, bool(as_json)))
 
 
 @main.command()

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from .. import Fit, gradient_descent, lasso, lasso_cv, ols, ols_cv, ridge, ridge_cv
+from .. import Fit, gradient_descent, iv, lasso, lasso_cv, ols, ols_cv, ridge, ridge_cv
+from .._formula.grammar import parse_formula
 from ._wording import flag
 
 _FUNCTIONS: dict[str | None, tuple[Callable[..., Fit], Callable[..., Fit]]] = {
@@ -19,13 +20,16 @@ _INFERENCE = ("cov", "cluster", "lags", "time", "unit", "diagnostics", "refine")
 _DESCENT = ("batch_size", "learning_rate", "max_epochs", "tol")
 
 
-def choose(given: dict[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
+def choose(formula: str, given: dict[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
     """``given`` holds the flags that were set. One that would have no effect is refused, never ignored."""
     if "alpha" in given:
         given = {**given, "alpha": sum(given["alpha"], ())}  # the flag may be repeated
     if "cluster" in given:
         given = {**given, "cluster": list(dict.fromkeys(given["cluster"]))}
-    _check(given)
+    instrumented = parse_formula(formula).instrumented is not None
+    _check(given, instrumented)
+    if instrumented:
+        return iv, given
     keywords = dict(given)
     penalty = keywords.pop("penalty", None)
     alphas = keywords.pop("alpha", None)
@@ -47,7 +51,7 @@ def choose(given: dict[str, Any]) -> tuple[Callable[..., Fit], dict[str, Any]]:
     return gradient_descent, keywords
 
 
-def _check(given: dict[str, Any]) -> None:
+def _check(given: dict[str, Any], instrumented: bool) -> None:
     penalty = given.get("penalty")
     descent = given.get("method") == "descent"
     validated = "folds" in given
@@ -58,6 +62,8 @@ def _check(given: dict[str, Any]) -> None:
             if name in given and not allowed:
                 raise click.UsageError(f"{flag(name)} {reason}.")
 
+    refuse(("penalty", "folds", "diagnostics"), not instrumented, "does not go with instruments")
+    refuse(("method",), not (instrumented and descent), "descent does not go with instruments")
     refuse(("alpha", "standardize"), penalty is not None, "needs --penalty ridge, lasso or elastic-net")
     refuse(("l1_ratio",), penalty == "elastic-net", "needs --penalty elastic-net")
     refuse(("alpha",), validated or len(given.get("alpha", ())) < 2, "takes several values only with --folds")

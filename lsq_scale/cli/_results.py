@@ -8,14 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from .. import Fit, Summary
+from .. import Fit, HypothesisTest, Summary
 from .._api.fit import record_of
 from .._api.summary import summary_record_of
 from .._inference.parameters import coefficient_table
 from .._model.results import per_target
 from .._model.schema import Schema
+from .._report.comparison import comparison
 from .._report.findings import with_findings
-from .._report.typeset import number
+from .._report.typeset import as_text, number
 from ._wording import in_flags
 
 T = TypeVar("T")
@@ -37,6 +38,18 @@ def render(value: Fit | Summary, as_json: bool) -> str:
     return _json(_fit_facts(fit)) if as_json else fit.text(max_terms=None)
 
 
+def render_several(values: Mapping[str, Fit | Summary], as_json: bool) -> str:
+    """``values`` has what each file holds."""
+    fits = {}
+    for file, value in values.items():
+        if not isinstance(value, Fit):
+            raise ValueError(f"{file} is a Summary, and only models can be compared. Show it alone.")
+        fits[file] = with_findings(record_of(value), in_flags)
+    if as_json:
+        return _json({file: _fit_facts(Fit(fit)) for file, fit in fits.items()})
+    return as_text([comparison(fits).section()])
+
+
 def _fit_facts(fit: Fit) -> dict[str, object]:
     record = record_of(fit)
     table = coefficient_table(record)
@@ -55,7 +68,14 @@ def _fit_facts(fit: Fit) -> dict[str, object]:
         "terms": _by_name(table.names, terms),
         "cv": None if fit.cv is None else asdict(fit.cv),
         "diagnostics": diagnostics,
+        "first_stage": fit.first_stage
+        and {name: _test_facts(test) for name, test in fit.first_stage.items()},
+        "sargan": fit.sargan and _test_facts(fit.sargan),
     }
+
+
+def _test_facts(test: HypothesisTest) -> dict[str, object]:
+    return {"statistic": test.statistic, "pvalue": test.pvalue, "df": test.df}
 
 
 def _summary_facts(summary: Summary) -> dict[str, object]:

@@ -274,3 +274,22 @@ def test_a_connection_that_is_lost(shell, table, cluster, monkeypatch):
     monkeypatch.setattr(Client, "get", closing_first)
     (line,) = shell.error(*FIT, "--scheduler", cluster.scheduler_address).splitlines()
     assert "went away" in line
+
+
+def test_instruments_and_several_saved_fits(shell, table):
+    formula = "y ~ b | a ~ w + C(c)"
+    printed = shell.json("fit", formula, "data.parquet", "--cluster", "g", "--save", "iv.lsq")
+    expected = lsq.iv(formula, table, cluster="g")
+    assert column(printed, "stderr")["a"] == pytest.approx(expected.stderr[1], rel=1e-12)
+    assert printed["first_stage"]["a"]["statistic"] == pytest.approx(expected.first_stage["a"].statistic)
+    assert printed["sargan"]["df"] == 2
+    assert "does not go with instruments" in shell.error("fit", formula, "data.parquet", "--folds", 3, code=2)
+
+    plain = shell.json(*FIT, "--save", "ols.lsq")
+    assert shell.json("show", "ols.lsq", "iv.lsq") == {"ols.lsq": plain, "iv.lsq": printed}
+    lines = shell("show", "ols.lsq", "iv.lsq").stdout.splitlines()
+    assert lines[0].split() == ["ols.lsq", "iv.lsq"]
+    cells = lsq.compare([lsq.load("ols.lsq"), expected]).loc["a"]
+    assert f"a {' '.join(cells)}" in [" ".join(line.split()) for line in lines]
+    lsq.summarize(FORMULA, table).save("summary.lsq")
+    assert "summary.lsq is a Summary" in shell.error("show", "ols.lsq", "summary.lsq")

@@ -102,3 +102,15 @@ def test_a_sum_without_an_equals_sign_is_refused():
         lsq.ols(case.X, case.y).wald_test("x0 + x1")
     with pytest.raises(ValueError, match="'Intercept', which is no coefficient"):
         lsq.ols(case.X, case.y, intercept=False).wald_test("Intercept = 1")
+
+
+def test_a_contrast_of_unidentified_coefficients_can_be_tested():
+    case = problem()
+    X = np.column_stack([case.X[:, 0], case.groups[:, None] % 3 == np.arange(3)])
+    with pytest.warns(lsq.RankWarning):
+        trapped = lsq.ols(X, case.y, cov="HC1")
+    expected = lsq.ols(X[:, :3], case.y, cov="HC1").wald_test("x1 = 1, Intercept = 2")
+    close(trapped.wald_test("x1 - x3 = 1, Intercept + x3 = 2").statistic, expected.statistic)
+    for text in ("x1 = 0", "1e-30*x1 = 1e-30*x2/2", "x0 = Intercept"):
+        with pytest.raises(ValueError, match="cannot be tested"):
+            trapped.wald_test(text)

@@ -46,6 +46,8 @@ KINDS = {
     "spanned": (lambda: lsq.ols("y ~ 0 + city + a", TABLE, weights="size", cluster="day"), TABLE),
     "multiway": (lambda: lsq.ols(X, y, cluster=TABLE[["city", "size"]]), X),
     "newey_west": (lambda: lsq.ols(X, y, cov="HAC", time=TABLE["day"]), X),
+    "iv": (lambda: lsq.iv(X[:, :1], Y, endog=X[:, 1], instruments=np.c_[Y[:, 1], w], cov="HC1"), X[:, :2]),
+    "iv_formula": (lambda: lsq.iv("y ~ new | a ~ C(city) + size", TABLE), TABLE),
     "wide": (lambda: lsq.ols(X[:2], y[:2]), X),
     "mean": (lambda: lsq.ols(X[:, :0], y), X[:, :0]),
     "huge": (lambda: lsq.ols(X * 1e200, y * 1e-100), X * 1e200),
