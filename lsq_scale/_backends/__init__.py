@@ -24,6 +24,7 @@ __all__ = [
     "backend_of",
     "has_kernels",
     "is_instance",
+    "is_sparse",
     "returned_for",
 ]
 
@@ -51,6 +52,10 @@ def is_instance(value: object, module: str, *names: str) -> bool:
     return False
 
 
+def is_sparse(value: object) -> bool:
+    return is_instance(value, "scipy.sparse", "sparray", "spmatrix")
+
+
 def backend_of(data: Block | Array) -> Backend:
     """Choose the backend from the type of an array, or from that of a block's X and the size of its input."""
     array = data.X if isinstance(data, Block) else data
@@ -65,6 +70,8 @@ def _dense(array: Array, large: bool) -> Backend:
         array = array.array
     if isinstance(array, _ON_HOST):
         return _compiled() if large else NUMPY
+    if large and is_sparse(array) and has_kernels():
+        return _loaded(f"{__name__}.compiled.sparse:CompiledSparseBackend")
     for (module, name), backend in BACKENDS.items():
         if is_instance(array, module, name):
             return _loaded(backend)

@@ -122,7 +122,7 @@ class Backend(Primitives):
             terms = np.asarray(self.to_host(self.design(replace(piece, w=None), shift)))
             if piece.w is not None:
                 terms = terms * self.to_host(self.as_float64(piece.w))[:, None]
-            total += _sums_by_code(terms, self.to_host(codes[start : start + piece.n]), count, exactly)
+            total += added_by_code(terms, self.to_host(codes[start : start + piece.n]), count, exactly)
             start += piece.n
         return total
 
@@ -192,7 +192,9 @@ class Backend(Primitives):
         return descent.svrg_epoch(self, block, plan, weight)
 
 
-def _sums_by_code(terms: Floats, codes: Ints, count: int, exactly: bool) -> Double:
+def added_by_code(terms: Floats, codes: Ints, count: int, exactly: bool) -> Double:
+    """Add up the rows of a host matrix by their codes, as `Backend.sums_by_code` does."""
+
     def added(values: Floats) -> Floats:
         return np.column_stack([np.bincount(codes, column, count) for column in values.T])
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._numerics.double import Double, exponent_of, two_sum
 from .._types import Array, Floats, Ints
 from . import sparse_descent
 from .block import Block
 from .matrices import CodedMatrix
 from .numpy import NumpyBackend
-from .portable import Backend
+from .portable import Backend, added_by_code
 from .primitives import INFINITE, MISSING, ColumnRanges
 
 _DENSE = 0.05  # above this share of stored values, BLAS on dense tiles beats the sparse product
@@ -80,12 +81,80 @@ class SparseBackend(NumpyBackend):
         X.data -= np.where(full, shift, 0.0)[X.indices]
         return X @ b + (coef[0] - shift[~full] @ b[~full])
 
-    column_sums = staticmethod(sparse_descent.column_sums)
-    residual_sums = staticmethod(sparse_descent.residual_sums)
+    def residual_products(
+        self, block: Block, shift: Floats, coef: Double, slices: int
+    ) -> tuple[Double, Floats]:
+        """The shift is taken out after the products, which costs about 10 of their 104 bits at most."""
+        if slices > 1:
+            return super().residual_products(block, shift, coef, slices)
+        block, rest = self._without_common_part(block, shift[: block.p])
+        moved = np.flatnonzero(rest)
+        y = two_sum(self.as_float64(block.y), -shift[block.p :]) - coef[0]
+        if len(moved):
+            y = y + (coef[1 + moved] * rest[moved, None]).sum()
+        sums, rss = self.exact_sums(block, y, coef[1:])
+        centred = sums[1 + moved] - sums[:1] * rest[moved, None]
+        sums.hi[1 + moved] = centred.hi
+        sums.lo[1 + moved] = centred.lo
+        return sums, rss
+
+    def _without_common_part(self, block: Block, shift: Floats) -> tuple[Block, Floats]:
+        """Shift the columns that lie within a factor of 2 of their shift, for which that is exact (Sterbenz).
+
+        Return the shift that is left. Each other column has a value that is half as far from it as 0 is.
+        """
+        if not shift.any():
+            return block, shift
+        X = block.X.astype(np.float64)
+        X.sum_duplicates()
+        block = replace(block, X=X)
+        ranges = self.column_ranges(block)
+        ends = np.array([ranges.least, ranges.most])[:, : block.p] * np.sign(shift)
+        close = ((np.abs(shift) / 2 <= ends) & (ends <= 2 * np.abs(shift))).all(axis=0)
+        X.data -= np.where(close, shift, 0.0)[X.indices]
+        return block, np.where(close, 0.0, shift)
+
+    def exact_sums(self, block: Block, y: Double, slopes: Double) -> tuple[Double, Floats]:
+        """Return [1, X]ᵀWr and Σw·r² for r = y - X·slopes, from double-double arithmetic."""
+        sums = Double.of(np.zeros((1 + block.p, block.k)))
+        rss = np.zeros(block.k)
+        height = self.span_rows(block, block.k * (block.X.nnz // block.n))
+        for start in range(0, block.n, height):
+            piece = block.rows(start, start + height)
+            columns = piece.X.indices
+            rows = np.repeat(np.arange(piece.n), np.diff(piece.X.indptr))
+            values = piece.X.data.astype(np.float64)[:, None]
+            r = y[start : start + height] - _added_exactly(slopes[columns] * values, rows, piece.n)
+            weighted = r if piece.w is None else r * self.as_float64(piece.w)[:, None]
+            products = _added_exactly(weighted[rows] * values, columns, block.p)
+            sums += Double.joined(weighted.sum()[None], products)
+            rss += (weighted * r).sum().hi
+        return sums, rss
+
+    def column_sums(
+        self, block: Block, shift: Floats, scale: Floats, top: float
+    ) -> tuple[float, Floats, Floats]:
+        return sparse_descent.column_sums(block, shift, scale, top)
+
+    def residual_sums(self, block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
+        return sparse_descent.residual_sums(block, shift, coef)
+
     svrg_epoch = staticmethod(sparse_descent.svrg_epoch)
 
     def batch_size(self, block: Block) -> None:
         return None  # a product with all the rows costs far less than a step for each batch of them
+
+
+def _added_exactly(terms: Double, codes: Ints, count: int) -> Double:
+    """Add up rows by their codes. Each sum keeps its digits beside its own largest term."""
+    if not len(codes):
+        return Double.of(np.zeros((count, terms.hi.shape[1])))
+    largest = np.zeros((count, terms.hi.shape[1]))
+    np.maximum.at(largest, codes, np.abs(terms.hi))
+    exponent = exponent_of(largest)
+    terms = terms.ldexp(-exponent[codes])
+    total = added_by_code(terms.hi, codes, count, True) + added_by_code(terms.lo, codes, count, False)
+    return total.ldexp(exponent)
 
 
 def compressed(X: CodedMatrix) -> Any:

@@ -8,7 +8,7 @@ from .block import Block
 from .descent import TINY, SvrgEpoch
 
 
-def _moved(X: Array, shift: Floats) -> Array:
+def shifted_matrix(X: Array, shift: Floats) -> Array:
     """Return X - shift in float64, which may be X itself."""
     X = X.astype(np.float64, copy=False)
     if not shift.any():
@@ -23,14 +23,14 @@ def _times(Z: Array, V: Floats) -> Floats:
 
 def column_sums(block: Block, shift: Floats, scale: Floats, top: float) -> tuple[float, Floats, Floats]:
     p, v = block.p, np.ones(block.n) if block.w is None else block.w.astype(np.float64) / top
-    Z, y = _moved(block.X, shift[:p]), (block.y - shift[p:]) * scale[p:]
+    Z, y = shifted_matrix(block.X, shift[:p]), (block.y - shift[p:]) * scale[p:]
     z = Z.data * scale[Z.indices]
     sums, squares = (v @ sparse.csr_array((values, Z.indices, Z.indptr), Z.shape) for values in (z, z * z))
     return float(v.sum()), np.r_[sums, v @ y], np.r_[squares, v @ (y * y)]
 
 
 def residual_sums(block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
-    Z = _moved(block.X, shift[: block.p])
+    Z = shifted_matrix(block.X, shift[: block.p])
     r = (block.y - shift[block.p :]) - coef[0] - _times(Z, coef[1:])
     wr = r if block.w is None else r * block.w[:, None]
     return wr.sum(axis=0), _times(Z.T, wr), (wr * r).sum(axis=0)
@@ -57,7 +57,7 @@ def svrg_epoch(block: Block, plan: SvrgEpoch, weight: float) -> Floats:
     turn = np.argsort(order)[np.arange(n) % m]
     rows = np.argsort(turn, kind="stable")
     starts = np.r_[0, np.cumsum(np.bincount(turn))].tolist()
-    Z = _moved(block.X, plan.far)[rows]
+    Z = shifted_matrix(block.X, plan.far)[rows]
     root = np.sqrt((np.ones(n) if w is None else w[rows].astype(np.float64)) * (m / weight))
     row_of = np.repeat(np.arange(n), np.diff(Z.indptr))
     Z.data *= plan.inverse[Z.indices] * root[row_of]

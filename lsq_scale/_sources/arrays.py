@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._backends import NUMPY, Backend, Block, backend_of
+from .._backends import NUMPY, Backend, Block, backend_of, is_sparse
 from .._backends.matrices import SideBySide
 from .._execution.merge import merge_all
 from .._execution.run import Run
@@ -65,7 +66,22 @@ class ArraySource(Source):
 
     @property
     def in_memory(self) -> bool:
-        return self._on_host and (self._X.in_place or self._X.density < 1)
+        return self._on_host and (self._X.in_place or self.is_sparse)
+
+    @property
+    def is_sparse(self) -> bool:
+        return is_sparse(self._like)
+
+    @property
+    def stored_width(self) -> int:
+        return math.ceil(self._X.width * self._X.density) + len(self.schema.targets)
+
+    def for_products(self) -> Source:
+        if self._X.for_products is None:
+            return self
+        source = copy.copy(self)
+        source._X = self._X.for_products()
+        return source
 
     def blocks(self, run: Run) -> Iterator[Block]:
         """Yield the blocks in order, on the calling thread."""

@@ -54,6 +54,19 @@ class Source(ABC):
         return False
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether X is a sparse matrix, or its chunks are."""
+        return False
+
+    def for_products(self) -> Source:
+        """Return the same rows for many passes that are linear in X.
+
+        A sparse X then comes in views, whose entries may be unsorted or repeated. That takes one copy of a
+        matrix that is not stored by rows.
+        """
+        return self
+
+    @property
     def is_coded(self) -> bool:
         """Whether the X of its blocks is a `CodedMatrix`."""
         return False

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from .._backends import Block, backend_of
+from .._backends import Block, backend_of, is_sparse
 from .._backends.matrices import stored_width
 from .._execution.devices import block_values, placed
 from .._execution.merge import merge_all
@@ -335,7 +335,8 @@ def _stepped(piece: Block, steps: tuple[Callable[[Block], Block], ...]) -> Itera
     backend = backend_of(piece)
     # A step may widen the rows, so it is tried on one of them to see how many fit.
     probe = steps[0](piece.rows(0, 1))
-    for part in piece.split(max(backend.piece_values // (probe.p + probe.k), 1024)):
+    rows = backend.span_rows(piece, 0) if is_sparse(probe.X) else backend.piece_values // (probe.p + probe.k)
+    for part in piece.split(max(rows, 1024)):
         yield from _stepped(steps[0](part), steps[1:])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends import backend_of, is_instance
+from .._backends import backend_of, is_instance, is_sparse
 from .._errors import require
 from .._types import Array
 from .values import Values, as_values, check_type, is_read_as_it_is, join, refuse_type, sparse_values
@@ -32,6 +32,8 @@ class Operand:
     """Whether reading gives views, so that any number of rows can be read at once."""
     array: Array | None = None
     """The matrix of which those are views, if there is just one."""
+    for_products: Callable[[], Operand] | None = None
+    """For a sparse matrix: gives it as `Source.for_products` describes."""
 
     @property
     def width(self) -> int:
@@ -50,7 +52,7 @@ def operand(what: str, data: Any) -> Operand:
     if is_column(data):
         name = getattr(data, "name", None)
         return replace(_column(what, data), names=None if name in (None, "") else (str(name),))
-    if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
+    if is_sparse(data):
         return _sparse(what, data)
     if isinstance(data, list | tuple | range):
         return _nested(what, data)
@@ -272,7 +274,33 @@ def _sparse(what: str, matrix: Any) -> Operand:
             rows.sum_duplicates()
         return sparse_values(rows) if what == "X" else as_values(what, rows.toarray())
 
-    return Operand(shape, read, density=matrix.nnz / max(matrix.shape[0] * matrix.shape[1], 1))
+    density = matrix.nnz / max(matrix.shape[0] * matrix.shape[1], 1)
+
+    def for_products() -> Operand:
+        whole = matrix.tocsr()
+        # Repeated entries add up in the matrix's own type, and so in a product only if that is float64.
+        if whole.dtype != np.float64 and not whole.has_canonical_format:
+            whole = whole.copy()
+            whole.sum_duplicates()
+        return Operand(
+            shape, lambda start, stop: sparse_values(_csr_rows(whole, start, stop)), density=density, in_place=True
+        )
+
+    return Operand(shape, read, density=density, for_products=for_products)
+
+
+def _csr_rows(matrix: Any, start: int, stop: int) -> Any:
+    """Return a read-only view of some rows. SciPy's slices and its constructor would copy them."""
+    from scipy import sparse
+
+    stored = slice(matrix.indptr[start], matrix.indptr[stop])
+    rows = sparse.csr_array((stop - start, matrix.shape[1]), dtype=matrix.dtype)
+    rows.indptr = matrix.indptr[start : stop + 1] - matrix.indptr[start]
+    rows.indices = matrix.indices[stored]
+    rows.data = matrix.data[stored]
+    rows.indices.flags.writeable = False
+    rows.data.flags.writeable = False
+    return rows
 
 
 def _csc_rows(matrix: Any, start: int, stop: int) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from dask.base import is_dask_collection
 
-from ..._backends import Block, is_instance
+from ..._backends import Block, is_instance, is_sparse
 from ..._errors import listing
 from ..._execution.dask import active_client
 from ..._execution.dask_internals import held_chunks, meta_of
@@ -44,6 +44,10 @@ class DaskSource(Source):
     @property
     def scans(self) -> int:
         return self._rows.scans
+
+    @property
+    def is_sparse(self) -> bool:
+        return is_sparse(self._like) or is_instance(self._like, "sparse", "SparseArray")
 
     def count_rows(self, run: Run) -> int:
         if self.n_rows is None:

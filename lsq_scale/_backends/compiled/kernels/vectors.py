@@ -185,6 +185,16 @@ def two_sum(a: Number, b: Number) -> tuple[Number, Number]:
     return rounded, (a - (rounded - part)) + (b - part)
 
 
+@intrinsic
+def product_error(_: Any, a: Any, b: Any, product: Any) -> Any:
+    """Return a·b - product for single numbers, rounded once. For the rounded a·b, that is exact."""
+
+    def emit(builder: Any, left: Any, right: Any, rounded: Any) -> Any:
+        return call_llvm(builder, "llvm.fma.f64", DOUBLE, left, right, builder.fneg(rounded))
+
+    return _emitting(types.float64(types.float64, types.float64, types.float64), emit)
+
+
 @inlined
 def add_exactly(high: Doubles, low: Doubles, offset: int, value: Vector) -> None:
     """Add a vector to the unevaluated sums high + low."""
