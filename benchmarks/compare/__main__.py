@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..suite.devices import has_gpu
 from ..suite.problems import make_small
-from . import cpu, dense, files, formulas, gpu, lasso, machine, plot, report, shapes
+from . import cpu, dense, files, formulas, gpu, lasso, machine, plot, report, shapes, sparse
 from .race import Finding, Race
 
 _ON_CPU = (
@@ -26,6 +26,8 @@ _ON_CPU = (
     lasso.lasso,
     lasso.lasso_cv,
     cpu.sparse,
+    sparse.one_hot,
+    sparse.sparse_ridge,
     shapes.shapes,
     shapes.ridge_cv,
     formulas.frames,

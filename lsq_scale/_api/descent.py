@@ -6,7 +6,8 @@ from typing import Literal, Unpack
 import numpy as np
 
 from .._messages import Keyword, Message
-from .._methods.iterative.descent import Settings, descend
+from .._methods.iterative.descent import descend
+from .._methods.iterative.rounds import Settings
 from .._model.results import shaped
 from .arguments import Data, Options, check_count, check_number, fitting
 from .fit import Fit

@@ -33,6 +33,9 @@ def ols(
     diagnostics share one more read; clusters take memory for p numbers each. With more columns than rows, the
     matrices are n × n.
 
+    Large sparse data is solved by conjugate gradients, which give no standard errors, unless ``method``,
+    ``cov``, ``cluster``, ``diagnostics`` or ``refine=True`` asks for a factor.
+
     Parameters
     ----------
     X, y

@@ -15,6 +15,7 @@ from .._sources.dataset import Dataset
 from .._types import Floats, Ints
 from .choice import check_method
 from .direct import SMALL, check_refine, complete, first_solution, solve_data, solve_factor
+from .iterative.sparse import MAX_TARGETS, is_large_and_sparse, solve_sparse
 from .wide.fit import solve_kernel, warn_of_interpolation
 from .wide.kernel import Kernel
 
@@ -36,6 +37,11 @@ def is_wide(data: Dataset, method: str) -> bool:
 def solve_ols(data: Dataset, method: str, refinement: bool | str) -> Estimate:
     """Fit least squares, for classical standard errors at most."""
     check_refine(data, refinement)
+    # An iteration stops at 11 digits.
+    if is_large_and_sparse(data, method, penalised=False) and (refinement == "auto" or not refinement):
+        estimate = _iterated(data, 0.0, standardize=False)
+        if estimate is not None:
+            return estimate
     if is_wide(data, method):
         kernel = Kernel.of(data, standardize=False)
         fully = bool(refinement) and (refinement != "auto" or _is_small(kernel))
@@ -50,6 +56,10 @@ def solve_ridge(data: Dataset, method: str, alpha: float | Floats, standardize: 
     """Fit ridge regression with one alpha, or with one for each target."""
     if not np.any(alpha):
         return solve_ols(data, method, "auto")
+    if is_large_and_sparse(data, method, penalised=True):
+        estimate = _iterated(data, alpha, standardize)
+        if estimate is not None:
+            return estimate
     if is_wide(data, method):
         estimate = ridge_of_kernel(Kernel.of(data, standardize), alpha)
         if estimate is not None:
@@ -59,6 +69,16 @@ def solve_ridge(data: Dataset, method: str, alpha: float | Floats, standardize: 
     if np.ndim(alpha) == 0:
         return complete(first, data, "auto")
     return ridge_of_factor(first.factor, data.intercept, data.schema.names, alpha, standardize, data)
+
+
+def _iterated(data: Dataset, alpha: float | Floats, standardize: bool) -> Estimate | None:
+    """None where a direct method must take over, and can."""
+    k = len(data.schema.targets)
+
+    def solve(value: float, targets: Ints) -> Estimate | None:
+        return solve_sparse(data if len(targets) == k else _of(data, targets), value, standardize)
+
+    return _by_alpha(alpha if k <= MAX_TARGETS else np.full(k, alpha), k, solve, MAX_TARGETS)
 
 
 def ridge_of_kernel(kernel: Kernel, alpha: float | Floats) -> Estimate | None:
@@ -109,16 +129,17 @@ def ridge_of_factor(
 
 
 def _by_alpha(
-    alpha: float | Floats, k: int, solve: Callable[[float, Ints], Estimate | None]
+    alpha: float | Floats, k: int, solve: Callable[[float, Ints], Estimate | None], most: int | None = None
 ) -> Estimate | None:
-    """Solve once for each distinct alpha, with the targets that have it. None as soon as that gives None."""
+    """Solve for each distinct alpha, with ``most`` of its targets at once. None as soon as that is None."""
     if np.ndim(alpha) == 0:
         return solve(float(alpha), np.arange(k))
-    values, codes = np.unique(alpha, return_inverse=True)
-    groups = np.split(np.argsort(codes, stable=True), np.cumsum(np.bincount(codes))[:-1])
+    codes = np.unique(alpha, return_inverse=True)[1]
+    alike = np.split(np.argsort(codes, stable=True), np.cumsum(np.bincount(codes))[:-1])
+    groups = [each[first : first + (most or k)] for each in alike for first in range(0, len(each), most or k)]
     estimates: list[Estimate] = []
-    for value, targets in zip(values.tolist(), groups, strict=True):
-        estimate = solve(value, targets)
+    for targets in groups:
+        estimate = solve(float(np.asarray(alpha)[targets[0]]), targets)
         if estimate is None:
             return None
         # Standard errors are for all targets or none. And each deferred rank would keep a p × p matrix alive.

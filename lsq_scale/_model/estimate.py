@@ -124,7 +124,7 @@ def joined_targets(parts: Sequence[Estimate], targets: Sequence[Ints]) -> Estima
 
     mean = Double(beside_x(lambda part: part.moments.mean.hi), beside_x(lambda part: part.moments.mean.lo))
     coef = Double(joined(lambda part: part.line.coef.hi), joined(lambda part: part.line.coef.lo))
-    target_df = joined(lambda part: np.full(len(part.total_norm), float(part.model_df)))
+    target_df = joined(lambda part: np.full(len(part.total_norm), part.parameter_count, np.float64))
     centred = all(part.centred_norm is not None for part in parts)
     return first.changed(
         line=LinearModel(shift=beside_x(lambda part: part.line.shift), coef=coef),
@@ -132,6 +132,6 @@ def joined_targets(parts: Sequence[Estimate], targets: Sequence[Ints]) -> Estima
         residual_norm=joined(lambda part: part.residual_norm),
         total_norm=joined(lambda part: part.total_norm),
         centred_norm=joined(lambda part: np.asarray(part.centred_norm)) if centred else None,
-        model_df=float(target_df.max()),
+        model_df=float(max(part.model_df for part in parts)),
         target_df=target_df,
     )

@@ -41,7 +41,7 @@ class ColumnStats:
 
 def column_stats(data: Dataset) -> ColumnStats:
     """Read the data once."""
-    spread = data.reduce(_of_screened, ColumnStats.__add__, "Scaling", first_try=column_stats_of)
+    spread = data.holding(20).reduce(_of_screened, ColumnStats.__add__, "Scaling", first_try=column_stats_of)
     if not (np.isfinite(spread.norms).all() and spread.moments.weight < np.inf):
         raise too_large()
     return spread

@@ -194,6 +194,8 @@ def _stderr_lines(fit: FitRecord, whole: bool) -> Iterator[str]:
     covariance = fit.covariance
     if fit.interpolates:
         yield "No standard errors: there are no more rows than parameters"
+    elif fit.estimate.method == "conjugate-gradient" and not fit.alpha:
+        yield "No standard errors: they need the method gram or tsqr"
     if covariance is None or fit.interpolates:
         return
     if covariance.n_clusters is not None:

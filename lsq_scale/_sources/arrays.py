@@ -133,6 +133,8 @@ class ArraySource(Source):
         X, n = self._X, self.n_rows
         width = int(X.width * X.density) + 1 + len(self.schema.targets)
         rows = max(run.block_values // width, min(16 * width, 4096))
+        if self.is_sparse:  # A block's result has p numbers, so it should store several times as many.
+            rows = max(rows, 6 * X.width // width)
         if X.grain * width > _LARGEST_READ:
             return max(rows, _LARGEST_READ // width)
         if n > rows and X.in_place:

@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 _WIDE = 1024  # past so many columns the matrices are large, and BLAS does the threading
 
+_ANY_THREADS = 2**24  # values that the threads may hold, however small the data is
+
 _LARGE = 2**20
 """Values. The portable code takes some milliseconds for so many, which is less than loading a kernel does."""
 
@@ -84,6 +86,17 @@ class Dataset:
     def transformed(self, step: Callable[[Block], Block], schema: Schema | None = None) -> Dataset:
         """Return the same rows with a pure function applied to each screened piece. Passes count for both."""
         return replace(self, steps=(*self.steps, step), stepped_schema=schema or self.schema)
+
+    def holding(self, vectors: int) -> Dataset:
+        """Return the same rows for passes in which each thread holds so many numbers for each column.
+
+        There are no more threads than can do that in about the memory that the data takes.
+        """
+        if self.source.n_rows is None:
+            return self
+        values = max(self.source.n_rows * self.source.stored_width, _ANY_THREADS)
+        threads = values // max(vectors * len(self.schema.names), 1)
+        return replace(self, threads=min(max(threads, 1), self.threads))
 
     def read_once(self) -> Dataset:
         """Return the same rows for a single pass, which keeps nothing to compare a second with."""

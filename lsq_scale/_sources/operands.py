@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -268,7 +269,9 @@ def _sparse(what: str, matrix: Any) -> Operand:
     matrix = matrix if by_column else matrix.tocsr()
 
     def read(start: int, stop: int) -> Values:
-        rows = sparse.csr_array(_csc_rows(matrix, start, stop) if by_column else matrix[start:stop])
+        rows = (
+            sparse.csr_array(_csc_rows(matrix, start, stop)) if by_column else _csr_rows(matrix, start, stop)
+        )
         if not rows.has_canonical_format:
             rows = rows.copy()
             rows.sum_duplicates()
@@ -282,9 +285,16 @@ def _sparse(what: str, matrix: Any) -> Operand:
         if whole.dtype != np.float64 and not whole.has_canonical_format:
             whole = whole.copy()
             whole.sum_duplicates()
-        return Operand(
-            shape, lambda start, stop: sparse_values(_csr_rows(whole, start, stop)), density=density, in_place=True
-        )
+
+        @functools.cache
+        def view(start: int, stop: int) -> Values:
+            rows = _csr_rows(whole, start, stop)
+            if max(rows.nnz, rows.shape[1]) < 2**31:  # The kernels would convert them at each pass.
+                rows.indptr = rows.indptr.astype(np.int32, copy=False)
+                rows.indices = rows.indices.astype(np.int32, copy=False)
+            return sparse_values(rows)
+
+        return Operand(shape, view, density=density, in_place=True)
 
     return Operand(shape, read, density=density, for_products=for_products)
 

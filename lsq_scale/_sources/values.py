@@ -106,7 +106,7 @@ def sparse_values(rows: Array) -> Values:
         if columns.origin is not None:
             rows, origin = rows.astype(np.float64), np.zeros(len(full))
             rows.data[stored], origin[full] = columns.array.ravel(), columns.origin
-    return Values(rows, np.full(rows.shape[1], resolution), origin)
+    return Values(rows, np.broadcast_to(resolution, rows.shape[1]), origin)
 
 
 def _shift_integers(array: Array, mask: Any) -> tuple[Array, Floats | None]:

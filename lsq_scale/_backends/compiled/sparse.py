@@ -27,7 +27,7 @@ class CompiledSparseBackend(SparseBackend):
         self, block: Block, shift: Floats, scale: Floats, top: float
     ) -> tuple[float, Floats, Floats]:
         p = block.p
-        v = _weights(block) / top
+        v = np.ones(block.n) if block.w is None else doubles(block.w) / top
         table = _table(p, 4, scale[:p])
         run("sparse", "column_sums", _rows(shifted_matrix(block.X, shift[:p])), v, table)
         z = np.ascontiguousarray(((block.y - shift[p:]) * scale[p:]).T)
@@ -37,25 +37,33 @@ class CompiledSparseBackend(SparseBackend):
     def residual_sums(self, block: Block, shift: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
         p = block.p
         rows = _rows(shifted_matrix(block.X, shift[:p]))
-        w = _weights(block)
-        r = doubles((block.y - shift[p:] - coef[0]).T)
         products = np.empty((block.k, p))
+        totals = np.empty((block.k, 2))
         for t in range(block.k):
             table = _table(p, 2, coef[1:, t])
-            run("sparse", "residual_sums", rows, w, r[t], table)
+            target = (*_stepped(block.y[:, t]), *_stepped(block.w))
+            run(
+                "sparse",
+                "residual_sums",
+                rows,
+                target,
+                float(shift[p + t]),
+                float(coef[0, t]),
+                table,
+                totals[t],
+            )
             products[t] = table[:, 1]
-        weighted = r if block.w is None else r * w
-        return weighted.sum(axis=1), products.T, np.vecdot(weighted, r)
+        return totals[:, 0], products.T, totals[:, 1]
 
     def exact_sums(self, block: Block, y: Double, slopes: Double) -> tuple[Double, Floats]:
         rows = _rows(block.X)
-        w = _weights(block)
         sums = np.empty((2, 1 + block.p, block.k))
         rss = np.empty(block.k)
         for t in range(block.k):
             table = _table(block.p, 4, slopes.hi[:, t], slopes.lo[:, t])
             totals = np.zeros(4)
-            run("sparse", "exact_sums", rows, w, doubles(y.hi[:, t]), doubles(y.lo[:, t]), table, totals)
+            target = (*_stepped(y.hi[:, t]), *_stepped(block.w))
+            run("sparse", "exact_sums", rows, target, doubles(y.lo[:, t]), table, totals)
             sums[:, 0, t] = totals[:2]
             sums[:, 1:, t] = table[:, 2:].T
             rss[t] = totals[2:].sum()
@@ -63,13 +71,15 @@ class CompiledSparseBackend(SparseBackend):
 
 
 def _rows(X: Array) -> Argument:
-    """Return a `kernels.sparse.Rows`. Every processor that runs kernels stores the low half first."""
-    indices = np.ascontiguousarray(X.indices)
-    return X.shape[0], X.indptr.astype(np.int64), doubles(X.data), indices, indices.itemsize // 4
+    """Return a `kernels.sparse.Rows`."""
+    return X.shape[0], X.indptr.astype(np.int64), doubles(X.data), np.ascontiguousarray(X.indices, np.int32)
 
 
-def _weights(block: Block) -> Floats:
-    return np.ones(block.n) if block.w is None else doubles(block.w)
+def _stepped(vector: Array | None) -> tuple[Floats, int]:
+    """Return float64 values and the step between them. None stands for ones."""
+    if vector is None:
+        return np.ones(1), 0
+    return (doubles(vector), 1) if vector.strides[0] else (doubles(vector[:1]), 0)
 
 
 def _table(p: int, width: int, *first: Floats) -> Floats:

@@ -21,28 +21,37 @@ LEAST_ACCURACY = 1e-6
 """The relative error that still counts as converged, where rounding allows no better."""
 
 _MEMORY_VALUES = 2**21
+_LEAST_MEMORY = 2**15
 _MAX_DIRECTIONS = 258
 _PROBE_GOAL = 1e-4  # the length that a probe may keep; also about the chance that it misses a direction
 _AMPLE_PENALTY = 1e-4  # a least eigenvalue from the penalty alone that makes a probe needless
-_LEAST_NEW = 1e-4  # the share of a direction's curvature that must be new; subtracting the rest cancels
+_AMPLE_IF_EXACT = 1e-9  # the same, where the gradient's rounding does not limit the bound
+LEAST_NEW = 1e-4  # the share of a direction's curvature that must be new; subtracting the rest cancels
 
 
-def _length(v: Floats) -> float:
+def length(v: Floats) -> float:
     return float(np.sqrt(v @ v))
 
 
 class Directions:
     """The recent directions q of all searches, with qᵢᵀHqⱼ = δᵢⱼ, and what they have shown of H."""
 
-    def __init__(self, operator: Operator, searches: int) -> None:
+    def __init__(self, operator: Operator, targets: int, inverse_norm: float | None) -> None:
+        """``inverse_norm`` is a bound on that of H, beside any null space, if one is known."""
         self.operator = operator
-        self.max_searches = max(min(_MEMORY_VALUES // max(operator.p, 1), _MAX_DIRECTIONS) // 3, searches)
+        self._known_inverse_norm = inverse_norm
+        self._least_penalty = float(operator.penalty[operator.inverse > 0].min(initial=1.0))
+        """No eigenvalue of H is below this."""
+        searches = targets + self.needs_probe
+        values = _MEMORY_VALUES
+        source = operator.data.source
+        if source.is_sparse and source.in_memory:  # A step reads the memory 8 times, and the data once.
+            values = min(values, max((source.n_rows or 0) * source.stored_width // 32, _LEAST_MEMORY))
+        self.max_searches = max(min(values // max(operator.p, 1), _MAX_DIRECTIONS) // 3, searches)
         """How many searches can share the memory, at three directions each."""
         self._basis = np.empty((3 * self.max_searches, operator.p))
         self._images = np.empty_like(self._basis)
         self._count = 0
-        self._least_penalty = float(operator.penalty[operator.inverse > 0].min(initial=1.0))
-        """No eigenvalue of H is below this."""
         self.inverse_trace = 1.0
         """The trace of H⁻¹ on the directions so far: 1 + Σ‖q‖²."""
         self.largest_eigenvalue = 1.0
@@ -50,12 +59,18 @@ class Directions:
 
     @property
     def needs_probe(self) -> bool:
+        return self.may_be_singular and self._known_inverse_norm is None
+
+    @property
+    def may_be_singular(self) -> bool:
         """Whether the penalty alone gives too poor a bound on 1/λ_min(H)."""
-        return self._least_penalty < _AMPLE_PENALTY
+        return self._least_penalty < (_AMPLE_IF_EXACT if self.operator.exact else _AMPLE_PENALTY)
 
     @property
     def inverse_norm(self) -> float:
         """A bound on ‖H⁻¹‖ = 1/λ_min(H), once the probe has finished."""
+        if self._known_inverse_norm is not None:
+            return self._known_inverse_norm
         if self.needs_probe and self.inverse_trace * self._least_penalty <= 1:
             return self.inverse_trace
         return 1 / self._least_penalty
@@ -72,16 +87,18 @@ class Directions:
     def conjugate(self, V: Floats) -> Floats:
         """Remove from each column what the directions cover."""
         basis, images = self.held()
+        if self.operator.one_hot is not None:
+            V = np.column_stack([self.operator.shortest(v) for v in V.T])
         return np.asarray(V - basis.T @ (images @ V))
 
     def curvature(self, v: Floats, products: Floats, square: float) -> tuple[Floats, float]:
         """Return Hv and vᵀHv from AᵀAv and ‖Av‖²."""
         penalised = self.operator.penalty * v
-        return products + penalised, square + float(v @ penalised)
+        return self.operator.within(products + penalised), square + float(v @ penalised)
 
     def is_null(self, v: Floats, curvature: float) -> bool:
         """Tell whether the columns cancel along v, to within their rounding."""
-        return bool(v.any()) and curvature <= _length(self.operator.noise * v) ** 2
+        return bool(v.any()) and curvature <= length(self.operator.noise * v) ** 2
 
     def add(self, v: Floats, image: Floats, curvature: float) -> bool:
         """Keep what is new in a direction, unless too little is for its product to be accurate."""
@@ -89,14 +106,14 @@ class Directions:
         covered = basis @ image
         new_curvature = curvature - float(covered @ covered)
         new = v - covered @ basis
-        if not new_curvature > _LEAST_NEW * curvature or self.is_null(new, new_curvature):
+        if not new_curvature > LEAST_NEW * curvature or self.is_null(new, new_curvature):
             return False
         slot = self._count % len(self._basis)  # Once the memory is full, the oldest direction goes.
         size = np.sqrt(new_curvature)
         self._basis[slot] = new / size
         self._images[slot] = (image - covered @ images) / size
         self._count += 1
-        self.inverse_trace += _length(self._basis[slot]) ** 2
+        self.inverse_trace += length(self._basis[slot]) ** 2
         if curvature > 1e-8:  # A smaller one would leave this Rayleigh quotient to rounding.
             self.largest_eigenvalue = max(self.largest_eigenvalue, float(image @ image) / curvature)
         return True
@@ -119,6 +136,7 @@ class Search:
         self._directions = directions
         self._operator = directions.operator
         self._tol = tol
+        self._largest_share = self._operator.share.max(initial=0.0)
         self._rounds = 0
         self._null_floor = 0.0
         """The length of gradient that dependent columns have been found to leave."""
@@ -133,14 +151,14 @@ class Search:
     def start_round(self, products: Floats, rss: float) -> None:
         """Begin from Aᵀ(y - Ab) and ‖y - Ab‖²."""
         penalised = self._operator.penalty * self.b
-        self.gradient = products - penalised
+        self.gradient = self._operator.within(products - penalised)
         self.rss = rss
         self.loss = rss + float(self.b @ penalised)
         self.stalled = False
         self._start = self.b
         self._save_checkpoint(np.inf)
         # Rounding leaves this much of the gradient outside the range of H, where no step can remove it.
-        self._floor = max(4 * EPS * _length(self._operator.share) * np.sqrt(self.loss), self._null_floor)
+        self._floor = max(4 * EPS * length(self._operator.share) * np.sqrt(self.loss), self._null_floor)
         self.minimise_over_directions()
 
     def minimise_over_directions(self) -> None:
@@ -155,7 +173,7 @@ class Search:
         self.gradient = self.gradient - image
         self.loss = max(self.loss - fall, 0.0)
         self.fall += fall
-        gradient_norm = _length(self.gradient)
+        gradient_norm = length(self.gradient)
         if gradient_norm < self._best.gradient_norm:
             self._save_checkpoint(gradient_norm)
 
@@ -181,25 +199,41 @@ class Search:
 
     def _yardstick(self) -> float:
         """Return what errors are measured against. A b near zero has no leading digits to get right."""
-        lost_in_residual = float(self._operator.share.max(initial=0.0)) * np.sqrt(self.loss) / 16
-        return max(_length(self.b), lost_in_residual, 1e-300)
+        return max(length(self.b), self._lost_in_residual, 1e-300)
+
+    @property
+    def _lost_in_residual(self) -> float:
+        return float(self._largest_share * np.sqrt(self.loss) / 16)
+
+    def _size(self, error: Floats) -> float:
+        return length(error)
 
     @property
     def _exhausted(self) -> bool:
-        return self.stalled or _length(self.gradient) <= self._floor
+        return self.stalled or length(self.gradient) <= self._floor
+
+    @property
+    def allowed_error(self) -> float:
+        return self._tol * self._yardstick()
+
+    @property
+    def _remaining(self) -> float:
+        """The error of b, if the updated gradient is right and lies along the weakest direction."""
+        return self._size(self.gradient) * self._directions.inverse_norm
 
     @property
     def round_over(self) -> bool:
-        error = _length(self.gradient) * self._directions.inverse_norm
-        return self._exhausted or error <= self._tol * self._yardstick() / 4
+        return self._exhausted or self._remaining <= self.allowed_error / 4
 
     def end_round(self) -> None:
         """Estimate the error of the round's start, and finish if it is small or has ceased to halve."""
-        remaining = _length(self.gradient) * self._directions.inverse_norm
-        error = (_length(self.b - self._start) + remaining) / self._yardstick()
+        self._judge(length(self.b - self._start) + self._remaining, max(self._tol, LEAST_ACCURACY))
+
+    def _judge(self, distance: float, good_enough: float) -> None:
+        error = distance / self._yardstick()
         self._rounds += 1
         if error <= self._tol or (self._rounds > 2 and not error < self.error / 2):
-            self.converged = error <= max(self._tol, LEAST_ACCURACY)
+            self.converged = error <= good_enough
             self.stop()
         self.error = error
 
@@ -215,26 +249,32 @@ class Probe(Search):
     If it stops elsewhere, the columns cancel along b.
     """
 
+    _max_rounds = 4
+
     def __init__(self, directions: Directions, seed: int | tuple[int, int]) -> None:
         super().__init__(directions, 0.0)
         self._null = False
-        self.b = np.random.default_rng(seed).standard_normal(len(self.b)) * (self._operator.inverse > 0)
+        start = np.random.default_rng(seed).standard_normal(len(self.b)) * (self._operator.inverse > 0)
+        self.b = self._operator.shortest(start)
 
     def start_round(self, products: Floats, rss: float) -> None:
-        self._null = self._directions.is_null(self.b, rss + float(self._operator.penalty @ self.b**2))
+        self._null = self._ends_here(rss)
         # With y = 0, the rounding in the gradient shrinks with each round's residual.
         self._null_floor = 0.0
         super().start_round(products, rss)
         self.stalled = self._null
 
+    def _ends_here(self, rss: float) -> bool:
+        return self._directions.is_null(self.b, rss + float(self._operator.penalty @ self.b**2))
+
     @property
     def round_over(self) -> bool:
-        return self._exhausted or _length(self.b) <= _PROBE_GOAL
+        return self._exhausted or length(self.b) <= _PROBE_GOAL
 
     def end_round(self) -> None:
         self._rounds += 1
-        self.converged = self._null or _length(self.b) <= _PROBE_GOAL
-        self.finished = self.converged or self._rounds > 3
+        self.converged = self._null or length(self.b) <= _PROBE_GOAL
+        self.finished = self.converged or self._rounds >= self._max_rounds
 
     @property
     def is_null(self) -> bool:
@@ -244,7 +284,12 @@ class Probe(Search):
     @property
     def null_error(self) -> float:
         """A bound on the part of such a b that is not in the null space: ‖Ab‖·√‖H⁻¹‖."""
-        return _length(self._operator.noise * self.b) * float(np.sqrt(self._directions.inverse_norm))
+        return length(self._operator.noise * self.b) * float(np.sqrt(self._directions.inverse_norm))
+
+    @property
+    def likely_error(self) -> float:
+        """The same from the ‖Ab‖ that was measured."""
+        return float(np.sqrt(self.rss * self._directions.inverse_norm))
 
     def dependent(self) -> Ints:
         """Return the columns that have been found to depend on each other."""

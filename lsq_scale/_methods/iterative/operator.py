@@ -16,12 +16,15 @@ from ..._backends import Block, backend_of
 from ..._backends.descent import Steps, SvrgEpoch
 from ..._errors import coefficient_too_large
 from ..._model.linear import LinearModel
-from ..._numerics.double import Double
+from ..._numerics.double import Double, led_by
 from ..._reductions.column_stats import ColumnStats
+from ..._reductions.residual_products import residual_pass, with_zeros
 from ..._sources.dataset import Dataset
 from ..._types import Floats, Ints
+from .one_hot import OneHotSets
 
 _NEAR = 4.0  # a mean within so many deviations of zero can be taken out after a product, at no loss
+_NEAR_IF_EXACT = 1024.0  # the same, where exact residuals make up for the three digits that this loses
 
 _Sums = tuple[Floats, ...]
 
@@ -47,29 +50,40 @@ class Operator:
     unit: Floats
     """The root mean square of each centred target, or 1 if that is 0."""
     total_norm: Floats
+    exact: bool
+    """Whether searches are to go on from `exact_residuals`."""
+    one_hot: OneHotSets | None = None
+    """With these, searches keep to the points that `shortest` leaves as they are."""
 
     @staticmethod
-    def of(data: Dataset, spread: ColumnStats, alpha: float) -> Operator:
+    def of(
+        data: Dataset, spread: ColumnStats, alpha: float, scales: Floats | float = 1.0, exact: bool = False
+    ) -> Operator:
+        """``scales`` multiplies the coefficients in the penalty."""
         moments, p = spread.moments, len(data.schema.names)
         root = np.sqrt(moments.weight)
         raw = np.hypot(spread.norms, root * moments.mean.hi)
         size = spread.norms if data.intercept else raw
         mean = moments.mean if data.intercept else Double.of(np.zeros_like(raw))
-        shift = np.where(np.abs(mean.hi) * root > _NEAR * size, mean.hi, 0.0)
+        # A shift fills in a sparse column, at each pass.
+        near = np.r_[np.full(p, _NEAR_IF_EXACT if exact else _NEAR), np.full(len(raw) - p, _NEAR)]
+        shift = np.where(np.abs(mean.hi) * root / near > size, mean.hi, 0.0)
+        sqrt_alpha = np.sqrt(alpha) * scales
         noise = moments.rank_noise(raw[:p], size[:p])
-        scale = np.where(size[:p] > noise, np.hypot(size[:p], np.sqrt(alpha)), np.inf)
+        scale = np.where(size[:p] > noise, np.hypot(size[:p], sqrt_alpha), np.inf)
         return Operator(
-            data,
-            mean,
-            shift,
-            (mean - shift).hi,
-            moments.weight,
-            root / scale,
-            size[:p] / scale,
-            (np.sqrt(alpha) / scale) ** 2,
-            noise / scale,
-            np.where(size[p:] > 0, size[p:] / root, 1.0),
-            size[p:],
+            data=replace(data, source=data.source.for_products()).holding(6),
+            mean=mean,
+            shift=shift,
+            rest=(mean - shift).hi,
+            weight=moments.weight,
+            inverse=root / scale,
+            share=size[:p] / scale,
+            penalty=(sqrt_alpha / scale) ** 2,
+            noise=noise / scale,
+            unit=np.where(size[p:] > 0, size[p:] / root, 1.0),
+            total_norm=size[p:],
+            exact=exact,
         )
 
     def in_one_unit(self, columns: Ints) -> Operator:
@@ -82,6 +96,12 @@ class Operator:
     @property
     def p(self) -> int:
         return len(self.inverse)
+
+    def shortest(self, b: Floats) -> Floats:
+        return b if self.one_hot is None else self.one_hot.shortest(b, self.inverse)
+
+    def within(self, gradient: Floats) -> Floats:
+        return gradient if self.one_hot is None else self.one_hot.within(gradient, self.inverse)
 
     def residuals(self, b: Floats, label: str) -> _Sums:
         """Read the data once, and return Aᵀ(y - Ab) and ‖y - Ab‖² for each column of b.
@@ -100,6 +120,32 @@ class Operator:
         sizes = np.r_[size * factor, np.ones(b.shape[1] - k)]
         return self._standardised(self.data.reduce(work, _added, label), sizes)
 
+    def exact_residuals(self, b: Floats) -> _Sums:
+        """Do as `residuals` does for the targets, with products beyond float64."""
+        p = self.p
+        root = np.sqrt(self.weight)
+        # The pass takes each column in a power of two near its norm. These are the factors that are left.
+        lengths, exponent = np.frexp(
+            root * np.r_[1 / np.where(self.inverse > 0, self.inverse, 1.0), self.unit]
+        )
+        lengths[:p][self.inverse == 0] = np.inf
+        X = lengths[:p, None]
+        y = lengths[p:]
+        coef = led_by(np.zeros(len(y)), b / X * y)
+        rest = np.ldexp(self.rest, -exponent)
+        coef[0] = rest[p:] - rest[:p] @ coef[1:]
+        found = residual_pass(
+            self.data.holding(20),
+            exponent.astype(np.int64),
+            np.ldexp(self.shift, -exponent),
+            Double(coef, np.broadcast_to(0.0, coef.shape)),
+            slices=1,
+        )
+        # The constant term is rounded, so the residuals have a mean. With an intercept, it is taken out.
+        total = found.products.hi[0] * self.data.intercept
+        products = (found.products.hi[1:] - rest[:p, None] * total) / X / y
+        return products, np.maximum(found.rss - (total / root) ** 2, 0.0) / y**2
+
     def products(self, V: Floats, label: str) -> _Sums:
         """Read the data once, and return AᵀAv and ‖Av‖² for each column v of V, which has length 1."""
         return self._standardised(self.data.reduce(self._multiplier(V), _added, label), 1.0)
@@ -117,7 +163,7 @@ class Operator:
         return d, self._standardised(tuple(sums), 1.0)
 
     def _multiplier(self, V: Floats) -> Callable[[Block], _Sums]:
-        shift = np.r_[self.shift[: self.p], np.zeros(V.shape[1])]
+        shift = np.append(self.shift[: self.p], np.zeros(V.shape[1]))
         return partial(_of_directions, shift, self._coef(V / -np.sqrt(self.weight)))
 
     def _coef(self, b: Floats) -> Floats:
@@ -166,11 +212,8 @@ def _of_directions(shift: Floats, coef: Floats, block: Block) -> _Sums:
     """The product with a direction is the residual for y = 0."""
     if not coef.size:
         return coef[0], coef[1:], coef[0]
-    backend, zeros = backend_of(block), np.zeros(coef.shape[1])
-    y = backend.xp.broadcast_to(backend.from_host(zeros, block.y), (block.n, len(zeros)))
-    return backend.residual_sums(
-        replace(block, y=y, origin=None), np.r_[block.local(shift[: block.p]), zeros], coef
-    )
+    block = with_zeros(block, coef.shape[1])
+    return backend_of(block).residual_sums(block, block.local(shift), coef)
 
 
 def _of_walk(walk: SvrgEpoch, total: float, multiply: Callable[[Block], _Sums], block: Block) -> _Sums:

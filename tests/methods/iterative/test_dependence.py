@@ -104,7 +104,7 @@ def test_the_minimum_norm_in_units_that_are_far_apart(put):
 
 
 def test_a_minimum_norm_that_is_out_of_reach_is_not_convergence(monkeypatch):
-    monkeypatch.setattr("lsq_scale._methods.iterative.descent._MAX_QR_COLUMNS", 10)
+    monkeypatch.setattr("lsq_scale._methods.iterative.descent.MAX_DIRECT", 10)
     X, y = problem(12, 60)
     with pytest.warns(lsq.RankWarning), pytest.warns(lsq.ConvergenceWarning, match="minimum norm"):
         assert not lsq.gradient_descent(X * np.logspace(0, 80, 60), y).converged

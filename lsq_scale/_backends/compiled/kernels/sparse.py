@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .pointers import Codes, Doubles, Integers, address_of, compiled, inlined, prefetch
 from .vectors import product_error, two_sum
 
-_AHEAD = 48  # stored values
+_AHEAD = 40  # stored values
 
 
 class Rows(NamedTuple):
@@ -17,62 +17,84 @@ class Rows(NamedTuple):
     """Where each row's values begin, and where the last one's end."""
     values: Doubles
     indices: Codes
-    step: int
-    """2 for 64-bit indices, of which only the low halves are read."""
+
+
+class Target(NamedTuple):
+    """A column of y, and the weights. Each has the step between its values, which is 0 for a constant."""
+
+    y: Doubles
+    y_step: int
+    w: Doubles
+    w_step: int
 
 
 @inlined
 def _entry(rows: Rows, place: int, table: Doubles, width: int) -> Doubles:
     """Return the row of the table for a stored value."""
-    return table + rows.indices[place * rows.step] * width
+    return table + rows.indices[place] * width
 
 
 @inlined
-def _fetching_entry(rows: Rows, place: int, last: int, table: Doubles, width: int) -> Doubles:
-    """Do as `_entry` does, and ask for that of a later value, which the processor cannot foresee."""
-    prefetch(address_of(_entry(rows, min(place + _AHEAD, last), table, width)))
-    return _entry(rows, place, table, width)
+def _lead(rows: Rows, i: int) -> int:
+    """Return how far past the values of a row to look, for entries that the processor cannot foresee."""
+    return min(_AHEAD, rows.starts[rows.n] - rows.starts[i + 1])
+
+
+@inlined
+def _fetch(rows: Rows, place: int, table: Doubles, width: int) -> None:
+    prefetch(address_of(_entry(rows, place, table, width)))
 
 
 @compiled
 def column_ranges(rows: Rows, table: Doubles) -> None:
     """Update the least and the greatest stored value of each column, and their count. NaN makes that NaN."""
-    last = rows.starts[rows.n] - 1
-    for place in range(last + 1):
-        value = rows.values[place]
-        entry = _fetching_entry(rows, place, last, table, 3)
-        entry[0] = min(entry[0], value)
-        entry[1] = max(entry[1], value)
-        entry[2] += 1.0 if value == value else value
+    for i in range(rows.n):
+        lead = _lead(rows, i)
+        for place in range(rows.starts[i], rows.starts[i + 1]):
+            _fetch(rows, place + lead, table, 3)
+            entry = _entry(rows, place, table, 3)
+            value = rows.values[place]
+            entry[0] = min(entry[0], value)
+            entry[1] = max(entry[1], value)
+            entry[2] += 1.0 if value == value else value
 
 
 @compiled
 def column_sums(rows: Rows, v: Doubles, table: Doubles) -> None:
     """From each column's scale, add up Σv·z, its rounding errors, and Σv·z², for z = scale·x."""
-    last = rows.starts[rows.n] - 1
     for i in range(rows.n):
+        lead = _lead(rows, i)
+        weight = v[i]
         for place in range(rows.starts[i], rows.starts[i + 1]):
-            entry = _fetching_entry(rows, place, last, table, 4)
+            _fetch(rows, place + lead, table, 4)
+            entry = _entry(rows, place, table, 4)
             z = rows.values[place] * entry[0]
-            entry[1], error = two_sum(entry[1], v[i] * z)
+            entry[1], error = two_sum(entry[1], weight * z)
             entry[2] += error
-            entry[3] += v[i] * z * z
+            entry[3] += weight * z * z
 
 
 @compiled
-def residual_sums(rows: Rows, w: Doubles, r: Doubles, table: Doubles) -> None:
-    """From each column's coefficient, subtract Xb from r, and add up XᵀWr."""
-    last = rows.starts[rows.n] - 1
+def residual_sums(
+    rows: Rows, target: Target, shift: float, level: float, table: Doubles, totals: Doubles
+) -> None:
+    """From each column's coefficient, add up XᵀWr, Σw·r and Σw·r², for r = y - shift - level - Xb."""
+    total = squares = 0.0
     for i in range(rows.n):
         start = rows.starts[i]
         end = rows.starts[i + 1]
-        residual = r[i]
+        residual = (target.y[i * target.y_step] - shift) - level
         for place in range(start, end):
-            residual -= rows.values[place] * _fetching_entry(rows, place, last, table, 2)[0]
-        r[i] = residual
-        weighted = w[i] * residual
+            residual -= rows.values[place] * _entry(rows, place, table, 2)[0]
+        weighted = target.w[i * target.w_step] * residual
+        total += weighted
+        squares += weighted * residual
+        lead = _lead(rows, i)
         for place in range(start, end):
+            _fetch(rows, place + lead, table, 2)
             _entry(rows, place, table, 2)[1] += rows.values[place] * weighted
+    totals[0] = total
+    totals[1] = squares
 
 
 @inlined
@@ -83,20 +105,21 @@ def _add_product(high: float, low: float, x: float, b: float, b_low: float) -> t
 
 
 @compiled
-def exact_sums(rows: Rows, w: Doubles, r: Doubles, r_low: Doubles, table: Doubles, totals: Doubles) -> None:
-    """Do as `residual_sums` does with a high and a low part for each number, and add up Σw·r and Σw·r²."""
-    last = rows.starts[rows.n] - 1
+def exact_sums(rows: Rows, target: Target, y_low: Doubles, table: Doubles, totals: Doubles) -> None:
+    """Do as `residual_sums` does for r = y - Xb, with a high and a low part for each number."""
     for i in range(rows.n):
         start = rows.starts[i]
         end = rows.starts[i + 1]
-        high = r[i]
-        low = r_low[i]
+        high = target.y[i * target.y_step]
+        low = y_low[i]
         for place in range(start, end):
-            entry = _fetching_entry(rows, place, last, table, 4)
+            entry = _entry(rows, place, table, 4)
             high, low = _add_product(high, low, -rows.values[place], entry[0], entry[1])
         residual, low = two_sum(high, low)
-        high, low = _add_product(0.0, 0.0, w[i], residual, low)
+        high, low = _add_product(0.0, 0.0, target.w[i * target.w_step], residual, low)
+        lead = _lead(rows, i)
         for place in range(start, end):
+            _fetch(rows, place + lead, table, 4)
             entry = _entry(rows, place, table, 4)
             entry[2], entry[3] = _add_product(entry[2], entry[3], rows.values[place], high, low)
         totals[0], totals[1] = _add_product(totals[0], totals[1], 1.0, high, low)

@@ -1,0 +1,105 @@
+"""Full sets of one-hot columns, whose dependence is known without a search.
+
+The columns of such a set add up to 1 in every row. So adding θₖ to all coefficients of set k changes no
+fitted value, if there is an intercept or Σθₖ = 0. Ridge's solution, and least squares' of minimum norm, are
+the shortest among those. An iteration that is kept to such points (deflation) meets neither these null
+directions nor the tiny eigenvalues that a penalty gives them, which would cost it many steps.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from ..._backends import Block, backend_of
+from ..._reductions.column_stats import ColumnStats
+from ..._reductions.residual_products import with_zeros
+from ..._sources.dataset import Dataset
+from ..._types import Floats, Ints
+
+_CLOSE = 1e-9  # for sums of means, which only propose the sets
+
+
+@dataclass(frozen=True)
+class OneHotSets:
+    columns: Ints
+    """Those that vary, set after set."""
+    starts: Ints
+    """Where each set begins among them."""
+    squared_scales: Floats
+    """The weight of each one's coefficient in the norm."""
+    intercept: bool
+
+    @staticmethod
+    def of(data: Dataset, stats: ColumnStats, scales: Floats) -> OneHotSets | None:
+        """Find the sets that stand side by side, and check them in one read. None if there are none."""
+        p = len(scales)
+        sets = _likely_sets(stats.moments.mean.hi[:p], stats.norms[:p] ** 2 / stats.moments.weight)
+        if len(sets) <= (not data.intercept):
+            return None
+        # With whole numbers for θ, every row's Xθ - Σθ is exactly zero, or else it hardly ever is.
+        coef = np.zeros((1 + p, 1))
+        for columns, theta in zip(sets, np.random.default_rng(0).integers(1, 2**30, len(sets)), strict=True):
+            coef[1 + columns] = theta
+            coef[0] -= theta
+        if data.reduce(partial(_squares, coef), add, "One-hot columns") != 0:
+            return None
+        columns = np.concatenate(sets)
+        return OneHotSets(
+            columns=columns,
+            starts=np.cumsum([0, *map(len, sets[:-1])]),
+            squared_scales=scales[columns] ** 2,
+            intercept=data.intercept,
+        )
+
+    @property
+    def nullity(self) -> int:
+        return len(self.starts) - (not self.intercept)
+
+    def shortest(self, b: Floats, inverse: Floats) -> Floats:
+        """Return the shortest point that has the fit of b. The user's coefficients are inverse∘b."""
+        units = inverse[self.columns]
+        b = b.copy()
+        b[self.columns] -= self._shifts(b[self.columns] * units * self.squared_scales) / units
+        return b
+
+    def within(self, gradient: Floats, inverse: Floats) -> Floats:
+        """Apply the transpose of `shortest`, which leaves what a step among the shortest points can lower."""
+        units = inverse[self.columns]
+        gradient = gradient.copy()
+        gradient[self.columns] -= self._shifts(gradient[self.columns] / units) * units * self.squared_scales
+        return gradient
+
+    def _shifts(self, pulls: Floats) -> Floats:
+        """Return for each column its set's θ, which minimises Σ (½·s²θ² - pull·θ)."""
+        totals = np.add.reduceat(self.squared_scales, self.starts)
+        theta = np.add.reduceat(pulls, self.starts) / totals
+        if not self.intercept:
+            theta -= theta.sum() / (1 / totals).sum() / totals
+        return np.repeat(theta, np.diff(self.starts, append=len(pulls)))
+
+
+def _likely_sets(means: Floats, variances: Floats) -> list[Ints]:
+    """Return runs of columns that have the variance of zeros and ones, and whose means add up to 1."""
+    binary = (variances > 0) & (np.abs(variances - means * (1 - means)) <= _CLOSE * variances)
+    # Any other column ends a run, unless it is all zeros.
+    shares = np.where(binary, means, 2.0 * ((variances > 0) | (means != 0)))
+    before = np.append(0.0, np.cumsum(shares))
+    ends = np.minimum(np.searchsorted(before, before[:-1] + 1 - _CLOSE), len(means))
+    possible = np.flatnonzero(binary & (np.abs(before[ends] - before[:-1] - 1) <= _CLOSE))
+    sets = []
+    place = 0
+    while place < len(possible):
+        first = possible[place]
+        sets.append(first + np.flatnonzero(binary[first : ends[first]]))
+        place = int(np.searchsorted(possible, ends[first]))
+    return sets
+
+
+def _squares(coef: Floats, block: Block) -> float:
+    """Return ‖[1, X]·coef‖², without the weights."""
+    block = replace(with_zeros(block, 1), w=None)
+    return float(backend_of(block).residual_sums(block, block.local(np.zeros(block.p + 1)), coef)[2][0])

@@ -1,0 +1,112 @@
+"""Least squares and ridge regression on large sparse data, by conjugate gradients.
+
+The columns are centred and scaled to length 1, which is Jacobi's preconditioner. It leaves one-hot columns
+well conditioned however unequal their counts are. Rounds that start from residuals beyond float64 then reach
+the 11 digits of the direct methods.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._errors import AccuracyWarning, correct_digits, warn
+from ..._messages import Keyword, Message
+from ..._model.estimate import Estimate
+from ..._model.factor import MAX_SIDE
+from ..._numerics.blas_threads import serial_blas
+from ..._reductions.column_stats import ColumnStats, column_stats
+from ..._solvers.accuracy import GOAL
+from ..._solvers.ridge import standard_deviations
+from ..._sources.dataset import Dataset
+from .dependence import Shortest, shortest_solution, tied_columns, warn_of_rank
+from .descent import MAX_DIRECT, estimate_of
+from .one_hot import OneHotSets
+from .operator import Operator
+from .rounds import Descent, Settings
+
+METHOD = "conjugate-gradient"
+
+MAX_TARGETS = 8
+"""For one descent. Their searches share directions, at a cost that grows with the square of their number."""
+
+_MIN_RIDGE = 256
+_MIN_OLS = 1024
+"""The rows and the columns up to which a direct method serves. For `ols` that gives standard errors too."""
+
+_MANY_TARGETS = 32  # A factor serves any number, and an iteration takes time for each.
+
+_EPOCHS = 2000
+_EPOCHS_ALONE = 10_000
+"""The most, with and without a direct method to take over."""
+
+
+def is_large_and_sparse(data: Dataset, method: str, penalised: bool) -> bool:
+    """Tell whether an iteration is to be tried before the direct methods."""
+    source = data.source
+    if method != "auto" or not source.is_sparse or not source.rereadable:
+        return False
+    side = _side(data)
+    if data.device == "cuda":  # Each pass would make the rows dense.
+        return side > MAX_SIDE
+    if len(data.schema.targets) > _MANY_TARGETS:
+        return side > MAX_DIRECT
+    return side > (_MIN_RIDGE if penalised else _MIN_OLS)
+
+
+def solve_sparse(data: Dataset, alpha: float, standardize: bool) -> Estimate | None:
+    """Fit to 11 digits, or warn. None in place of the warning, where a direct method can take over."""
+    alone = _side(data) > MAX_DIRECT
+    data = replace(data, matrix_free=True)
+    settings = Settings(
+        alpha=alpha, batch=None, rate=None, max_epochs=_EPOCHS_ALONE if alone else _EPOCHS, tol=GOAL, seed=0
+    )
+    with serial_blas(), np.errstate(all="ignore"):
+        stats = column_stats(data)
+        descent = Descent(_operator(data, stats, alpha, standardize), stats, settings)
+        descent.run()
+        # Until a probe has met the weakest direction, the errors of the targets have no bound.
+        probed = all(probe.converged for probe in descent.probes)
+        error = max(search.error for search in descent.targets) if probed else np.inf
+        tied = tied_columns(descent)
+        shortest = shortest_solution(descent, stats, tied)
+        error = np.inf if shortest is None else max(error, shortest.error)
+        if not (alone or error <= GOAL):
+            return None
+        warn_of_rank(descent, tied, shortest is not None)
+        if not error <= GOAL:
+            warn(_shortfall(error if shortest else None, _side(data)), AccuracyWarning)
+        return estimate_of(descent, stats, shortest or Shortest(b=descent.b, nullity=None), METHOD)
+
+
+def _operator(data: Dataset, stats: ColumnStats, alpha: float, standardize: bool) -> Operator:
+    p = len(data.schema.names)
+    scales = standard_deviations(stats.moments, stats.norms[:p]) if standardize and alpha else np.ones(p)
+    operator = Operator.of(data, stats, alpha, scales, exact=True)
+    one_hot = OneHotSets.of(operator.data, stats, scales)
+    # A weight can be so small that its row's column counts as constant.
+    if one_hot is None or not operator.inverse[one_hot.columns].all():
+        return operator
+    return replace(operator, one_hot=one_hot)
+
+
+def _side(data: Dataset) -> int:
+    """Return that of the square matrix that a direct method would hold."""
+    p = len(data.schema.names)
+    return min(p, data.source.n_rows or p)
+
+
+def _shortfall(error: float | None, side: int) -> Message:
+    """``error`` is None if it is not known how dependent columns share their part."""
+    finding = (
+        "Conjugate gradients did not reach the solution of minimum norm, so the coefficients of the columns "
+        "that depend on each other may be far from it. Leave some of those out, or raise "
+        if error is None
+        else f"The coefficients may have only {correct_digits(min(error, 1.0))} correct digits: conjugate "
+        "gradients stopped short, since columns depend on others, or nearly so. Leave some out, or raise "
+    )
+    message = Message(finding, Keyword("alpha"), ".")
+    if side > MAX_SIDE:
+        return message
+    return Message(
+        message, " A direct method is slow here, but has the digits: ", Keyword("method", "tsqr"), "."
+    )
