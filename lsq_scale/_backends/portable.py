@@ -13,6 +13,7 @@ from .._numerics.double import Double, exponent_of, two_sum
 from .._types import Array, Floats, Ints
 from . import descent, exact, many_targets
 from .block import Block
+from .grams.portable import GramArithmetic
 from .primitives import Primitives
 
 _MAX_TABLE = 128  # codes, up to which it is quicker to look up a run than to divide
@@ -125,6 +126,10 @@ class Backend(Primitives):
             total += added_by_code(terms, self.to_host(codes[start : start + piece.n]), count, exactly)
             start += piece.n
         return total
+
+    def gram_arithmetic(self) -> GramArithmetic:
+        """Return the operations on many small Gram matrices, as of groups and windows."""
+        return GramArithmetic(self)
 
     # For each row
 

@@ -15,6 +15,7 @@ from ..numpy import NumpyBackend
 from ..primitives import ColumnRanges, WeightStats
 from .calling import Tiles, aligned_zeros, doubles, rounded_up, run
 from .cpu import host
+from .grams import CompiledGrams
 
 _BAND = 4  # as in `kernels.vectors`
 _MAX_PATCHED = 304  # columns; past that a tile leaves the L2 cache, and BLAS's blocking wins
@@ -168,6 +169,9 @@ class CompiledBackend(NumpyBackend):
         if exactly:
             return two_sum(sums, low.reshape(count, width)[:, : tiles.width])
         return Double(sums, np.broadcast_to(0.0, sums.shape))
+
+    def gram_arithmetic(self) -> CompiledGrams:
+        return CompiledGrams(self)
 
     # For each row
 

@@ -23,6 +23,7 @@ class Vector(Protocol):
     def __add__(self, other: "Vector") -> "Vector": ...
     def __sub__(self, other: "Vector") -> "Vector": ...
     def __mul__(self, other: "Vector") -> "Vector": ...
+    def __truediv__(self, other: "Vector") -> "Vector": ...
     def __neg__(self) -> "Vector": ...
 
 
@@ -52,6 +53,7 @@ def _operator(instruction: str, count: int, *operations: Any) -> None:
 _operator("fadd", 2, operator.add, operator.iadd)
 _operator("fsub", 2, operator.sub, operator.isub)
 _operator("fmul", 2, operator.mul, operator.imul)
+_operator("fdiv", 2, operator.truediv)
 _operator("fneg", 1, operator.neg)
 
 
@@ -233,16 +235,17 @@ def load_shifted(_: Any, pointer: Any, offsets: Any, shift: Any) -> Any:
     return _emitting(types.UniTuple(vector, len(offsets))(pointer, offsets, vector), emit)
 
 
+def _gather(builder: Any, kind: Any, pointer: Any, places: list[Any]) -> Any:
+    values = ir.VectorType(kind.element, LANES)(ir.Undefined)
+    for lane, place in enumerate(places):
+        value = builder.load(address(builder, kind, pointer, place), align=1)
+        values = builder.insert_element(values, value, _INDEX(lane))
+    return widened(builder, kind, values)
+
+
 @intrinsic
 def gather(_: Any, pointer: Any, offsets: Any) -> Any:
-    def emit(builder: Any, start: Any, places: list[Any]) -> Any:
-        values = ir.VectorType(pointer.element, LANES)(ir.Undefined)
-        for lane, place in enumerate(places):
-            value = builder.load(address(builder, pointer, start, place), align=1)
-            values = builder.insert_element(values, value, _INDEX(lane))
-        return widened(builder, pointer, values)
-
-    return _emitting(vector(pointer, offsets), emit)
+    return _emitting(vector(pointer, offsets), lambda builder, *places: _gather(builder, pointer, *places))
 
 
 @intrinsic

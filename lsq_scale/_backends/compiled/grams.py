@@ -1,0 +1,109 @@
+"""The arithmetic of small Gram matrices, by the kernels."""
+
+import functools
+
+import numpy as np
+
+from ..._numerics.expansion import Expansion
+from ..._types import Array, Bools, Floats, Ints
+from ..grams.portable import GramArithmetic
+from ..grams.records import MIN_PIVOT, PADDING, Eliminated, Grams, Layout, Pivoting, Rows
+from .calling import Argument, aligned_zeros, doubles, rounded_up, run
+
+_PIECE_VALUES = 2**21
+
+
+class CompiledGrams(GramArithmetic):
+    def piece_rows(self, layout: Layout) -> int:
+        return max(_PIECE_VALUES // layout.m, 1024)
+
+    def totals(self, rows: Rows, codes: Array, count: int, layout: Layout) -> Grams:
+        # In the order of their codes, the rows find their record in the cache.
+        codes = _codes(codes)
+        order = np.empty(rows.n, dtype=np.int32)
+        run("by_code", "rows_by_code", codes, rows.n, count, np.zeros(count, dtype=np.int64), order)
+        records = codes.take(order)
+        totals = Grams.empty(count, layout)
+        _add_rows(rows, order, records, records, 1.0, totals)
+        return totals
+
+    def running(self, rows: Rows, starts: Bools, seeds: Grams, seed_of: Ints, decay: float) -> Grams:
+        # The records: that of no rows, the seeds, and one for each row.
+        first = 1 + len(seeds)
+        table = np.empty((first + rows.n, seeds.layout.width))
+        table[0] = 0.0
+        table[1:first] = seeds.table
+        steps = np.arange(rows.n, dtype=np.int32)
+        sources = np.where(starts, 1 + seed_of, first - 1 + steps)
+        _add_rows(rows, steps, sources, first + steps, decay, Grams(table, seeds.layout))
+        return Grams(table[first:], seeds.layout)
+
+    def merged(self, a: Grams, at_a: Ints, b: Grams, at_b: Ints, factors: Floats | None = None) -> Grams:
+        layout = a.layout
+        n = len(at_a)
+        factors = np.ones(n) if factors is None else doubles(factors)
+        merges = (n, doubles(a.table), _codes(at_a), doubles(b.table), _codes(at_b), factors)
+        out = np.empty((n, layout.width))
+        run("grams", f"merge_{layout.parts}", _described(layout), merges, np.zeros(layout.width), out, _work(layout))
+        return Grams(out, layout)
+
+    def eliminated(self, grams: Grams, pivoting: Pivoting) -> Eliminated:
+        layout = grams.layout
+        m = layout.m
+        n = len(grams)
+        order = pivoting.order
+        plan = (
+            _codes(order),
+            _codes(layout.entry[np.ix_(order, order)]),
+            pivoting.pivots,
+            doubles(pivoting.raw_noise),
+            float(pivoting.size_noise),
+            MIN_PIVOT,
+            layout.centred,
+            pivoting.kept_parts,
+        )
+        stride = rounded_up(n, 2 * PADDING) + PADDING  # so that the rows do not share their sets of the cache
+        out = np.empty((6 + pivoting.kept_parts * (m + 1), m, stride))
+        work = aligned_zeros(((m + 1) * layout.parts + 4) * m * PADDING)
+        run("grams", f"eliminate_{layout.parts}", _described(layout), plan, doubles(grams.table), n, out, stride, work)
+        inverse, floor, noise, diagonal, centred, extent = out[:6, :, :n]
+        return Eliminated(
+            matrix=Expansion(tuple(out[6:].reshape(-1, m + 1, m, stride)[..., :n])),
+            inverse=inverse,
+            floor=floor,
+            noise=noise,
+            diagonal=diagonal,
+            centred=centred,
+            extent=extent,
+        )
+
+
+def _codes(values: Array) -> Array:
+    return np.ascontiguousarray(values, dtype=np.int32)
+
+
+@functools.lru_cache(16)
+def _described(layout: Layout) -> Argument:
+    """Return the fields of `kernels.grams.Layout`."""
+
+    def padded(values: Ints) -> Array:
+        return _codes(np.pad(values, (0, -len(values) % PADDING)))
+
+    indexes = map(padded, (*layout.pairs, layout.entry.diagonal()))
+    return (layout.m, layout.width, layout.column_step, layout.part_step, *indexes, layout.origin_mask)
+
+
+def _work(layout: Layout) -> Floats:
+    return aligned_zeros(2 * layout.parts * layout.column_step)
+
+
+def _add_rows(rows: Rows, index: Array, sources: Array, targets: Array, decay: float, grams: Grams) -> None:
+    values = low = rows.values
+    if rows.low is not None:
+        values = doubles(rows.values)
+        low = doubles(rows.low)
+    down, across = (stride // values.itemsize for stride in values.strides)
+    order = (rows.n, index, _codes(sources), _codes(targets))
+    steps = (*order, values, low, rows.low is not None, down, across, doubles(rows.w), float(decay))
+    layout = grams.layout
+    run("grams", f"add_rows_{layout.parts}", _described(layout), steps, grams.table, _work(layout))

@@ -1,0 +1,128 @@
+"""`_numerics.expansion` on vectors: an expansion is a tuple of them, so its length is fixed when compiling."""
+
+from typing import Any, TypeAlias
+
+from numba.core import types
+from numba.extending import intrinsic
+
+from .pointers import inlined
+from .vectors import Vector, _call, _emitting, _gather, _load, _places, broadcast, vector
+
+Wide: TypeAlias = tuple[Vector, ...]
+
+
+def _two_sum(builder: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    total = builder.fadd(a, b)
+    part = builder.fsub(total, a)
+    return total, builder.fadd(builder.fsub(a, builder.fsub(total, part)), builder.fsub(b, part))
+
+
+def _collected(builder: Any, orders: list[list[Any]]) -> list[Any]:
+    parts = []
+    for i, terms in enumerate(orders):
+        total = terms[0]
+        for term in terms[1:]:
+            if i == len(orders) - 1:
+                total = builder.fadd(total, term)
+            else:
+                total, error = _two_sum(builder, total, term)
+                orders[i + 1].append(error)
+        parts.append(total)
+    for _ in parts[1:]:
+        for i in reversed(range(len(parts) - 1)):
+            parts[i], parts[i + 1] = _two_sum(builder, parts[i], parts[i + 1])
+    return parts
+
+
+def _with_product(builder: Any, orders: list[list[Any]], left: list[Any], right: list[Any]) -> list[Any]:
+    for i, a in enumerate(left):
+        for j, b in enumerate(right[: len(orders) - i]):
+            product = builder.fmul(a, b)
+            orders[i + j].append(product)
+            if i + j < len(orders) - 1:
+                orders[i + j + 1].append(_call(builder, "fma", a, b, builder.fneg(product)))
+    return _collected(builder, orders)
+
+
+@intrinsic
+def plus(_: Any, a: Any, b: Any) -> Any:
+    """Return a + b, with the parts of a."""
+
+    def emit(builder: Any, left: list[Any], right: list[Any]) -> list[Any]:
+        return _collected(builder, [[part, *right[i : i + 1]] for i, part in enumerate(left)])
+
+    return _emitting(a(a, b), emit)
+
+
+@intrinsic
+def times(_: Any, a: Any, b: Any) -> Any:
+    """Return a·b, with the parts of a."""
+
+    def emit(builder: Any, left: list[Any], right: list[Any]) -> list[Any]:
+        return _with_product(builder, [[] for _ in left], left, right)
+
+    return _emitting(a(a, b), emit)
+
+
+@intrinsic
+def plus_product(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """Return total + a·b."""
+
+    def emit(builder: Any, start: list[Any], left: list[Any], right: list[Any]) -> list[Any]:
+        return _with_product(builder, [[part] for part in start], left, right)
+
+    return _emitting(total(total, a, b), emit)
+
+
+@intrinsic
+def negated(_: Any, a: Any) -> Any:
+    return _emitting(a(a), lambda builder, parts: [builder.fneg(part) for part in parts])
+
+
+@intrinsic
+def widen(_: Any, a: Any, zero: Any) -> Any:
+    """Give an expansion as many parts as another, which is zero."""
+    return _emitting(zero(a, zero), lambda _, parts, zeros: [*parts, *zeros[len(parts) :]])
+
+
+@intrinsic
+def above(_: Any, a: Any, bound: Any, value: Any) -> Any:
+    """Return the value in the lanes where a > bound, and zero in the others."""
+
+    def emit(builder: Any, left: Any, right: Any, parts: list[Any]) -> list[Any]:
+        chosen = builder.fcmp_ordered(">", left, right)
+        return [builder.select(chosen, part, part.type(None)) for part in parts]
+
+    return _emitting(value(vector, vector, value), emit)
+
+
+@intrinsic
+def load_wide(_: Any, pointer: Any, stride: Any, like: Any) -> Any:
+    """Load the parts of an expansion, a stride apart. `vectors.store_each` stores them."""
+
+    def emit(builder: Any, start: Any, step: Any, parts: list[Any]) -> list[Any]:
+        return [_load(builder, pointer, start, place) for place in _places(builder, step, len(parts))]
+
+    return _emitting(like(pointer, types.int64, like), emit)
+
+
+@intrinsic
+def gather_wide(_: Any, pointer: Any, stride: Any, offsets: Any, like: Any) -> Any:
+    """Gather the parts of an expansion, a stride apart."""
+
+    def emit(builder: Any, start: Any, step: Any, places: list[Any], parts: list[Any]) -> list[Any]:
+        return [
+            _gather(builder, pointer, start, [builder.add(shift, place) for place in places])
+            for shift in _places(builder, step, len(parts))
+        ]
+
+    return _emitting(like(pointer, types.int64, offsets, like), emit)
+
+
+@inlined
+def reciprocal(a: Wide, zero: Wide) -> Wide:
+    one = widen((broadcast(1.0),), zero)
+    x: Wide = widen((broadcast(1.0) / a[0],), zero)
+    for _ in range(len(a) - 1):
+        x = plus_product(x, x, plus_product(one, negated(a), x))
+    return x

@@ -1,0 +1,1 @@
+"""Many small Gram matrices at once, in extended precision: one for each group, or for each window."""
