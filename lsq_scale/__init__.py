@@ -5,10 +5,12 @@ from ._api.compare import compare
 from ._api.cross_validation.functions import lasso_cv, ols_cv, ridge_cv
 from ._api.descent import gradient_descent
 from ._api.fit import Fit
+from ._api.fits import Fits
 from ._api.iv import iv
 from ._api.lasso import lasso
 from ._api.load import load
 from ._api.ols import ols
+from ._api.ols_by import ols_by
 from ._api.polynomial import polyfit, polyfit_cv
 from ._api.public import publish as _publish
 from ._api.recursive import RecursiveLeastSquares
@@ -21,7 +23,9 @@ from ._model.results import Diagnostics, Finding, HypothesisTest
 
 __version__ = "0.1.0"
 
-_publish(__name__, Fit, Summary, RecursiveLeastSquares, CrossValidation, Diagnostics, Finding, HypothesisTest)
+_publish(
+    __name__, Fit, Fits, Summary, RecursiveLeastSquares, CrossValidation, Diagnostics, Finding, HypothesisTest
+)
 
 __all__ = [
     "AccuracyWarning",
@@ -29,6 +33,7 @@ __all__ = [
     "CrossValidation",
     "Diagnostics",
     "Fit",
+    "Fits",
     "HypothesisTest",
     "RankWarning",
     "RecursiveLeastSquares",
@@ -40,6 +45,7 @@ __all__ = [
     "lasso_cv",
     "load",
     "ols",
+    "ols_by",
     "ols_cv",
     "polyfit",
     "polyfit_cv",

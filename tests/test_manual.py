@@ -59,7 +59,7 @@ def test_the_links_of_a_page(page):
 
 def test_the_reference_has_every_public_name():
     words = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")))
-    names = {*lsq.__all__, *dir(lsq.Fit), *dir(lsq.Summary), *plot.__all__}
+    names = {*lsq.__all__, *dir(lsq.Fit), *dir(lsq.Fits), *dir(lsq.Summary), *plot.__all__}
     assert {name for name in names if not name.startswith("_")} - words == set()
 
 

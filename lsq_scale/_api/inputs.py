@@ -74,16 +74,21 @@ def open_data(
     return _with_checksum(replace(data, column_names=names), keys)
 
 
-def open_matrix(X: Any, options: Options) -> Dataset:
+def open_matrix(X: Any, options: Options, keys: Mapping[str, Any] | None = None) -> Dataset:
     """Open X alone, or an iterator of its blocks."""
     given = _checked(options)
     stream = isinstance(X, Iterator)
-    source = StreamSource(X, targets=False) if stream else open_arrays(X, None, given["weights"], {})
+    source = StreamSource(X, targets=False) if stream else open_arrays(X, None, given["weights"], keys or {})
     return _dataset(source, given, intercept=False, drop=given["missing"] == "drop")
 
 
 def open_features(
-    X: Any, schema: Schema, options: Options, y: Any = None, responses: bool = False
+    X: Any,
+    schema: Schema,
+    options: Options,
+    y: Any = None,
+    responses: bool = False,
+    keys: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Open new rows for a model that was fitted on columns with the given schema.
 
@@ -95,7 +100,13 @@ def open_features(
         given = _checked(options)
         run = Run(given["threads"] or available_threads())
         source = open_encoded(
-            schema, X, run, weights=given["weights"], read_options=given["read_options"], responses=responses
+            schema,
+            X,
+            run,
+            weights=given["weights"],
+            read_options=given["read_options"],
+            responses=responses,
+            keys=keys,
         )
         return _dataset(source, given, intercept=False, drop=True)
     if isinstance(X, str | os.PathLike) or options.get("read_options") is not None:
@@ -115,7 +126,7 @@ def open_features(
             )
         chosen = [by_name[name] for name in names]
         X = X.select(chosen) if is_instance(X, "pyarrow", "Table", "RecordBatch") else X[chosen]
-    data = open_matrix(X, options) if y is None else open_data(X, y, options).read_once()
+    data = open_matrix(X, options, keys) if y is None else open_data(X, y, options, keys).read_once()
     if (width := len(data.schema.names)) == len(names):
         return data
     if width == 1:

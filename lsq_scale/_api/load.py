@@ -1,14 +1,16 @@
-"""Loading a saved fit or summary."""
+"""Loading a saved result."""
 
+from .._model.fits import FitsRecord
 from .._model.records import FitRecord
 from .._storage.atomic import FilePath
 from .._storage.container import read_file
 from .fit import Fit
+from .fits import Fits
 from .summary import Summary
 
 
-def load(path: FilePath) -> Fit | Summary:
-    """Read what `Fit.save` or `Summary.save` wrote, to the last bit.
+def load(path: FilePath) -> Fit | Fits | Summary:
+    """Read what `Fit.save`, `Fits.save` or `Summary.save` wrote, to the last bit.
 
     The file holds numbers and text alone, so loading runs no code, and memory is bounded by the file's size.
 
@@ -18,7 +20,7 @@ def load(path: FilePath) -> Fit | Summary:
 
     Returns
     -------
-    Fit or Summary
+    Fit, Fits or Summary
 
     Raises
     ------
@@ -35,4 +37,6 @@ def load(path: FilePath) -> Fit | Summary:
     array([21.])
     """
     record = read_file(path)
+    if isinstance(record, FitsRecord):
+        return Fits(record)
     return Fit(record) if isinstance(record, FitRecord) else Summary(record)

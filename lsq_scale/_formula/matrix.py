@@ -136,7 +136,10 @@ class Builder(_Builder):
         """Yield every row of a batch, with NaN for those that are no observation."""
         for short in batch.split(self._block_rows(block_values)):
             block = self.block(self.selection.observe(short))
-            yield block if block.kept is None else _spread(block, block.kept, short.n)
+            if block.kept is not None:
+                keys = self.selection.keys_of(Rows(short, self.selection.request.uses))
+                block = replace(_spread(block, block.kept, short.n), keys=keys)
+            yield block
 
     @cached_property
     def known(self) -> KnownLevels:

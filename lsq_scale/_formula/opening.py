@@ -100,6 +100,7 @@ def open_encoded(
     weights: str | Array | None,
     read_options: Mapping[str, object] | None,
     responses: bool = False,
+    keys: Mapping[str, str | Array] | None = None,
 ) -> FormulaSource:
     """Open new rows for a model that was fitted with a formula. With ``responses`` they bring their y."""
     design = Design.restore(schema)
@@ -111,13 +112,17 @@ def open_encoded(
     uses = dict(design.uses)
     if weight_name is not None:
         uses[weight_name] = "number"
-    table = _table_with([*uses, *_columns(design.responses)], data, read_options, run.threads)
+    key_columns = {name: labels for name, labels in (keys or {}).items() if isinstance(labels, str)}
+    only_keys = frozenset(key_columns.values()).difference(uses)
+    table = _table_with([*uses, *_columns(design.responses), *only_keys], data, read_options, run.threads)
     uses = column_uses(design.responses, [], lambda name: table.column(name).kind) | uses
     categorical = [factor for factor in factors_of(design.terms) if factor.text in design.levels]
-    request = replace(_request(uses, categorical, design.levels, keys=()), blank_rows=True, fitting=False)
-    reader = _reader(table, request, data, _given_by_row(weights, {}), run)
-    builder = Builder(design=design, selection=Selection(request=request, weights=weight_name))
-    return FormulaSource(reader, builder, schema)
+    uses |= {name: _use_of_key(table, name) for name in sorted(only_keys)}
+    request = _request(uses, categorical, design.levels, key_columns.values())
+    request = replace(request, blank_rows=True, fitting=False, keys=only_keys)
+    reader = _reader(table, request, data, _given_by_row(weights, keys or {}), run)
+    selection = Selection(request=request, weights=weight_name, keys=key_columns)
+    return FormulaSource(reader, Builder(design=design, selection=selection), schema)
 
 
 def _name(given: str | Array | None) -> str | None:
@@ -159,9 +164,13 @@ def _uses(
                 "Put it in C() where its levels are meant, or convert it to numbers."
             )
     for name in keys:
-        column = table.column(name)  # cells that are dates must be read as such, to put folds in order
-        uses.setdefault(name, "date" if column.spelt and column.kind == "date" else "category")
+        uses.setdefault(name, _use_of_key(table, name))
     return uses
+
+
+def _use_of_key(table: Table, name: str) -> Use:
+    column = table.column(name)  # cells that are dates must be read as such, to put folds in order
+    return "date" if column.spelt and column.kind == "date" else "category"
 
 
 def _given_levels(categorical: Sequence[Factor], uses: Mapping[str, Use]) -> dict[str, tuple[Level, ...]]:

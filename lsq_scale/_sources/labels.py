@@ -56,7 +56,9 @@ def with_one_spelling(key: Key) -> Key:
     code_of: dict[str, int] = {}
     codes = np.array([code_of.setdefault(label_of(cell), len(code_of)) for cell in cells], dtype=np.int32)
     labels = [int(label) if re.fullmatch(INTEGER, label) else label for label in code_of]
-    return replace(key, codes=codes.take(key.codes), levels=np.array(labels, dtype=object))
+    return replace(
+        key, codes=np.append(codes, np.int32(-1)).take(key.codes), levels=np.array(labels, dtype=object)
+    )
 
 
 def refuse_two_types(labels: Collection[Any]) -> None:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from .._model.fits import FitsRecord
 from .._model.records import FitRecord, SummaryRecord
 from .atomic import FilePath, as_path, replacing
 from .document import Document, Newer, check_version, decode, encode
@@ -37,7 +38,7 @@ class _Foreign(Exception):
     """A file is of another kind."""
 
 
-def write_file(record: FitRecord | SummaryRecord, path: FilePath) -> None:
+def write_file(record: FitRecord | FitsRecord | SummaryRecord, path: FilePath) -> None:
     header, arrays = encode(record, CONTENTS)
     text = json.dumps(header, indent=1, allow_nan=False)
     try:
@@ -57,12 +58,12 @@ def _member(name: str) -> zipfile.ZipInfo:
     return member
 
 
-def read_file(path: FilePath) -> FitRecord | SummaryRecord:
+def read_file(path: FilePath) -> FitRecord | FitsRecord | SummaryRecord:
     path = as_path(path)
     with open(path, "rb") as file:
         try:
             document = _unzip(file if file.seekable() else io.BytesIO(file.read()), path)
-            record: FitRecord | SummaryRecord = decode(document, CONTENTS)
+            record: FitRecord | FitsRecord | SummaryRecord = decode(document, CONTENTS)
         except _Foreign:
             raise ValueError(f"{path} is not a Fit or Summary saved by lsq_scale.") from None
         except Newer as error:

@@ -20,6 +20,7 @@ from .._model.relations import Relations
 from .._model.results import Diagnostics, Finding, HypothesisTest
 from .._model.schema import Schema
 from .._numerics.double import Double
+from .fits import fits
 from .kinds import (
     Array,
     ByName,
@@ -311,5 +312,5 @@ _SUMMARY = Record(
     SummaryRecord, {**_common("p"), "intercept": ("intercept", Flag()), "factor": ("factor", factor("r"))}
 )
 
-CONTENTS: dict[str, Record[Any]] = {"fit": _FIT, "summary": _SUMMARY}
+CONTENTS: dict[str, Record[Any]] = {"fit": _FIT, "fits": fits(_common("p")), "summary": _SUMMARY}
 """What a file may hold, by its key in the header."""

@@ -8,14 +8,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from .. import Fit, HypothesisTest, Summary
+from .. import Fit, Fits, HypothesisTest, Summary
 from .._api.fit import record_of
+from .._api.fits import fits_record_of
 from .._api.summary import summary_record_of
 from .._inference.parameters import coefficient_table
 from .._model.results import per_target
 from .._model.schema import Schema
 from .._report.comparison import comparison
 from .._report.findings import with_findings
+from .._report.fits import index_columns, index_names
 from .._report.typeset import as_text, number
 from ._wording import in_flags
 
@@ -27,10 +29,16 @@ _OF_FIT = (
     *("rank", "condition_number", "cov_type", "n_clusters", "lags", "method", "device", "passes"),
     *("alpha", "l1_ratio", "degree", "converged", "history"),
 )
+_OF_FITS = (
+    *("names", "intercept", "coef", "intercept_stderr", "stderr", "r2", "n_rows"),
+    *("n_dropped", "cov_type", "device", "passes"),
+)
 _OF_SUMMARY = ("n_rows", "n_dropped", "weight_sum", "method", "device", "passes", "names")
 
 
-def render(value: Fit | Summary, as_json: bool) -> str:
+def render(value: Fit | Fits | Summary, as_json: bool) -> str:
+    if isinstance(value, Fits):
+        return _json(_fits_facts(value)) if as_json else repr(value)
     if isinstance(value, Summary):
         return _json(_summary_facts(value)) if as_json else _summary_text(value)
     # A saved finding is plain text for Python, so the findings are worded afresh from the figures.
@@ -76,6 +84,17 @@ def _fit_facts(fit: Fit) -> dict[str, object]:
 
 def _test_facts(test: HypothesisTest) -> dict[str, object]:
     return {"statistic": test.statistic, "pvalue": test.pvalue, "df": test.df}
+
+
+def _fits_facts(fits: Fits) -> dict[str, object]:
+    record = fits_record_of(fits)
+    keys = [each.astype(str) if each.dtype.kind in "mM" else each for each in index_columns(record)]
+    return {
+        "kind": "groups" if record.windows is None else "windows",
+        "target": _target(record.schema),
+        "keys": _by_name(index_names(record), keys),
+        **{name: getattr(fits, name) for name in _OF_FITS},
+    }
 
 
 def _summary_facts(summary: Summary) -> dict[str, object]:

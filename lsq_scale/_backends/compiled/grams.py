@@ -44,7 +44,15 @@ class CompiledGrams(GramArithmetic):
         factors = np.ones(n) if factors is None else doubles(factors)
         merges = (n, doubles(a.table), _codes(at_a), doubles(b.table), _codes(at_b), factors)
         out = np.empty((n, layout.width))
-        run("grams", f"merge_{layout.parts}", _described(layout), merges, np.zeros(layout.width), out, _work(layout))
+        run(
+            "grams",
+            f"merge_{layout.parts}",
+            _described(layout),
+            merges,
+            np.zeros(layout.width),
+            out,
+            _work(layout),
+        )
         return Grams(out, layout)
 
     def eliminated(self, grams: Grams, pivoting: Pivoting) -> Eliminated:
@@ -65,7 +73,17 @@ class CompiledGrams(GramArithmetic):
         stride = rounded_up(n, 2 * PADDING) + PADDING  # so that the rows do not share their sets of the cache
         out = np.empty((6 + pivoting.kept_parts * (m + 1), m, stride))
         work = aligned_zeros(((m + 1) * layout.parts + 4) * m * PADDING)
-        run("grams", f"eliminate_{layout.parts}", _described(layout), plan, doubles(grams.table), n, out, stride, work)
+        run(
+            "grams",
+            f"eliminate_{layout.parts}",
+            _described(layout),
+            plan,
+            doubles(grams.table),
+            n,
+            out,
+            stride,
+            work,
+        )
         inverse, floor, noise, diagonal, centred, extent = out[:6, :, :n]
         return Eliminated(
             matrix=Expansion(tuple(out[6:].reshape(-1, m + 1, m, stride)[..., :n])),

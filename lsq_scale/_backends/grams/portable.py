@@ -88,7 +88,7 @@ class GramArithmetic:
         return self._packed(a.count + b.count, origin, reach, xp.maximum(peak, b.peak), sums + b.sums, layout)
 
     def _moved(self, sums: Expansion, step: Expansion, layout: Layout) -> Expansion:
-        """Add d to every row: Σw·(zᵢ + dᵢ)(zⱼ + dⱼ) = Gᵢⱼ + dᵢ·(sⱼ + W·dⱼ) + sᵢ·dⱼ, for the first row s of G."""
+        """Add d to every row: Σw·(zᵢ + dᵢ)(zⱼ + dⱼ) = Gᵢⱼ + dᵢ·(sⱼ + W·dⱼ) + sᵢ·dⱼ, for s = G₀."""
         left, right = layout.pairs
         first = sums[:, : layout.m]
         moved = first + first[:, :1] * step

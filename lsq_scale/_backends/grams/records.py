@@ -123,7 +123,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Grams:
-    """Matrices Σ w·(z - origin)ᵀ(z - origin), one in each row of a table. A row of zeros is that of no rows."""
+    """Matrices Σ w·(z - origin)ᵀ(z - origin), one in each row of a table. That of no rows is zeros."""
 
     table: Array
     layout: Layout

@@ -99,6 +99,9 @@ class Decoder:
         )
 
     def _categories(self, name: str, column: pa.Array | pa.ChunkedArray) -> Key:
+        plain = getattr(column.type, "value_type", column.type)
+        if name in self._request.keys and pa.types.is_temporal(plain) and not pa.types.is_time(plain):
+            return _from_times(as_one_array(column.cast(plain)))
         if pa.types.is_dictionary(column.type):
             return _united([self._from_dictionary(name, array) for array in arrays_of(column)])
         array = as_one_array(column)
@@ -143,6 +146,14 @@ def _from_integers(array: pa.Array) -> Key:
         return _key(key.codes, key.levels, nulls)
     encoded = array.dictionary_encode()
     return _key(stored_values(encoded.indices), stored_values(encoded.dictionary), nulls)
+
+
+def _from_times(array: pa.Array) -> Key:
+    """Keep dates and durations in NumPy's types, as they are in a key that is given as an array."""
+    kind = "m8" if pa.types.is_duration(array.type) else "M8"
+    encoded = array.dictionary_encode()
+    levels = stored_values(encoded.dictionary).astype(np.int64).view(f"{kind}[{tick_unit(array.type)}]")
+    return _key(stored_values(encoded.indices), levels, null_mask(array))
 
 
 def _united(keys: list[Key]) -> Key:

@@ -1,4 +1,4 @@
-"""`_numerics.expansion` on vectors: an expansion is a tuple of them, so its length is fixed when compiling."""
+"""`_numerics.expansion` on vectors: an expansion is a tuple of them, of a length fixed when compiling."""
 
 from typing import Any, TypeAlias
 

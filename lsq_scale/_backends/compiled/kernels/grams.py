@@ -5,9 +5,32 @@ Each kernel is compiled for sums of two parts, and of three. ``zero`` is an expa
 
 from typing import NamedTuple
 
-from .expansions import Wide, above, gather_wide, load_wide, negated, plus, plus_product, reciprocal, times, widen
+from .expansions import (
+    Wide,
+    above,
+    gather_wide,
+    load_wide,
+    negated,
+    plus,
+    plus_product,
+    reciprocal,
+    times,
+    widen,
+)
 from .pointers import Codes, Doubles, address_of, compiled, inlined, prefetch
-from .vectors import LANES, Vector, broadcast, gather, load, row_offsets, sqrt, store, store_each, where_less, zeros
+from .vectors import (
+    LANES,
+    Vector,
+    broadcast,
+    gather,
+    load,
+    row_offsets,
+    sqrt,
+    store,
+    store_each,
+    where_less,
+    zeros,
+)
 
 _AHEAD = 8  # rows
 
@@ -26,10 +49,10 @@ class Layout(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """Step t adds row ``index[t]`` to record ``source[t]``, and writes that to record ``target[t]``."""
+    """Step t adds row ``rows[t]`` to record ``source[t]``, and writes that to record ``target[t]``."""
 
     n: int
-    index: Codes
+    rows: Codes
     source: Codes
     target: Codes
     values: Doubles
@@ -75,11 +98,11 @@ def _add_rows(zero: Wide, layout: Layout, steps: Steps, table: Doubles, work: Do
     weighted = work + len(zero) * step
     decay = broadcast(steps.decay)
     for t in range(steps.n):
-        later = steps.values + steps.index[min(t + _AHEAD, steps.n - 1)] * steps.down
+        later = steps.values + steps.rows[min(t + _AHEAD, steps.n - 1)] * steps.down
         for j in range(layout.m):
             prefetch(address_of(later + j * steps.across))
-        row = steps.index[t] * steps.down
-        w = steps.w[steps.index[t]]
+        row = steps.rows[t] * steps.down
+        w = steps.w[steps.rows[t]]
         source = table + steps.source[t] * layout.width
         target = table + steps.target[t] * layout.width
         count = source[0]
@@ -88,7 +111,7 @@ def _add_rows(zero: Wide, layout: Layout, steps: Steps, table: Doubles, work: Do
             origin = (load(source, 1 + j), load(source, 1 + step + j))
             z = zero
             if w > 0:
-                columns = row_offsets(steps.index, False, j, layout.m - 1, steps.across, LANES)
+                columns = row_offsets(steps.rows, False, j, layout.m - 1, steps.across, LANES)
                 high = gather(steps.values + row, columns)
                 low = gather(steps.low + row, columns) if steps.has_low else broadcast(0.0)
                 if count == 0:
@@ -135,13 +158,17 @@ def _merge(zero: Wide, layout: Layout, merges: Merges, empty: Doubles, out: Doub
             at = 1 + 2 * step + j
             store(target, at, _larger(_larger(load(a, at), load(b, at)), _larger(d[0], -d[0])))
             diagonal = gather(a + sums, row_offsets(layout.diagonal, True, j, j + LANES, 1, LANES))
-            store(target, at + step, _larger(_larger(load(a, at + step), diagonal) * factor, load(b, at + step)))
+            store(
+                target, at + step, _larger(_larger(load(a, at + step), diagonal) * factor, load(b, at + step))
+            )
         for e in range(0, layout.m * (layout.m + 1) // 2, LANES):
             total = load_wide(a + (sums + e), part_step, zero)
             if moves:
                 left = row_offsets(layout.left, True, e, e + LANES, 1, LANES)
                 right = row_offsets(layout.right, True, e, e + LANES, 1, LANES)
-                total = plus_product(total, gather_wide(work, step, left, zero), gather_wide(moved, step, right, zero))
+                total = plus_product(
+                    total, gather_wide(work, step, left, zero), gather_wide(moved, step, right, zero)
+                )
                 first = gather_wide(a + sums, part_step, left, zero)
                 total = plus_product(total, first, gather_wide(work, step, right, zero))
             total = plus_product(load_wide(b + (sums + e), part_step, zero), total, (factor,))
@@ -150,9 +177,15 @@ def _merge(zero: Wide, layout: Layout, merges: Merges, empty: Doubles, out: Doub
 
 @compiled
 def _load_matrices(
-    zero: Wide, layout: Layout, plan: Pivoting, table: Doubles, records: tuple[int, ...], work: Doubles, found: Doubles
+    zero: Wide,
+    layout: Layout,
+    plan: Pivoting,
+    table: Doubles,
+    records: tuple[int, ...],
+    work: Doubles,
+    found: Doubles,
 ) -> None:
-    """Put one matrix in each lane, and find the noise, diagonal, centred squares and extent of its columns."""
+    """Put one matrix in each lane, with the noise, diagonal, centred squares and extent of its columns."""
     m = layout.m
     step = layout.column_step
     size = len(zero) * LANES
@@ -183,9 +216,16 @@ def _load_matrices(
 
 @compiled
 def _eliminate(
-    zero: Wide, layout: Layout, plan: Pivoting, table: Doubles, n: int, out: Doubles, stride: int, work: Doubles
+    zero: Wide,
+    layout: Layout,
+    plan: Pivoting,
+    table: Doubles,
+    n: int,
+    out: Doubles,
+    stride: int,
+    work: Doubles,
 ) -> None:
-    """``out`` has a row for each value: six for each column, in the order of `Eliminated`; then the matrix."""
+    """``out`` has a row for each value: six for each column, as in `Eliminated`; then the matrix."""
     m = layout.m
     size = len(zero) * LANES
     found = work + (m + 1) * m * size
@@ -202,7 +242,9 @@ def _eliminate(
                 pivot = load_wide(work + (j * m + j) * size, LANES, zero)
                 inverse = above(pivot[0], floor + broadcast(plan.min_pivot), reciprocal(pivot, zero))
                 for later in range(j + 1, m):
-                    multiplier = times(negated(load_wide(work + (later * m + j) * size, LANES, zero)), inverse)
+                    multiplier = times(
+                        negated(load_wide(work + (later * m + j) * size, LANES, zero)), inverse
+                    )
                     store_each(work + (j * m + later) * size, LANES, multiplier)
                     for r in range(j + m + 1 - later):
                         row = work + (r if r < j else r - j + later) * m * size
@@ -239,10 +281,14 @@ def merge_3(layout: Layout, merges: Merges, empty: Doubles, out: Doubles, work: 
 
 
 @compiled
-def eliminate_2(layout: Layout, plan: Pivoting, table: Doubles, n: int, out: Doubles, stride: int, work: Doubles) -> None:
+def eliminate_2(
+    layout: Layout, plan: Pivoting, table: Doubles, n: int, out: Doubles, stride: int, work: Doubles
+) -> None:
     _eliminate(zeros(2), layout, plan, table, n, out, stride, work)
 
 
 @compiled
-def eliminate_3(layout: Layout, plan: Pivoting, table: Doubles, n: int, out: Doubles, stride: int, work: Doubles) -> None:
+def eliminate_3(
+    layout: Layout, plan: Pivoting, table: Doubles, n: int, out: Doubles, stride: int, work: Doubles
+) -> None:
     _eliminate(zeros(3), layout, plan, table, n, out, stride, work)

@@ -1,0 +1,1 @@
+"""A fit for each group of rows, and the batched solver that rolling fits share."""

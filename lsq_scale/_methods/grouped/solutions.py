@@ -1,0 +1,339 @@
+"""Many small fits from their Gram matrices: what each determines, and whether it has its digits.
+
+The estimates are those of `_solvers/accuracy.py` after a Gram pass, with the unit roundoff u of the sums in
+place of eps. Entry (i, j) of a matrix H is off by about gᵢ·gⱼ, for g² = u·diag(H). With
+
+    contraction = Σ gⱼ²·(H⁻¹)ⱼⱼ,      load = g_y² + Σ gⱼ²·bⱼ²
+
+H⁻¹ is off by the share ``contraction``, rss by ``load``, and bⱼ by √((H⁻¹)ⱼⱼ·contraction·load). Two floats
+give 11 digits up to κ of about 1e9, and three for every κ that the rule for the rank lets pass.
+
+The last axis of every array is that of the fits.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._backends.grams.portable import GramArithmetic
+from ..._backends.grams.records import Eliminated, Grams, Layout, Pivoting
+from ..._numerics.expansion import Expansion
+from ..._numerics.tolerances import FACTOR_ROUNDING, INPUT_ROUNDING
+from ..._solvers.accuracy import GOAL, RSS_GOAL
+from ..._types import EPS, Bools, Floats, Ints
+
+RANGE = 1e60
+"""Columns and weights between this and its inverse keep every product, and its last part, within float64."""
+
+MAX_COLUMNS = 500
+"""Each fit holds a matrix of the square of its columns, and takes their cube in operations."""
+
+_ELIMINATION = 16  # the roundings of elimination, counted as so many further rows
+_ZERO = 1e3  # a residual sum of squares below so many times its error is that of an exact fit
+
+
+@dataclass(frozen=True)
+class Model:
+    """What all the fits share."""
+
+    p: int
+    k: int
+    intercept: bool
+    alpha: float = 0.0
+
+    @property
+    def m(self) -> int:
+        return 1 + self.p + self.k
+
+    @property
+    def q(self) -> int:
+        """The parameters."""
+        return self.p + self.intercept
+
+    @property
+    def order(self) -> Ints:
+        """The columns of z as they are eliminated. Without an intercept, the constant is one more target."""
+        order = np.arange(self.m)
+        order[: 1 + self.p] = np.roll(order[: 1 + self.p], self.intercept - 1)
+        return order
+
+    @property
+    def slopes(self) -> slice:
+        return slice(self.q - self.p, self.q)
+
+    @property
+    def targets(self) -> slice:
+        return slice(1 + self.p, self.m)
+
+    @property
+    def table_width(self) -> int:
+        """The rows of `Solutions.table`."""
+        return (2 * self.p + 3) * self.k + 1
+
+    def layout(self, parts: int) -> Layout:
+        return Layout(m=self.m, parts=parts, centred=self.intercept)
+
+    def pivoting(self, resolution: Floats, kept_parts: int = 1) -> Pivoting:
+        """Apply the rule for the rank, unless a penalty determines every coefficient."""
+        raw_noise = np.zeros(self.m)
+        raw_noise[self.slopes] = 0.0 if self.alpha else INPUT_ROUNDING * (resolution > 0)
+        return Pivoting(
+            order=self.order,
+            pivots=self.q,
+            raw_noise=raw_noise,
+            size_noise=0.0 if self.alpha else FACTOR_ROUNDING,
+            kept_parts=kept_parts,
+        )
+
+
+def solve(
+    arithmetic: GramArithmetic,
+    grams: Grams,
+    model: Model,
+    resolution: Floats,
+    exponent: Ints,
+    kept_parts: int = 1,
+) -> Solutions:
+    """``exponent``, of shape (m, ·) or (m, 1), is that by which the rows were `Rows.scaled`."""
+    pivoting = model.pivoting(resolution, kept_parts)
+    eliminated = arithmetic.eliminated(_penalised(grams, model, exponent), pivoting)
+    has_constant = np.ones(len(grams), dtype=bool)
+    if not model.intercept:
+        plain = (
+            arithmetic.eliminated(grams, replace(model, alpha=0.0).pivoting(resolution))
+            if model.alpha
+            else eliminated
+        )
+        has_constant = plain.matrix.rounded[model.p, model.p] <= plain.floor[model.p]
+    return Solutions(
+        model=model, grams=grams, eliminated=eliminated, exponent=exponent, has_constant=has_constant
+    )
+
+
+def penalties(model: Model, exponent: Ints) -> Floats:
+    """Return α for each slope, in the scaled units."""
+    return np.asarray(np.ldexp(model.alpha, -2 * (exponent[1 : 1 + model.p] + exponent[0])))
+
+
+def _penalised(grams: Grams, model: Model, exponent: Ints) -> Grams:
+    if not model.alpha:
+        return grams
+    penalised = replace(grams, table=grams.table.copy())
+    squares = grams.layout.entry.diagonal()[1 : 1 + model.p]
+    raised = grams.sums[:, squares] + Expansion.of(penalties(model, exponent).T)
+    for part, values in zip(penalised.sums.parts, raised.parts, strict=True):
+        part[:, squares] = values
+    return penalised
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """They are in the scaled units, but for `table`. A pivot that was passed over has the coefficient 0."""
+
+    model: Model
+    grams: Grams
+    eliminated: Eliminated
+    exponent: Ints
+    has_constant: Bools
+    """Whether the model holds every constant, so that R² is centred."""
+
+    @property
+    def _matrix(self) -> Floats:
+        matrix: Floats = self.eliminated.matrix.rounded
+        return matrix
+
+    @cached_property
+    def count(self) -> Floats:
+        return np.ascontiguousarray(self.grams.count)
+
+    @cached_property
+    def rank(self) -> Ints:
+        """The parameters that were fitted."""
+        rank: Ints = np.count_nonzero(self.eliminated.inverse[: self.model.q], axis=0)
+        return rank
+
+    @cached_property
+    def df(self) -> Floats:
+        return self.count - self.rank
+
+    @cached_property
+    def _variances(self) -> Floats:
+        """The diagonal of H⁻¹, and then the same for the intercept."""
+        q = self.model.q
+        inverse = self.eliminated.inverse
+        variances = np.empty((q + 1, len(self.grams)))
+        variances[:q] = inverse[:q]
+        variances[q] = np.einsum("jn,jn->n", self._matrix[-1, :q] ** 2, inverse[:q])
+        for j in range(1, q):
+            variances[:j] += self._matrix[:j, j] ** 2 * inverse[j]
+        return variances
+
+    def _by_parameter(self, slopes: Floats, intercept: Floats) -> Floats:
+        return np.concatenate(
+            [intercept[None] if self.model.intercept else np.zeros((1, *intercept.shape)), slopes]
+        )
+
+    @cached_property
+    def variances(self) -> Floats:
+        """Shape (1 + p, ·): those of the parameters, for noise of unit variance."""
+        return self._by_parameter(self._variances[self.model.slopes], self._variances[-1])
+
+    @cached_property
+    def parameters(self) -> Floats:
+        """Shape (1 + p, k, ·)."""
+        columns = self._matrix[:, self.model.targets]
+        return 0.0 - self._by_parameter(columns[self.model.slopes], columns[-1])
+
+    def functions(self) -> Floats:
+        """Return G of shape (1 + p, q, ·), with GGᵀ the covariance of the parameters for unit noise."""
+        V = self.triangle().rounded[:, : self.model.q]
+        last = self._matrix[-1, : self.model.q]
+        return self._by_parameter(V[self.model.slopes], last) * np.sqrt(
+            self.eliminated.inverse[: self.model.q]
+        )
+
+    def triangle(self) -> Expansion:
+        """Return V, of shape (m, m, ·)."""
+        m = self.model.m
+        held = np.triu(np.ones((m, m), dtype=bool), 1) & (np.arange(m) < self.model.q)[:, None]
+        V = self.eliminated.matrix[:m].each(lambda part: np.where(held[:, :, None], part, 0.0))
+        V.rounded[np.arange(m), np.arange(m)] = 1.0
+        return V
+
+    @cached_property
+    def undetermined(self) -> Bools:
+        """Shape (1 + p, ·).
+
+        The column of V at a pivot that was passed over is a direction along which the fit does not change.
+        A parameter moves along it, unless its entry is within what the noise of the columns could make it.
+        """
+        model = self.model
+        q = model.q
+        undetermined = np.zeros((1 + model.p, len(self.grams)), dtype=bool)
+        some = np.flatnonzero(self.rank < q)
+        if not len(some):
+            return undetermined
+        variances = self._variances[:, some]
+        moves = np.zeros((q + 1, len(some)), dtype=bool)
+        for j in range(q):
+            rows = np.append(np.arange(j), -1)
+            passed = self.eliminated.inverse[j, some] == 0
+            entries = self._matrix[:, j][np.ix_(rows, some)]
+            moves[rows] |= passed & (entries**2 > variances[rows] * self.eliminated.floor[j, some])
+            moves[j] |= passed
+        undetermined[1:, some] = moves[model.slopes]
+        undetermined[0, some] = moves[-1] & model.intercept
+        undetermined[:, self.count == 0] = True
+        return undetermined
+
+    # Errors
+
+    @cached_property
+    def roundoff(self) -> Floats:
+        """u. Rounding errors are taken to have independent signs."""
+        return np.asarray(EPS**self.grams.layout.parts * np.sqrt(_ELIMINATION + self.count))
+
+    @cached_property
+    def contraction(self) -> Floats:
+        q = self.model.q
+        total: Floats = np.einsum("jn,jn->n", self.eliminated.diagonal[:q], self._variances[:q])
+        return self.roundoff * total
+
+    @cached_property
+    def load(self) -> Floats:
+        model = self.model
+        diagonal = self.eliminated.diagonal
+        explained: Floats = np.einsum(
+            "jtn,jn->tn", self._matrix[: model.q, model.targets] ** 2, diagonal[: model.q]
+        )
+        return self.roundoff * (diagonal[model.targets] + explained)
+
+    @cached_property
+    def _remainder(self) -> Floats:
+        """The least value of the objective, with any penalty."""
+        targets = np.arange(self.model.m)[self.model.targets]
+        return self._matrix[targets, targets]
+
+    @cached_property
+    def _exact(self) -> Bools:
+        """Which targets are known to have no residual. Two floats cannot tell it from a small one."""
+        exact: Bools = (self.load == 0) | ((self.df <= 0) & (not self.model.alpha))
+        return exact | (self._remainder <= _ZERO * self.load) if self.grams.layout.parts > 2 else exact
+
+    @cached_property
+    def rss(self) -> Floats:
+        """Shape (k, ·)."""
+        rss = self._remainder
+        if self.model.alpha:
+            rss = rss - (penalties(self.model, self.exponent)[:, None] * self.parameters[1:] ** 2).sum(axis=0)
+        return np.where(self._exact, 0.0, np.maximum(rss, 0.0))
+
+    @cached_property
+    def out_of_range(self) -> Bools:
+        extent = self.eliminated.extent
+        weight = self.grams.sums.rounded[:, 0]
+        within = (extent.max(axis=0) < RANGE) & (weight < RANGE) & (weight > 1 / RANGE)
+        return np.asarray((self.count > 0) & (~within | ((extent < 1 / RANGE) & (extent > 0)).any(axis=0)))
+
+    @cached_property
+    def inexact(self) -> Bools:
+        """Which fits may lack digits. With two floats the goal is strict, as a third is at hand."""
+        goal = RSS_GOAL if self.grams.layout.parts > 2 else GOAL
+        remainder = self._remainder
+        # A coefficient is measured against its standard error.
+        close = self.contraction * self.load * np.maximum(self.df, 1.0) <= GOAL**2 * remainder
+        sound = (self._exact | (close & (self.load <= goal * remainder))).all(axis=0) & (
+            self.contraction <= GOAL
+        )
+        # A pivot is rightly passed over only if the sums are finer than the noise of the columns.
+        slopes = self.model.slopes
+        coarse = 16 * self.roundoff * self.eliminated.diagonal[slopes] > self.eliminated.noise[slopes]
+        return np.asarray((self.count > 0) & (~sound | ((self.rank < self.model.q) & coarse.any(axis=0))))
+
+    # Results
+
+    def noise_scale(self, df: Floats | None = None) -> Floats:
+        """Return √(rss / df), or NaN without degrees of freedom."""
+        df = self.df if df is None else df
+        return np.sqrt(self.rss / np.where(df > 0, df, np.nan))
+
+    def classical_stderr(self) -> Floats:
+        scale = self.noise_scale() * (np.nan if self.model.alpha else 1.0)
+        return np.sqrt(self.variances)[:, None] * scale
+
+    def total_squares(self) -> Floats:
+        """Return the rss of the model without columns, or of the mean where the columns span a constant."""
+        targets = self.model.targets
+        return np.where(
+            self.has_constant, self.eliminated.centred[targets], self.eliminated.diagonal[targets]
+        )
+
+    def table(self, stderr: Floats) -> Floats:
+        """Return the parameters, their standard errors, R² and the count, one below the other."""
+        model = self.model
+        size = (1 + model.p) * model.k
+        table = np.empty((model.table_width, len(self.grams)))
+        pairs = table[: 2 * size].reshape(2, 1 + model.p, model.k, -1)
+        pairs[0] = self.parameters
+        pairs[1] = stderr
+        if self.exponent.any():
+            np.ldexp(pairs, self.exponent[model.targets] - self.units()[:, None], out=pairs)
+        if not model.intercept:
+            pairs[1, 0] = np.nan
+        total = self.total_squares()
+        table[2 * size : -1] = 1 - self.rss / np.where(total > 0, total, np.nan)
+        table[-1] = self.count
+        if self.undetermined.any():
+            np.copyto(pairs, np.nan, where=self.undetermined[:, None])
+            table[:-1, self.undetermined[1 - model.intercept :].all(axis=0)] = np.nan
+        table[:-1, self.out_of_range] = np.nan
+        return table
+
+    def units(self) -> Ints:
+        """Return the exponents of the columns of [1, x]."""
+        units = self.exponent[: 1 + self.model.p].copy()
+        units[0] = 0
+        return units
