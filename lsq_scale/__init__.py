@@ -11,6 +11,7 @@ from ._api.lasso import lasso
 from ._api.load import load
 from ._api.ols import ols
 from ._api.ols_by import ols_by
+from ._api.ols_rolling import ols_rolling
 from ._api.polynomial import polyfit, polyfit_cv
 from ._api.public import publish as _publish
 from ._api.recursive import RecursiveLeastSquares
@@ -47,6 +48,7 @@ __all__ = [
     "ols",
     "ols_by",
     "ols_cv",
+    "ols_rolling",
     "polyfit",
     "polyfit_cv",
     "ridge",

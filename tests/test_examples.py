@@ -156,6 +156,16 @@ def test_polynomial(run):
     assert_is_drawn("polynomial.png")
 
 
+def test_rolling(run):
+    text = run("rolling.py", "--small")
+    rolled, alone = numbers(text, "has beta #; ols: #\\.\n")
+    assert rolled == pytest.approx(alone, rel=1e-10)
+    last, stderr = numbers(text, "last beta is # ± #,")
+    assert stderr == pytest.approx(0.5 / np.sqrt(250), rel=0.2)
+    assert abs(last - 0.8) < 3 * stderr
+    assert_is_drawn("rolling.png")
+
+
 def test_sklearn_pipeline(run, flights):
     text = run("sklearn_pipeline.py")
     train, test = train_test_split(flights, random_state=0)

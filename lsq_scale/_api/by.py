@@ -13,6 +13,7 @@ from .._messages import Keyword, Message
 from .._methods.grouped.solutions import MAX_COLUMNS, Model
 from .._sources.dataset import Dataset
 from .._types import Array
+from .keys import split_keys
 
 
 @dataclass(frozen=True)
@@ -39,36 +40,14 @@ class By:
             raise TypeError(
                 Message(Keyword("by"), f" must be a label for each row, or a column name, not {by!r}.")
             )
-        columns = _columns(by, formula)
+        columns = split_keys(by, formula)
         if not columns:
             raise ValueError(Message(Keyword("by"), " has no columns."))
         keys = ["by"] if len(columns) == 1 else [f"by{j}" for j in range(len(columns))]
         names = tuple(_name(column, key) for column, key in zip(columns, keys, strict=True))
         if is_instance(by, "pyarrow", "Table", "RecordBatch"):
             names = tuple(by.column_names)
-        if len(set(names)) < len(names):
-            raise ValueError(
-                Message(
-                    Keyword("by"),
-                    " names a column twice. Labels beside a formula go in an array, not a list.",
-                )
-            )
         return By(dict(zip(keys, columns, strict=True)), names)
-
-
-def _columns(by: Any, formula: bool) -> list[Any]:
-    if isinstance(by, list | tuple):
-        if formula and all(isinstance(each, str) for each in by):
-            return list(by)
-        if by and all(getattr(each, "ndim", 0) == 1 or hasattr(each, "to_frame") for each in by):
-            return list(by)
-        if by and isinstance(by[0], list):
-            return [list(column) for column in zip(*by, strict=True)]
-    if is_instance(by, "pyarrow", "Table", "RecordBatch"):
-        return list(by.columns)
-    if hasattr(by, "columns") and not hasattr(by, "to_frame"):
-        return [by[name] for name in by.columns]
-    return [by[:, j] for j in range(by.shape[1])] if getattr(by, "ndim", 1) == 2 else [by]
 
 
 def _name(column: Any, key: str) -> str:

@@ -1,6 +1,6 @@
 """A fit for each group."""
 
-from typing import Unpack, get_args
+from typing import Literal, Unpack, get_args
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from .._types import Bools
 from .arguments import Data, Options, check_number, fitting
 from .by import By, Results, model_of
 from .fits import Fits
-from .inference import Cov
 from .inputs import open_data
+
+Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
 
 
 @fitting
@@ -108,14 +109,14 @@ def _warn_of(found: GroupFits, cov: str) -> None:
         )
     if found.lost.any():
         sentences.append(
-            f"In {counted(found.lost)}, some {cov} standard errors are NaN. They rest on rows that are fitted "
-            "exactly, as the only row of a category is, and that cannot show their own variance."
+            f"In {counted(found.lost)}, some {cov} standard errors are NaN. They rest on rows that are "
+            "fitted exactly, as the only row of a category is, and that cannot show their own variance."
         )
     if sentences:
         warn(" ".join(sentences), RankWarning)
     if found.inexact.any():
         warn(
-            f"The fits of {counted(found.inexact)} may have fewer than 11 correct digits. Their columns "
-            "are nearly dependent, or their values or weights differ vastly in size.",
+            f"The fits of {counted(found.inexact)} may have fewer than 11 correct digits. "
+            "Their columns are nearly dependent, or their values or weights differ vastly in size.",
             AccuracyWarning,
         )

@@ -15,6 +15,8 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .._backends import is_instance
 from .._numerics.blas_threads import serial_blas
 from .._types import Array
@@ -113,6 +115,40 @@ def map_graph(
         tasks[name, i, 0] = Task((name, i, 0), _call, True, TaskRef(key), *each)
     chunks = lengths or (math.nan,) * len(arguments), (width,)
     return dask.array.Array(on_top(inputs, name, tasks), name, chunks, meta=meta)
+
+
+def scan_graph(
+    chunks: Array,
+    start: S,
+    advance: Callable[[S, Any], S],
+    work: Callable[[S, Any], Array],
+    count: Callable[[S], int],
+    width: int,
+) -> tuple[Array, Array]:
+    """Carry a state through the chunks of a lazy array, and apply ``work`` to each with the state before it.
+
+    Return the results as a lazy array with those rows, and the ``count`` of the last state.
+    """
+    import dask.array
+    from dask.task_spec import DataNode, Task, TaskRef
+
+    name, states, last = map(unique_name, ("lsq-map", "lsq-state", "lsq-count"))
+    carried: dict[Any, Any] = {(states, 0): DataNode((states, 0), start)}
+    results = {}
+    for i in range(chunks.numblocks[0]):
+        inputs = (TaskRef((states, i)), TaskRef((chunks.name, i, 0)))
+        carried[states, i + 1] = Task((states, i + 1), advance, *inputs)
+        results[name, i, 0] = Task((name, i, 0), work, *inputs)
+    graph = on_top(chunks.dask, states, carried)
+    counted = {(last,): Task((last,), _as_count, count, TaskRef((states, chunks.numblocks[0])))}
+    return (
+        dask.array.Array(on_top(graph, name, results), name, (chunks.chunks[0], (width,)), dtype=np.float64),
+        dask.array.Array(on_top(graph, last, counted), last, (), dtype=np.int64),
+    )
+
+
+def _as_count(count: Callable[[S], int], state: S) -> Array:
+    return np.array(count(state))
 
 
 def on_top(inputs: Mapping[Any, Any], name: str, tasks: dict[Any, Any]) -> Any:

@@ -138,7 +138,7 @@ class Builder(_Builder):
             block = self.block(self.selection.observe(short))
             if block.kept is not None:
                 keys = self.selection.keys_of(Rows(short, self.selection.request.uses))
-                block = replace(_spread(block, block.kept, short.n), keys=keys)
+                block = replace(_spread(block, block.kept, short.n), keys=keys, dropped=block.dropped)
             yield block
 
     @cached_property

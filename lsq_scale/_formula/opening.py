@@ -182,13 +182,21 @@ def _request(
     uses: Mapping[str, Use], categorical: Sequence[Factor], levels: Levels, keys: Iterable[str]
 ) -> Request:
     coded = set(keys)
+    dates = {name for name in coded if uses[name] in ("date", "duration")}
     known = {}
     for factor in categorical:
         if factor.column is not None:
             coded.add(factor.column)
+            dates.discard(factor.column)
             if factor.text in levels:
                 known[factor.column] = levels[factor.text]
-    return Request(uses=uses, batch_rows=batch_rows(len(uses)), also_coded=frozenset(coded), levels=known)
+    return Request(
+        uses=uses,
+        batch_rows=batch_rows(len(uses)),
+        also_coded=frozenset(coded),
+        dates=frozenset(dates),
+        levels=known,
+    )
 
 
 def _given_by_row(weights: str | Array | None, keys: Mapping[str, str | Array]) -> dict[str, Array]:

@@ -80,6 +80,9 @@ class FormulaSource(Source):
         for batch in self._reader.batches(run):
             yield from self._builder.whole_blocks(batch, run.block_values)
 
+    def lazily(self, work: Callable[[Block], object], run: Run) -> Array | None:
+        return self._reader.lazily(partial(_of_blocks, self._builder, run.block_values, work), run)
+
     def explain_no_rows(self, run: Run) -> None:
         if self._builder.selection.request.fitting:
             refuse_empty_columns(self._reader, self._builder.selection, run)
@@ -114,7 +117,11 @@ def _reduce_batch(
     raise refusal
 
 
+def _of_blocks(builder: Builder, block_values: int, work: Callable[[Block], T], batch: Batch) -> list[T]:
+    return list(map(work, builder.whole_blocks(batch, block_values)))
+
+
 def _map_batch(
     builder: Builder, block_values: int, work: Callable[[Block], Floats], width: int, batch: Batch
 ) -> Floats:
-    return stacked([work(block) for block in builder.whole_blocks(batch, block_values)], width)
+    return stacked(_of_blocks(builder, block_values, work, batch), width)

@@ -39,7 +39,7 @@ class HalfWidth:
             shift=estimate.line.shift[: estimate.line.p],
             factors=covariance.factors(),
             # The scale is s times a correction that all targets share.
-            correction=float(covariance.scale.max() / s.max()) ** 2 if s.max() > 0 else 1.0,
+            correction=(float(covariance.scale.max() / s.max()) ** 2 if s.max() > 0 else 0.0) or 1.0,
             unit=critical * s,
             noise=noise,
             span=EstimableSpace.of(estimate),

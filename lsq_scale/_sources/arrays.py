@@ -87,6 +87,7 @@ class ArraySource(Source):
         """Yield the blocks in order, on the calling thread."""
         for span in self._spans(run):
             yield self._read(span)
+            run.report(span[1], self.n_rows)
 
     def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
         return merge_all(self._each(work, self._spans(run), run), merge)

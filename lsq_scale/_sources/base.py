@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -92,6 +92,14 @@ class Source(ABC):
         The whole is of the input's kind: on the GPU for GPU data, lazy for lazy data, else NumPy.
         """
         raise TypeError("This needs X as an array or a table, not as an iterator of blocks.")
+
+    def blocks(self, run: Run) -> Iterator[Block]:
+        """Yield the blocks in order, on the calling thread. Each is valid until the next is drawn."""
+        raise TypeError("This needs the rows one after another, which this kind of data cannot give.")
+
+    def lazily(self, work: Callable[[Block], object], run: Run) -> Array | None:
+        """For lazy data: a Dask array whose chunks are each the list of ``work`` of its blocks. Else None."""
+        return None
 
     def explain_no_rows(self, run: Run) -> None:  # noqa: B027
         """After a pass that left no observation, raise an error with the cause, if the source can find it."""

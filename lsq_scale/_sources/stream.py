@@ -63,6 +63,13 @@ class StreamSource(Source):
                     )
             yield source
 
+    def blocks(self, run: Run) -> Iterator[Block]:
+        done = 0
+        for source in self._sources():
+            yield from source.blocks(run)
+            done += source.n_rows
+            run.report(done, None)
+
     def reduce(self, work: Callable[[Block], T | None], merge: Callable[[T, T], T], run: Run) -> T | None:
         def results() -> Iterator[T | None]:
             done = 0

@@ -46,12 +46,14 @@ def render(value: Fit | Fits | Summary, as_json: bool) -> str:
     return _json(_fit_facts(fit)) if as_json else fit.text(max_terms=None)
 
 
-def render_several(values: Mapping[str, Fit | Summary], as_json: bool) -> str:
+def render_several(values: Mapping[str, Fit | Fits | Summary], as_json: bool) -> str:
     """``values`` has what each file holds."""
     fits = {}
     for file, value in values.items():
         if not isinstance(value, Fit):
-            raise ValueError(f"{file} is a Summary, and only models can be compared. Show it alone.")
+            raise ValueError(
+                f"{file} is a {type(value).__name__}, and only models can be compared. Show it alone."
+            )
         fits[file] = with_findings(record_of(value), in_flags)
     if as_json:
         return _json({file: _fit_facts(Fit(fit)) for file, fit in fits.items()})

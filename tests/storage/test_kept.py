@@ -32,6 +32,8 @@ def test_a_kept_file_gives_its_values(path):
             np.testing.assert_equal(_at(loaded, name), value, name)
     if isinstance(rows, dict):
         rows = pd.DataFrame(rows).astype({"day": "datetime64[s]"})
+    if predictions is None:  # Rolling fits make none.
+        return
     fit = loaded.ols() if isinstance(loaded, lsq.Summary) else loaded
     np.testing.assert_allclose(fit.predict(rows), predictions, rtol=1e-10)
 

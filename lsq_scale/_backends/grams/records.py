@@ -41,6 +41,11 @@ class Rows:
         low = None if self.low is None else self.low[index]
         return Rows(values=self.values[index], low=low, w=self.w[index])
 
+    def taken(self, index: Ints) -> Rows:
+        """Copy some rows on the host, column by column, as they are stored."""
+        low = None if self.low is None else self.low.T.take(index, axis=1).T
+        return Rows(values=self.values.T.take(index, axis=1).T, low=low, w=self.w.take(index))
+
     @staticmethod
     def joined(parts: Sequence[Rows]) -> Rows:
         if len(parts) == 1:

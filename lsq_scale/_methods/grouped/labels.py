@@ -55,7 +55,7 @@ def _typed(labels: Labels) -> Labels:
     refuse_two_types(labels)
     types = set(map(type, labels))
     if types in ({datetime.date}, {datetime.timedelta}, {np.datetime64}, {np.timedelta64}):
-        return np.array(list(map(_as_time, labels)))
+        return np.array(list(map(as_time, labels)))
     if types in ({int}, {float}, {bool}):
         typed = np.array(labels.tolist())
         if typed.dtype.kind != "f" or types == {float}:  # long integers may become floats
@@ -63,7 +63,7 @@ def _typed(labels: Labels) -> Labels:
     return labels
 
 
-def _as_time(label: object) -> object:
+def as_time(label: object) -> object:
     """Return a date or a duration as NumPy's, and anything else as it is."""
     if is_instance(label, "pandas", "Timestamp", "Timedelta"):
         return label.to_numpy()  # type: ignore[attr-defined]
@@ -125,7 +125,7 @@ def _spellings(labels: Labels) -> Iterable[object]:
 def _spelling(label: object) -> object:
     if isinstance(label, tuple):
         return tuple(map(_spelling, label))
-    label = _as_time(label)
+    label = as_time(label)
     if isinstance(label, np.datetime64):
         return str(np.datetime_as_string(label, unit="auto"))
     return label if isinstance(label, np.timedelta64) else label_of(str(label))

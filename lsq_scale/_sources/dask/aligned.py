@@ -9,6 +9,8 @@ from itertools import accumulate, pairwise
 from operator import add, itemgetter
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from ..._backends import backend_of
 from ..._execution.dask import map_graph, on_top, reduce_graph, unique_name
 from ..._execution.merge import merge_all
@@ -101,10 +103,16 @@ class AlignedRows:
 
     def map(self, job: Callable[[int, Segment], Array], width: int, no_rows: Array, run: Run) -> Array:
         """Stack the job's results, a row for each row, as a lazy array of chunks like ``no_rows``."""
+        return self._lazy(partial(_map_band, self._cutter, job, width), width, no_rows, run)
+
+    def lazily(self, job: Callable[[int, Segment], list[T]], run: Run) -> Array:
+        """Return a lazy array with the rows' chunks, each of which is really the list of the job's items."""
+        return self._lazy(partial(_list_band, self._cutter, job), 1, np.empty((0, 0), dtype=object), run)
+
+    def _lazy(self, leaf: Callable[[int, Pieces], Array], width: int, no_rows: Array, run: Run) -> Array:
         require_known_order(self.arguments[0])
         plan = self._plan(run)
         graph = on_top(self._graph, unique_name("lsq-rows"), plan.tasks)
-        leaf = partial(_map_band, self._cutter, job, width)
         return map_graph(graph, leaf, _calls(plan), plan.lengths, width, no_rows)
 
     @property
@@ -231,14 +239,21 @@ def _check_alone(cutter: _Cutter, outcome: _Outcome[T]) -> None:
         outcome.indexes.check(whole=False)
 
 
+def _list_band(
+    cutter: _Cutter, job: Callable[[int, Segment], list[T]], offset: int, pieces: Pieces
+) -> list[T]:
+    outcome = _reduce_band(cutter, job, add, offset, pieces)
+    _check_alone(cutter, outcome)
+    return outcome.value or []
+
+
 def _map_band(
     cutter: _Cutter, job: Callable[[int, Segment], Array], width: int, offset: int, pieces: Pieces
 ) -> Array:
-    outcome = _reduce_band(cutter, lambda start, segment: [job(start, segment)], add, offset, pieces)
-    _check_alone(cutter, outcome)
-    if not outcome.value:
+    results = _list_band(cutter, lambda start, segment: [job(start, segment)], offset, pieces)
+    if not results:
         return chunks.no_rows(pieces[0][0][0] if pieces[0] else None, width)
-    first, *others = outcome.value
+    first, *others = results
     backend = backend_of(first)
     with backend.on_device_of(first):
-        return backend.xp.concat(outcome.value) if others else first
+        return backend.xp.concat(results) if others else first

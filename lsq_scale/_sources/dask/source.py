@@ -64,6 +64,9 @@ class DaskSource(Source):
         job = partial(_map_segment, self._reader(replace(run, threads=1)), work, width)
         return self._rows.map(job, width, no_rows(self._like, 0), run)
 
+    def lazily(self, work: Callable[[Block], object], run: Run) -> Array:
+        return self._rows.lazily(partial(_of_blocks, self._reader(replace(run, threads=1)), work), run)
+
     def _reader(self, run: Run) -> _Reader:
         # Threads that Dask has no chunk for work within the chunks. A worker's threads are its own affair.
         bands = next(len(each.bands) for each in self._rows.arguments if each.bands)
@@ -133,6 +136,10 @@ def _map_segment(
     reader: _Reader, work: Callable[[Block], Array], width: int, offset: int, segment: Segment
 ) -> Array:
     return reader.source(segment).map(partial(_at, offset, work), width, reader.run)
+
+
+def _of_blocks(reader: _Reader, work: Callable[[Block], T], offset: int, segment: Segment) -> list[T]:
+    return list(map(work, reader.source(segment).blocks(reader.run)))
 
 
 def _at(offset: int, work: Callable[[Block], T], block: Block) -> T:

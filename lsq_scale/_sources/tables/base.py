@@ -43,6 +43,8 @@ class Request:
     """Columns that are wanted as codes as well as numbers."""
     keys: frozenset[str] = frozenset()
     """Columns that give no term, so that the spelling of their labels names nothing."""
+    dates: frozenset[str] = frozenset()
+    """Keys whose values are numbers in a term too. Their labels name nothing either."""
     levels: Mapping[str, Collection[Level]] = field(default_factory=dict)
     """The levels of columns, where they are known: they settle whether "NA" is one."""
     first: Mapping[str, Column] = field(default_factory=dict)

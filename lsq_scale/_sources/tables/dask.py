@@ -86,6 +86,9 @@ class _PartitionReader(Reader):
     def map(self, work: Callable[[Batch], Floats], width: int, run: Run) -> Array:
         return self._rows.map(self._job(partial(_map_part, work, width)), width, np.empty((0, 0)), run)
 
+    def lazily(self, work: Callable[[Batch], list[T]], run: Run) -> Array:
+        return self._rows.lazily(self._job(partial(_items, work)), run)
+
     def batches(self, run: Run) -> Iterator[Batch]:
         return renumbered(self._rows.in_turn(self._job(_batches), run))
 
@@ -108,6 +111,10 @@ def _one_column(what: str, band: list[Array]) -> Array:
 
 def _batches(placed: PlacedPart) -> list[Batch]:
     return list(placed.results(lambda batch: batch))
+
+
+def _items(work: Callable[[Batch], list[T]], placed: PlacedPart) -> list[T]:
+    return [item for items in placed.results(work) for item in items]
 
 
 def _map_part(work: Callable[[Batch], Floats], width: int, placed: PlacedPart) -> Floats:

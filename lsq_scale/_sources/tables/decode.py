@@ -100,7 +100,8 @@ class Decoder:
 
     def _categories(self, name: str, column: pa.Array | pa.ChunkedArray) -> Key:
         plain = getattr(column.type, "value_type", column.type)
-        if name in self._request.keys and pa.types.is_temporal(plain) and not pa.types.is_time(plain):
+        unnamed = name in self._request.keys or name in self._request.dates
+        if unnamed and pa.types.is_temporal(plain) and not pa.types.is_time(plain):
             return _from_times(as_one_array(column.cast(plain)))
         if pa.types.is_dictionary(column.type):
             return _united([self._from_dictionary(name, array) for array in arrays_of(column)])

@@ -54,6 +54,10 @@ class Reader(ABC):
         """Apply ``work``, which gives a row for each row, to every batch, and stack the results."""
         return stacked(self.reduce(partial(listed, work), add, run), width)
 
+    def lazily(self, work: Callable[[Batch], list[T]], run: Run) -> Array | None:
+        """Do as `Source.lazily` does, with the items that ``work`` makes of each batch."""
+        return None
+
 
 def listed(work: Callable[[Batch], T], batch: Batch) -> list[T]:
     return [work(batch)]

@@ -1,0 +1,128 @@
+"""Rolling fits of a dataset: chunk after chunk, or as a lazy graph.
+
+A chunk's history is quick to work out from the one before. So only that is done in order, and the fits of
+different chunks are made side by side.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from ..._errors import AccuracyWarning, warn
+from ..._execution.dask import scan_graph
+from ..._execution.run import Run
+from ..._execution.threads import in_order
+from ..._sources.dataset import Dataset
+from ..._sources.screening import Screen
+from ..._types import Array, Floats
+from .chunk import Chunk, History, Rolling
+from .series import Series, SeriesReader
+
+_CHUNK_VALUES = 2**19
+
+
+@dataclass(frozen=True)
+class Fitted:
+    series: Series
+    table: Floats
+    """`Chunk.table` of those rows."""
+
+
+def _reader(data: Dataset, keys: tuple[str, ...], rolling: Rolling) -> SeriesReader:
+    return SeriesReader(Screen(data.schema, data.drop), keys, max(_CHUNK_VALUES // rolling.model.m, 64))
+
+
+def in_turn(data: Dataset, keys: tuple[str, ...], rolling: Rolling) -> Iterator[Fitted]:
+    """Yield the fits in the order of the rows, from one read. Memory grows with the windows, not the rows."""
+    reader = _reader(data, keys, rolling)
+    inexact = 0
+    rows = 0
+    with data.progress.stage("Windows") as report:
+        blocks = data.source.blocks(Run(data.threads, report=report))
+        chunks = _chunks(chain.from_iterable(map(reader, blocks)), rolling, reader.length)
+        for fitted in in_order(lambda chunk: Fitted(chunk.new, chunk.table()), chunks, data.threads):
+            inexact += int(fitted.table[-1].sum())
+            rows += fitted.series.n
+            data.log.n_dropped += fitted.series.dropped
+            yield fitted
+    data.log.passes += 1
+    if not rows:
+        raise ValueError("The data has no rows.")
+    _warn_of_digits(inexact)
+
+
+def _chunks(pieces: Iterable[Series], rolling: Rolling, length: int) -> Iterator[Chunk]:
+    """Join pieces until they outnumber the rows of the history, which each chunk has to go over again."""
+    history = History()
+    last = None
+    waiting: list[Series] = []
+    size = 0
+    for piece in pieces:
+        if last is not None:
+            history = last.following()
+            last = None
+        waiting.append(piece)
+        size += piece.n
+        if size >= max(length // 2, 2 * history.size):
+            last = Chunk.of(rolling, history, Series.joined(waiting))
+            yield last
+            waiting = []
+            size = 0
+    if waiting:
+        yield Chunk.of(rolling, history, Series.joined(waiting))
+
+
+def table_of(data: Dataset, keys: tuple[str, ...], rolling: Rolling) -> tuple[Array, Array]:
+    """Return `Chunk.table` with a row for each row, and the count of dropped rows. Both are lazy for Dask."""
+    reader = _reader(data, keys, rolling)
+    lazy = data.source.lazily(reader, Run(data.threads))
+    if lazy is not None:
+        steps = _LazySteps(rolling)
+        return scan_graph(lazy, History(), steps.following, steps.table, _dropped, rolling.table_width)
+    fits = in_turn(data, keys, rolling)
+    if data.source.n_rows is None:
+        return np.hstack([fitted.table for fitted in fits]).T, data.log.n_dropped
+    table = np.empty((rolling.table_width, data.source.n_rows))
+    start = 0
+    for fitted in fits:
+        table[:, start : start + fitted.series.n] = fitted.table
+        start += fitted.series.n
+    return table[:, :start].T, data.log.n_dropped
+
+
+@dataclass(frozen=True)
+class _LazySteps:
+    """The tasks for one of Dask's chunks, which comes as the pieces of each of its blocks."""
+
+    rolling: Rolling
+
+    def _chunk(self, history: History, blocks: list[list[Series]]) -> Chunk | None:
+        pieces = list(chain.from_iterable(blocks))
+        return Chunk.of(self.rolling, history, Series.joined(pieces)) if pieces else None
+
+    def following(self, history: History, blocks: list[list[Series]]) -> History:
+        chunk = self._chunk(history, blocks)
+        return history if chunk is None else chunk.following()
+
+    def table(self, history: History, blocks: list[list[Series]]) -> Floats:
+        chunk = self._chunk(history, blocks)
+        table = np.empty((self.rolling.table_width, 0)) if chunk is None else chunk.table()
+        _warn_of_digits(int(table[-1].sum()))
+        return table.T
+
+
+def _dropped(history: History) -> int:
+    return history.dropped
+
+
+def _warn_of_digits(count: int) -> None:
+    if count:
+        warn(
+            f"The fits of {count:,} windows may have fewer than 11 correct digits, as their values or "
+            "weights differ vastly in size. They are NaN where a column is 1e30 times beyond its usual size.",
+            AccuracyWarning,
+        )
