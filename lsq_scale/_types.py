@@ -13,6 +13,7 @@ PerTarget: TypeAlias = Any
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+Codes: TypeAlias = NDArray[np.int32]
 Bools: TypeAlias = NDArray[np.bool_]
 Labels: TypeAlias = NDArray[Any]
 """Numbers, dates or durations in their own type; text and the rest as Python objects."""

@@ -16,13 +16,14 @@ from .._inference.instruments import first_stage_tests, sargan_test
 from .._model.cross_validation import CrossValidation
 from .._model.records import FitRecord
 from .._model.results import Diagnostics, HypothesisTest, shaped
+from .._report.effects import by_level
 from .._report.fit import MAX_TERMS, frame, sections
 from .._report.typeset import as_html, as_text
 from .._storage.container import write_file
 from .._storage.pickles import State, from_state, to_state
 from .._types import Array, Floats, PerTarget
 from .arguments import Data, ReadOptions, check_count, check_level, check_terms
-from .prediction import Interval, predict
+from .prediction import Interval, Unseen, predict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +70,7 @@ class Fit:
 
     @property
     def intercept(self) -> PerTarget:
-        """The constant term; 0 if none was fitted."""
+        """The constant term; 0 if none was fitted, or if fixed effects hold it."""
         return self._per_target(self._parameters[0])
 
     @property
@@ -204,6 +205,20 @@ class Fit:
         return self._record.n_dropped
 
     @property
+    def n_singletons(self) -> int:
+        """Rows left out for being alone in a level of the fixed effects. `n_rows` excludes them."""
+        return 0 if self._record.effects is None else self._record.effects.n_singletons
+
+    @property
+    def effects(self) -> dict[str, pd.Series | pd.DataFrame]:
+        """The fixed effects: for each key's name a pandas Series by level, or a frame for several targets.
+
+        A prediction is x·`coef` plus the row's effects. The first key holds the constant, and each other key
+        has 0 for its first level in every connected group. Without fixed effects, the dict is empty.
+        """
+        return by_level(self._record)
+
+    @property
     def df_resid(self) -> PerTarget:
         """`n_rows` less the fitted parameters, or less their effective number under a penalty.
 
@@ -253,7 +268,7 @@ class Fit:
 
     @property
     def converged(self) -> bool | None:
-        """For an iterative method: whether it met its stopping rule."""
+        """For an iterative method, and for fixed effects: whether it met its stopping rule."""
         return self._record.converged
 
     @property
@@ -287,6 +302,11 @@ class Fit:
         return self._per_target(goodness.r2(self._record))
 
     @property
+    def r2_within(self) -> PerTarget:
+        """With fixed effects: R² of y and X less those. `r2` counts what the effects explain too."""
+        return None if self._record.effects is None else self._per_target(goodness.r2_within(self._record))
+
+    @property
     def adj_r2(self) -> PerTarget:
         """R² adjusted for the degrees of freedom."""
         return self._per_target(goodness.adjusted_r2(self._record))
@@ -309,6 +329,8 @@ class Fit:
         level: float = 0.95,
         *,
         weights: Data = None,
+        absorb: Data = None,
+        unseen: Unseen = "raise",
         read_options: ReadOptions | None = None,
     ) -> Array:
         """Return the fitted values for new rows; NaN for a row with a missing value.
@@ -327,6 +349,10 @@ class Fit:
         weights : array, str or float, optional
             For a prediction interval, which a weighted fit cannot give without them: the weights of the
             new rows. With a formula, a column name; or one number for all.
+        absorb : array or frame, optional
+            For a fit with fixed effects: the labels of the new rows, unless X has them as named columns.
+        unseen : {"raise", "nan"}, default "raise"
+            What to do with a row that has a level, of a category or of the effects, that the fit did not see.
         read_options : dict, optional
             How to read CSV files, as in `lsq_scale.ols`.
 
@@ -343,7 +369,7 @@ class Fit:
         >>> fit.predict([3], interval="confidence").round(2)
         array([[3.  , 1.44, 4.56]])
         """
-        return predict(self._record, X, interval, level, weights, read_options)
+        return predict(self._record, X, interval, level, weights, read_options, absorb, unseen)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Return the intercept and the coefficients with their inference, as a pandas frame."""

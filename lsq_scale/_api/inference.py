@@ -75,6 +75,26 @@ class Inference:
     def reads_again(self) -> bool:
         return self._purpose is not None
 
+    def check_for_effects(self) -> None:
+        """Refuse what would need the dummies of absorbed effects."""
+        if self.sandwich is not None and self.sandwich.kind in ("HC2", "HC3"):
+            raise ValueError(
+                Message(
+                    Keyword("cov", self.sandwich.kind),
+                    " needs each row's leverage on the fixed effects, which absorbing them does not give. "
+                    "Use ",
+                    Keyword("cov", "HC1"),
+                    ", or fit them as categories, as in C(firm).",
+                )
+            )
+        if self.diagnostics:
+            raise ValueError(
+                Message(
+                    Keyword("diagnostics"),
+                    " does not go with absorbed effects. Fit them as categories, as in C(firm).",
+                )
+            )
+
     def open(self, X: Any, y: Any, options: Options, instrumented: bool = False, **keys: Any) -> Dataset:
         """Open the data, with these keys beside its own. An iterator is refused with its blocks intact."""
         if self._purpose and isinstance(X, Iterator):

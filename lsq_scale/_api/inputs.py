@@ -89,10 +89,12 @@ def open_features(
     y: Any = None,
     responses: bool = False,
     keys: Mapping[str, Any] | None = None,
+    refuse_unseen: bool = True,
 ) -> Dataset:
     """Open new rows for a model that was fitted on columns with the given schema.
 
-    Arrays may bring a ``y``. A formula's table gives its own, if ``responses`` is set.
+    Arrays may bring a ``y``. A formula's table gives its own, if ``responses`` is set. ``keys`` is as in
+    `open_data`. Unless it is to ``refuse_unseen``, a row with a new level of a category counts as missing.
     """
     if schema.encoding is not None:
         from .._formula.opening import open_encoded
@@ -107,6 +109,7 @@ def open_features(
             read_options=given["read_options"],
             responses=responses,
             keys=keys,
+            refuse_unseen=refuse_unseen,
         )
         return _dataset(source, given, intercept=False, drop=True)
     if isinstance(X, str | os.PathLike) or options.get("read_options") is not None:

@@ -9,6 +9,7 @@ from .._solvers.coordinate_descent import Penalty
 from .._solvers.lasso import Lasso
 from .._types import Floats
 from .arguments import Data, Method, Options, check_flag, check_number, fitting
+from .effects import Effects
 from .fit import Fit
 from .inputs import open_data
 from .records import fit_record
@@ -23,6 +24,7 @@ def lasso(
     *,
     l1_ratio: float = 1.0,
     standardize: bool = False,
+    absorb: Data = None,
     method: Method = "auto",
     **options: Unpack[Options],
 ) -> Fit:
@@ -42,6 +44,8 @@ def lasso(
         ρ, from 0 to 1. With 0 this is `ridge`, with α·Σw as its alpha.
     standardize : bool, default False
         As in `ridge`.
+    absorb : array, frame, str or list of str, optional
+        As in `ols`. The effects are not penalised, and ``standardize`` goes by the columns less those.
     method : {"auto", "gram", "tsqr"}, default "auto"
         As in `ols`. "gram" and "tsqr" factor all the columns, and so give the `rank`.
 
@@ -57,7 +61,9 @@ def lasso(
     >>> lsq.lasso([[0, 1], [2, 0], [0, 0], [2, 1]], [1, 5, 1, 5.5], alpha=0.5).coef
     array([1.625, 0.   ])
     """
-    return fit_lasso(X, y, alpha, l1_ratio=l1_ratio, standardize=standardize, method=method, **options)
+    return fit_lasso(
+        X, y, alpha, l1_ratio=l1_ratio, standardize=standardize, absorb=absorb, method=method, **options
+    )
 
 
 def fit_lasso(
@@ -68,6 +74,7 @@ def fit_lasso(
     *,
     l1_ratio: float = 1.0,
     standardize: bool = False,
+    absorb: Data = None,
     method: Method = "auto",
     positive: bool = False,
     start: Floats | None = None,
@@ -83,7 +90,11 @@ def fit_lasso(
     if start is not None:
         start = np.asarray(start, dtype=np.float64)
         start = start[:, None] if start.ndim == 1 else start
-    data = open_data(X, y, options, defer_levels=True)
+    effects = Effects.of(X, absorb)
+    data = open_data(X, y, options, effects.labels, defer_levels=True)
+    if effects.keys:
+        with data.blas_limited():
+            data = effects.absorbed(data)
     estimate, converged = solve_lasso_data(data, method, Lasso(alpha, penalty, start))
     return Fit(fit_record(estimate, data, alpha=alpha, l1_ratio=penalty.l1_ratio, converged=converged))
 

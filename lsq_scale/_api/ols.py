@@ -2,9 +2,11 @@
 
 from typing import Unpack
 
-from .._methods.direct import solve_data
+from .._methods.choice import check_method
+from .._methods.direct import check_refine, solve_data
 from .._methods.shape import solve_ols
 from .arguments import Data, Method, Options, Refine, fitting
+from .effects import Effects
 from .fit import Fit
 from .inference import Cov, Inference
 from .records import fit_record
@@ -16,6 +18,7 @@ def ols(
     y: Data = None,
     /,
     *,
+    absorb: Data = None,
     method: Method = "auto",
     refine: Refine = "auto",
     cov: Cov = "classical",
@@ -41,6 +44,10 @@ def ols(
     X, y
         Arrays or frames with one row per observation; a formula and a table or path; or, alone, an
         iterator of ``(X, y)`` blocks. A two-dimensional y holds several targets.
+    absorb : array, frame, str or list of str, optional
+        Keys that get a fixed effect for each level, as after the bar in ``"y ~ x | firm + year"``: a label
+        for each row, in one column or several; with a formula, column names. They take one more read, and
+        memory for a few bytes a row. The effects hold the intercept, and singletons are dropped.
     method : {"auto", "gram", "tsqr"}, default "auto"
         "gram" accumulates XᵀX, and raises where that cannot solve the problem. "tsqr" is a tall-skinny QR:
         slower, and stable on any data. "auto" tries the first and, where it is not enough, the second.
@@ -82,8 +89,14 @@ def ols(
     inference = Inference.of(
         X, cov=cov, cluster=cluster, lags=lags, time=time, unit=unit, diagnostics=diagnostics
     )
-    data = inference.open(X, y, options)
+    effects = Effects.of(X, absorb)
+    if effects.keys:
+        inference.check_for_effects()
+    data = inference.open(X, y, options, **effects.labels)
+    check_method(method)
+    check_refine(data, refine)
     with data.blas_limited():
+        data = effects.absorbed(data, refine)
         # Statistics of the residuals need the inverse factor, which only a factor of the columns gives.
         estimate = (solve_data if inference.reads_again else solve_ols)(data, method, refine)
         return Fit(inference.add_to(fit_record(estimate, data), data))

@@ -11,10 +11,12 @@ from .._inference.predictor import Predictor
 from .._messages import Keyword, Message, Remedy
 from .._model.records import FitRecord
 from .._types import Array
-from .arguments import Data, ReadOptions, check_level, check_number
+from .arguments import Data, Options, ReadOptions, check_level, check_number
+from .effects import labels_for
 from .inputs import open_features
 
 Interval = Literal["confidence", "prediction"]
+Unseen = Literal["raise", "nan"]
 
 
 def predict(
@@ -24,10 +26,15 @@ def predict(
     level: float,
     weights: Data,
     read_options: ReadOptions | None,
+    absorb: Data = None,
+    unseen: Unseen = "raise",
 ) -> Array:
-    predictor = predictor_for(fit, interval, level, weights)
+    predictor = predictor_for(fit, interval, level, weights, unseen)
     row_weights = None if isinstance(weights, numbers.Real) else weights
-    data = open_features(X, fit.schema, {"weights": row_weights, "read_options": read_options})
+    options: Options = {"weights": row_weights, "read_options": read_options}
+    data = open_features(
+        X, fit.schema, options, keys=labels_for(fit, X, absorb), refuse_unseen=unseen == "raise"
+    )
     values = returned_for(X, data.map(predictor, predictor.width, "Predicting"))
     if interval is None:
         return values[:, 0] if fit.schema.vector else values
@@ -39,8 +46,12 @@ def predict(
     return values.map_blocks(_by_target, new_axis=2, chunks=chunks, meta=meta_of(values)[..., None])
 
 
-def predictor_for(fit: FitRecord, interval: str | None, level: float, weights: Data) -> Predictor:
-    """Check the arguments of `Fit.predict` that concern its interval."""
+def predictor_for(
+    fit: FitRecord, interval: str | None, level: float, weights: Data, unseen: str = "raise"
+) -> Predictor:
+    """Check the arguments of `Fit.predict` that do not concern its rows."""
+    if unseen not in ("raise", "nan"):
+        raise ValueError(f'unseen must be "raise" or "nan", not {unseen!r}.')
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be None, "confidence" or "prediction", not {interval!r}.')
     if weights is not None and interval != "prediction":
@@ -51,7 +62,12 @@ def predictor_for(fit: FitRecord, interval: str | None, level: float, weights: D
         )
     level = check_level(level)
     if interval is None:
-        return Predictor.of(fit)
+        return Predictor.of(fit, refuse_unseen=unseen == "raise")
+    if fit.effects is not None:
+        raise ValueError(
+            "An interval needs the variance of the fixed effects, which absorbing them does not give. "
+            "Fit them as categories, as in C(firm)."
+        )
     require_inference(fit, "An interval")  # before asking for weights, which would not help
     noise = _noise(fit, weights) if interval == "prediction" else 0.0
     return Predictor.with_limits(fit, level, noise)

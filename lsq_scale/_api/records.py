@@ -1,5 +1,6 @@
 """Records for the results of a fitting function, to be made after its last pass over the data."""
 
+from .._methods.absorb.effects import with_effects
 from .._model.basis import PolynomialBasis
 from .._model.covariance import classical
 from .._model.estimate import Estimate
@@ -21,6 +22,10 @@ def fit_record(
     """Give an estimate its classical covariance, and the facts of the data or summary that it came from."""
     log = data.log if isinstance(data, Dataset) else data
     weights_name = data.column_names.get("weights") if isinstance(data, Dataset) else data.weights_name
+    effects = None
+    if isinstance(data, Dataset) and data.absorbed is not None:
+        estimate, effects = with_effects(estimate, data.absorbed, data.schema.names)
+        converged = data.absorbed.converged and converged is not False
     return FitRecord(
         schema=data.schema,
         n_dropped=log.n_dropped,
@@ -34,4 +39,5 @@ def fit_record(
         converged=converged,
         history=history,
         basis=basis,
+        effects=effects,
     )

@@ -4,6 +4,7 @@ from typing import Unpack
 
 from .._methods.shape import solve_ridge
 from .arguments import Alpha, Data, Method, Options, check_alpha, check_flag, check_one_each, fitting
+from .effects import Effects
 from .fit import Fit
 from .inputs import open_data
 from .records import fit_record
@@ -17,6 +18,7 @@ def ridge(
     alpha: Alpha = 1.0,
     *,
     standardize: bool = False,
+    absorb: Data = None,
     method: Method = "auto",
     **options: Unpack[Options],
 ) -> Fit:
@@ -33,6 +35,8 @@ def ridge(
     standardize : bool, default False
         Penalise each coefficient as if its column had been scaled to standard deviation 1.
         The coefficients are still in the units of X.
+    absorb : array, frame, str or list of str, optional
+        As in `ols`. The effects are not penalised, and ``standardize`` goes by the columns less those.
     method : {"auto", "gram", "tsqr"}, default "auto"
         As in `ols`.
 
@@ -49,8 +53,10 @@ def ridge(
     """
     strength = check_alpha(alpha)
     standardize = check_flag("standardize", standardize)
-    data = open_data(X, y, options, defer_levels=True)
+    effects = Effects.of(X, absorb)
+    data = open_data(X, y, options, effects.labels, defer_levels=True)
     strength = check_one_each(strength, data.schema)
     with data.blas_limited():
+        data = effects.absorbed(data)
         estimate = solve_ridge(data, method, strength, standardize)
     return Fit(fit_record(estimate, data, alpha=strength))

@@ -23,6 +23,7 @@ __all__ = [
     "SideBySide",
     "backend_of",
     "has_kernels",
+    "host_backend",
     "is_instance",
     "is_sparse",
     "returned_for",
@@ -65,11 +66,15 @@ def backend_of(data: Block | Array) -> Backend:
     return _dense(array, large)
 
 
+def host_backend(large: bool) -> Backend:
+    return _compiled() if large else NUMPY
+
+
 def _dense(array: Array, large: bool) -> Backend:
     if isinstance(array, SelectedRows):
         array = array.array
     if isinstance(array, _ON_HOST):
-        return _compiled() if large else NUMPY
+        return host_backend(large)
     if large and is_sparse(array) and has_kernels():
         return _loaded(f"{__name__}.compiled.sparse:CompiledSparseBackend")
     for (module, name), backend in BACKENDS.items():

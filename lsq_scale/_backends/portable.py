@@ -5,12 +5,13 @@ This code is the reference for every kernel, and serves small data.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from .._numerics.double import Double, exponent_of, two_sum
-from .._types import Array, Floats, Ints
+from .._types import Array, Codes, Floats, Ints
 from . import descent, exact, many_targets
 from .block import Block
 from .grams.portable import GramArithmetic
@@ -131,7 +132,20 @@ class Backend(Primitives):
         """Return the operations on many small Gram matrices, as of groups and windows."""
         return GramArithmetic(self)
 
+    def add_rows(self, table: Floats, codes: Codes, rows: Floats, move: Floats) -> None:
+        """On the host, add row + row[0]·move to the row of a table that its code names; -1 names none."""
+        named = codes >= 0
+        np.add.at(table, codes[named], rows[named] + rows[named, :1] * move)
+
     # For each row
+
+    def less_effects(self, block: Block, shift: Floats, table: Floats, codes: Sequence[Array]) -> Array:
+        """Return ``[X y] - shift``, less the rows of a table that each array of codes names."""
+        columns = self.xp.concat(self.shifted(block, shift), axis=1)
+        effects = self.from_host(table, block.y)
+        for each in codes:
+            columns -= self.take(effects, each)
+        return columns
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
         """Return A·coef. The block has no target."""

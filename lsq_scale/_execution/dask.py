@@ -67,14 +67,14 @@ def reduce_graph(
     The tree depends on the number of leaves alone, so every scheduler gives the same bits.
     """
     import dask.array
-    from dask.task_spec import Task, TaskRef
+    from dask.task_spec import DataNode, Task, TaskRef
 
     if not arguments:
         return None
     client = active_client()
     # With one local thread the caller has settled BLAS, and may want its threads for large matrices.
     serial = client is not None or run.threads > 1
-    tasks: dict[Any, Task] = {}
+    tasks: dict[Any, Any] = {}
 
     def add(stem: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
         name = unique_name(stem)
@@ -82,7 +82,10 @@ def reduce_graph(
         tasks.update((key, Task(key, function, *call)) for key, call in zip(keys, calls, strict=True))
         return keys
 
-    level = add("lsq-block", _call, [(serial, work, *each) for each in arguments])
+    # The work may hold large tables: as a key of its own, it is sent to each worker once.
+    shared = unique_name("lsq-work")
+    tasks[shared] = DataNode(shared, work)
+    level = add("lsq-block", _call, [(serial, TaskRef(shared), *each) for each in arguments])
     watched = level[:: -(-len(level) // _WATCHED)]
     while len(level) > 1:
         groups = [map(TaskRef, level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]

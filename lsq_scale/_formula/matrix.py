@@ -100,6 +100,9 @@ class _Builder(ABC):
 class Builder(_Builder):
     """Builds the columns of a design whose levels are known."""
 
+    refuse_unseen: bool = True
+    """Otherwise `whole_blocks` takes a row with an unknown level for no observation."""
+
     @cached_property
     def stored_width(self) -> int:
         return len(self.design.groups) + len(self.design.responses) + 1
@@ -135,11 +138,23 @@ class Builder(_Builder):
     def whole_blocks(self, batch: Batch, block_values: int) -> Iterator[Block]:
         """Yield every row of a batch, with NaN for those that are no observation."""
         for short in batch.split(self._block_rows(block_values)):
-            block = self.block(self.selection.observe(short))
+            observed = self.selection.observe(short)
+            block = self.block(observed if self.refuse_unseen else self._with_known_levels(observed))
             if block.kept is not None:
                 keys = self.selection.keys_of(Rows(short, self.selection.request.uses))
                 block = replace(_spread(block, block.kept, short.n), keys=keys, dropped=block.dropped)
             yield block
+
+    def _with_known_levels(self, observed: Observed) -> Observed:
+        rows = observed.rows
+        known = np.ones(rows.n, dtype=bool)
+        for factor in factors_of(self.design.terms):
+            if factor.text in self.design.levels:
+                key = occurring(rows.as_categories(factor.node))
+                known &= (self.known.positions(factor, key.levels.tolist()) >= 0).take(key.codes)
+        kept = np.flatnonzero(known) if rows.kept is None else rows.kept[known]
+        w = None if observed.w is None else observed.w[known]
+        return replace(observed, rows=Rows(rows.batch, rows.uses, kept), w=w)
 
     @cached_property
     def known(self) -> KnownLevels:

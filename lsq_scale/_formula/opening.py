@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from .._execution.run import Run
+from .._model.effects import key_of
 from .._model.schema import Schema
 from .._sources.changes import is_stored
 from .._sources.tables import open_table
@@ -16,6 +17,7 @@ from .._sources.tables.table import Hints, Table
 from .._types import Array
 from .coding import Levels, outlines_of
 from .design import Design
+from .effects import effects_of
 from .grammar import Formula, parse_formula, refusal
 from .instruments import with_instruments
 from .kinds import column_uses, is_categorical, kind_of
@@ -43,10 +45,12 @@ def open_formula(
 ) -> FormulaSource:
     """Open the data of a fit. If it is ``instrumented``, X has the instruments too."""
     formula = parse_formula(text)
-    if formula.effects:
+    if any(key_of(column) not in keys for columns in effects_of(formula) for column in columns):
         raise refusal(text, 'has fixed effects after its "|", which this function does not take.')
     if formula.instrumented is not None and not instrumented:
         raise refusal(text, "has instruments, which this function does not take. Use iv.")
+    # The effects hold a constant, so a category drops its baseline whatever the formula says.
+    absorbs = any(name.startswith(key_of("")) for name in keys)
     if data is None:
         raise TypeError("The data is missing. Pass a table or a path after the formula.")
     weight_name = _name(weights)
@@ -76,7 +80,7 @@ def open_formula(
     design = Design(
         responses=formula.responses,
         terms=right.terms,
-        intercept=intercept and right.intercept,
+        intercept=absorbs or (intercept and right.intercept),
         # How a table stores a category is no part of the model.
         uses={name: "category" if uses[name] == "text" else uses[name] for name in _columns(factors)},
         levels=levels,
@@ -101,6 +105,7 @@ def open_encoded(
     read_options: Mapping[str, object] | None,
     responses: bool = False,
     keys: Mapping[str, str | Array] | None = None,
+    refuse_unseen: bool = True,
 ) -> FormulaSource:
     """Open new rows for a model that was fitted with a formula. With ``responses`` they bring their y."""
     design = Design.restore(schema)
@@ -122,7 +127,8 @@ def open_encoded(
     request = replace(request, blank_rows=True, fitting=False, keys=only_keys)
     reader = _reader(table, request, data, _given_by_row(weights, keys or {}), run)
     selection = Selection(request=request, weights=weight_name, keys=key_columns)
-    return FormulaSource(reader, Builder(design=design, selection=selection), schema)
+    builder = Builder(design=design, selection=selection, refuse_unseen=refuse_unseen)
+    return FormulaSource(reader, builder, schema)
 
 
 def _name(given: str | Array | None) -> str | None:

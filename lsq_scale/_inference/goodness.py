@@ -24,6 +24,11 @@ def r2(fit: FitRecord) -> Floats:
     return 1 - fit.estimate.unexplained()
 
 
+def r2_within(fit: FitRecord) -> Floats:
+    """Return R² of the targets less their fixed effects."""
+    return 1 - fit.estimate.changed(centred_norm=None).unexplained()
+
+
 def adjusted_r2(fit: FitRecord) -> Floats:
     df_total = (fit.effective_rows or fit.n_rows) - fit.estimate.has_constant
     df_resid = fit.df_resid

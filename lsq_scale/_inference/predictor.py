@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .._backends import Block, backend_of
@@ -24,10 +25,17 @@ class Predictor:
     exactly: bool
     """Whether the columns so nearly depend on each other that the terms of ŷ cancel in float64."""
     half_width: HalfWidth | None = None
+    add_effects: Callable[[Block, Array], Array] | None = None
 
     @staticmethod
-    def of(fit: FitRecord) -> Predictor:
-        return Predictor(model=fit.estimate.line, basis=fit.basis, exactly=fit.estimate.root_low is not None)
+    def of(fit: FitRecord, refuse_unseen: bool = True) -> Predictor:
+        plain = Predictor(model=fit.estimate.line, basis=fit.basis, exactly=fit.estimate.root_low is not None)
+        if fit.effects is None:
+            return plain
+        from .._methods.absorb.prediction import EffectAdder
+
+        model = replace(plain.model, shift=fit.effects.shift)
+        return replace(plain, model=model, add_effects=EffectAdder.of(fit.effects, refuse_unseen))
 
     @staticmethod
     def with_limits(fit: FitRecord, level: float, noise: float | None) -> Predictor:
@@ -43,6 +51,8 @@ class Predictor:
         return targets if self.half_width is None else 3 * targets
 
     def __call__(self, block: Block) -> Array:
+        if self.add_effects is not None:
+            return self.add_effects(block, fitted_values(self.model, block, self.exactly))
         if self.basis is None and self.half_width is None and not self.exactly:
             return fitted_values(self.model, block)
         backend = backend_of(block)

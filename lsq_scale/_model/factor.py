@@ -59,6 +59,8 @@ class RFactor:
     """Upper triangular, with p + k columns and at most as many rows."""
     gram_noise: Floats
     qr_noise: Floats
+    given_norms: Floats | None = None
+    """Where fixed effects were taken out: the norms of X before that, which its rounding goes by."""
 
     @property
     def p(self) -> int:
@@ -110,6 +112,7 @@ class RFactor:
             R=with_residual_norms(self.p, self.R[:, at]),
             gram_noise=self.gram_noise[at],
             qr_noise=self.qr_noise[at],
+            given_norms=self.given_norms,
         )
 
     def columns(self, kept: Ints) -> RFactor:
@@ -121,4 +124,5 @@ class RFactor:
             R=triangular(self.R[:, at]),
             gram_noise=self.gram_noise[at],
             qr_noise=self.qr_noise[at],
+            given_norms=None if self.given_norms is None else self.given_norms[kept],
         )

@@ -9,6 +9,7 @@ from .._types import Floats
 from .basis import PolynomialBasis, power_names
 from .covariance import Covariance
 from .cross_validation import CrossValidation
+from .effects import FixedEffects
 from .estimate import Estimate
 from .factor import RFactor
 from .instruments import InstrumentTests
@@ -64,6 +65,8 @@ class FitRecord(ResultRecord):
     """That of the column of cluster labels."""
     key_names: Mapping[str, str] | None = None
     """Those of the covariance's other columns, by their keys: "time", "unit", "cluster 1", "cluster 2", …"""
+    effects: FixedEffects | None = None
+    """With these, `estimate` is that of the columns less their effects, but counts the effects' rank."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add
 from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from .._backends import Block
 from .._model.factor import RFactor, check_width
@@ -65,4 +67,7 @@ def reduce_to_factor(data: Dataset, method: str) -> RFactor:
 
     factor = with_reduction(data, method, read)
     data.record_factor(factor)
-    return factor
+    if data.absorbed is None:
+        return factor
+    given = np.maximum(data.absorbed.norms_of(data.schema.names), factor.raw_norms()[: factor.p])
+    return replace(factor, given_norms=given)

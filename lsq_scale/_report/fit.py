@@ -16,6 +16,7 @@ from .._model.covariance import Covariance
 from .._model.records import FitRecord
 from .._solvers.accuracy import RSS_GOAL
 from .._types import EPS, Floats
+from .effects import effects_lines
 from .instruments import instrument_lines, sargan_lines
 from .typeset import Section, counted, number, p_phrase, p_text, shortened
 
@@ -43,8 +44,13 @@ def sections(fit: FitRecord, max_terms: int | None = MAX_TERMS, level: float = 0
     whole = max_terms is None
     targets = fit.schema.targets
     shown = targets if whole else targets[:_MAX_TARGETS]
-    preamble = [_rows_line(fit, whole), *_method_lines(fit), *_stderr_lines(fit, whole)]
-    preamble += instrument_lines(fit, whole)
+    preamble = [
+        _rows_line(fit, whole),
+        *effects_lines(fit, whole),
+        *_method_lines(fit),
+        *_stderr_lines(fit, whole),
+        *instrument_lines(fit, whole),
+    ]
     if len(shown) < len(targets):
         preamble.append(f"Not shown: the last {counted(len(targets) - len(shown), 'target')}; {_SEE_ALL}")
     laid_out = [Section(title=_title(fit, whole), before=preamble)]
@@ -161,6 +167,9 @@ def _rows_line(fit: FitRecord, whole: bool) -> str:
         line += f" (weights {_quoted(fit.weights_name, whole)})"
     if fit.n_dropped:
         line += f", after dropping {fit.n_dropped:,} with a missing value"
+    if fit.effects is not None and fit.effects.n_singletons:
+        line += " and " if fit.n_dropped else ", after dropping "
+        line += counted(fit.effects.n_singletons, "singleton")
     if fit.effective_rows is not None:
         line += f", which count as {fit.effective_rows:,.1f} after forgetting"
     return line
@@ -253,6 +262,8 @@ def _goodness_line(fit: FitRecord, t: int) -> str:
         facts.append(f"{'R' if fit.estimate.has_constant else 'Uncentred R'}-squared {r2:z.{digits}f}")
         if fit.covariance is not None and not np.isnan(adjusted):
             facts.append(f"adjusted {adjusted:z.{digits}f}")
+    if fit.effects is not None and not np.isnan(within := goodness.r2_within(fit)[t]):
+        facts.append(f"within {within:z.4f}" if facts else f"Within R-squared {within:z.4f}")
     facts.append(f"RMSE {number(goodness.rmse(fit)[t])}")
     return ", ".join(facts)
 

@@ -34,13 +34,17 @@ def warn_of_digits(errors: Mapping[str, float], condition: float, refined: bool)
     )
 
 
-def warn_of_rank(rank: Rank, names: tuple[str, ...], intercept: bool) -> None:
+def warn_of_rank(rank: Rank, names: tuple[str, ...], intercept: bool, absorbed: bool = False) -> None:
     findings = []
-    if len(rank.constant):
+    if len(rank.constant) and absorbed:
+        spanned = listing([names[j] for j in rank.constant])
+        findings.append(f"The fixed effects span these columns, which get 0: {spanned}.")
+    elif len(rank.constant):
         findings.append(constant_columns([names[j] for j in rank.constant], intercept))
     if len(rank.dependent):
         findings.append(
-            f"These columns depend on each other: {listing([names[j] for j in rank.tied()])}. They get the "
+            f"These columns depend on each other{', given the fixed effects' * absorbed}: "
+            f"{listing([names[j] for j in rank.tied()])}. They get the "
             f"solution of minimum norm; leave out {len(rank.dependent):,} of them to identify the rest."
         )
     if findings:

@@ -70,7 +70,7 @@ class EquilibratedFactor:
             exponent=exponent,
             R=times_powers_of_two(R, down),
             norms=np.ldexp(lengths, down),
-            raw=np.ldexp(raw, down)[:p],
+            raw=np.ldexp(raw[:p] if factor.given_norms is None else factor.given_norms, down[:p]),
             mean=factor.moments.mean.ldexp(down) if intercept else Double.of(np.zeros(len(raw))),
             gram_noise=np.ldexp(factor.gram_noise, down),
             qr_noise=np.ldexp(qr_noise, down),

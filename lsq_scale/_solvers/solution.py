@@ -206,7 +206,7 @@ class AssessedSolution:
     def warn(self, names: tuple[str, ...]) -> None:
         """Warn of whatever cannot be promised."""
         self.warn_of_digits()
-        warn_of_rank(self.system.rank, names, self.scaled.intercept)
+        warn_of_rank(self.system.rank, names, self.scaled.intercept, self.factor.given_norms is not None)
         warn_of_narrow_types(self.system, names)
 
     def warn_of_digits(self) -> None:

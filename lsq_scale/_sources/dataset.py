@@ -17,6 +17,7 @@ from .._execution.devices import block_values, placed
 from .._execution.merge import merge_all
 from .._execution.progress import Progress
 from .._execution.run import Run
+from .._model.effects import Absorption
 from .._model.factor import RFactor
 from .._model.schema import Schema
 from .._numerics.blas_threads import limited_blas, serial_blas
@@ -72,6 +73,8 @@ class Dataset:
     """What the user calls the columns of "weights" and of each key, where they have names."""
     checksum: Checksum | None = None
     """For a source that may change between two passes."""
+    absorbed: Absorption | None = None
+    """The fixed effects that a step takes out of the columns."""
     _limits: list[ExitStack] = field(default_factory=list)
 
     @property
@@ -342,6 +345,8 @@ class _Task(Generic[T]):
 
 
 def _stepped(piece: Block, steps: tuple[Callable[[Block], Block], ...]) -> Iterator[Block]:
+    if not piece.n:  # A step may leave out rows.
+        return
     if not steps:
         yield piece
         return

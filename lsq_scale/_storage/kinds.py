@@ -43,6 +43,8 @@ class Archive:
 
     def agrees(self, size: str, found: int) -> bool:
         """Compare with a size such as "q" or "1+p". A lone name takes its value where it is first met."""
+        if size == "*":  # any
+            return True
         if size.isalpha():
             return self.sizes.setdefault(size, found) == found
         return found == sum(int(term) if term.isdigit() else self.sizes[term] for term in size.split("+"))

@@ -20,6 +20,7 @@ from .._model.relations import Relations
 from .._model.results import Diagnostics, Finding, HypothesisTest
 from .._model.schema import Schema
 from .._numerics.double import Double
+from .effects import EFFECTS
 from .fits import fits
 from .kinds import (
     Array,
@@ -284,6 +285,7 @@ _FIT = Record(
         "cv": ("cv", Maybe(_CV)),
         "diagnostics": ("diagnostics", Maybe(_DIAGNOSTICS)),
         "instruments": ("instruments", Maybe(_INSTRUMENTS)),
+        "effects": ("effects", Maybe(EFFECTS)),
         "cluster_name": ("cluster_name", Maybe(Text())),
         "key_names": ("key_names", Maybe(ByName(Text()))),
     },

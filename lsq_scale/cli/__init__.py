@@ -191,6 +191,7 @@ def fit(
 @_choice("--interval", "confidence|prediction", "Add limits for the mean, or for a new observation.")
 @_value("--level", "P", "Of the interval. Default: 0.95.", click.FloatRange(0, 1, True, True))
 @_value("--weights", "COLUMN", "The rows' weights, for the prediction interval of a weighted model.")
+@_choice("--unseen", "raise|nan", "Rows with a level that the fit did not see. Default: raise an error.")
 @_reading
 @reporting()
 def predict(
@@ -199,6 +200,7 @@ def predict(
     output: str | None,
     interval: str | None,
     level: float | None,
+    unseen: str | None,
     **flags: Any,
 ) -> None:
     """Apply a saved MODEL to Parquet or CSV files: one prediction for each row, in order.
@@ -225,9 +227,14 @@ def predict(
     if output is None and sys.stdout is not None and sys.stdout.isatty():
         options.setdefault("progress", False)  # a bar would be drawn across the rows
     tally = write_predictions(
-        record_of(fitted), paths, output, interval, level or 0.95, cast(Options, options)
+        record_of(fitted), paths, output, interval, level or 0.95, unseen or "raise", cast(Options, options)
     )
-    gaps = f" ({tally.empty:,} empty, for a missing input)" if tally.empty else ""
+    cause = (
+        "a missing input or an unknown effect"
+        if unseen == "nan" or record_of(fitted).effects
+        else "a missing input"
+    )
+    gaps = f" ({tally.empty:,} empty, for {cause})" if tally.empty else ""
     note(f"Wrote {counted(tally.rows, 'row')}{gaps}.")
 
 

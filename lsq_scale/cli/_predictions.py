@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._api.arguments import Options
+from .._api.effects import labels_for
 from .._api.inputs import open_features
 from .._api.prediction import predictor_for
 from .._backends import Block
@@ -40,18 +41,22 @@ def write_predictions(
     output: str | None,
     interval: str | None,
     level: float,
+    unseen: str,
     options: Options,
 ) -> Tally:
     """Write a row for each row of the files, in order. Without ``output``, write CSV to standard output."""
     suffix = os.path.splitext(output or "")[1].lower()
     if suffix not in _WRITERS:
         raise click.UsageError(f"--output {output} must end in .csv or .parquet, which sets its format.")
-    predictor = predictor_for(fit, interval, level, options.get("weights"))
+    predictor = predictor_for(fit, interval, level, options.get("weights"), unseen)
     tally = Tally()
     names = ["prediction"] if interval is None else ["prediction", "lower", "upper"]
     if not fit.schema.vector:
         names = [f"{name}_{target}" for name in names for target in fit.schema.targets]
-    data = open_features(list(paths), _by_formula(fit.schema), options)
+    keys = labels_for(fit, paths[0], absorb=None)
+    data = open_features(
+        list(paths), _by_formula(fit.schema), options, keys=keys, refuse_unseen=unseen == "raise"
+    )
     assert isinstance(data.source, FormulaSource)
 
     def tables(blocks: Iterable[Block]) -> Iterator[pa.Table]:

@@ -30,6 +30,8 @@ _GRIDS: dict[Panel, tuple[int, int]] = {"fitted": (256, 192), "residuals": (256,
 def clouds_of(
     fit: FitRecord, X: Data, y: Data, target: int, panels: Sequence[Panel], options: Options
 ) -> Clouds:
+    if fit.effects is not None:
+        raise ValueError("The rows of a fit with absorbed effects cannot be plotted. Its coefficients can.")
     data = _open(fit.schema, X, y, options)
     line = fit.estimate.line
     shift = np.append(line.shift[: line.p], line.shift[line.p + target])

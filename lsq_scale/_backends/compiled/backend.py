@@ -1,5 +1,6 @@
 """The backend for large NumPy data. BLAS keeps the work that it does faster, as on many columns."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ..._numerics.double import Double, two_sum
 from ..._numerics.lapack import triangular
 from ..._numerics.norms import norms
-from ..._types import EPS, Array, Floats, Ints
+from ..._types import EPS, Array, Codes, Floats, Ints
 from ..block import Block
 from ..descent import TINY, SvrgEpoch
 from ..matrices import SelectedRows, parts_of
@@ -173,7 +174,21 @@ class CompiledBackend(NumpyBackend):
     def gram_arithmetic(self) -> CompiledGrams:
         return CompiledGrams(self)
 
+    def add_rows(self, table: Floats, codes: Codes, rows: Floats, move: Floats) -> None:
+        rows = rows if rows.strides[1] == rows.itemsize else doubles(rows)
+        listed = np.ascontiguousarray(codes, np.int32)
+        stride = rows.strides[0] // rows.itemsize
+        run("by_code", "add_rows", rows, stride, listed, len(rows), len(move), doubles(move), table)
+
     # For each row
+
+    def less_effects(self, block: Block, shift: Floats, table: Floats, codes: Sequence[Array]) -> Array:
+        if block.p + block.k > _MAX_TILED:
+            return super().less_effects(block, shift, table, codes)
+        out = np.empty((block.n, block.p + block.k))
+        tiles = Tiles(_columns(block), shift, values=_IN_L1)
+        run("by_code", "less_effects", tiles, np.array(codes, np.int32), len(codes), doubles(table), out)
+        return out
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
         if block.p > _MAX_TILED or coef.shape[1] > _MAX_TARGETS:

@@ -41,7 +41,9 @@ class Clustered(Sandwich[KeyedSums]):
         check_count(name, labels)
         triangles = triangles_of(model, sums.sums)
         lone = lone_clusters(data, model, estimate, name, sums.levels, sums.sums, triangles)
-        return clustered(self.kind, model, estimate, triangles, lone, len(labels))
+        return clustered(
+            self.kind, model, estimate, triangles, lone, len(labels), nested_rank(data, self.keys)
+        )
 
 
 def cluster_kind(cov: str) -> str:
@@ -111,13 +113,26 @@ def lone_clusters(
     return lone_directions(data, model, name, labels, [triangles[t] for t in noisy], drift)
 
 
+def nested_rank(data: Dataset, keys: tuple[str, ...]) -> int:
+    """Return the parameters of the fixed effects that lie within the clusters of some keys."""
+    return 0 if data.absorbed is None else data.absorbed.nested_rank(keys)
+
+
 def clustered(
-    kind: str, model: ResidualModel, estimate: Estimate, triangles: list[Floats], lone: Floats, count: int
+    kind: str,
+    model: ResidualModel,
+    estimate: Estimate,
+    triangles: list[Floats],
+    lone: Floats,
+    count: int,
+    nested: int,
 ) -> Robust:
     """Return the covariance for the factors of M, with the correction for so many clusters."""
     n = estimate.moments.n
     # With s² = rss/(n - rank) for the model's rss/n, this is G/(G - 1)·(n - 1)/(n - rank), or 1.
     rows = count / (count - 1) * (n - 1) if kind == "cluster" else residual_df(estimate)
+    if kind == "cluster" and residual_df(estimate) > 0:  # The nested parameters do not count in that rank.
+        rows /= 1 + nested / residual_df(estimate)
     scale = noise_scale(estimate) * np.sqrt(rows / n)
     covariance = covariance_of(kind, model, triangles, lone, scale, float(count - 1))
     # An error δ of the whitened coefficients moves each of G scores of size 1/√G by δ/G, with any sign.

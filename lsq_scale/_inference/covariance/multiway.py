@@ -20,7 +20,15 @@ from ..._types import Floats
 from ..products import GRAM_GOAL, square_triangle
 from ..residuals import ResidualModel, ResidualRows
 from .base import Request, Robust, Sandwich
-from .cluster import check_count, cluster_kind, clustered, lone_clusters, score_sums, triangles_of
+from .cluster import (
+    check_count,
+    cluster_kind,
+    clustered,
+    lone_clusters,
+    nested_rank,
+    score_sums,
+    triangles_of,
+)
 
 MAX_WAYS = 8
 """The keys to cluster by. The work doubles with each."""
@@ -82,7 +90,9 @@ class Multiway(Sandwich[CellSums]):
 
         each_way = tuple(counts[j,] for j in ways)
         triangles = [total.triangle for total in totals]
-        robust = clustered(self.kind, model, estimate, triangles, unknown, min(each_way))
+        robust = clustered(
+            self.kind, model, estimate, triangles, unknown, min(each_way), nested_rank(data, self.keys)
+        )
         repaired = any(total.repaired for total in totals)
         return replace(
             robust,

@@ -54,3 +54,42 @@ def rows_by_code(codes: Codes, n: int, n_codes: int, ends: Integers, rows: Codes
         place = ends[codes[i]]
         rows[place] = i
         ends[codes[i]] = place + 1
+
+
+@compiled
+def add_rows(
+    rows: Doubles, stride: int, codes: Codes, n: int, width: int, move: Doubles, table: Doubles
+) -> None:
+    """Add row + row[0]·move to the row of a table that its code names. Code -1 names none."""
+    for i in range(n):
+        later = address_of(table + codes[min(i + 2 * _AHEAD, n - 1)] * width)
+        for line in range(0, 8 * width + LINE - 8, LINE):
+            prefetch(later + line)
+        if codes[i] >= 0:
+            row = rows + i * stride
+            total = table + codes[i] * width
+            weight = row[0]
+            for j in range(width):
+                total[j] += row[j] + weight * move[j]
+
+
+@compiled
+def less_effects(tiles: Tiles, codes: Codes, keys: int, table: Doubles, out: Doubles) -> None:
+    """Write the shifted columns, less the rows of a table that each key's codes name. Both go by rows."""
+    width = tiles.width - 1
+    for first in range(0, tiles.n, tiles.height):
+        count = read_tile(tiles, first)
+        for i in range(count):
+            row = out + (first + i) * width
+            for j in range(width):
+                row[j] = tiles.tile[(1 + j) * tiles.stride + i]
+        for key in range(keys):
+            own = codes + key * tiles.n
+            for i in range(first, first + count):
+                later = address_of(table + own[min(i + 2 * _AHEAD, tiles.n - 1)] * width)
+                for line in range(0, 8 * width + LINE - 8, LINE):
+                    prefetch(later + line)
+                row = out + i * width
+                effects = table + own[i] * width
+                for j in range(width):
+                    row[j] -= effects[j]

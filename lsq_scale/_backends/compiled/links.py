@@ -1,0 +1,156 @@
+"""The links between levels, for large data. The threads share the groups in slabs of a fixed size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, reduce
+from itertools import pairwise
+from operator import iadd
+from typing import Self, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from ..._execution.threads import in_order
+from ..._types import Codes, Floats, Ints
+from ..links import Links, Survey
+from .calling import Argument, aligned_zeros, rounded_up, run
+from .cpu import host
+
+T = TypeVar("T")
+
+_SLAB_ROWS = 2**20
+_MAX_SLABS = 16
+_ROWS_PER_LEVEL = 16  # in a slab, so that its own table of sums costs little
+_SORTED_AT_ONCE = 2**18  # rows
+_SLOTS_PER_LEVEL = 32  # in the first hash table that is tried
+_NO_WEIGHTS = np.empty(0)
+
+
+def _cuts(starts: Ints, parts: int) -> list[tuple[int, int]]:
+    """Cut the groups into runs with about as many rows each."""
+    inner = np.searchsorted(starts, starts[-1] * np.arange(1, parts) // parts).tolist()
+    return list(pairwise([0, *inner, len(starts) - 1]))
+
+
+class CompiledLinks(Links):
+    @classmethod
+    def sorted(
+        cls,
+        groups: Codes,
+        counts: Ints,
+        others: Sequence[Codes],
+        bounds: Ints,
+        w: Floats | None,
+        threads: int,
+    ) -> Self:
+        starts = np.append(0, np.cumsum(counts))
+        places = starts[:-1].copy()
+        codes = np.empty((starts[-1], len(others)), dtype=np.int32)
+        weights = _NO_WEIGHTS if w is None else np.empty(starts[-1])
+
+        def place(cut: tuple[int, int]) -> None:
+            given = np.empty(len(others) * _SORTED_AT_ONCE, dtype=np.int32)
+            for top in range(0, len(groups), _SORTED_AT_ONCE):
+                rows = slice(top, top + _SORTED_AT_ONCE)
+                some = groups[rows]
+                if some.max() < cut[0] or some.min() >= cut[1]:
+                    continue
+                n = len(some)
+                for key, each in enumerate(others):
+                    np.add(each[rows], np.int32(bounds[key]), out=given[key * n : (key + 1) * n])
+                source = (given, len(others), w is not None, _NO_WEIGHTS if w is None else w[rows])
+                run("links", "place_rows", some, n, *cut, *source, places, codes, weights)
+
+        list(in_order(place, _cuts(starts, min(threads, 4)), threads))
+        return cls(starts, codes, None if w is None else weights, bounds, threads)
+
+    def padded(self, columns: int) -> int:
+        return rounded_up(columns, host().lanes)
+
+    def products(self, x: Floats, means: Floats | None = None) -> Floats:
+        given = (_NO_WEIGHTS, 0) if means is None else (means, means.shape[1])
+        aligned = aligned_zeros(x.size).reshape(x.shape)
+        aligned[:] = x
+
+        def of_slab(groups: Argument) -> Floats:
+            out = aligned_zeros(x.size).reshape(x.shape)
+            run("links", "schur_products", groups, aligned, x.shape[1], *given, np.empty(host().lanes), out)
+            return out
+
+        return reduce(iadd, self._each_slab(of_slab))
+
+    def survey(self) -> Survey:
+        def of_slab(groups: Argument) -> Floats:
+            found = np.zeros(self.size + self.codes.shape[1])
+            run("links", "survey", groups, *self._cells_room(), found[: self.size], found[self.size :])
+            return found
+
+        total = reduce(iadd, self._each_slab(of_slab))
+        return Survey(diagonal=total[: self.size], pairs=total[self.size :])
+
+    def upper_triangle(self, first: int, end: int, max_entries: int) -> sparse.csr_array | None:
+        levels = int(self.bounds[end] - self.bounds[first])
+        if self.size**2 >= 2**53:  # An entry's name is a float.
+            return None
+
+        def of_slab(groups: Argument) -> sparse.csr_array | None:
+            slots = 2 ** min(_SLOTS_PER_LEVEL * levels, 2 * max_entries).bit_length()
+            varying = np.empty(end - first + 1, dtype=np.int32)
+            entries = np.zeros(1, dtype=np.int64)
+            while True:
+                table = aligned_zeros(2 * slots).reshape(slots, 2)
+                room = (*self._cells_room(), varying, table, slots, entries)
+                run("links", "upper_triangle", groups, first, end, self.size, *room)
+                if entries[0] > max_entries:
+                    return None
+                if 2 * entries[0] <= slots:
+                    break
+                slots *= 4
+            names, values = table.take(np.flatnonzero(table[:, 0] != 0), axis=0).T
+            places = np.divmod(names.astype(np.int64) - 1, self.size)
+            return sparse.csr_array((values, places), shape=(self.size, self.size))
+
+        total = sparse.csr_array((self.size, self.size))
+        for part in self._each_slab(of_slab, max(len(self._slabs) // 2, 1)):
+            if part is None or total.nnz > max_entries:
+                return None
+            total = total + part
+        return total
+
+    def sparse_products(self, matrix: sparse.csr_array, x: Floats) -> Floats:
+        out = np.empty(x.shape)
+        starts = matrix.indptr.astype(np.int64, copy=False)
+        entries = (matrix.indices.astype(np.int32, copy=False), matrix.data)
+        x = np.ascontiguousarray(x)
+
+        def fill(cut: tuple[int, int]) -> None:
+            run("links", "sparse_products", starts, *cut, *entries, x, x.shape[1], out)
+
+        parts = min(self.threads, 1 + matrix.nnz * x.shape[1] // (4 * _SLAB_ROWS))
+        list(in_order(fill, _cuts(starts, parts), parts))
+        return out
+
+    def components(self, key: int, other: int | None, parts: int) -> Codes:
+        parents = np.arange(self.size, dtype=np.int32)
+        whole = self._groups_of((0, len(self.starts) - 1))
+        run("links", "components", whole, key, -1 if other is None else other, parts, self.size, parents)
+        return parents
+
+    @cached_property
+    def _slabs(self) -> list[tuple[int, int]]:
+        rows = max(_SLAB_ROWS // 4, _ROWS_PER_LEVEL * self.size)
+        count = min(len(self.codes) // rows, max(len(self.codes) // _SLAB_ROWS, 4), _MAX_SLABS)
+        return _cuts(self.starts, 2 ** max(count.bit_length() - 1, 0))
+
+    def _each_slab(self, work: Callable[[Argument], T], count: int | None = None) -> Iterator[T]:
+        slabs = self._slabs if count is None else _cuts(self.starts, count)
+        return in_order(work, map(self._groups_of, slabs), self.threads)
+
+    def _groups_of(self, cut: tuple[int, int]) -> Argument:
+        """Return a `kernels.links.Groups`."""
+        w = _NO_WEIGHTS if self.w is None else self.w
+        return (self.starts, *cut, self.codes, self.codes.shape[1], self.w is not None, w)
+
+    def _cells_room(self) -> tuple[Floats, Codes]:
+        return np.zeros(self.size), np.empty(self.size + 1, dtype=np.int32)

@@ -1,0 +1,1 @@
+"""Fixed effects, absorbed without dummies. `passes.absorb` is the way in."""

@@ -1,0 +1,226 @@
+"""The levels of a key that may have millions, and may combine several columns: listing and finding them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._backends import Block, Key, backend_of
+from ..._reductions.by_key import as_list, compacted
+from ..._sources.keys import read_key
+from ..._sources.labels import label_of, refuse_two_types, sorted_labels
+from ..._types import Array, Codes, Labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Columns: TypeAlias = tuple[Labels, ...]
+"""Some levels, by their label in each column of the key."""
+
+_SPARSENESS = 8  # how many times as long as its integers their range may be, for a table to take its place
+_SHORT_RANGE = 2**16
+
+_hashing = threading.Lock()  # pandas builds an index's hash table at its first use, without a lock
+
+
+def _plain(labels: Labels) -> Labels:
+    """Give integers one type, however a block has stored them."""
+    if labels.dtype.kind == "i" or (labels.dtype.kind == "u" and labels.max(initial=0) < 2**63):
+        return labels.astype(np.int64, copy=False)
+    if labels.dtype == object and len(labels) and type(labels[0]) is int and set(map(type, labels)) == {int}:
+        with suppress(OverflowError):
+            return labels.astype(np.int64)
+    return labels.astype(np.float64, copy=False) if labels.dtype.kind == "f" else labels
+
+
+def _objects(labels: Labels) -> Labels:
+    return labels if labels.dtype == object else np.fromiter(as_list(labels), object, len(labels))
+
+
+def _is_dense(least: int, most: int, count: int) -> bool:
+    return most - least < min(_SPARSENESS * count + _SHORT_RANGE, 2**31)
+
+
+def _distinct(arrays: Sequence[Labels]) -> Labels:
+    """Return the labels of some arrays once each: in order, unless they are objects."""
+    arrays = [_plain(each) for each in arrays if len(each)]
+    if len({each.dtype.kind for each in arrays}) > 1 or arrays[0].dtype == object:
+        # Python compares an integer with a float exactly, where NumPy would round it.
+        labels = dict.fromkeys(label for each in arrays for label in as_list(each))
+        refuse_two_types(labels)
+        return _plain(np.fromiter(labels, object, len(labels)))
+    if arrays[0].dtype == np.int64:
+        least = min(int(each.min()) for each in arrays)
+        most = max(int(each.max()) for each in arrays)
+        if _is_dense(least, most, sum(map(len, arrays))):
+            seen = np.zeros(most - least + 1, dtype=bool)
+            for each in arrays:
+                seen[each - least] = True
+            return np.flatnonzero(seen) + least
+    ordered: Labels = np.sort(np.concatenate(arrays))
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])])
+
+
+def _in_order(labels: Labels) -> Labels:
+    if labels.dtype != object:
+        return labels
+    try:
+        ordered = sorted_labels(labels.tolist())
+    except TypeError:
+        ordered = sorted(labels.tolist(), key=str)
+    return np.fromiter(ordered, object, len(ordered))
+
+
+class LabelIndex:
+    """Finds labels among some distinct ones. Integers of a short range need no hashing."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        self._is_dense = labels.dtype == np.int64 and _is_dense(int(labels[0]), int(labels[-1]), len(labels))
+        self._table: Codes | None = None
+        self._hashed: dict[bool, pd.Index] = {}
+        self._spellings: dict[str, int] = {}
+        if self._is_dense and labels[-1] - labels[0] >= len(labels):
+            self._table = np.full(labels[-1] - labels[0] + 2, -1, dtype=np.int32)
+            self._table[labels - labels[0]] = np.arange(len(labels), dtype=np.int32)
+
+    def __reduce__(self) -> tuple[type[LabelIndex], tuple[Labels]]:
+        return LabelIndex, (self.labels,)
+
+    def find(self, labels: Labels, any_spelling: bool = False) -> Codes:
+        """Return the position of each label, or -1. With ``any_spelling``, 7 finds "7" as well."""
+        labels = _plain(labels)
+        if self._is_dense and labels.dtype == np.int64:
+            return self._by_range(labels)
+        places = self._by_hash(labels)
+        if any_spelling and object in (labels.dtype, self.labels.dtype) and (places < 0).any():
+            if not self._spellings:
+                self._spellings = {label_of(str(each)): at for at, each in enumerate(as_list(self.labels))}
+            lost = np.flatnonzero(places < 0)
+            places[lost] = [self._spellings.get(label_of(str(each)), -1) for each in as_list(labels[lost])]
+        return places
+
+    def _by_range(self, labels: Labels) -> Codes:
+        # Without its sign, the distance of a label below the least is larger than any.
+        distances: NDArray[np.uint64] = (labels - self.labels[0]).view(np.uint64)
+        span = np.uint64(self.labels[-1] - self.labels[0] + 1)
+        if self._table is not None:
+            return self._table.take(np.minimum(distances, span, out=distances).view(np.int64), mode="wrap")
+        places = distances.astype(np.int32)
+        if distances.max(initial=0) >= span:
+            places[distances >= span] = -1
+        return places
+
+    def _by_hash(self, labels: Labels) -> Codes:
+        import pandas as pd
+
+        as_objects = labels.dtype.kind != self.labels.dtype.kind or labels.dtype == object
+
+        def index_of(array: Labels) -> pd.Index:
+            if as_objects:
+                return pd.Index(_objects(array), dtype=object, tupleize_cols=False)
+            return pd.Index(array)
+
+        with _hashing:
+            if as_objects not in self._hashed:
+                self._hashed[as_objects] = index_of(self.labels)
+                self._hashed[as_objects].get_indexer(index_of(self.labels[:1]))
+        return np.asarray(self._hashed[as_objects].get_indexer(index_of(labels)), dtype=np.int32)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Distinct levels, numbered by their first column, then by the second, and so on."""
+
+    columns: tuple[LabelIndex, ...]
+    pairs: tuple[LabelIndex, ...]
+    """For each further column: the combinations of its labels with those before it that occur."""
+
+    @staticmethod
+    def of(lists: Sequence[Columns], in_order: bool) -> tuple[Levels, list[Codes]]:
+        """Return the levels of some lists, and the number of each entry. ``in_order`` sorts texts too."""
+        columns = []
+        pairs = []
+        codes: list[Codes] = []
+        for arrays in zip(*lists, strict=True):
+            labels = _distinct(arrays)
+            column = LabelIndex(_in_order(labels) if in_order else labels)
+            columns.append(column)
+            own = [column.find(each) for each in arrays]
+            if codes:
+                both = [_paired(a, b, len(labels)) for a, b in zip(codes, own, strict=True)]
+                pairs.append(LabelIndex(_distinct(both)))
+                own = [pairs[-1].find(each) for each in both]
+            codes = own
+        return Levels(columns=tuple(columns), pairs=tuple(pairs)), codes
+
+    def __len__(self) -> int:
+        return len((self.pairs or self.columns)[-1].labels)
+
+    def labels(self) -> Columns:
+        if not self.pairs:
+            return (self.columns[0].labels,)
+        codes = np.arange(len(self))
+        found = []
+        for column, pair in zip(self.columns[:0:-1], self.pairs[::-1], strict=True):
+            codes, own = np.divmod(pair.labels[codes], len(column.labels))
+            found.append(column.labels[own])
+        return (self.columns[0].labels[codes], *reversed(found))
+
+    def find(self, labels: Columns, any_spelling: bool = False) -> Codes:
+        """Return the number of each level, or -1."""
+        codes = self.columns[0].find(labels[0], any_spelling)
+        for column, pair, each in zip(self.columns[1:], self.pairs, labels[1:], strict=True):
+            own = column.find(each, any_spelling)
+            codes = pair.find(np.where(own < 0, -1, _paired(codes, own, len(column.labels))))
+        return codes
+
+
+def _paired(earlier: Codes, own: Codes, count: int) -> Labels:
+    return earlier.astype(np.int64) * count + own
+
+
+@dataclass(frozen=True)
+class BlockLevels:
+    """A key in one block: no more levels than twice its rows, of which some may have none."""
+
+    labels: Columns
+    codes: Array | None
+    """On the block's device. None if each row has an entry of its own, so that a level may come twice."""
+
+    @staticmethod
+    def of(block: Block, names: Sequence[str]) -> BlockLevels:
+        """Combine some keys of a block. They must have no missing label."""
+        keys = [block.keys[name] for name in names]
+        if isinstance(keys[0].codes, np.ndarray) and np.prod([float(len(k.levels)) for k in keys]) > block.n:
+            return BlockLevels(labels=tuple(key.levels.take(key.codes) for key in keys), codes=None)
+        xp = backend_of(block).xp
+        key = _short(block, keys[0])
+        labels: Columns = (key.levels,)
+        for other in keys[1:]:
+            count = len(other.levels)
+            pairs = xp.astype(key.codes, xp.int64) * count + xp.astype(other.codes, xp.int64)
+            key = _short(block, read_key(pairs, 0, block.n))
+            earlier, own = np.divmod(key.levels, count)
+            labels = (*(each[earlier] for each in labels), other.levels[own])
+        return BlockLevels(labels=labels, codes=key.codes)
+
+    def __len__(self) -> int:
+        return len(self.labels[0])
+
+    def by_row(self, block: Block, values: Array) -> Array:
+        """Give each row the value of its level, on the block's device."""
+        if self.codes is None:
+            return values
+        backend = backend_of(block)
+        return backend.take(backend.from_host(values, self.codes), self.codes)
+
+
+def _short(block: Block, key: Key) -> Key:
+    return key if len(key.levels) <= block.n else compacted(block, key)[0]
