@@ -15,7 +15,7 @@ import pytest
 import statsmodels.formula.api as smf
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 
@@ -164,6 +164,17 @@ def test_rolling(run):
     assert stderr == pytest.approx(0.5 / np.sqrt(250), rel=0.2)
     assert abs(last - 0.8) < 3 * stderr
     assert_is_drawn("rolling.png")
+
+
+def test_panel(run, flights):
+    text = run("panel.py")
+    columns = flights[["dep_delay", "air_time", "arr_delay"]].to_numpy(float)
+    keys = [["origin", "dest"], ["month", "day"], ["carrier"]]
+    codes = [flights.groupby(key, observed=True).ngroup().to_numpy() for key in keys]
+    dummies = sparse.hstack([sparse.eye_array(each.max() + 1).tocsr()[each] for each in codes])
+    effects = np.linalg.lstsq((dummies.T @ dummies).toarray(), dummies.T @ columns, rcond=1e-10)[0]
+    within = columns - dummies @ effects
+    assert f"air_time   {np.linalg.lstsq(within[:, :2], within[:, 2])[0][1]:.6f}" in text
 
 
 def test_sklearn_pipeline(run, flights):

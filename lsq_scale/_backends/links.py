@@ -7,16 +7,27 @@ for one key is the Laplacian of a graph, in which two levels are joined if they 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._types import Codes, Floats, Ints
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class Threads(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    def map(self, work: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+        """Yield the results in order."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,7 @@ class Links:
     w: Floats | None
     bounds: Ints
     """The first level of each key, and the end of the last."""
-    threads: int
+    threads: Threads
 
     @classmethod
     def sorted(
@@ -46,7 +57,7 @@ class Links:
         others: Sequence[Codes],
         bounds: Ints,
         w: Floats | None,
-        threads: int,
+        threads: Threads,
     ) -> Self:
         """Sort rows by their ``groups``, which have ``counts`` rows. A row of group -1 is left out."""
         starts = np.append(0, np.cumsum(counts))

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -44,3 +45,13 @@ def in_order(work: Callable[[S], T], items: Iterable[S], threads: int) -> Iterat
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class ThreadMap:
+    """`in_order` on so many threads, for a layer that cannot import it."""
+
+    count: int
+
+    def map(self, work: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+        return in_order(work, items, self.count)

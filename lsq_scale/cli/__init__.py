@@ -111,6 +111,7 @@ def main() -> None:
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @_json
 @_value("--save", "FILE", "Save the model, for predict and show.")
+@_value("--effects", "FILE", "Write the fixed effects to a .csv or .parquet file.")
 @_value("--plot", "FILE", "Draw the fit and its residuals to a .png, .svg or .pdf file.")
 @_value("--weights", "COLUMN", "Weigh each row.")
 @_choice("--missing", "drop|raise", "Rows with a missing value. Default: drop and count them.")
@@ -146,6 +147,7 @@ def fit(
     paths: tuple[str, ...],
     as_json: bool | None,
     save: str | None,
+    effects: str | None,
     plot: str | None,
     scheduler: str | None,
     **flags: Any,
@@ -156,12 +158,15 @@ def fit(
 
     \b
       lsq-scale fit "y ~ a + log(b) + C(c)" data/ --cov HC1 --diagnostics
+      lsq-scale fit "y ~ a | firm + year" data/ --cluster firm --effects effects.csv
       lsq-scale fit "y ~ ." "data/*.csv" --penalty lasso --folds 5 --standardize
       lsq-scale fit "y ~ a | d ~ z" data/ --cluster firm --cluster year
     """
+    from .._api.fit import record_of
     from . import _figure as figure
     from ._choices import choose
     from ._cluster import connected
+    from ._effects import check_effects, write_effects
     from ._outputs import check_outputs
     from ._results import render
 
@@ -170,7 +175,8 @@ def fit(
     function, keywords = choose(formula, _given(flags))
     if save is not None and save.lower().endswith((".parquet", ".csv", ".gz")):  # as in --save data/*.csv
         raise click.UsageError(f"--save {save} names a data file. Give the model a name such as model.lsq.")
-    check_outputs({"--save": save, "--plot": plot}, paths)
+    check_outputs({"--save": save, "--effects": effects, "--plot": plot}, paths)
+    check_effects(formula, effects, plot)
     if plot is not None:
         figure.check(plot)
     with connected(scheduler):
@@ -178,6 +184,8 @@ def fit(
         try:  # Neither a closed pipe nor a full disk may cost the user what took so long to compute.
             if save is not None:
                 model.save(save)
+            if effects is not None:
+                write_effects(record_of(model), effects)
             if plot is not None:
                 figure.draw(model, paths, keywords, plot)
         finally:

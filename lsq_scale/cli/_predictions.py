@@ -1,13 +1,8 @@
 """Streaming predictions from files to a file."""
 
-import io
-import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
 
-import click
 import numpy as np
 import pyarrow as pa
 
@@ -25,6 +20,7 @@ from .._model.schema import Schema
 from .._storage.atomic import replacing
 from .._types import Floats
 from ._console import standard_output
+from ._tables import writer_for
 
 _VALUES = 2**17  # written at once: a row group of Parquet
 
@@ -45,9 +41,7 @@ def write_predictions(
     options: Options,
 ) -> Tally:
     """Write a row for each row of the files, in order. Without ``output``, write CSV to standard output."""
-    suffix = os.path.splitext(output or "")[1].lower()
-    if suffix not in _WRITERS:
-        raise click.UsageError(f"--output {output} must end in .csv or .parquet, which sets its format.")
+    write = writer_for("--output", output)
     predictor = predictor_for(fit, interval, level, options.get("weights"), unseen)
     tally = Tally()
     names = ["prediction"] if interval is None else ["prediction", "lower", "upper"]
@@ -71,7 +65,8 @@ def write_predictions(
         data.progress.stage("Predicting") as report,
         np.errstate(all="ignore"),
     ):
-        _WRITERS[suffix](file, names, tables(data.source.blocks(Run(data.threads, report=report))))
+        schema = pa.schema([(name, pa.float64()) for name in names])
+        write(file, schema, tables(data.source.blocks(Run(data.threads, report=report))))
     return tally
 
 
@@ -96,38 +91,3 @@ def _joined(parts: Iterable[Floats]) -> Iterator[Floats]:
             size = 0
     if waiting:
         yield np.concatenate(waiting)
-
-
-def _write_parquet(file: BinaryIO, names: list[str], tables: Iterable[pa.Table]) -> None:
-    import pyarrow.parquet as pq
-
-    schema = pa.schema([(name, pa.float64()) for name in names])
-    with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
-        for table in tables:
-            writer.write_table(table)
-
-
-def _heading(name: str) -> str:
-    """Quote a name with a character that a reader could take for a separator, an end of line or a comment.
-
-    The csv module would leave a semicolon or a tab bare, and before Python 3.13 a carriage return too.
-    """
-    plain = name.isprintable() and name == name.strip() and not set(name) & set(',;|"#')
-    return name if plain else '"' + name.replace('"', '""') + '"'
-
-
-def _write_csv(file: BinaryIO, names: list[str], tables: Iterable[pa.Table]) -> None:
-    from pyarrow.csv import WriteOptions, write_csv
-
-    file.write((",".join(map(_heading, names)) + "\n").encode())
-    for table in tables:
-        lines = io.BytesIO()
-        write_csv(table, lines, WriteOptions(include_header=False))
-        # Readers skip a blank line, which would move every later prediction up a row.
-        file.write(re.sub(b"\n(?=\n)", b'\n""', b"\n" + lines.getvalue())[1:])
-
-
-_WRITERS = {
-    **dict.fromkeys(("", ".csv", ".txt"), _write_csv),
-    **dict.fromkeys((".parquet", ".parq", ".pq"), _write_parquet),
-}

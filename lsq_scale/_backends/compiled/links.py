@@ -11,9 +11,8 @@ from typing import Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from ..._execution.threads import in_order
 from ..._types import Codes, Floats, Ints
-from ..links import Links, Survey
+from ..links import Links, Survey, Threads
 from .calling import Argument, aligned_zeros, rounded_up, run
 from .cpu import host
 
@@ -42,7 +41,7 @@ class CompiledLinks(Links):
         others: Sequence[Codes],
         bounds: Ints,
         w: Floats | None,
-        threads: int,
+        threads: Threads,
     ) -> Self:
         starts = np.append(0, np.cumsum(counts))
         places = starts[:-1].copy()
@@ -62,7 +61,7 @@ class CompiledLinks(Links):
                 source = (given, len(others), w is not None, _NO_WEIGHTS if w is None else w[rows])
                 run("links", "place_rows", some, n, *cut, *source, places, codes, weights)
 
-        list(in_order(place, _cuts(starts, min(threads, 4)), threads))
+        list(threads.map(place, _cuts(starts, min(threads.count, 4))))
         return cls(starts, codes, None if w is None else weights, bounds, threads)
 
     def padded(self, columns: int) -> int:
@@ -127,8 +126,8 @@ class CompiledLinks(Links):
         def fill(cut: tuple[int, int]) -> None:
             run("links", "sparse_products", starts, *cut, *entries, x, x.shape[1], out)
 
-        parts = min(self.threads, 1 + matrix.nnz * x.shape[1] // (4 * _SLAB_ROWS))
-        list(in_order(fill, _cuts(starts, parts), parts))
+        parts = min(self.threads.count, 1 + matrix.nnz * x.shape[1] // (4 * _SLAB_ROWS))
+        list(self.threads.map(fill, _cuts(starts, parts)))
         return out
 
     def components(self, key: int, other: int | None, parts: int) -> Codes:
@@ -145,7 +144,7 @@ class CompiledLinks(Links):
 
     def _each_slab(self, work: Callable[[Argument], T], count: int | None = None) -> Iterator[T]:
         slabs = self._slabs if count is None else _cuts(self.starts, count)
-        return in_order(work, map(self._groups_of, slabs), self.threads)
+        return self.threads.map(work, map(self._groups_of, slabs))
 
     def _groups_of(self, cut: tuple[int, int]) -> Argument:
         """Return a `kernels.links.Groups`."""

@@ -21,7 +21,7 @@ from ..._backends import Block, backend_of, has_kernels
 from ..._backends.links import Links
 from ..._errors import ConvergenceWarning, warn
 from ..._execution.merge import merge_all
-from ..._execution.threads import in_order
+from ..._execution.threads import ThreadMap
 from ..._model.effects import Absorption, FixedEffects, KeyEffects, key_of
 from ..._model.factor import check_width
 from ..._numerics.double import exponent_of, two_sum
@@ -122,8 +122,8 @@ class _FirstRead:
             return waiting.pop(name).finished(shift, n)
 
         large = is_large(n * (len(shift) + len(names)))
-        threads = data.threads if large else 1
-        others = dict(zip(list(waiting), in_order(finished, list(waiting), threads), strict=True))
+        threads = ThreadMap(data.threads if large else 1)
+        others = dict(zip(list(waiting), threads.map(finished, list(waiting)), strict=True))
         keys = [others.pop(name) for name in names]
         counts = [count_rows(key, weighted=w is not None) for key in keys]
         self.singletons = drop_singletons(keys, counts, w)

@@ -9,7 +9,6 @@ from itertools import combinations
 import numpy as np
 
 from ..._backends.links import Links
-from ..._execution.threads import in_order
 from ..._model.effects import Components
 from ..._types import Bools, Codes
 
@@ -56,7 +55,7 @@ class Structure:
                 of_later=numbers[roots_of(later)],
             )
 
-        found = in_order(of_pair, combinations(range(len(kept)), 2), links.threads)
+        found = links.threads.map(of_pair, combinations(range(len(kept)), 2))
         return Structure(components={(each.earlier, each.later): each for each in found if each}, sizes=sizes)
 
     def count(self, a: int, b: int) -> int:
