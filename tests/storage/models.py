@@ -30,6 +30,7 @@ TABLE = pd.DataFrame(
     }
 )
 FORMULA = 'y ~ a * new + log(`größe "m²"`) + C(city, Treatment("nan")) + C(size) + C(id) + day'
+_PANEL = TABLE.assign(side=np.where(groups % 4 < 2, "l", "r"), half=groups % 4)
 _LONE = np.c_[X, np.arange(40) == 0]
 _NEAR = np.c_[X[:, 0], X[:, 0] + 1e-6 * X[:, 2]]
 
@@ -48,6 +49,7 @@ KINDS = {
     "newey_west": (lambda: lsq.ols(X, y, cov="HAC", time=TABLE["day"]), X),
     "iv": (lambda: lsq.iv(X[:, :1], Y, endog=X[:, 1], instruments=np.c_[Y[:, 1], w], cov="HC1"), X[:, :2]),
     "iv_formula": (lambda: lsq.iv("y ~ new | a ~ C(city) + size", TABLE), TABLE),
+    "effects": (lambda: lsq.ols("y ~ a | side:new + half", _PANEL), _PANEL),
     "wide": (lambda: lsq.ols(X[:2], y[:2]), X),
     "mean": (lambda: lsq.ols(X[:, :0], y), X[:, :0]),
     "huge": (lambda: lsq.ols(X * 1e200, y * 1e-100), X * 1e200),
@@ -89,7 +91,8 @@ def seen(value, rows):
         return facts | {name: seen(fit, rows) for name, fit in fits.items()}
     facts |= {"html": value._repr_html_(), "table": value.table().to_numpy(), "limits": value.conf_int()}
     facts["predict"] = value.predict(rows)
-    if value.cov_type is not None:
+    facts["effects"] = {key: (each.index.tolist(), each.to_numpy()) for key, each in value.effects.items()}
+    if value.cov_type is not None and not value.effects:
         facts["interval"] = value.predict(rows, "prediction", weights=1.0)
     return facts
 

@@ -35,6 +35,7 @@ def test_every_field_has_a_key():
             fields = list(model("formula")._record.schema.encoding)
         else:
             fields = [field.name for field in dataclasses.fields(record.holds)]
+        fields = [name for name in fields if name != "given_norms"]  # a summary absorbs no effects
         assert sorted(name for name, _ in record.keys.values()) == sorted(fields), record.holds
 
 
