@@ -158,6 +158,7 @@ def test_on_a_bare_image(image):
     assert image.run("benchmarks.compare", "--help")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_bare_image_loses_no_gpu_test(image):
     def collected():
         status, lines = image.run("pytest", "--require-gpu", "-m", "gpu", "--collect-only", "-q")

@@ -204,6 +204,7 @@ def test_shell(run, sample, flights, classical, clustered):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("asv"), reason="needs asv, which is in the dev extra")
+@pytest.mark.slow
 def test_track_regression(run):
     _, unchanged, rounded = run("track_regression.sh", "--small").split("\n== ")
     assert "LOSS" not in unchanged

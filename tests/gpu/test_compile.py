@@ -79,7 +79,9 @@ def build():
     return build
 
 
-@pytest.fixture(params=["T4", "A100", "H100"])
+@pytest.fixture(
+    params=[pytest.param("T4", marks=pytest.mark.slow), pytest.param("A100", marks=pytest.mark.slow), "H100"]
+)
 def card(request):
     return CARDS[request.param]
 
