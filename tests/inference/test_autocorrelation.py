@@ -43,6 +43,13 @@ def test_along_the_rows_agrees_with_statsmodels(backend, lags, weighted):
     )
 
 
+def test_lags_far_beyond_the_rows_take_no_memory():
+    case = problem()
+    # The scores sum to zero, so only the part of the weights that falls with the distance counts.
+    distances = np.abs(np.subtract.outer(np.arange(240), np.arange(240)))
+    close(lsq.ols(case.X, case.y, cov="HAC", lags=10**9).stderr, stderr(case, -distances / (10**9 + 1), 240))
+
+
 def test_large_data_takes_one_more_read():
     case = problem(5 * LARGE)
     fit = lsq.ols(case.X, case.y, cov="HAC")
@@ -140,6 +147,16 @@ def test_origin_unit_and_several_targets(cov):
     # The third column is now nearly the second, and keeps its coefficient.
     X[:, 2] += 2**30 * X[:, 1]
     close(lsq.ols(X, Y, **keywords).stderr[[0, 2]], expected[[0, 2]])
+
+
+def test_polynomials_and_cross_validation_take_the_same_arguments():
+    case = problem()
+    unit, time = panel()
+    keywords = {"cov": "HAC", "time": time, "unit": unit, "lags": 3}
+    x = case.X[:, 1]
+    expected = lsq.ols(np.c_[x, x * x], case.y, **keywords).stderr
+    close(lsq.polyfit(x, case.y, 2, **keywords).stderr, expected)
+    close(lsq.ols_cv(np.c_[x, x * x], case.y, diagnostics=True, **keywords).stderr, expected)
 
 
 def test_what_one_row_or_one_period_determines_has_no_standard_error():

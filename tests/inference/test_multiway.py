@@ -119,6 +119,12 @@ def test_dummies_for_a_key_stay_as_controls():
     close(fit.stderr[:3], np.sqrt(V.diagonal()))
 
 
+def test_an_exact_fit_needs_no_repair():
+    case = problem()
+    fit = lsq.ols(case.X, case.X @ [0.1, 0.2, 0.3], cluster=np.c_[np.arange(240) % 3, np.arange(240) % 4])
+    assert (fit.stderr < 1e-15).all()
+
+
 def test_several_targets():
     case = problem()
     Y = np.column_stack([case.y, 1e200 * case.y * case.X[:, 0]])

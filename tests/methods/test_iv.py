@@ -214,6 +214,18 @@ def test_hard_problems_keep_their_digits(kind):
     close(case.fit().stderr, exact(case)[1][1:])
 
 
+def test_a_standard_error_that_rests_on_small_residuals():
+    """Two sets of rows share no column, and the errors of one are a millionth of the other's."""
+    case = case_of(40)
+    quiet = ROWS[:40, None] < 15
+    d, z = np.where(quiet, 0.0, case.D[:, :1]), np.where(quiet, 0.0, case.Z[:, :2])
+    y = np.where(quiet[:, 0], 1 + 3 * case.X[:, 0] + 1e-6 * case.y, case.y)
+    case = Case(np.c_[case.X[:, :1] * quiet, quiet], d, z, y)
+    fit = case.fit(cov="HC0", refine=False, method="tsqr")
+    close(fit.stderr, exact(case, robust=True)[1][1:])
+    assert fit.passes > 3
+
+
 def test_without_refinement_lost_digits_are_named():
     with pytest.warns(lsq.AccuracyWarning, match="The coefficients may have only"):
         _hard("collinear instruments").fit(refine=False)

@@ -95,7 +95,7 @@ class Bartlett:
         # One scale for all units, on which every gap that no window spans is one window long.
         gaps = np.where(np.diff(scores.unit) == 0, np.minimum(np.diff(scores.period), length), length)
         place = np.append(0, np.cumsum(gaps))
-        if place[-1] == len(place) - 1 and gaps.all() and length > 1:
+        if place[-1] == len(place) - 1 and gaps.all() and 1 < length <= len(place):
             # Without gaps, the windows move on by a row at a time.
             ends = np.arange(len(place) + self.lags)
             start = np.maximum(ends - self.lags, 0)

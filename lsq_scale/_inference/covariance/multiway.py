@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._model.covariance import ROUNDING
+from ..._model.covariance import ROUNDING, is_exact
 from ..._model.estimate import Estimate
 from ..._reductions.by_cell import CellSums, cells_of
 from ..._sources.dataset import Dataset
@@ -93,7 +93,8 @@ class Multiway(Sandwich[CellSums]):
         robust = clustered(
             self.kind, model, estimate, triangles, unknown, min(each_way), nested_rank(data, self.keys)
         )
-        repaired = any(total.repaired for total in totals)
+        # The residuals of an exact fit are rounding, whose signs mean nothing.
+        repaired = any(totals[t].repaired for t in np.flatnonzero(~is_exact(estimate)))
         return replace(
             robust,
             covariance=replace(robust.covariance, cluster_counts=each_way, repaired=repaired),
