@@ -95,14 +95,23 @@ class Inference:
                 )
             )
 
-    def open(self, X: Any, y: Any, options: Options, instrumented: bool = False, **keys: Any) -> Dataset:
+    def open(
+        self,
+        X: Any,
+        y: Any,
+        options: Options,
+        keys: Mapping[str, Any] | None = None,
+        instrumented: bool = False,
+    ) -> Dataset:
         """Open the data, with these keys beside its own. An iterator is refused with its blocks intact."""
         if self._purpose and isinstance(X, Iterator):
             raise ValueError(
                 f"{self._purpose} needs the residuals, from a second read of the data, which an iterator "
                 "cannot give. Pass arrays, a memory map, a Dask collection or files instead."
             )
-        data = open_data(X, y, options, {**self.keys, **keys}, defer_levels=True, instrumented=instrumented)
+        data = open_data(
+            X, y, options, {**self.keys, **(keys or {})}, defer_levels=True, instrumented=instrumented
+        )
         if self._purpose:
             data.require_rereadable(self._purpose)
         return data

@@ -11,11 +11,13 @@ import numpy as np
 from .._errors import listing
 from .._inference.instruments import instrument_tests
 from .._methods.choice import check_method
+from .._methods.direct import check_refine
 from .._methods.iv import solve_iv
 from .._model.instruments import Roles
 from .._model.schema import Schema
 from .._sources.beside import Parts
 from .arguments import Data, Method, Options, Refine, fitting
+from .effects import Effects
 from .fit import Fit
 from .inference import Cov, Inference
 from .inputs import open_matrix
@@ -30,6 +32,7 @@ def iv(
     *,
     endog: Data = None,
     instruments: Data = None,
+    absorb: Data = None,
     method: Method = "auto",
     refine: Refine = "auto",
     cov: Cov = "classical",
@@ -48,11 +51,11 @@ def iv(
     ----------
     X, y
         The exogenous regressors, or None for none, and the targets. Or a formula ``"y ~ x | d ~ z"``, in
-        which z instruments d, and a table or path.
+        which z instruments d, and a table or path. Fixed effects stand between: ``"y ~ x | firm | d ~ z"``.
     endog, instruments : array or frame
         Without a formula: the endogenous regressors, and at least as many instruments. X is its own
         instrument, and is not repeated among them.
-    method, refine, cov, cluster, lags, time, unit
+    absorb, method, refine, cov, cluster, lags, time, unit
         As in `ols`.
 
     Returns
@@ -72,17 +75,27 @@ def iv(
     inference = Inference.of(X, cov=cov, cluster=cluster, lags=lags, time=time, unit=unit)
     check_method(method)
     columns = _columns(X, y, endog, instruments)
-    data = inference.open(columns, y, options, instrumented=True)
+    effects = Effects.of(X, absorb)
+    if effects.keys:
+        inference.check_for_effects()
+    data = inference.open(columns, y, options, effects.labels, instrumented=True)
+    check_refine(data, refine)
 
     @cache
     def split() -> tuple[Roles, Schema]:
         if isinstance(columns, Parts):
-            return _split_parts(columns, data.schema)
-        from .._formula.instruments import split_columns
+            roles, schema = _split_parts(columns, data.schema)
+        else:
+            from .._formula.instruments import split_columns
 
-        return split_columns(columns, data.schema)
+            roles, schema = split_columns(columns, data.schema)
+        _check_counts(roles, data.schema.names)
+        return roles, schema
 
+    if not data.source.levels_pending:
+        split()  # to refuse before any read
     with data.blas_limited():
+        data = effects.absorbed(data, refine)
         stages = solve_iv(data, lambda: split()[0], method, refine)
         inference = inference.prepared(data, stages.second)
         tests = instrument_tests(stages, data.schema.names, inference.sandwich)
@@ -128,3 +141,15 @@ def _split_parts(parts: Parts, schema: Schema) -> tuple[Roles, Schema]:
     )
     named = all(part.named or not part.names for part in each)
     return roles, replace(schema, names=schema.names[:p], named=named)
+
+
+def _check_counts(roles: Roles, names: tuple[str, ...]) -> None:
+    if not len(roles.endogenous):
+        raise ValueError("The endogenous part has no columns, as when it is a category with one level.")
+    if len(roles.instruments) < len(roles.endogenous):
+        given = f" ({listing([names[j] for j in roles.instruments])})" if len(roles.instruments) else ""
+        raise ValueError(
+            f"There are too few instruments: {len(roles.instruments):,}{given} for {len(roles.endogenous):,} "
+            f"endogenous ({listing([names[j] for j in roles.endogenous])}). Each endogenous column needs one "
+            "that is not among the regressors."
+        )

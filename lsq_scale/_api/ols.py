@@ -92,7 +92,7 @@ def ols(
     effects = Effects.of(X, absorb)
     if effects.keys:
         inference.check_for_effects()
-    data = inference.open(X, y, options, **effects.labels)
+    data = inference.open(X, y, options, effects.labels)
     check_method(method)
     check_refine(data, refine)
     with data.blas_limited():

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import RankWarning, warn
 from .._methods.iv import Stages
-from .._model.covariance import classical, is_exact
+from .._model.covariance import classical, is_exact, residual_df
 from .._model.instruments import InstrumentTests
 from .._model.records import FitRecord
 from .._model.results import HypothesisTest
@@ -16,10 +17,18 @@ from .wald import wald
 
 
 def instrument_tests(
-    stages: Stages, names: tuple[str, ...], sandwich: Sandwich[Any] | None, absorbed_rank: int = 0
+    stages: Stages, names: tuple[str, ...], sandwich: Sandwich[Any] | None
 ) -> InstrumentTests:
     """A sandwich takes one more read, for the residuals of the first stage."""
-    first = stages.first.changed(model_df=stages.first.model_df + absorbed_rank)
+    absorbed = stages.first_data.absorbed
+    first = stages.first.changed(model_df=stages.first.model_df + (absorbed.effects.rank if absorbed else 0))
+    sargan_df = round(stages.first.model_df - stages.second.model_df)
+    if sargan_df and residual_df(first) <= 0:
+        warn(
+            "There are as many instruments and other parameters as rows, so the first stage fits exactly, "
+            "and the result is that of least squares. Use fewer instruments.",
+            RankWarning,
+        )
     covariance = classical(first)
     if sandwich is not None:
         covariance = residual_statistics(stages.first_data, first, sandwich, diagnose=False)[0]
@@ -33,7 +42,7 @@ def instrument_tests(
         first_stage=test.statistic,
         first_stage_df=float(covariance.df),
         sargan=np.where(is_exact(stages.second), np.nan, sargan),
-        sargan_df=round(stages.first.model_df - stages.second.model_df),
+        sargan_df=sargan_df,
     )
 
 

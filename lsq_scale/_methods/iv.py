@@ -21,7 +21,7 @@ from .._solvers.ols import Unpenalised
 from .._sources.dataset import Dataset
 from .._types import Floats, Ints
 from .choice import TooFewDigits
-from .direct import check_refine, first_solution, refine_as_asked
+from .direct import first_solution, refine_as_asked
 
 _HOPELESS = 0.1
 """An inverse factor with this error is too far off to be corrected."""
@@ -46,15 +46,10 @@ class Stages:
 
 def solve_iv(data: Dataset, roles_of: Callable[[], Roles], method: str, refinement: bool | str) -> Stages:
     """``roles_of`` is called after the first read, which may have to find the levels of categories."""
-    check_refine(data, refinement)
-    if not data.source.levels_pending:
-        _check_counts(roles_of(), data.schema.names)
 
     def solver(factor: RFactor, intercept: bool) -> TwoStage:
-        roles = roles_of()
-        _check_counts(roles, data.schema.names)
         try:
-            return two_stage(factor, intercept, roles)
+            return two_stage(factor, intercept, roles_of())
         except NotIdentified as cause:
             if method == "auto" and factor.method == "gram":
                 raise TooFewDigits from None
@@ -74,18 +69,6 @@ def solve_iv(data: Dataset, roles_of: Callable[[], Roles], method: str, refineme
         solution = solution.with_roots(found.products, found.images)
     solution.warn(data.schema.names)
     return _stages(solution, data)
-
-
-def _check_counts(roles: Roles, names: tuple[str, ...]) -> None:
-    if not len(roles.endogenous):
-        raise ValueError("The endogenous part has no columns, as when it is a category with one level.")
-    if len(roles.instruments) < len(roles.endogenous):
-        given = f" ({listing([names[j] for j in roles.instruments])})" if len(roles.instruments) else ""
-        raise ValueError(
-            f"There are too few instruments: {len(roles.instruments):,}{given} for {len(roles.endogenous):,} "
-            f"endogenous ({listing([names[j] for j in roles.endogenous])}). Each endogenous column needs one "
-            "that is not among the regressors."
-        )
 
 
 def _not_identified(cause: NotIdentified, names: tuple[str, ...]) -> ValueError:

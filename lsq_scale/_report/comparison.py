@@ -83,10 +83,12 @@ def _facts(fit: FitRecord, t: int, digits: int) -> dict[str, str]:
     return {
         "Target": fit.schema.targets[t],
         "Model": kind_of(fit),
+        "Fixed effects": ", ".join(key.name for key in fit.effects.keys) if fit.effects else "",
         "Weights": (fit.weights_name or "yes") if fit.weighted else "",
         "Standard errors": _covariance(fit),
         "Rows": f"{fit.n_rows:,}",
         "R-squared": share(goodness.r2),
+        "Within R-squared": share(goodness.r2_within) if fit.effects else "",
         "First-stage F": ", ".join(number(each, digits) for each in tests.first_stage) if tests else "",
     }
 

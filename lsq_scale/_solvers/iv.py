@@ -230,7 +230,8 @@ class TwoStage(Unpenalised):
         places = np.zeros(len(names), dtype=np.int64)
         places[regressors] = np.arange(len(regressors))
         own_names = tuple(names[j] for j in regressors)
-        warn_of_rank(self.system.rank.renumbered(places), own_names, self.scaled.intercept)
+        absorbed = self.factor.given_norms is not None
+        warn_of_rank(self.system.rank.renumbered(places), own_names, self.scaled.intercept, absorbed)
         unused = [names[j] for j in np.setdiff1d(self.roles.instruments, self.used)]
         if unused:
             warn(

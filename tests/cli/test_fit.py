@@ -285,6 +285,10 @@ def test_instruments_and_several_saved_fits(shell, table):
     assert printed["sargan"]["df"] == 2
     assert "does not go with instruments" in shell.error("fit", formula, "data.parquet", "--folds", 3, code=2)
 
+    absorbed = shell.json("fit", "y ~ b | g | a ~ w", "data.parquet", "--cov", "DK", "--time", "b")
+    within = lsq.iv("y ~ b | g | a ~ w", table, cov="DK", time="b")
+    assert list(column(absorbed, "stderr").values()) == pytest.approx(within.stderr, rel=1e-12)
+
     plain = shell.json(*FIT, "--save", "ols.lsq")
     assert shell.json("show", "ols.lsq", "iv.lsq") == {"ols.lsq": plain, "iv.lsq": printed}
     lines = shell("show", "ols.lsq", "iv.lsq").stdout.splitlines()

@@ -311,6 +311,11 @@ def test_dependent_columns_are_named_and_change_nothing_else():
         assert np.isnan(Case(None, np.ones(200), case.Z, case.y).fit().stderr).all()
 
 
+def test_a_first_stage_that_fits_exactly_is_named():
+    with pytest.warns(lsq.RankWarning, match="the result is that of least squares"):
+        case_of(6).fit()
+
+
 @pytest.mark.parametrize("n", [200, 30_000])
 def test_too_few_instruments(n):
     case = case_of(n)

@@ -65,7 +65,7 @@ def open_folds(
         )
     if not hasattr(folds, "__getitem__"):
         raise TypeError(f"folds must be a count, or a fold label for each row, not {type(folds).__name__}.")
-    return inference.open(X, y, options, folds=folds), Plan(None, split, seed)
+    return inference.open(X, y, options, {"folds": folds}), Plan(None, split, seed)
 
 
 def check_candidates(name: str, values: object, check: Callable[[str, object], float]) -> Floats:

@@ -1,0 +1,141 @@
+"""Instruments, several clusters and errors over time, with absorbed effects."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lsq_scale as lsq
+from lsq_scale._api.fit import record_of
+from tests.inference.problems import close
+from tests.inference.sandwiches import bartlett, same, sandwich
+from tests.methods.absorb.panels import Dummies, panel
+from tests.optional import optional
+
+KEYS = ["person", "firm"]
+
+
+def instrumented(islands=1):
+    """u and v instrument a. No person has two rows on one day."""
+    frame = panel(islands=islands)
+    rng = np.random.default_rng(1)
+    day = frame.groupby("person").cumcount() * 3 + rng.integers(0, 3, len(frame))
+    return frame.assign(u=frame.a + rng.normal(size=400), v=np.sin(frame.a) + rng.normal(size=400), day=day)
+
+
+def covariances(rows):
+    """Return the arguments of each covariance, its kernel, its groups, and the parameters that it ignores."""
+    days = rows.day.to_numpy()
+    near = bartlett(days, 2)
+    people = rows.person.nunique()
+    periods = rows.day.nunique()
+    return {
+        "HC1": ({"cov": "HC1"}, np.eye(len(rows)), len(rows), 0),
+        "cluster": ({"cluster": "person"}, same(rows.person), people, people - 1),
+        "two-way": ({"cluster": ["day", "person"]}, same(rows.person) | same(days), periods, people - 1),
+        "HAC": (
+            {"cov": "HAC", "time": "day", "unit": "person", "lags": 2},
+            near * same(rows.person),
+            periods,
+            0,
+        ),
+        "DK": ({"cov": "DK", "time": "day", "lags": 2}, near, periods, 0),
+    }
+
+
+@pytest.mark.parametrize("kind", ["HC1", "cluster", "two-way", "HAC", "DK"])
+def test_every_covariance_agrees_with_dummies(kind, tmp_path):
+    frame = instrumented(islands=2)
+    for i in range(3):
+        frame[150 * i : 150 * i + 150].to_parquet(tmp_path / f"{i}.parquet", index=False)
+    within = Dummies.of(frame, KEYS, columns=("b", "a", "u", "v"), weights="w")
+    keywords, kernel, groups, nested = covariances(within.rows)[kind]
+
+    def covariance(A, r):
+        return sandwich(A, r, None, kernel, groups, parameters=A.shape[1] + within.rank - nested)
+
+    A = within.X[:, :2]
+    fit = lsq.ols("y ~ b + a | person + firm", tmp_path, weights="w", **keywords)
+    close(fit.covariance, covariance(A, within.y - A @ fit.coef), 1e-10)
+
+    W = within.X[:, [0, 2, 3]]
+    first = np.linalg.lstsq(W, A)[0]
+    coef = np.linalg.lstsq(W @ first, within.y)[0]
+    fit = lsq.iv("y ~ b | person + firm | a ~ u + v", tmp_path, weights="w", **keywords)
+    close(fit.coef, coef, 1e-10)
+    close(fit.covariance, covariance(W @ first, within.y - A @ coef), 1e-10)
+    V = covariance(W, (A - W @ first)[:, 1])[1:, 1:]
+    close(fit.first_stage["a"].statistic, first[1:, 1] @ np.linalg.solve(V, first[1:, 1]) / 2)
+    assert (fit.n_rows, fit.df_resid) == (len(A), len(A) - 2 - within.rank)
+
+
+def test_arrays_agree_with_categories(backend):
+    rows = Dummies.of(instrumented(), KEYS).rows
+    expected = lsq.iv("y ~ b + C(person) + C(firm) | a ~ u + v", rows)
+    X, y, D, Z, keys = (backend.put(rows[each].to_numpy()) for each in ("b", "y", "a", ["u", "v"], KEYS))
+    fit = lsq.iv(X, y, endog=D, instruments=Z, absorb=keys)
+    close([*fit.coef, *fit.stderr, fit.r2], [*expected.coef[-2:], *expected.stderr[-2:], expected.r2], 1e-10)
+    close(fit.first_stage["d0"].statistic, expected.first_stage["a"].statistic)
+    close(fit.sargan.statistic, expected.sargan.statistic)
+    close(
+        fit.predict(rows[["b", "a"]].to_numpy(), absorb=rows[KEYS].to_numpy()), expected.predict(rows), 1e-10
+    )
+
+
+def test_a_cluster_gives_the_same_fit(client):
+    frame = instrumented()
+    lazy = optional("dask.dataframe").from_pandas(frame, npartitions=3)
+    formula = "y ~ b | person + firm | a ~ u + v"
+    fit, expected = (lsq.iv(formula, each, cov="HAC", time="day", unit="person") for each in (lazy, frame))
+    close([*fit.coef, *fit.stderr], [*expected.coef, *expected.stderr], 1e-11)
+
+
+def test_a_small_example_is_exact():
+    table = {"x": [1, 2, 4, 7, 3, 5, 6, 9], "y": [2, 3, 7, 8, 1, 6, 5, 12], "z": [0, 1, 1, 2, 0, 2, 1, 3]}
+    fit = lsq.iv("y ~ 1 | g | x ~ z", {**table, "g": list("AAAABBBB")})
+    close(fit.first_stage["x"].statistic, 4205 / 272, 1e-13)
+
+
+def test_what_the_effects_span_is_named():
+    frame = instrumented().assign(born=lambda frame: np.sin(frame.person))
+    expected = lsq.iv("y ~ b | person | a ~ u", frame)
+    with pytest.raises(ValueError, match="too few instruments for 'a': 'born' can be left out"):
+        lsq.iv("y ~ b | person | a ~ born", frame)
+    with pytest.warns(lsq.RankWarning, match="left out: 'born'"):
+        close(lsq.iv("y ~ b | person | a ~ born + u", frame).stderr, expected.stderr)
+    with pytest.warns(lsq.RankWarning, match="The fixed effects span these columns, which get 0: 'born'"):
+        close(lsq.iv("y ~ born + b | person | a ~ u", frame).stderr[1:], expected.stderr)
+    with pytest.raises(ValueError, match="leverage"):
+        lsq.iv("y ~ b | person | a ~ u", frame, cov="HC3")
+
+
+def test_the_fit_is_saved_and_compared(tmp_path):
+    frame = instrumented()
+    fit = lsq.iv("y ~ b | firm | a ~ u + v", frame, cov="DK", time="day")
+    fit.save(tmp_path / "fit.lsq")
+    loaded = lsq.load(tmp_path / "fit.lsq")
+    assert loaded.text() == fit.text()
+    close(
+        loaded.predict(frame[["a", "b", "firm"]]),
+        frame[["b", "a"]] @ fit.coef + fit.effects["firm"][frame.firm].values,
+    )
+    table = lsq.compare([lsq.ols("y ~ a", frame), loaded])
+    assert table.loc["Fixed effects"].tolist() == ["", "firm"]
+    assert table.loc["Within R-squared"].tolist() == ["", f"{fit.r2_within:.4f}"]
+
+
+def test_the_flights_agree_with_fixest(reference_data):
+    model = json.loads((reference_data / "flights_effects.json").read_text())["iv"]
+    flights = pd.read_parquet(reference_data / "flights.parquet")
+    for kind, expected in model["errors"].items():
+        cov, *clusters = kind.split()
+        fit = lsq.iv(model["formula"], flights, **({"cluster": clusters} if clusters else {"cov": cov}))
+        assert (fit.n_rows, record_of(fit).covariance.df) == (model["n_rows"], expected["df"])
+        assert clusters or fit.n_rows - fit.df_resid == expected["K"]
+        close(fit.coef, [model["coef"][each] for each in fit.names], 1e-8)
+        # One parameter more or less in K would change these by 1.5e-6.
+        close(fit.stderr, [expected["stderr"][each] for each in fit.names], 5e-7)
+        close(fit.sargan.statistic, model["sargan"], 1e-7)
+        if kind == "classical":
+            close(fit.first_stage["dep_delay"].statistic, model["classical_first_stage_f"], 1e-7)
