@@ -115,10 +115,10 @@ def test_a_small_example_is_exact(backend):
     )
 
 
-@pytest.mark.parametrize(("weighted", "intercept"), [(False, True), (True, False)])
-def test_both_stages_agree_with_the_textbook(backend, weighted, intercept):
-    case = case_of(weighted=weighted)
-    fit = case.fit(backend.put, intercept=intercept, cov="HC1")
+@pytest.mark.parametrize("intercept", [True, False])
+def test_both_stages_agree_with_the_textbook(backend, intercept):
+    case = case_of(weighted=True)
+    fit = case.fit(backend.put, intercept=intercept, cov="HC1", refine=False)
     book = Textbook(case, intercept)
     close(fit.coef, book.coef[-4:], 1e-11)
     close(fit.covariance, book.covariance(np.eye(200), 200)[-4:, -4:])
