@@ -84,7 +84,7 @@ def _check_solvable(solution: AssessedSolution) -> None:
         raise ValueError(
             Message(
                 "XᵀX cannot solve this problem: its columns are dependent, or nearly so (condition number "
-                f"{solution.system.rank.condition.value:.1e}). Read the data with ",
+                f"{solution.condition_number:.1e}). Read the data with ",
                 Keyword("method", "tsqr"),
                 ".",
             )

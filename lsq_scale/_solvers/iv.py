@@ -141,6 +141,13 @@ class TwoStage(Unpenalised):
         return len(self.excess)
 
     @property
+    def condition_number(self) -> float:
+        """That of the worse stage. Weak instruments count for the second."""
+        if not self.knows_instruments:
+            return np.inf
+        return max(super().condition_number, self.first.rank.condition.value, self.accuracy.weakness)
+
+    @property
     def can_refine(self) -> bool:
         return self.knows_instruments and super().can_refine
 

@@ -127,6 +127,11 @@ class AssessedSolution:
         return bool(self.accuracy.is_rounding(self.coef, self.rss).all())
 
     @property
+    def condition_number(self) -> float:
+        """For a message on lost digits."""
+        return self.system.rank.condition.value
+
+    @property
     def root_error(self) -> float:
         """The relative error that the inverse factor leaves in the standard errors, if there are any."""
         return 0.0
@@ -223,7 +228,7 @@ class AssessedSolution:
         if stderr_error > RSS_GOAL:
             errors["the standard errors"] = stderr_error
         if errors:
-            warn_of_digits(errors, self.system.rank.condition.value, refined=self.refined_errors is not None)
+            warn_of_digits(errors, self.condition_number, refined=self.refined_errors is not None)
 
     def estimate(self) -> Estimate:
         """Convert to the user's units. By default there are no standard errors."""

@@ -227,7 +227,7 @@ def test_a_standard_error_that_rests_on_small_residuals():
 
 
 def test_without_refinement_lost_digits_are_named():
-    with pytest.warns(lsq.AccuracyWarning, match="The coefficients may have only"):
+    with pytest.warns(lsq.AccuracyWarning, match=r"The coefficients may have only .* number .*e\+11"):
         _hard("collinear instruments").fit(refine=False)
 
 
