@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TypeVar
 
+from .._numerics.blas_threads import serial_blas
 from .quota import cpu_quota
 
 S = TypeVar("S")
@@ -19,6 +20,16 @@ def available_threads() -> int:
     """Return the number of cores that this process may use, by its affinity and its quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return math.ceil(min(cores, cpu_quota()))
+
+
+def all_at_once(work: Callable[[S], T], items: Iterable[S], threads: int) -> list[T]:
+    """Return ``work`` of each item, for work on the host's matrices. Each thread holds its BLAS to one."""
+
+    def alone(item: S) -> T:
+        with serial_blas():
+            return work(item)
+
+    return list(in_order(alone if threads > 1 else work, items, threads))
 
 
 def in_order(work: Callable[[S], T], items: Iterable[S], threads: int) -> Iterator[T]:

@@ -109,11 +109,29 @@ def under_diagonal(diagonal: Floats, R: Floats) -> Floats:
     return np.hstack([U, lapack.dtpmqrt(len(R), V, T, zeros, R[:, p:], trans="T", overwrite_a=True)[0]])
 
 
+def _of_triangle(routine: str, matrix: Floats, *flags: bytes) -> Floats | None:
+    """Apply a routine that works in place to the upper triangle of a copy. None if it fails."""
+    U = np.array(matrix, dtype=np.float64, order="C")
+    (n,) = _integers(len(U))
+    info = _integer_type()(0)
+    _routine("lapack", routine, 5 + len(flags))(b"L", *flags, n, U.ctypes.data, n, ctypes.byref(info))
+    return None if info.value else U
+
+
+def _without_lower(matrix: Floats) -> Floats:
+    """Do as `numpy.triu` does, in place."""
+    for start in range(0, len(matrix), _STRIP):
+        strip = matrix[start : start + _STRIP]
+        strip[:, :start] = 0.0
+        strip[:, start : start + _STRIP] = np.triu(strip[:, start : start + _STRIP])
+    return matrix
+
+
 def cholesky(matrix: Floats) -> Floats | None:
     """Return a new upper triangular U with UᵀU = matrix, or None if that is not positive definite."""
     if len(matrix) > NARROW:
-        lower, info = scipy_linalg().lapack.dpotrf(matrix.T, lower=True)
-        return None if info else np.asarray(lower.T)
+        U = _of_triangle("dpotrf", matrix)
+        return None if U is None else _without_lower(U)
     try:
         return np.asarray(np.linalg.cholesky(matrix, upper=True), np.float64)
     except np.linalg.LinAlgError:
@@ -124,7 +142,10 @@ def invert(U: Floats) -> Floats:
     """Invert an upper triangle with no zero on its diagonal, so that U·inverse is I to rounding."""
     if len(U) <= NARROW:
         return np.asarray(np.linalg.inv(U), np.float64)
-    return np.asarray(scipy_linalg().lapack.dtrtri(U.T, lower=True)[0].T)
+    inverse = _of_triangle("dtrtri", U, b"N")
+    if inverse is None:
+        raise np.linalg.LinAlgError("Singular matrix")
+    return inverse
 
 
 def back_substitute(U: Floats, values: Floats) -> Floats:
@@ -145,7 +166,9 @@ def times_transpose(U: Floats) -> Floats:
     """Return the whole symmetric matrix UUᵀ for an upper triangle."""
     if len(U) <= NARROW:
         return U @ U.T
-    return mirrored(scipy_linalg().lapack.dlauum(U.T, lower=True)[0])
+    product = _of_triangle("dlauum", U)
+    assert product is not None
+    return mirrored(product.T)
 
 
 def mirrored(lower: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Coordinate descent on the columns of a factor: a start for the active-set method, or a proved solution."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -37,14 +37,16 @@ class FactorDescent:
         p = scaled.p
         self._penalty = penalty
         self._kernel = kernel
-        self._plain = plain
         varies = scaled.norms[:p] > scaled.factor.moments.rank_noise(scaled.raw, scaled.norms[:p])
         columns = np.where(varies, scaled.norms[:p], np.inf)
         targets = np.where(scaled.norms[p:] > 0, scaled.norms[p:], 1.0)
         self._A = scaled.X / columns
         self._y = scaled.y / targets
         self._products = self._A.T @ self._y
-        self._is_tall = p <= 2 * len(self._A)
+        self._gram = _gram(self._A) if p <= 2 * len(self._A) else None
+        self._least_curvature = 0.0
+        if plain is not None and len(plain.rank.independent) >= np.count_nonzero(varies):
+            self._least_curvature = _least_curvature(plain)
         self._lengths = Lengths(
             columns=np.ldexp(columns, scaled.exponent[:p]),
             targets=np.ldexp(targets, scaled.exponent[p:]),
@@ -84,7 +86,7 @@ class FactorDescent:
     def _descend(self, targets: slice, penalties: Penalties, b: Floats, goal: float, sweeps: int) -> Floats:
         A = self._A
         p = A.shape[1]
-        if self._is_tall:
+        if self._gram is not None:
             products = np.broadcast_to(self._products[:, targets], b.shape)
             return penalties.descend(self._kernel, self._gram, products, b, goal, sweeps)
 
@@ -98,32 +100,28 @@ class FactorDescent:
 
     def _descent(self, targets: slice, b: Floats) -> Floats:
         used = in_use(b)
-        if self._is_tall:
+        if self._gram is not None:
             return self._products[:, targets] - self._gram[used].T @ b[used]
         return self._A.T @ (self._y[:, targets] - self._A[:, used] @ b[used])
 
-    @cached_property
-    def _gram(self) -> Floats:
-        A = self._A
-        p = A.shape[1]
-        if len(A) < p:
-            return A.T @ A
-        # With its rows and columns reversed, Aᵀ is an upper triangle, which saves two thirds of the work.
-        return np.ascontiguousarray(times_transpose(A[p - 1 :: -1, ::-1].T)[::-1, ::-1])
 
-    @cached_property
-    def _least_curvature(self) -> float:
-        """λ_min(AᵀA) among the columns that vary, from below.
+def _gram(A: Floats) -> Floats:
+    """Return AᵀA, for an A with zeros below its diagonal."""
+    p = A.shape[1]
+    if len(A) < p:
+        return A.T @ A
+    # With its rows and columns reversed, Aᵀ is an upper triangle, which saves two thirds of the work.
+    return np.ascontiguousarray(times_transpose(A[p - 1 :: -1, ::-1].T)[::-1, ::-1])
 
-        After k steps of the power method on the inverse, the estimate is above a quarter of the largest
-        eigenvalue, unless the random start had less than 4⁻ᵏ of that eigenvector.
-        """
-        plain = self._plain
-        assert plain is not None
-        if len(plain.rank.independent) < np.count_nonzero(np.isfinite(self._lengths.columns)):
-            return 0.0
-        lengths = plain.scaled.norms[: plain.scaled.p, None]
-        v = np.random.default_rng(0).standard_normal(lengths.shape)
-        for _ in range(_POWER_STEPS):
-            v = lengths * plain.solve(lengths * v / np.linalg.norm(v))
-        return float(1 / (4 * np.linalg.norm(v)))
+
+def _least_curvature(plain: TriangularSystem) -> float:
+    """Return λ_min(AᵀA) among the columns that vary, from below.
+
+    After k steps of the power method on the inverse, the estimate is above a quarter of the largest
+    eigenvalue, unless the random start had less than 4⁻ᵏ of that eigenvector.
+    """
+    lengths = plain.scaled.norms[: plain.scaled.p, None]
+    v = np.random.default_rng(0).standard_normal(lengths.shape)
+    for _ in range(_POWER_STEPS):
+        v = lengths * plain.solve(lengths * v / np.linalg.norm(v))
+    return float(1 / (4 * np.linalg.norm(v)))

@@ -28,6 +28,7 @@ from .screening import Screen
 
 T = TypeVar("T")
 
+_NARROW = 200  # up to so many columns, a factorisation takes less time than starting a thread
 _WIDE = 1024  # past so many columns the matrices are large, and BLAS does the threading
 
 _ANY_THREADS = 2**24  # values that the threads may hold, however small the data is
@@ -130,6 +131,11 @@ class Dataset:
             return
         with self._run("Levels", matrix_free=True) as run:
             self.source.find_levels(run)
+
+    @property
+    def factor_threads(self) -> int:
+        """How many p × p matrices to factor at once. BLAS's own threads take large ones."""
+        return self.threads if _NARROW < len(self.schema.names) <= _WIDE else 1
 
     @property
     def _blas_threads(self) -> bool:

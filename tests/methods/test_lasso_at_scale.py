@@ -244,8 +244,9 @@ def test_positive_cross_validation_equals_refits_by_scikit_learn(kernels):
         assert_allclose(fit.cv.mse[i, 0], np.mean(errors**2), rtol=1e-9)
 
 
-def test_threads_do_not_change_the_path(kernels):
-    X, y, _ = problem(13, n=120, p=41)
+def test_threads_do_not_change_the_path(kernels, monkeypatch):
+    monkeypatch.setattr("lsq_scale._sources.dataset._NARROW", 0)
+    X, y, _ = problem(13, n=150, p=50)
     one, three = (lsq.lasso_cv(X, y, threads=threads).cv for threads in (1, 3))
     assert_array_equal(one.path, three.path)
     assert_array_equal(one.mse, three.mse)

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ..._backends import Block, Key, backend_of
+from ..._execution.threads import all_at_once
 from ..._messages import Keyword, Message
 from ..._model.factor import RFactor
 from ..._reductions.by_key import as_list, compacted
@@ -72,7 +73,7 @@ def reduce_to_folds(data: Dataset, plan: Plan, method: str) -> FoldFactors:
             gives_factor=True,
         )
         _check_count(len(parts), _most_folds(data))  # the pass may have found more columns
-        return _merged(_in_order(parts, plan, lambda part: way.factor(part).moments.n), plan, way)
+        return _merged(_in_order(parts, plan, lambda part: way.factor(part).moments.n), plan, way, data)
 
     factors = with_reduction(data, method, read)
     data.record_factor(factors.whole)
@@ -93,14 +94,12 @@ def rows_of_folds(data: Dataset, plan: Plan, blocks: list[Block]) -> list[Ints]:
     return [np.array(rows) for rows in _in_order(found, plan, len)]
 
 
-def _merged(parts: list[T], plan: Plan, way: Reduction[T]) -> FoldFactors:
+def _merged(parts: list[T], plan: Plan, way: Reduction[T], data: Dataset) -> FoldFactors:
     """Merge the parts before they are factored: Gram matrices take p² operations for that, and factors p³."""
     training, whole = training_sets(parts, plan, way.merge)
-    return FoldFactors(
-        whole=way.factor(whole),
-        training=[way.factor(rows) for rows in training],
-        held_out=[way.factor(rows) for rows in parts[plan.forward :]],
-    )
+    held_out = parts[plan.forward :]
+    *factors, of_all = all_at_once(way.factor, chain(held_out, training, [whole]), data.factor_threads)
+    return FoldFactors(whole=of_all, training=factors[len(held_out) :], held_out=factors[: len(held_out)])
 
 
 def training_sets(parts: list[T], plan: Plan, merge: Callable[[T, T], T]) -> tuple[Iterable[T], T]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..._errors import ConvergenceWarning, warn
-from ..._execution.threads import in_order
+from ..._execution.threads import all_at_once
 from ..._messages import Keyword, Message
 from ..._solvers.paths import ANY_DECADES, Path
 from ..._solvers.solution import AssessedSolution
@@ -50,7 +50,7 @@ def search(
         def of_fold(fold: int | None) -> Floats:
             return whole(alphas) if fold is None else folds.errors(fold, trained[fold](alphas))
 
-        path, *errors = in_order(of_fold, [None, *range(len(trained))], threads)
+        path, *errors = all_at_once(of_fold, [None, *range(len(trained))], threads)
         return path, np.column_stack(errors)[..., None]
 
     found = choose(partial(decades_of_all, whole, trained), outcome, given)

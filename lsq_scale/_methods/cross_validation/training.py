@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._errors import AccuracyWarning, RankWarning, correct_digits, warn
+from ..._execution.threads import all_at_once
 from ..._messages import Keyword, Message
 from ..._model.factor import RFactor
 from ..._numerics.norms import norms
@@ -54,11 +55,12 @@ class Folds:
 
     @staticmethod
     def _solved(factors: FoldFactors, data: Dataset) -> Folds:
-        return Folds(
-            whole=least_squares(factors.whole, data.intercept),
-            training=[least_squares(factor, data.intercept) for factor in factors.training],
-            held_out=factors.held_out,
+        whole, *training = all_at_once(
+            lambda factor: least_squares(factor, data.intercept),
+            [factors.whole, *factors.training],
+            data.factor_threads,
         )
+        return Folds(whole=whole, training=training, held_out=factors.held_out)
 
     def _solutions(self) -> list[AssessedSolution]:
         return [self.whole, *self.training]
