@@ -1,5 +1,7 @@
 """The direct methods: reduce the data to its factor, solve, and read again only where the digits need it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._messages import Keyword, Message
@@ -61,8 +63,10 @@ def refine_as_asked(
     solution: AssessedSolution, data: Dataset | None, refinement: bool | str
 ) -> AssessedSolution:
     """Refine if the data can be read again: fully for True or for small data, and for "auto" where needed."""
-    if data is None or not (refinement and data.source.rereadable):
+    if data is None or not data.source.rereadable:
         return solution
+    if not refinement:
+        return replace(solution, refinement_declined=True)
     factor = solution.factor
     fully = refinement != "auto" or factor.moments.n * factor.R.shape[1] <= SMALL
     return refine(data, solution, fully) if fully or not solution.is_accurate else solution

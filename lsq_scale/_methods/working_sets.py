@@ -187,13 +187,14 @@ class WorkingSets:
         shift[np.r_[columns, p : p + k]] = estimate.line.shift
         coef = np.zeros((2, 1 + p, k))
         coef[:, np.r_[0, 1 + columns]] = estimate.line.coef.hi, estimate.line.coef.lo
+        centred_norm = self._stats.centred_target_norms(self._data.intercept)
         return estimate.changed(
             line=LinearModel(shift=shift, coef=Double(*coef)),
             moments=self._stats.moments,
             method="working-set",
             rank=None,
             condition=None,
-            centred_norm=self._stats.centred_target_norms(self._data.intercept),
+            centred_norm=estimate.centred_norm if centred_norm is None else centred_norm,
         )
 
 

@@ -1,6 +1,7 @@
 """The warnings that every solver shares."""
 
 from collections.abc import Mapping
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -12,23 +13,24 @@ from .._types import EPS
 from .rank import Rank
 from .system import TriangularSystem
 
-_REFINE = Message(
-    "Refinement mends it: fit data that can be read again, with ", Keyword("refine", "auto"), "."
-)
+Refinement: TypeAlias = Literal["done", "declined", "impossible"]
+
+_REMEDIES: dict[Refinement, str] = {
+    "done": "Refinement could not mend it: leave out a column that nearly depends on others.",
+    "declined": Message("Refinement mends it: fit with ", Keyword("refine", "auto"), "."),
+    "impossible": "Refinement mends it, but has to read the rows again: fit them as arrays, tables or files.",
+}
 
 
-def warn_of_digits(errors: Mapping[str, float], condition: float, refined: bool) -> None:
+def warn_of_digits(errors: Mapping[str, float], condition: float, refinement: Refinement) -> None:
     """``errors`` has the relative error of each result that falls short of its promise."""
-    remedy: str = _REFINE
-    if refined:
-        remedy = "Refinement could not mend it: leave out a column that nearly depends on others."
     (first, error), *others = errors.items()
     rest = "".join(f", {name} {correct_digits(error)}" for name, error in others)
     warn(
         Message(
             f"{first.replace('the ', 'The ')} may have only {correct_digits(error)} correct digits{rest} "
             f"(condition number {condition:.1e}). ",
-            remedy,
+            _REMEDIES[refinement],
         ),
         AccuracyWarning,
     )

@@ -16,12 +16,16 @@ from .._numerics.blas_threads import serial_blas
 from .._numerics.double import Double, exponent_of, led_by, times_powers_of_two
 from .._numerics.norms import norms
 from .._numerics.tolerances import all_true
-from .._types import EPS, Floats, Ints
+from .._types import EPS, Bools, Floats, Ints
 from .rank import Rank, find_rank
 
 GRAM_RESOLUTION = 8 * math.sqrt(EPS)
 """The least singular value that a Gram matrix can tell from zero, as a share of `RFactor.gram_noise`. An
 error of c·eps in XᵀX hides singular values up to √(c·eps). The 8 allows for c = 64, and is calibrated."""
+
+_UNTOUCHED = 16 * EPS
+"""A constant column is shifted to exact zeros. All that reaches its Gram matrix is the rounding of the
+blocks' means, a few eps of its norm. This share of that norm tells it from a column that XᵀX has rounded."""
 
 
 @dataclass(frozen=True)
@@ -91,10 +95,20 @@ class EquilibratedFactor:
         noise = self.factor.moments.rank_noise(self.raw, self.norms[: self.p])
         return noise + GRAM_RESOLUTION * self.gram_noise[: self.p]
 
-    def rank_finder(self) -> Callable[[], Rank]:
-        """Return a function for the rank of X, without the penalty. It holds no more than it needs."""
+    def rounded_by_gram(self) -> Bools:
+        """Return the columns of X that a rounded product has touched. No dependence of theirs is certain."""
+        return self.gram_noise[: self.p] > _UNTOUCHED * self.raw
+
+    def rank_finder(self) -> Callable[[], Rank | None]:
+        """Return a function for the rank of X, without the penalty, which gives None if XᵀX cannot tell.
+
+        It holds no more than it needs.
+        """
         X = self.X.copy() if self.R.shape[1] > 2 * self.p else self.X
-        return partial(_serial_rank, X, self.norms[: self.p], self.rank_noise())
+        most = self.factor.moments.n - self.intercept
+        return partial(
+            _certain_rank, X, self.norms[: self.p], self.rank_noise(), self.rounded_by_gram(), most
+        )
 
     def with_level(self, slopes: Floats) -> Double:
         """Complete slopes to the coefficients of a `LinearModel` that passes through the means.
@@ -124,6 +138,7 @@ class EquilibratedFactor:
         return LinearModel(shift=np.ldexp(self.mean.hi, self.exponent), coef=coef)
 
 
-def _serial_rank(R: Floats, size: Floats, noise: Floats) -> Rank:
+def _certain_rank(R: Floats, size: Floats, noise: Floats, rounded: Bools, most: int) -> Rank | None:
     with serial_blas():
-        return find_rank(R, size, noise)
+        rank = find_rank(R, size, noise)
+    return None if len(rank.independent) < most and rounded[rank.unidentified()].any() else rank

@@ -21,9 +21,9 @@ from .._model.estimate import Estimate
 from .._model.factor import RFactor
 from .._numerics.double import Double, led_by, two_sum
 from .._numerics.norms import norms
-from .._types import EPS, Floats
+from .._types import Floats
 from .accuracy import GOAL, RSS_GOAL, Accuracy
-from .cautions import warn_of_digits, warn_of_narrow_types, warn_of_rank
+from .cautions import Refinement, warn_of_digits, warn_of_narrow_types, warn_of_rank
 from .constant import constant_combination
 from .equilibrated import EquilibratedFactor
 from .inverse_factor import GradedInverse
@@ -35,10 +35,6 @@ GRAM_CONDITION = 2_000.0
 _MAX_GRAM_CONTRACTION = 1e-6
 """Past this a Gram matrix is refused even when asked for. Refinement would converge up to a contraction of 1,
 so this is a choice: each step gains 5 digits, and the error of the estimate itself does not matter."""
-
-_UNTOUCHED = 16 * EPS
-"""A constant column is shifted to exact zeros. All that reaches its Gram matrix is the rounding of the
-blocks' means, a few eps of its norm. This share of that norm tells it from a column that XᵀX has rounded."""
 
 
 class Solver(Protocol):
@@ -71,6 +67,8 @@ class AssessedSolution:
     rss: Floats
     refined_errors: Floats | None = None
     """The errors that refinement has left. Without it they follow from the factor."""
+    refinement_declined: bool = False
+    """Whether the user has turned down a refinement that the data would allow."""
 
     least_slices: ClassVar[int] = 0
     """The precision of the residual products that `step` needs."""
@@ -147,11 +145,8 @@ class AssessedSolution:
         scaled = self.scaled
         if self.accuracy.gram_contraction > _MAX_GRAM_CONTRACTION:
             return False
-        # A dependence can be trusted only among columns that no rounded product has touched.
         doubted = self.system.rank.unidentified()
-        return not len(doubted) or bool(
-            (scaled.gram_noise[doubted] <= _UNTOUCHED * scaled.raw[doubted]).all()
-        )
+        return not len(doubted) or not scaled.rounded_by_gram()[doubted].any()
 
     @property
     def worth_refining(self) -> bool:
@@ -228,7 +223,9 @@ class AssessedSolution:
         if stderr_error > RSS_GOAL:
             errors["the standard errors"] = stderr_error
         if errors:
-            warn_of_digits(errors, self.condition_number, refined=self.refined_errors is not None)
+            unrefined: Refinement = "declined" if self.refinement_declined else "impossible"
+            refinement = unrefined if self.refined_errors is None else "done"
+            warn_of_digits(errors, self.condition_number, refinement)
 
     def estimate(self) -> Estimate:
         """Convert to the user's units. By default there are no standard errors."""
@@ -245,10 +242,19 @@ class AssessedSolution:
         """Return the system of all the columns, without a penalty."""
         return TriangularSystem.of(EquilibratedFactor.of(self.factor, self.scaled.intercept))
 
-    def _rank_and_condition(self) -> tuple[int | Callable[[], int], Callable[[], float]]:
+    def _rank_and_condition(self) -> tuple[int | Callable[[], int | None], Callable[[], float | None]]:
         """Those of X without a penalty, which are found when they are first asked for."""
         find = cache(self.scaled.rank_finder())
-        return lambda: len(find().independent), lambda: find().condition.value
+
+        def rank() -> int | None:
+            found = find()
+            return None if found is None else len(found.independent)
+
+        def condition() -> float | None:
+            found = find()
+            return None if found is None else found.condition.value
+
+        return rank, condition
 
     def _estimate(self) -> Estimate:
         scaled = self.scaled

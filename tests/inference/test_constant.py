@@ -66,3 +66,12 @@ def test_a_column_that_is_only_close_to_a_constant_is_none():
     fit = lsq.ols(X, case.y, intercept=False)
     close(fit.r2, 1 - fit.rss / (case.y @ case.y))
     assert "Uncentred" in str(fit)
+
+
+def test_a_working_set_that_spans_a_constant():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.eye(3)[np.arange(90) % 3], rng.standard_normal((90, 300))])
+    y = 50 + X[:, 3] + rng.standard_normal(90)
+    fit = lsq.lasso(X, y, 0.3, intercept=False)
+    assert fit.method == "working-set"
+    assert fit.r2 == pytest.approx(1 - fit.rss / (90 * y.var()), rel=1e-10)

@@ -28,3 +28,15 @@ def test_errors_that_correlate_from_one_period_to_the_next():
     assert 'cov="HAC"' in advice
     fit = lsq.ols(x, y, cov="HAC", lags=100)
     assert_allclose(fit.stderr, np.sqrt(1.64 / 0.36 / n), rtol=0.12)
+
+
+def test_refinement_is_advised_in_a_way_that_the_call_allows():
+    year = 2005 + np.arange(40) % 20
+    X = np.vander(year, 5, increasing=True)[:, 1:]
+    y = np.random.default_rng(0).standard_normal(40)
+    with pytest.warns(lsq.AccuracyWarning, match='fit with refine="auto"'):
+        lsq.ols(X, y, refine=False)
+    for fit in (lambda: lsq.summarize(X, y).ridge(1e-9), lambda: lsq.ols(iter([(X, y)]))):
+        with pytest.warns(lsq.AccuracyWarning, match="again: fit them as arrays, tables or files.$"):
+            fit()
+    assert_allclose(lsq.ridge(X, y, 1e-300).coef, lsq.ols(X, y, refine="auto").coef, rtol=1e-10)

@@ -6,6 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 
+import lsq_scale as lsq
 from lsq_scale._numerics.norms import norms
 from lsq_scale._solvers.minimum_norm import Dependence, minimum_norm
 from lsq_scale._solvers.rank import find_rank
@@ -45,3 +46,16 @@ def test_minimum_norm_keeps_the_digits_of_every_coefficient(independent, depende
             exact = unit * A.T * mpmath.lu_solve(A * A.T, mpmath.matrix(beta.tolist()))
         found = minimum_norm(dependence, exponent, beta, 1e-13)
         assert digits(found[:, 0], [float(value) for value in exact]) >= 12, seed
+
+
+@pytest.mark.parametrize("function", [lsq.ridge, lsq.lasso])
+def test_a_penalised_fit_gives_no_rank_that_its_gram_matrix_cannot_tell(function):
+    x, z, y = np.random.default_rng(0).standard_normal((3, 200))
+    near = np.column_stack([x, x + 1e-9 * z])
+    fit = function(near, y, 1.0)
+    assert (fit.method, fit.rank, fit.condition_number) == ("gram", None, None)
+    assert "rank" not in str(fit)
+    fit = function(near, y, 1.0, method="tsqr")
+    assert fit.rank == 2
+    assert fit.condition_number == pytest.approx(np.linalg.cond(near - near.mean(axis=0)), rel=1e-3)
+    assert function(np.column_stack([x, np.full(200, 3.0)]), y, 1.0).rank == 1
