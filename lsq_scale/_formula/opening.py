@@ -92,7 +92,7 @@ def open_formula(
         source: FormulaSource = OpenFormulaSource(reader, builder, table)
     else:
         source = FormulaSource(reader, Builder(design, selection), design.schema())
-    source.may_change = not table.in_memory or is_stored(data) or is_stored(reader.beside.weights)
+    source.may_change = table.may_change or is_stored(data) or is_stored(reader.beside.weights)
     return source
 
 

@@ -74,7 +74,7 @@ def _reading(command: F) -> F:
         _value("--escape", "CHAR", "CSV: a backslash, if one precedes each quote within a value."),
         _choice("--quotes", "enclose|plain", "CSV: whether quotes enclose values, or are plain characters."),
         _value("--skip-lines", "N", "CSV: lines above the header that are no data.", click.IntRange(0)),
-        _choice("--totals", "refuse|keep", "CSV: rows that look like totals. Default: refuse."),
+        _choice("--totals", "refuse|keep", "Rows that look like totals. Default: refuse."),
         _value("--threads", "N", "CPU threads. Default: all.", click.IntRange(1)),
         _switch("--progress/--no-progress", "Default: a bar on a terminal, after two seconds."),
     ]

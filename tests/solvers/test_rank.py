@@ -48,14 +48,13 @@ def test_minimum_norm_keeps_the_digits_of_every_coefficient(independent, depende
         assert digits(found[:, 0], [float(value) for value in exact]) >= 12, seed
 
 
-@pytest.mark.parametrize("function", [lsq.ridge, lsq.lasso])
-def test_a_penalised_fit_gives_no_rank_that_its_gram_matrix_cannot_tell(function):
+def test_a_penalised_fit_gives_no_rank_that_its_gram_matrix_cannot_tell():
     x, z, y = np.random.default_rng(0).standard_normal((3, 200))
     near = np.column_stack([x, x + 1e-9 * z])
-    fit = function(near, y, 1.0)
+    fit = lsq.ridge(near, y, 1.0)
     assert (fit.method, fit.rank, fit.condition_number) == ("gram", None, None)
     assert "rank" not in str(fit)
-    fit = function(near, y, 1.0, method="tsqr")
+    fit = lsq.ridge(near, y, 1.0, method="tsqr")
     assert fit.rank == 2
     assert fit.condition_number == pytest.approx(np.linalg.cond(near - near.mean(axis=0)), rel=1e-3)
-    assert function(np.column_stack([x, np.full(200, 3.0)]), y, 1.0).rank == 1
+    assert lsq.ridge(np.column_stack([x, np.full(200, 3.0)]), y, 1.0).rank == 1

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import time
 import uuid
 from functools import partial
 
@@ -22,6 +23,7 @@ from lsq_scale._reductions.checksum.probe import Probe
 from lsq_scale._reductions.checksum.survey import Survey
 from lsq_scale._sources.changes import is_stored
 from lsq_scale._sources.dataset import Dataset
+from lsq_scale._sources.tables import storage
 from tests.optional import optional
 
 N = 300
@@ -214,6 +216,17 @@ def test_every_change_on_every_source(source, after_pass, tmp_path):
         with pytest.raises(ValueError, match=f"{CHANGED}|changed while|holds infinity") as caught:
             lsq.ols(*data, **options, cov="HC1", refine=False)
         assert name == "infinity" or "changed" in str(caught.value)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs the time of a file's status")
+@pytest.mark.parametrize("source", ["Parquet", "CSV"])
+def test_a_settled_file_needs_no_checksum(source, after_pass, tmp_path, monkeypatch):
+    data, options, store = SOURCES[source](rows(), tmp_path)
+    monkeypatch.setattr(storage, "_COARSEST_TICK", 0.02)
+    time.sleep(0.03)
+    after_pass(1, partial(store, changed(swap(Y))))  # with the same size and time of modification
+    with pytest.raises(ValueError, match="changed while"):
+        lsq.ols(*data, **options, cov="HC1")
 
 
 def nearly_dependent(function, X_, y, **options):

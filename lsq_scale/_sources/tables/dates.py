@@ -18,9 +18,10 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NTH = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    rf"|{_NTH}[-/ ]?{_MONTH}[-/, ]*\d\d(?:\d\d)?|{_MONTH}[- ]{_NTH}[-, ]+\d{{4}}"
+    rf"|{_NTH}[-/ ]?{_MONTH}[-/, ]*\d\d(?:\d\d)?|{_MONTH}[- ]*{_NTH}[-, ]+\d{{4}}"
+    rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?"
 )
-DATE = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:[ T:,]+(?P<time>.*))?$"
+DATE = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:[ T:,]+(?:at )?(?P<time>.*))?$"
 """What looks like a date, with or without a time."""
 
 _OFFSET = r":\d\d(?:\.\d+)?(?: [AP]M)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)"
@@ -63,6 +64,7 @@ def _of_any_spelling(values: pa.Array, text: pa.Array) -> pa.Array:
             for cell in text.filter(pc.is_in(text, values.filter(pc.equal(day, spelt[at]))))[:1].to_pylist():
                 raise _ambiguous(cell, [_format_of(cell, order) for order in (orders[0], *rivals)])
     time = pc.replace_substring_regex(time, " ?(UTC|GMT)$", "+00:00")
+    time = pc.replace_substring_regex(time, r"(?i)(\d)([ap]m)", r"\1 \2")
     iso_times = pc.binary_join_element_wise(text_array(best).take(days.indices), time, text_scalar(" "))
     iso_times = pc.utf8_rtrim_whitespace(iso_times)
     dates = _by_arrow(iso_times) or _by_pandas(iso_times, "ISO8601")
@@ -79,7 +81,7 @@ def _iso_day(text: str, order: str) -> str | None:
 
     numbers = re.findall(r"\d+", text)
     if len(numbers) < 3:
-        order = "dy"
+        order = "yd" if len(numbers[0]) == 4 else "dy"
     year = numbers[order.index("y")]
     if len(year) < max(2, *map(len, numbers)) or (order == "ymd" and len(year) == 2 and "." in text):
         return None

@@ -11,17 +11,21 @@ from typing import Protocol, TypeAlias
 
 import pyarrow as pa
 
+from ..._execution.dask import active_client
 from ..._execution.threads import in_order
 from ..._messages import Keyword, Message, ReadOption
 from ..buffers import text_array
-from .base import Column, Request
+from .base import Column, Request, batch_rows
 from .formats import Format
 from .hive import HiveColumns, WithConstants, without
 from .options import ReadOptions
 from .parts import SMALL_PART, Part, with_small_joined
 from .paths import find_files
 from .reader import PartReader, Reader
+from .storage import DataFile
+from .stored_totals import MAX_REPORT_BYTES, refuse_totals
 from .table import Hints, Table
+from .twins import refuse_identical
 
 _Path: TypeAlias = str | os.PathLike[str]
 
@@ -70,9 +74,12 @@ class FileTable(Table):
         self._reader: Callable[..., _File] = resolve_name(f"{__package__}.{_READERS[self._format]}")
         if self._format == "CSV":
             self._reader = partial(self._reader, options=options, expected=frozenset(hints.expected))
-        elif options != ReadOptions():
+        elif options != ReadOptions(totals=options.totals):
             problem = f" applies to CSV files only, but {paths[0]!r} is {self._format}."
             raise ValueError(Message(Keyword("read_options"), problem))
+        self._keeps_totals = options.totals == "keep"
+        refuse_identical(self._files, self._count_rows)
+        self.may_change = not all(file.is_settled for file in self._files) or active_client() is not None
         self._first: _File = self._reader(self._files[0])
         self._hive = HiveColumns(paths, stored=set(self._first.names))
         self._columns: dict[str, Column] = {}
@@ -124,6 +131,8 @@ class FileTable(Table):
             labels = [name for name, use in stored.items() if use == "category"]
             first = {name: replace(self.column(name), order=None) for name in labels}
             request = replace(request, first=first)
+            if not self._keeps_totals:
+                self._refuse_stored_totals(without(request, self._hive.names))
         keys = {
             name: self._hive.values(name, use)
             for name, use in request.uses.items()
@@ -140,6 +149,18 @@ class FileTable(Table):
             parts.extend(of_file)
         indexed = self._format in ("Parquet", "Stata")
         return PartReader(with_small_joined(parts), request, portable=True, indexed=indexed)
+
+    def _count_rows(self, file: DataFile) -> int:
+        request = Request(uses={}, batch_rows=batch_rows(1))
+        return self._reader(file).whole().counted(request, self._threads).n_rows or 0
+
+    def _refuse_stored_totals(self, request: Request) -> None:
+        """Search the first file and the last. Reports that have totals mostly all have them."""
+        for position in sorted({0, len(self._files) - 1}):
+            stored = self._files[position]
+            if stored.size <= MAX_REPORT_BYTES:
+                file = self._reader(stored) if position else self._first
+                refuse_totals(file.whole(), stored.path, file.names, file.column, request)
 
     def _parts_by_file(self, request: Request) -> Iterator[list[Part]]:
         least = SMALL_PART if len(self._files) > _FEW_FILES else 0

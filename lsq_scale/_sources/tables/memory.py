@@ -32,7 +32,7 @@ _Stored: TypeAlias = "pd.api.extensions.ExtensionArray | pl.Series | pa.Array | 
 
 
 class MemoryTable(Table):
-    in_memory = True
+    may_change = False
 
     @staticmethod
     def accepts(data: object) -> bool:

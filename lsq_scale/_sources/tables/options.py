@@ -40,7 +40,7 @@ _RULES: dict[str, tuple[type, Callable[[Any], bool], str]] = {
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read CSV files. None leaves the matter to each file."""
+    """How to read CSV files; ``totals`` applies to any file. None leaves the matter to each file."""
 
     sep: str | None = None
     decimal: str | None = None

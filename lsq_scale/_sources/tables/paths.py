@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 from ..._errors import listing
 from .formats import Format, identified, is_named_as_data
 from .lakes import refuse_deleted_rows
-from .storage import DataFile, FileSystem, LocalDisk, first_bytes, open_archive, unreadable
+from .storage import DataFile, FileSystem, LocalDisk, first_bytes, open_archive, settled_time, unreadable
 from .twins import Found, each_once
 
 _Listing: TypeAlias = dict[str, Mapping[str, Any]]
@@ -94,7 +94,13 @@ def _expand(system: FileSystem, given: str) -> Iterator[Found]:
             raise ValueError(
                 f"{name!r} is not a regular file. The data may be read more than once: save it first."
             )
-        file = DataFile(system=system, path=name, size=info["size"], time=info.get("mtime"))
+        file = DataFile(
+            system=system,
+            path=name,
+            size=info["size"],
+            time=info.get("mtime"),
+            status_time=settled_time(info),
+        )
         yield Found(file=file, given=given, named=name == path, inode=info.get("ino"))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import stat
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from typing import IO, Any, Protocol
 import pyarrow as pa
 
 _TYPES = {stat.S_IFDIR: "directory", stat.S_IFREG: "file"}
+_COARSEST_TICK = 2.0  # seconds, on FAT
 _ARROW_CODECS = ("gzip", "bz2", "zstd", "lz4")
 _UNPACKERS = ("zlib", "zipfile", "_lzma")  # by name, since a Python may be built without the last
 
@@ -36,7 +38,9 @@ class LocalDisk:
     def info(self, path: str) -> Mapping[str, Any]:
         found = os.stat(path)
         kind = _TYPES.get(stat.S_IFMT(found.st_mode), "other")
-        return {"type": kind, "size": found.st_size, "mtime": found.st_mtime, "ino": found.st_ino}
+        # On Windows, st_ctime is the time of creation.
+        status = {"ctime": found.st_ctime} if os.name == "posix" else {}
+        return {"type": kind, "size": found.st_size, "mtime": found.st_mtime, "ino": found.st_ino, **status}
 
     def ls(self, path: str, detail: bool) -> list[str]:
         return [os.path.join(path, name) for name in os.listdir(path)]
@@ -46,6 +50,15 @@ class LocalDisk:
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(path)
+
+
+def settled_time(info: Mapping[str, Any]) -> float | None:
+    """Return when a file's status last changed, unless a write could still fall in that tick of the clock.
+
+    Every write moves this time, and no program can put it back, as it can the time of modification.
+    """
+    changed: float | None = info.get("ctime")
+    return changed if changed is not None and time.time() - changed > _COARSEST_TICK else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +72,17 @@ class DataFile:
     compression: str | None = None
     member: str | None = None
     """The name of the data, if the file is a zip archive."""
+    status_time: float | None = None
+    """Its `settled_time`, if it has one."""
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether `require_unchanged` is sure to see a write."""
+        return self.status_time is not None
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker may have a copy of its own, and no copy keeps the time of the status."""
+        return {**vars(self), "status_time": None}
 
     def require_unchanged(self) -> None:
         try:
@@ -66,6 +90,8 @@ class DataFile:
         except OSError as error:
             raise unreadable(self.path, error) from error
         if (now["size"], now.get("mtime")) != (self.size, self.time):
+            raise self.changed()
+        if self.is_settled and now.get("ctime") != self.status_time:
             raise self.changed()
 
     def changed(self) -> ValueError:

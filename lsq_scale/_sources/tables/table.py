@@ -31,7 +31,8 @@ class Table(ABC):
     place: str = ""
     """For messages: " in 'file'", or nothing."""
     takes_read_options = False
-    in_memory = False
+    may_change = True
+    """Whether only a checksum can show that two reads saw the same rows."""
 
     @staticmethod
     @abstractmethod

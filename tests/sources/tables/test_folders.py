@@ -232,3 +232,24 @@ def test_the_current_files_of_a_delta_table_can_be_named(checkpoint, lake, write
     write("{", f"table/_delta_log/{11:020}.json")
     with pytest.raises(ValueError, match=r"log of a Delta table.*damaged"):
         rows_in(files[2])
+
+
+@pytest.mark.parametrize("name", ["archive/a.csv", "2023/a.csv.gz", "a 2.csv", "final_A.csv", "latest.csv"])
+def test_a_copy_is_refused_by_its_bytes(name, write, tmp_path):
+    text = ROWS + "5,13\n"
+    pack = gzip.compress if name.endswith("gz") else bytes
+    original = write(text, "a.csv")
+    copy = write(pack(text.encode()), name)
+    for data in (tmp_path, [original, copy]):
+        with pytest.raises(ValueError, match="copies of one file"):
+            rows_in(data)
+    assert rows_in([original, original]) == 8
+    write(pack(text.replace("5,13", "5,14").encode()), name)
+    assert rows_in(tmp_path) == 8
+
+
+@pytest.mark.parametrize("names", [("k=a/x.csv", "k=b/x.csv"), ("1/x.csv", "2/x.csv"), ("a.csv", "b.csv")])
+def test_the_same_bytes_as_parts_of_one_table(names, write, tmp_path):
+    for name in names:
+        write(ROWS + "5,13\n", name)
+    assert rows_in(tmp_path) == 8

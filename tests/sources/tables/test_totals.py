@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import lsq_scale as lsq
-from lsq_scale._sources.tables import totals
-from lsq_scale._sources.tables.totals import _chain_of_subtotals, _totals_of_first_rows
+from lsq_scale._sources.tables import sums, totals
+from lsq_scale._sources.tables.sums import _chain_of_subtotals, _totals_of_first_rows
 
 
 def shops(n):
@@ -152,3 +152,55 @@ def test_counts_do_not_add_up_by_chance():
         ):
             values = np.array([x + rng.integers(-2, 3, len(x)), x], dtype=float)
             assert not _totals_of_first_rows(values) and not _chain_of_subtotals(values)
+
+
+@pytest.mark.parametrize("n", [9, 400])
+@pytest.mark.parametrize("label", ["Median", "Std", "max", "Min:"])
+def test_a_statistic_below_the_rows(label, n, write):
+    rows = shops(n)
+    assert_refused(pd.concat([rows, summary(rows, label, label.lower().strip(":"))]), n + 2, write)
+    rows.loc[n - 1] = [label, 7, 150.0]
+    assert lsq.ols("y ~ x", write(rows.to_csv(index=False))).n_rows == n
+
+
+def test_the_block_that_pandas_describes_a_frame_with(write):
+    rows = shops(30)
+    assert_refused(pd.concat([rows, rows.describe().reset_index(names="shop")]), 32, write)
+
+
+def test_a_last_row_that_sums_several_files(write, tmp_path):
+    write(shops(5).to_csv(index=False), "a.csv")
+    both = summary(pd.concat([shops(5), shops(6)]), "All")
+    write(pd.concat([shops(6), both]).to_csv(index=False), "b.csv")
+    with pytest.raises(ValueError, match=r"Line 8 of .*b\.csv' looks like a row of totals"):
+        lsq.ols("y ~ x", tmp_path)
+
+
+def test_one_firm_that_is_called_total(write):
+    text = "firm,x,y\nShell,10,31\nBP,7,25\nTotal,3,14\nEni,4,19\nExxon,12,40\n"
+    assert lsq.ols("y ~ x", write(text)).n_rows == 5
+    with pytest.raises(ValueError, match=r"Line 4 .* totals"):
+        lsq.ols("y ~ x", write(text.replace("3,14", "17,56").replace("12,40", "20,70")))
+
+
+@pytest.mark.parametrize("word", f"{sums.TOTAL}|{sums.OTHER}".split("|"))
+def test_every_word_is_searched_for(word, write):
+    rows = shops(8)
+    assert_refused(pd.concat([rows, summary(rows, word.title(), "mean")]), 10, write)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather", "dta"])
+@pytest.mark.parametrize(("label", "how"), [("All", "mean"), ("", "sum"), ("Total", "max"), ("Std", "std")])
+def test_totals_in_other_formats(label, how, kind, tmp_path):
+    path = tmp_path / f"report.{kind}"
+    rows = shops(20)
+
+    def fit(frame, **options):
+        getattr(frame.reset_index(drop=True), f"to_{kind.replace('dta', 'stata')}")(path)
+        return lsq.ols("y ~ x", path, read_options=options)
+
+    report = pd.concat([rows, summary(rows, label, how)])
+    with pytest.raises(ValueError, match=r"Row 21 of .* row of totals"):
+        fit(report)
+    assert fit(report, totals="keep").n_rows == 21
+    assert fit(rows.assign(shop=["Total", "Eni", "Average", "BP"] * 5)).n_rows == 20

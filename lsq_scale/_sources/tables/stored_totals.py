@@ -1,0 +1,99 @@
+"""Finds rows of totals in a small Parquet, Feather or Stata file, as a saved report or pivot table is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from ..._types import Floats
+from ..buffers import as_one_array, floats_of
+from .arrow import kind_of
+from .base import Column, Request, Use
+from .parts import Part
+from .sums import (
+    COLUMNS,
+    FOOTER_ROWS,
+    OTHER,
+    TOTAL,
+    are_totals,
+    statistics_in_footer,
+    totals_error,
+    unlabelled_totals,
+)
+
+MAX_REPORT_BYTES = 2**18
+_MAX_ROWS = 2**14
+_SEARCHED = (
+    16  # so many of the first columns may hold the label, and the last few, where pandas saves an index
+)
+_ALONE = re.compile(rf"(?im)^[ *]*(grand |sub[- ])?({TOTAL})[ *:.]*$")
+_AMONG = [re.compile(rf"(?im)^[ *]*({words})\b|\b({words})[ *:.]*$") for words in (TOTAL, OTHER)]
+
+
+def refuse_totals(
+    part: Part, path: str, names: Sequence[str], describe: Callable[[str], Column | None], request: Request
+) -> None:
+    """Read the text of a whole file, which a fit seldom uses, beside some of the fit's numbers."""
+    numeric = [name for name, use in request.uses.items() if use == "number"][:COLUMNS]
+    texts = []
+    for name in dict.fromkeys([*names[:_SEARCHED], *names[-3:]]):
+        with suppress(TypeError, KeyError):  # a type of no use to a formula, or a repeated name
+            column = describe(name)
+            if column is not None and column.kind == "text" and name not in numeric:
+                texts.append(name)
+    try:
+        values, labels = _read(part, numeric, texts)
+    except (ValueError, TypeError):  # the fit's own read reports whatever concerns it
+        return
+    if not values.size:
+        return
+    with np.errstate(all="ignore"):
+        found = _labelled_totals(values, labels)
+        found = found or unlabelled_totals(np.where(np.isfinite(values), values, 0.0))
+    if found:
+        raise totals_error(f"Row {found[0] + 1:,} of {path!r}", "sums up other rows")
+
+
+def _read(part: Part, numeric: Sequence[str], texts: Sequence[str]) -> tuple[Floats, list[list[str]]]:
+    """Return the numbers and the texts by column; none, if there are many rows."""
+    uses: dict[str, Use] = {**dict.fromkeys(numeric, "number"), **dict.fromkeys(texts, "text")}
+    request = Request(uses=uses, batch_rows=_MAX_ROWS)
+    if not numeric or (part.counted(request, threads=1).n_rows or 0) > _MAX_ROWS:
+        return np.empty(0), []
+    batches = [pending.read().columns for pending in part.batches(request)]
+    values = np.array(
+        [np.concatenate([_numbers(name, batch[name]) for batch in batches]) for name in numeric]
+    )
+    return values, [[text for batch in batches for text in _texts(batch[name])] for name in texts]
+
+
+def _numbers(name: str, column: pa.Array) -> Floats:
+    if pa.types.is_dictionary(column.type) or kind_of(name, column.type, "") not in ("number", "boolean"):
+        raise TypeError(name)
+    return floats_of(as_one_array(column))
+
+
+def _texts(column: pa.Array) -> list[str]:
+    if pa.types.is_dictionary(column.type):
+        levels = _texts(column.dictionary)
+        return ["" if code is None else levels[code] for code in column.indices.to_pylist()]
+    return [text if isinstance(text, str) else "" for text in column.to_pylist()]
+
+
+def _labelled_totals(values: Floats, labels: Sequence[list[str]]) -> list[int]:
+    for column in labels:
+        distinct = set(column)
+        joined = "\n".join(distinct).lower()
+        if not any(word in joined for word in f"{TOTAL}|{OTHER}".split("|")):
+            continue
+        for pattern in (_ALONE, *_AMONG):
+            named = set(filter(pattern.search, distinct))
+            rows = [at for at, text in enumerate(column) if text in named]
+            if rows and are_totals(values, np.array(rows), alone=pattern is _ALONE):
+                return rows
+    footer = list(zip(*(column[-FOOTER_ROWS:] for column in labels), strict=True))
+    return statistics_in_footer(values, footer, whole=True)

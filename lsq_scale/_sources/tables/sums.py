@@ -1,0 +1,187 @@
+"""The signs that a row sums up others, and is no observation.
+
+Here ``values`` has a row for each column that is summed, and a column for each row of the file.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..._messages import Message, ReadOption
+from ..._types import Bools, Floats, Ints
+
+COLUMNS = 4  # so many of the numeric columns in use are summed
+FOOTER_ROWS = 12
+TOTAL = (
+    "total|totals|totale|totaal|subtotal|sum|summe|zwischensumme|gesamt|gesamtsumme|gesamtergebnis|insgesamt"
+)
+OTHER = "all|overall|average|avg|mean|ergebnis|mittelwert|durchschnitt"
+_LONGEST_RUN = 5000
+_STATISTICS: dict[str, Callable[[Floats], float]] = {
+    "median": np.median,
+    "count": len,
+    "variance": partial(np.var, ddof=1),
+    **dict.fromkeys(("min", "minimum"), np.min),
+    **dict.fromkeys(("max", "maximum"), np.max),
+    **dict.fromkeys(
+        ("sd", "std", "stdev", "stddev", "std dev", "standard deviation"), partial(np.std, ddof=1)
+    ),
+}
+
+
+def totals_error(place: str, reason: str) -> ValueError:
+    problem = f"{place} looks like a row of totals: it {reason}. Remove such rows, or set "
+    return ValueError(Message(problem, ReadOption("totals"), " to 'keep' if they are data."))
+
+
+def unlabelled_totals(values: Floats) -> list[int]:
+    """Return rows that their numbers alone give away. Gaps must have been set to zero."""
+    return _totals_of_first_rows(values) or _chain_of_subtotals(values)
+
+
+def are_totals(values: Floats, rows: Ints, alone: bool) -> bool:
+    """Judge the rows whose label has one of the words, ``alone`` or among others.
+
+    A firm may be called Total too. Its rows are then like the others.
+    """
+    if alone and len(rows) == 1:
+        return _stands_out(values, rows[0]) or _sum_up(values, rows, weighted=False)
+    return _sum_up(values, rows, weighted=alone)
+
+
+def _stands_out(values: Floats, row: int) -> bool:
+    """Tell whether a row is the first or last, tops a column, sums a run beside it, or is near the means."""
+    known = np.isfinite(values).all(axis=0)
+    above = values[:, :row][:, known[:row]]
+    below = values[:, row + 1 :][:, known[row + 1 :]]
+    if not (known[row] and above.size and below.size):
+        return True
+    own = values[:, row]
+    others = np.hstack([above, below])
+    runs = np.hstack([above[:, ::-1].cumsum(axis=1)[:, 1:], below.cumsum(axis=1)[:, 1:]])
+    return bool(
+        (np.abs(own) > np.abs(others).max(axis=1)).any()
+        or (2 * agree(own[:, None], runs, 0.005).sum(axis=0) >= len(own)).any()
+        or (np.abs(own - others.mean(axis=1)) <= others.std(axis=1) / 2).all()
+    )
+
+
+def statistics_in_footer(values: Floats, footer: Sequence[Sequence[str]], whole: bool) -> list[int]:
+    """Return the rows that hold the statistic which they name, given the cells of a file's last rows.
+
+    Unless the values are those of the ``whole`` file, they are a sample, which the row need only resemble.
+    """
+    start = values.shape[1] - len(footer)
+    words = [{cell.strip(" *:.").lower() for cell in cells} for cells in footer]
+    named = [(at, word) for at, found in enumerate(words, start) for word in found & _STATISTICS.keys()]
+    if not named:
+        return []
+    # Such a block often opens with the sums or the means.
+    opening = {*_STATISTICS, *TOTAL.split("|"), *OTHER.split("|")}
+    body = values[:, : next(at for at, found in enumerate(words, start) if found & opening)]
+    columns = [column[np.isfinite(column)] for column in body]
+    if min(map(len, columns)) < 3 or max(len(np.unique(column)) for column in columns) < 3:
+        return []
+    rounding = (0.02 if whole else 0.05) * np.array([column.std() for column in columns])
+    return [
+        at
+        for at, word in named
+        if sum(word in found for found in words) == 1
+        and (np.abs(values[:, at] - [_STATISTICS[word](column) for column in columns]) <= rounding).all()
+    ]
+
+
+def agree(totals: Floats, sums: Floats, tolerance: float = 1e-12) -> Bools:
+    return np.abs(totals - sums) < tolerance * np.abs(totals)
+
+
+def significant_digits(row: Floats, agrees: Bools) -> int:
+    """Count the digits in which a row agrees with some sums; none, unless it does in most columns."""
+    spelt = (f"{abs(value):.14e}".partition("e")[0].replace(".", "") for value in row[agrees])
+    return sum(len(digits.rstrip("0")) for digits in spelt) if 2 * agrees.sum() > len(row) else 0
+
+
+def _totals_of_first_rows(values: Floats, again: bool = True) -> list[int]:
+    """Return the rows that are the sum of all above or of all others, and the first if it sums the next."""
+    first = values[0]
+    if np.count_nonzero(first) < 4:
+        return []
+    running = first.cumsum()
+    rows = np.arange(len(first))
+    largest = int(np.abs(first).argmax())
+    suspects = [(largest, rows != largest)]
+    suspects += [(at, rows < at) for at in rows[agree(2 * first, running)][:20]]
+    suspects += [(0, (rows > 0) & (rows <= end)) for end in rows[agree(2 * first[0], running)][:20]]
+    for at, summed in suspects:
+        row = values[:, at]
+        agrees = agree(row, values @ summed)
+        count = np.count_nonzero(first[summed]) if agrees.any() else 0
+        if count < 3 or not (np.abs(row) > np.abs(values[:, summed]).max(axis=1))[agrees].any():
+            continue
+        # Small counts add up by chance. Then the sum must be the whole file's, or be followed by another.
+        digits = significant_digits(row, agrees)
+        rest = values[:, max(at, rows[summed][-1]) + 1 :]
+        if digits >= 8 or (digits >= 4 and count >= 4 and not rest.size):
+            return [at]
+        if digits >= 3 and (not again or _totals_of_first_rows(rest, again=False)):
+            return [at]
+    return []
+
+
+def _chain_of_subtotals(values: Floats) -> list[int]:
+    """Return the rows that each sum the run above them. One short run proves nothing, but several do."""
+    found: list[int] = []
+    digits = 0
+    start = 0
+    for _ in range(20):
+        rest = values[:, start : start + _LONGEST_RUN]
+        agrees = agree(2 * rest, rest.cumsum(axis=1))
+        ends = np.flatnonzero(2 * agrees.sum(axis=0) > len(values))
+        if not len(ends):
+            break
+        end = int(ends[0])
+        if end > 1 and (np.abs(rest[:, end]) > np.abs(rest[:, :end]).max(axis=1))[agrees[:, end]].all():
+            found.append(start + end)
+            digits += significant_digits(rest[:, end], agrees[:, end])
+        start += end + 1
+    if len(found) < 2 or (np.diff(values[0, :start]) >= 0).all():  # a series such as Fibonacci's only grows
+        return []
+    is_whole = start >= values.shape[1] - 1  # but for a grand total
+    return found if digits >= (6 if is_whole else 12) else []
+
+
+def _sum_up(values: Floats, rows: Ints, weighted: bool) -> bool:
+    """Tell whether most of some rows hold sums or means: of the runs between them, or of all other rows.
+
+    With ``weighted`` means, it is enough that each lies within the range of its run.
+    """
+    totals = values[:, rows]
+    others = values.copy()
+    others[:, rows] = np.nan
+    known = np.isfinite(others)
+    if not known.any(axis=1).all():
+        return False
+    starts = np.concatenate([[0], rows])
+    sums = np.add.reduceat(np.where(known, others, 0.0), starts, axis=1)
+    counts = np.add.reduceat(known, starts, axis=1, dtype=np.int64)
+    least = np.fmin.reduceat(others, starts, axis=1)
+    most = np.fmax.reduceat(others, starts, axis=1)
+    spread = np.std(others, axis=1, where=known, keepdims=True)
+    rounding = 0.005 * np.minimum(spread, np.abs(totals)) + 1e-9 * np.abs(totals)
+    whole = sums.sum(axis=1, keepdims=True)
+    sides = (slice(-1), slice(1, None))  # the run above each, and the run below
+    for run, count in (*((sums[:, side], counts[:, side]) for side in sides), (whole, known.sum(1)[:, None])):
+        is_sum = (np.abs(totals - run) <= rounding) & (count > 1)
+        is_mean = (np.abs(totals - run / count) <= rounding) & (count > 1)
+        in_every_column = ((is_sum | is_mean).all(axis=0) & totals.any(axis=0)).sum()
+        in_one_column = (is_sum & (totals != 0)).sum(axis=1).max()
+        if 2 * in_every_column >= len(rows) or in_one_column > max(len(rows) / 2, 1):
+            return True
+    if weighted and any(((least[:, side] <= totals) & (totals <= most[:, side])).all() for side in sides):
+        return True
+    # Sorted by their label, subtotals lie apart from their runs, but still add up to the same.
+    together = np.nansum(totals, axis=1)
+    return significant_digits(together, agree(together, whole[:, 0], 1e-6)) >= 4
