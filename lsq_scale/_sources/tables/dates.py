@@ -18,8 +18,8 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NTH = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    rf"|{_NTH}[-/ ]?{_MONTH}[-/, ]*\d\d(?:\d\d)?|{_MONTH}[- ]*{_NTH}[-, ]+\d{{4}}"
-    rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?"
+    rf"|{_NTH}[-/ ]?{_MONTH}[-/, ]*\d\d(?:\d\d)?|{_MONTH}[- ]+{_NTH}[-, ]+\d{{4}}"
+    rf"|\d{{4}}[-/]{_MONTH}[-/]\d\d?"
 )
 DATE = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:[ T:,]+(?:at )?(?P<time>.*))?$"
 """What looks like a date, with or without a time."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -193,13 +194,20 @@ def _as_arrow(name: str, rows: _Stored) -> pa.Array | pa.ChunkedArray:
         return rows.to_arrow()
     if is_instance(rows, "pandas", "Categorical") and str(rows.categories.dtype).startswith("interval"):
         rows = rows.rename_categories(str)  # the bins of pandas.cut
+    elif type(rows).__name__ == "PeriodArray":  # a category, whose names sort in time
+        codes, periods = rows.factorize()
+        names = pa.array(list(map(str, periods)), pa.string())
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), names)
     elif type(rows).__name__ in ("NumpyExtensionArray", "SparseArray"):
         rows = np.asarray(rows)
         if rows.dtype.kind == "f":  # NaN stays NaN, which spares a copy
             return pa.array(rows.astype(np.float64) if rows.itemsize > 8 else rows)
     try:
         return pa.array(rows, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError):
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        if isinstance(error, OverflowError):  # IDs of more than 64 bits
+            with suppress(pa.ArrowException, TypeError):
+                return pa.array(rows, pa.decimal128(38), from_pandas=True)
         raise _unconvertible(name, rows) from None
 
 

@@ -20,7 +20,7 @@ TOTAL = (
 )
 OTHER = "all|overall|average|avg|mean|ergebnis|mittelwert|durchschnitt"
 _LONGEST_RUN = 5000
-_STATISTICS: dict[str, Callable[[Floats], float]] = {
+_STATISTICS: dict[str, Callable[[Floats], float | np.floating]] = {
     "median": np.median,
     "count": len,
     "variance": partial(np.var, ddof=1),
@@ -54,7 +54,7 @@ def are_totals(values: Floats, rows: Ints, alone: bool) -> bool:
 
 def _stands_out(values: Floats, row: int) -> bool:
     """Tell whether a row is the first or last, tops a column, sums a run beside it, or is near the means."""
-    known = np.isfinite(values).all(axis=0)
+    known = np.asarray(np.isfinite(values).all(axis=0))
     above = values[:, :row][:, known[:row]]
     below = values[:, row + 1 :][:, known[row + 1 :]]
     if not (known[row] and above.size and below.size):

@@ -40,8 +40,8 @@ _OTHER_STEMS = (
     b"DURCHSCHNITT",
 )
 _COMMON = 200
-_SCANNED = 2**17  # bytes at a time, which stay in the cache
-_PADDING = 16
+_SCANNED = 2**18  # bytes at a time, which stay in the cache
+_UPPER_CASE = 0xDF  # a mask
 
 
 class Totals:
@@ -126,20 +126,23 @@ def _is_footer(lines: Lines, values: Floats, row: int, header: Header) -> bool:
 
 def _places_of(stems: Sequence[bytes], data: bytes) -> Ints:
     """Return where some stems stand in a text, in any case. A pattern would take several times as long."""
+    codes = np.frombuffer(data, np.uint8)
+    starts = {stem.lstrip()[:3] for stem in stems}
+    candidates = []
+    for offset in range(0, len(codes), _SCANNED):
+        letters = codes[offset : offset + _SCANNED + 2] & _UPPER_CASE
+        begins = np.zeros(len(letters[2:]), dtype=bool)
+        for first, second, third in starts:
+            same = letters[:-2] == first
+            same &= letters[1:-1] == second
+            same &= letters[2:] == third
+            begins |= same
+        candidates.append(offset + np.flatnonzero(begins))
     found = []
-    for offset in range(0, len(data), _SCANNED):
-        # Past the start, a window takes the byte before it too.
-        window = data[max(offset - 1, 0) : offset + _SCANNED + _PADDING]
-        letters = np.frombuffer(b" " * (not offset) + window + b" " * _PADDING, np.uint8) & 0xDF  # upper case
-        n = min(_SCANNED, len(data) - offset)
-        for stem in stems:
-            word = stem.lstrip()
-            starts = letters[1 : n + 1] == word[0]
-            starts &= letters[2 : n + 2] == word[1]
-            starts &= letters[3 : n + 3] == word[2]
-            places = np.flatnonzero(starts)
-            for step, letter in enumerate(stem if len(places) else b"", word == stem):
-                seen = letters[places + step]
-                places = places[seen - ord("A") >= 26 if letter == ord(" ") else seen == letter]
-            found.append(offset + places)
+    for stem in stems:
+        places = np.concatenate(candidates)
+        for step, letter in enumerate(stem, -stem.startswith(b" ")):
+            seen = codes.take(places + step, mode="wrap") & _UPPER_CASE  # the text ends with a newline
+            places = places[seen - ord("A") >= 26 if letter == ord(" ") else seen == letter]
+        found.append(places)
     return np.sort(np.concatenate(found))

@@ -395,6 +395,9 @@ def test_lines_within_quotes_are_one_value_unless_they_look_like_rows(write):
     ("cell", "moment"),
     [
         ("30jan2024", "2024-01-30"),
+        ("Jan  3 2024 6:00PM", "2024-01-03T18"),
+        ("2024-Feb-03", "2024-02-03"),
+        ("January 30, 2024 at 6:00 AM", "2024-01-30T06"),
         ("3MAR1961", "1961-03-03"),
         ("January 30, 2024", "2024-01-30"),
         ("Sept. 5th, 2024 6:00 pm", "2024-09-05T18"),

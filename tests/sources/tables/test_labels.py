@@ -166,3 +166,18 @@ def test_one_long_label_costs_only_its_own_length(kind, tmp_path):
 
     short = peak_with("x")
     assert peak_with("x" * 150_000) < short + 5e6  # at that width, even the few labels would take 60 MB
+
+
+@pytest.mark.parametrize(
+    "labels", [pd.period_range("2023-11", periods=4, freq="M"), pd.Index([10**20 + i for i in range(4)])]
+)
+def test_periods_and_long_integers_in_a_frame(labels):
+    x, y = np.random.default_rng(0).standard_normal((2, 24))
+    plain = pd.DataFrame({"x": x, "y": y, "g": np.arange(24) % 4})
+    frame = plain.assign(g=pd.Series(labels[plain.g]).mask(plain.index == 5))
+    plain = plain.drop(5)
+    fit = lsq.ols("y ~ C(g)", frame)
+    assert fit.names == [f"C(g)[T.{label}]" for label in labels[1:]]
+    assert fit.coef == pytest.approx(lsq.ols("y ~ C(g)", plain).coef, rel=1e-12)
+    clustered = lsq.ols("y ~ x", frame, cluster="g")
+    assert clustered.stderr == pytest.approx(lsq.ols("y ~ x", plain, cluster="g").stderr, rel=1e-12)
