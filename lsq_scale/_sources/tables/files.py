@@ -23,7 +23,7 @@ from .parts import SMALL_PART, Part, with_small_joined
 from .paths import find_files
 from .reader import PartReader, Reader
 from .storage import DataFile
-from .stored_totals import MAX_REPORT_BYTES, refuse_totals
+from .stored_totals import MAX_REPORT_BYTES, LastPart, refuse_totals
 from .table import Hints, Table
 from .twins import refuse_identical
 
@@ -131,8 +131,9 @@ class FileTable(Table):
             labels = [name for name, use in stored.items() if use == "category"]
             first = {name: replace(self.column(name), order=None) for name in labels}
             request = replace(request, first=first)
-            if not self._keeps_totals:
-                self._refuse_stored_totals(without(request, self._hive.names))
+        seeks_totals = request.fitting and self._format != "CSV" and not self._keeps_totals
+        if seeks_totals:
+            self._refuse_stored_totals(without(request, self._hive.names))
         keys = {
             name: self._hive.values(name, use)
             for name, use in request.uses.items()
@@ -140,6 +141,9 @@ class FileTable(Table):
         }
         parts: list[Part] = []
         for position, of_file in enumerate(self._parts_by_file(without(request, keys))):
+            file = self._files[position]
+            if seeks_totals and of_file and file.size > MAX_REPORT_BYTES:
+                of_file[-1] = LastPart(of_file[-1], self._reader(file).whole(), file.path)
             if keys:
                 # A mere slice would be pickled with the values of all the files.
                 constants = {
@@ -155,8 +159,9 @@ class FileTable(Table):
         return self._reader(file).whole().counted(request, self._threads).n_rows or 0
 
     def _refuse_stored_totals(self, request: Request) -> None:
-        """Search the first file and the last. Reports that have totals mostly all have them."""
-        for position in sorted({0, len(self._files) - 1}):
+        """Search the first file, and the last of a few. Reports that have totals mostly all have them."""
+        last = len(self._files) - 1 if len(self._files) <= _FEW_FILES else 0
+        for position in sorted({0, last}):
             stored = self._files[position]
             if stored.size <= MAX_REPORT_BYTES:
                 file = self._reader(stored) if position else self._first

@@ -1,10 +1,11 @@
-"""Finds rows of totals in a small Parquet, Feather or Stata file, as a saved report or pivot table is."""
+"""Finds rows of totals in Parquet, Feather and Stata: anywhere in a small file, and at the end of a large."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,15 @@ from ..._types import Floats
 from ..buffers import as_one_array, floats_of
 from .arrow import kind_of
 from .base import Column, Request, Use
-from .parts import Part
+from .parts import Part, PendingBatch
 from .sums import (
     COLUMNS,
     FOOTER_ROWS,
     OTHER,
     TOTAL,
+    agree,
     are_totals,
+    significant_digits,
     statistics_in_footer,
     totals_error,
     unlabelled_totals,
@@ -27,9 +30,8 @@ from .sums import (
 
 MAX_REPORT_BYTES = 2**18
 _MAX_ROWS = 2**14
-_SEARCHED = (
-    16  # so many of the first columns may hold the label, and the last few, where pandas saves an index
-)
+_TAIL = 1000  # rows
+_SEARCHED = 16  # the first columns, which may hold the label; so may the last, where pandas saves an index
 _ALONE = re.compile(rf"(?im)^[ *]*(grand |sub[- ])?({TOTAL})[ *:.]*$")
 _AMONG = [re.compile(rf"(?im)^[ *]*({words})\b|\b({words})[ *:.]*$") for words in (TOTAL, OTHER)]
 
@@ -38,7 +40,7 @@ def refuse_totals(
     part: Part, path: str, names: Sequence[str], describe: Callable[[str], Column | None], request: Request
 ) -> None:
     """Read the text of a whole file, which a fit seldom uses, beside some of the fit's numbers."""
-    numeric = [name for name, use in request.uses.items() if use == "number"][:COLUMNS]
+    numeric = _summed(request)
     texts = []
     for name in dict.fromkeys([*names[:_SEARCHED], *names[-3:]]):
         with suppress(TypeError, KeyError):  # a type of no use to a formula, or a repeated name
@@ -56,6 +58,55 @@ def refuse_totals(
         found = found or unlabelled_totals(np.where(np.isfinite(values), values, 0.0))
     if found:
         raise totals_error(f"Row {found[0] + 1:,} of {path!r}", "sums up other rows")
+
+
+class LastPart(Part):
+    """The end of a file. Only a row that towers over those before it costs a read of the ``whole``."""
+
+    def __init__(self, part: Part, whole: Part, path: str) -> None:
+        self._part = part
+        self._whole = whole
+        self._path = path
+        self.size = part.size
+        self.n_rows = part.n_rows
+
+    def counted(self, request: Request, threads: int) -> Part:
+        return LastPart(self._part.counted(request, threads), self._whole, self._path)
+
+    def batches(self, request: Request) -> Iterator[PendingBatch]:
+        numeric = _summed(request)
+        ends: list[dict[str, pa.Array]] = []
+        for pending in self._part.batches(request):
+            batch = pending.read()  # these formats defer nothing
+            if batch.n:
+                ends = [*ends[-1:], {name: batch.columns[name][-_TAIL:] for name in numeric}]
+            yield batch
+        if numeric and ends:
+            with suppress(TypeError), np.errstate(all="ignore"):  # the fit reports a column of the wrong type
+                self._refuse_total(np.hstack([_finite_values(end, numeric) for end in ends]), request)
+
+    def _refuse_total(self, tail: Floats, request: Request) -> None:
+        last = tail[:, -1]
+        before = np.abs(tail[:, -_TAIL:-1]).sum(axis=1)
+        if not ((np.abs(last) > before) & (before > 0)).any():
+            return
+        numeric = _summed(request)
+        request = replace(request, uses=dict.fromkeys(numeric, "number"))
+        sums = sum(
+            _finite_values(each.read().columns, numeric).sum(axis=1) for each in self._whole.batches(request)
+        )
+        others = sums - last  # twice the total, if there are subtotals too
+        if any(significant_digits(last, agree(last, each, 1e-6)) >= 5 for each in (others, others / 2)):
+            raise totals_error(f"The last row of {self._path!r}", "holds the sums of other rows")
+
+
+def _summed(request: Request) -> list[str]:
+    return [name for name, use in request.uses.items() if use == "number"][:COLUMNS]
+
+
+def _finite_values(columns: Mapping[str, pa.Array], numeric: Sequence[str]) -> Floats:
+    values = np.array([_numbers(name, columns[name]) for name in numeric])
+    return np.where(np.isfinite(values), values, 0.0)
 
 
 def _read(part: Part, numeric: Sequence[str], texts: Sequence[str]) -> tuple[Floats, list[list[str]]]:

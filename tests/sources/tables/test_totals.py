@@ -204,3 +204,18 @@ def test_totals_in_other_formats(label, how, kind, tmp_path):
         fit(report)
     assert fit(report, totals="keep").n_rows == 21
     assert fit(rows.assign(shop=["Total", "Eni", "Average", "BP"] * 5)).n_rows == 20
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_a_total_at_the_end_of_a_large_file(kind, tmp_path):
+    path = tmp_path / f"large.{kind}"
+    rows = pd.DataFrame(np.random.default_rng(0).random((20_000, 2)), columns=["x", "y"])
+    write = {"parquet": {"row_group_size": 5000}, "feather": {"chunksize": 5000}}[kind]
+
+    def fit(last, **options):
+        getattr(pd.concat([rows, last.to_frame().T], ignore_index=True), f"to_{kind}")(path, **write)
+        return lsq.ridge_cv("y ~ x", path, [0.0], read_options=options)
+
+    with pytest.raises(ValueError, match=r"The last row of .* row of totals"):
+        fit(rows.sum())
+    assert fit(rows.sum(), totals="keep").n_rows == fit(1.5 * rows.sum()).n_rows == 20_001
