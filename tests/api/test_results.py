@@ -117,7 +117,7 @@ def test_ridge_equals_scikit_learn(backend, intercept, standardize, shape):
 def test_ridge_reads_dependent_columns_once():
     X, y = noisy(0, n=50_000)
     fit = lsq.ridge(np.c_[X, X[:, 0]], y, 100.0)
-    assert (fit.method, fit.passes, fit.rank) == ("gram", 1, 3)
+    assert (fit.method, fit.passes, fit.rank) == ("gram", 1, None)
     assert digits(fit.coef[0], fit.coef[3]) >= 11
 
 

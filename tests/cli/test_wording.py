@@ -69,7 +69,7 @@ def test_an_error_of_a_fit(shell, table, formula, flags, expected):
         ("y ~ a + I(2 * a)", "--method descent", "Leave some out, or raise --alpha."),
         ("y ~ a", "--penalty ridge --folds 2 --alpha 1e4,1e5", "in --alpha, so a better one may lie beyond."),
         ("y ~ a + I(1 * a)", "--penalty lasso --alpha 0.1", "an --l1-ratio below 1 makes it unique."),
-        ("y ~ a + I(a + b / 1e9)", "--no-refine", "can be read again, with --refine."),
+        ("y ~ a + I(a + b / 1e9)", "--no-refine", "mends it: fit with --refine."),
     ],
 )
 def test_a_warning(shell, table, formula, flags, expected):

@@ -109,7 +109,7 @@ def _finite_values(columns: Mapping[str, pa.Array], numeric: Sequence[str]) -> F
     return np.where(np.isfinite(values), values, 0.0)
 
 
-def _read(part: Part, numeric: Sequence[str], texts: Sequence[str]) -> tuple[Floats, list[list[str]]]:
+def _read(part: Part, numeric: Sequence[str], texts: Sequence[str]) -> tuple[Floats, list[pa.Array]]:
     """Return the numbers and the texts by column; none, if there are many rows."""
     uses: dict[str, Use] = {**dict.fromkeys(numeric, "number"), **dict.fromkeys(texts, "text")}
     request = Request(uses=uses, batch_rows=_MAX_ROWS)
@@ -119,7 +119,7 @@ def _read(part: Part, numeric: Sequence[str], texts: Sequence[str]) -> tuple[Flo
     values = np.array(
         [np.concatenate([_numbers(name, batch[name]) for batch in batches]) for name in numeric]
     )
-    return values, [[text for batch in batches for text in _texts(batch[name])] for name in texts]
+    return values, [as_one_array(pa.chunked_array([batch[name] for batch in batches])) for name in texts]
 
 
 def _numbers(name: str, column: pa.Array) -> Floats:
@@ -129,22 +129,28 @@ def _numbers(name: str, column: pa.Array) -> Floats:
 
 
 def _texts(column: pa.Array) -> list[str]:
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(column.type) and len(column) > len(column.dictionary):
         levels = _texts(column.dictionary)
         return ["" if code is None else levels[code] for code in column.indices.to_pylist()]
     return [text if isinstance(text, str) else "" for text in column.to_pylist()]
 
 
-def _labelled_totals(values: Floats, labels: Sequence[list[str]]) -> list[int]:
-    for column in labels:
+def _may_hold_label(column: pa.Array) -> bool:
+    """Search the bytes of a column's text, which is much faster than to make strings of them."""
+    stored = column.dictionary if pa.types.is_dictionary(column.type) else column
+    if stored.type not in (pa.string(), pa.large_string()):
+        return True
+    text = bytes(stored.buffers()[2] or b"").lower()
+    return any(word.encode() in text for word in f"{TOTAL}|{OTHER}".split("|"))
+
+
+def _labelled_totals(values: Floats, labels: Sequence[pa.Array]) -> list[int]:
+    for column in map(_texts, filter(_may_hold_label, labels)):
         distinct = set(column)
-        joined = "\n".join(distinct).lower()
-        if not any(word in joined for word in f"{TOTAL}|{OTHER}".split("|")):
-            continue
         for pattern in (_ALONE, *_AMONG):
             named = set(filter(pattern.search, distinct))
-            rows = [at for at, text in enumerate(column) if text in named]
+            rows = [at for at, text in enumerate(column) if text in named] if named else []
             if rows and are_totals(values, np.array(rows), alone=pattern is _ALONE):
                 return rows
-    footer = list(zip(*(column[-FOOTER_ROWS:] for column in labels), strict=True))
+    footer = list(zip(*(_texts(column[-FOOTER_ROWS:]) for column in labels), strict=True))
     return statistics_in_footer(values, footer, whole=True)
