@@ -9,6 +9,7 @@ from ._api.fits import Fits
 from ._api.iv import iv
 from ._api.lasso import lasso
 from ._api.load import load
+from ._api.lstsq import lstsq
 from ._api.ols import ols
 from ._api.ols_by import ols_by
 from ._api.ols_rolling import ols_rolling
@@ -45,6 +46,7 @@ __all__ = [
     "lasso",
     "lasso_cv",
     "load",
+    "lstsq",
     "ols",
     "ols_by",
     "ols_cv",

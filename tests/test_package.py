@@ -23,7 +23,7 @@ def test_public_names():
             "load",
         ),
         *("ols_cv", "ridge_cv", "lasso_cv", "polyfit_cv"),
-        *("ols_by", "ols_rolling", "Fits"),
+        *("ols_by", "ols_rolling", "lstsq", "Fits"),
         *("Fit", "Summary", "RecursiveLeastSquares", "CrossValidation", "Diagnostics", "HypothesisTest"),
         *("AccuracyWarning", "ConvergenceWarning", "RankWarning"),
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..suite.devices import has_gpu
 from ..suite.problems import make_small
-from . import cpu, dense, files, formulas, gpu, lasso, machine, plot, report, shapes, sparse
+from . import cpu, dense, files, formulas, gpu, lasso, machine, many, plot, report, shapes, sparse
 from .race import Finding, Race
 
 _ON_CPU = (
@@ -29,6 +29,8 @@ _ON_CPU = (
     sparse.one_hot,
     sparse.sparse_ridge,
     shapes.shapes,
+    many.groups,
+    many.windows,
     shapes.ridge_cv,
     formulas.frames,
     formulas.levels,
