@@ -11,6 +11,7 @@ from ..grams.records import MIN_PIVOT, PADDING, Eliminated, Grams, Layout, Pivot
 from .calling import Argument, aligned_zeros, doubles, rounded_up, run
 
 _PIECE_VALUES = 2**21
+_BATCH = 8  # as in `kernels.grams`
 
 
 class CompiledGrams(GramArithmetic):
@@ -59,11 +60,12 @@ class CompiledGrams(GramArithmetic):
         layout = grams.layout
         m = layout.m
         n = len(grams)
-        order = pivoting.order
+        q = pivoting.pivots
+        order = _codes(pivoting.order)
         plan = (
-            _codes(order),
-            _codes(layout.entry[np.ix_(order, order)]),
-            pivoting.pivots,
+            order,
+            _codes(layout.entry[order][:, order]),
+            q,
             doubles(pivoting.raw_noise),
             float(pivoting.size_noise),
             MIN_PIVOT,
@@ -71,8 +73,12 @@ class CompiledGrams(GramArithmetic):
             pivoting.kept_parts,
         )
         stride = rounded_up(n, 2 * PADDING) + PADDING  # so that the rows do not share their sets of the cache
-        out = np.empty((6 + pivoting.kept_parts * (m + 1), m, stride))
-        work = aligned_zeros(((m + 1) * layout.parts + 4) * m * PADDING)
+        solved = (q + 1) * (1 + m - q)
+        head = np.empty((2 * m + 2, stride))
+        summary = np.empty((solved + 4 * (m - q) + 4, stride))
+        matrix = np.empty((pivoting.kept_parts, m + 1, m, stride))
+        work = aligned_zeros(((m + 1) * layout.parts + 5) * m * PADDING)
+        outputs = (head, summary, matrix, stride)
         run(
             "grams",
             f"eliminate_{layout.parts}",
@@ -80,19 +86,27 @@ class CompiledGrams(GramArithmetic):
             plan,
             doubles(grams.table),
             n,
-            out,
-            stride,
+            outputs,
             work,
         )
-        inverse, floor, noise, diagonal, centred, extent = out[:6, :, :n]
+        remainder, centred, diagonal, load = summary[solved:-4, :n].reshape(4, m - q, n)
+        amplification, largest, least, coarseness = summary[-4:, :n]
         return Eliminated(
-            matrix=Expansion(tuple(out[6:].reshape(-1, m + 1, m, stride)[..., :n])),
-            inverse=inverse,
-            floor=floor,
-            noise=noise,
-            diagonal=diagonal,
+            matrix=Expansion(tuple(matrix[..., :n])),
+            inverse=head[:m, :n],
+            floor=head[m : 2 * m, :n],
+            variances=summary[: q + 1, :n],
+            solution=summary[q + 1 : solved, :n].reshape(q + 1, m - q, n),
+            remainder=remainder,
             centred=centred,
-            extent=extent,
+            diagonal=diagonal,
+            load=load,
+            count=head[-2, :n],
+            weight=head[-1, :n],
+            amplification=amplification,
+            largest=largest,
+            least=least,
+            coarseness=coarseness,
         )
 
 
@@ -103,16 +117,12 @@ def _codes(values: Array) -> Array:
 @functools.lru_cache(16)
 def _described(layout: Layout) -> Argument:
     """Return the fields of `kernels.grams.Layout`."""
-
-    def padded(values: Ints) -> Array:
-        return _codes(np.pad(values, (0, -len(values) % PADDING)))
-
-    indexes = map(padded, (*layout.pairs, layout.entry.diagonal()))
-    return (layout.m, layout.width, layout.column_step, layout.part_step, *indexes, layout.origin_mask)
+    first_row = _codes(np.pad(layout.entry[0], (0, layout.column_step - layout.m)))
+    return (layout.m, layout.width, layout.column_step, layout.part_step, first_row, layout.origin_mask)
 
 
 def _work(layout: Layout) -> Floats:
-    return aligned_zeros(2 * layout.parts * layout.column_step)
+    return aligned_zeros(5 * _BATCH * layout.parts * layout.column_step)
 
 
 def _add_rows(rows: Rows, index: Array, sources: Array, targets: Array, decay: float, grams: Grams) -> None:

@@ -90,7 +90,7 @@ class GramArithmetic:
     def _moved(self, sums: Expansion, step: Expansion, layout: Layout) -> Expansion:
         """Add d to every row: Σw·(zᵢ + dᵢ)(zⱼ + dⱼ) = Gᵢⱼ + dᵢ·(sⱼ + W·dⱼ) + sᵢ·dⱼ, for s = G₀."""
         left, right = layout.pairs
-        first = sums[:, : layout.m]
+        first = self._columns(sums, layout.entry[0])
         moved = first + first[:, :1] * step
         sums = sums + self._columns(step, left) * self._columns(moved, right)
         return sums + self._columns(first, left) * self._columns(step, right)
@@ -139,8 +139,9 @@ class GramArithmetic:
         sums = grams.sums.each(np.transpose)
         origin = grams.origin.each(np.transpose)[order]
         diagonal = sums[layout.entry[order, order]]
-        offset = sums[order] * sums[0].reciprocal()
-        centred = np.maximum((diagonal - sums[order] * offset).rounded, 0.0)
+        totals = sums[layout.entry[0, order]]
+        offset = totals * sums[0].reciprocal()
+        centred = np.maximum((diagonal - totals * offset).rounded, 0.0)
         raw = centred + sums.rounded[0] * (origin.rounded + offset.rounded) ** 2
         size = centred if layout.centred else raw
         noise = (pivoting.raw_noise[:, None] * np.sqrt(raw) + pivoting.size_noise * np.sqrt(size)) ** 2
@@ -163,12 +164,28 @@ class GramArithmetic:
             multipliers = -matrix[j + 1 : m, j] * Expansion(tuple(reciprocal))
             work[:, :, j + 1 :] = (matrix[:, j + 1 :] + matrix[:, j, None] * multipliers).parts
             work[:, j, j + 1 :] = multipliers.parts
+        q = pivoting.pivots
+        V = np.triu(np.moveaxis(work[0, :m], -1, 0), 1).T[:, :q]  # by column, and then by row
+        V[np.arange(q), np.arange(q)] = 1.0
+        variances = (np.concatenate([V[:q], work[0, m, :q, None]], axis=1) ** 2 * inverse[:q, None]).sum(
+            axis=0
+        )
+        peak = np.maximum(diagonal.rounded, grams.peak.T[order])
+        extent = np.maximum(np.abs(origin.rounded), grams.reach.T[order])
         return Eliminated(
-            matrix=matrix.resized(pivoting.kept_parts),
+            matrix=Expansion(matrix.parts[: pivoting.kept_parts]),
             inverse=inverse,
             floor=floor,
-            noise=noise,
-            diagonal=np.maximum(diagonal.rounded, grams.peak.T[order]),
-            centred=centred,
-            extent=np.maximum(np.abs(origin.rounded), grams.reach.T[order]),
+            variances=variances,
+            solution=work[0, [*range(q), m], q:],
+            remainder=work[0, np.arange(q, m), np.arange(q, m)],
+            centred=centred[q:],
+            diagonal=peak[q:],
+            load=peak[q:] + (V[q:] ** 2 * peak[:q]).sum(axis=1),
+            count=grams.count,
+            weight=sums.rounded[0],
+            amplification=(peak[:q] * variances[:q]).sum(axis=0),
+            largest=extent.max(axis=0),
+            least=extent.min(axis=0, where=extent > 0, initial=np.inf),
+            coarseness=(peak[:q] / noise[:q]).max(axis=0, where=noise[:q] > 0, initial=0.0),
         )

@@ -71,7 +71,11 @@ class Rows:
 
 @dataclass(frozen=True)
 class Layout:
-    """A record: the count of rows; four fields with a value for each column; and the parts of the sums."""
+    """A record: the count of rows; four fields with a value for each column; and the parts of the sums.
+
+    Band d of a part has the entries (i, i + d mod m). So it is the product of a row with itself turned by d
+    places, which takes whole vectors, and half of the bands hold the symmetric matrix.
+    """
 
     m: int
     """The columns, with the constant."""
@@ -81,16 +85,12 @@ class Layout:
     """Whether the origin is one of the rows. Otherwise it is zero, as a model without an intercept needs."""
 
     @property
-    def entries(self) -> int:
-        return self.m * (self.m + 1) // 2
-
-    @property
     def column_step(self) -> int:
         return -(-self.m // PADDING) * PADDING
 
     @property
     def part_step(self) -> int:
-        return -(-self.entries // PADDING) * PADDING
+        return (self.m // 2 + 1) * self.column_step
 
     @property
     def width(self) -> int:
@@ -102,21 +102,26 @@ class Layout:
 
     def part(self, number: int) -> slice:
         start = 1 + 4 * self.column_step + number * self.part_step
-        return slice(start, start + self.entries)
+        return slice(start, start + self.part_step)
 
     @cached_property
     def pairs(self) -> tuple[Ints, Ints]:
-        """The row and the column of each sum: the upper triangle, by rows."""
-        left, right = np.triu_indices(self.m)
-        return left, right
+        """The row and the column of each sum, padding included."""
+        band, place = np.divmod(np.arange(self.part_step), self.column_step)
+        return place % self.m, (place + band) % self.m
 
     @cached_property
     def entry(self) -> Ints:
         """The number of the sum at each place in the whole matrix."""
-        left, right = self.pairs
-        entry = np.empty((self.m, self.m), dtype=np.int64)
-        entry[left, right] = entry[right, left] = np.arange(self.entries)
-        return entry
+        i, j = np.sort(np.indices((self.m, self.m)), axis=0)
+        forward = (j - i) * self.column_step + i
+        backward = (self.m - (j - i)) * self.column_step + j
+        return np.where(j - i <= self.m // 2, forward, backward)
+
+    @property
+    def triangle(self) -> Ints:
+        """The numbers of the sums in the upper triangle, by rows."""
+        return self.entry[np.triu_indices(self.m)]
 
     @cached_property
     def origin_mask(self) -> Floats:
@@ -184,7 +189,7 @@ class Pivoting:
     """For each column in that order: its rounding error, as a share of its norm as given."""
     size_noise: float
     """The same, as a share of its norm about the mean; or about zero, for a layout that is not centred."""
-    kept_parts: int = 1
+    kept_parts: int = 0
     """The parts of `Eliminated.matrix` to return."""
 
 
@@ -202,12 +207,31 @@ class Eliminated:
     inverse: Floats
     """Shape (m, ·): 1/D for a pivot, and 0 for one that was passed over, as it was not above its floor."""
     floor: Floats
-    """The D that the noise of the columns alone would give."""
-    noise: Floats
-    """The square of each column's noise."""
-    diagonal: Floats
-    """That of G, or its peak."""
+    """Shape (m, ·): the D that the noise of the columns alone would give."""
+    variances: Floats
+    """The diagonal of G⁻¹ among the pivots, and then the same for the last row."""
+
+    # For each column that is no pivot
+
+    solution: Floats
+    """Its column of the matrix: in the pivots' rows, and in the last."""
+    remainder: Floats
+    """Its D."""
     centred: Floats
-    """The sum of squares about the mean."""
-    extent: Floats
-    """The larger of the origin's size and the reach."""
+    """Its sum of squares about the mean."""
+    diagonal: Floats
+    """Its entry of G, or the peak of that."""
+    load: Floats
+    """Σᵢ Vᵢⱼ² times that diagonal of column i."""
+
+    # For each matrix
+
+    count: Floats
+    weight: Floats
+    amplification: Floats
+    """The sum over the pivots of that diagonal times the variance."""
+    largest: Floats
+    least: Floats
+    """Of the columns' sizes that are not zero. A size is the larger of the origin's and the reach."""
+    coarseness: Floats
+    """The greatest diagonal over the square of its noise, among the pivots that have any noise."""

@@ -76,7 +76,7 @@ def fit_groups(data: Dataset, keys: tuple[str, ...], model: Model, cov: str) -> 
 
     products = GroupProducts(
         origin=Double(*grams.origin.each(np.ascontiguousarray).parts),
-        products=np.stack(grams.sums.parts, axis=1),
+        products=np.stack(grams.sums[:, grams.layout.triangle].parts, axis=1),
         exponent=exponent,
         log_weights=log_weights,
         resolution=solver.resolution,
@@ -160,7 +160,7 @@ def _central_point(solutions: Solutions) -> Floats:
     if not model.intercept:
         return np.zeros((model.m - 1, len(solutions.grams)))
     high, low = (part.T[1:] for part in solutions.grams.origin.parts)
-    first_row = solutions.grams.sums.rounded[:, : model.m].T
+    first_row = solutions.grams.sums.rounded[:, solutions.grams.layout.entry[0]].T
     offset = first_row[1:] / first_row[0] + low
     point: Floats = high + offset
     rounding = ((point - high) - offset)[: model.p, None]

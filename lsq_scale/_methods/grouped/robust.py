@@ -75,7 +75,7 @@ def robust_errors(
 def _factor(arithmetic: GramArithmetic, grams: Grams, model: Model) -> Floats:
     """Return the lower triangles T, of shape (q, q, ·), with TTᵀ the products of the columns of u."""
     q = model.q
-    eliminated = arithmetic.eliminated(grams, model.pivoting(np.zeros(q)))
+    eliminated = arithmetic.eliminated(grams, model.pivoting(np.zeros(q), kept_parts=1))
     lower = np.where(np.tri(q, dtype=bool)[:, :, None], eliminated.matrix.rounded[:q, :q], 0.0)
     return np.asarray(lower * np.sqrt(eliminated.inverse[:q]))
 

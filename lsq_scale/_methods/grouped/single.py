@@ -25,10 +25,11 @@ def fit_of_group(fits: FitsRecord, group: int) -> FitRecord:
     )
     grams = Grams.empty(1, model.layout(3))
     grams.count[0] = fits.n_rows[group]
-    origin = products.origin[group]
-    stored = (origin.hi, origin.lo, *products.products[group])
-    for field, values in zip((*grams.origin.parts, *grams.sums.parts), stored, strict=False):
-        field[0] = values
+    high, low = grams.origin.parts
+    high[0] = products.origin.hi[group]
+    low[0] = products.origin.lo[group]
+    for part, values in zip(grams.sums.parts, products.products[group], strict=False):
+        part[0, grams.layout.triangle] = values
     exponent = products.exponent[group][:, None]
     with np.errstate(all="ignore"):
         solutions = solve(host_arithmetic(False), grams, model, products.resolution, exponent, kept_parts=3)
@@ -58,7 +59,7 @@ def _estimate(solutions: Solutions, resolution: Floats, log_weights: float) -> E
     exponent = solutions.exponent[:, 0]
     units = solutions.units()
     sums = solutions.grams.sums[0]
-    mean = (solutions.grams.origin[0] + sums[: model.m] * sums[0].reciprocal())[1:]
+    mean = (solutions.grams.origin[0] + sums[solutions.grams.layout.entry[0]] * sums[0].reciprocal())[1:]
     shift = mean.rounded * model.intercept
     # The fit passes through the means. About the shift, the constant term makes up for their rounding.
     rounding = (mean - Expansion.of(shift)) * Expansion.of(float(model.intercept))
@@ -76,7 +77,7 @@ def _estimate(solutions: Solutions, resolution: Floats, log_weights: float) -> E
         return np.asarray(np.ldexp(np.sqrt(squares), exponent[model.targets] + exponent[0]))
 
     spans_constant = not model.intercept and bool(solutions.has_constant[0])
-    centred = norm(solutions.eliminated.centred[model.targets, 0])
+    centred = norm(solutions.of_targets(solutions.eliminated.centred)[:, 0])
     estimate = Estimate(
         line=LinearModel(
             shift=np.ldexp(shift, exponent[1:]), coef=coef.ldexp(exponent[model.targets] - units)
@@ -91,7 +92,9 @@ def _estimate(solutions: Solutions, resolution: Floats, log_weights: float) -> E
         intercept=model.intercept,
         method="gram",
         residual_norm=norm(_rss(solutions)),
-        total_norm=centred if model.intercept else norm(solutions.eliminated.diagonal[model.targets, 0]),
+        total_norm=centred
+        if model.intercept
+        else norm(solutions.of_targets(solutions.eliminated.diagonal)[:, 0]),
         centred_norm=centred if spans_constant else None,
         model_df=int(solutions.rank[0]),
     )

@@ -13,6 +13,7 @@ The last axis of every array is that of the fits.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -76,7 +77,7 @@ class Model:
     def layout(self, parts: int) -> Layout:
         return Layout(m=self.m, parts=parts, centred=self.intercept)
 
-    def pivoting(self, resolution: Floats, kept_parts: int = 1) -> Pivoting:
+    def pivoting(self, resolution: Floats, kept_parts: int = 0) -> Pivoting:
         """Apply the rule for the rank, unless a penalty determines every coefficient."""
         raw_noise = np.zeros(self.m)
         raw_noise[self.slopes] = 0.0 if self.alpha else INPUT_ROUNDING * (resolution > 0)
@@ -95,21 +96,27 @@ def solve(
     model: Model,
     resolution: Floats,
     exponent: Ints,
-    kept_parts: int = 1,
+    kept_parts: int = 0,
 ) -> Solutions:
     """``exponent``, of shape (m, ·) or (m, 1), is that by which the rows were `Rows.scaled`."""
     pivoting = model.pivoting(resolution, kept_parts)
-    eliminated = arithmetic.eliminated(_penalised(grams, model, exponent), pivoting)
+    penalised = _penalised(grams, model, exponent)
+    eliminated = arithmetic.eliminated(penalised, pivoting)
     has_constant = np.ones(len(grams), dtype=bool)
     if not model.intercept:
-        plain = (
-            arithmetic.eliminated(grams, replace(model, alpha=0.0).pivoting(resolution))
-            if model.alpha
-            else eliminated
-        )
-        has_constant = plain.matrix.rounded[model.p, model.p] <= plain.floor[model.p]
+        plain = eliminated
+        if model.alpha:
+            plain = arithmetic.eliminated(grams, replace(model, alpha=0.0).pivoting(resolution))
+        has_constant = plain.remainder[0] <= plain.floor[model.p]
     return Solutions(
-        model=model, grams=grams, eliminated=eliminated, exponent=exponent, has_constant=has_constant
+        model=model,
+        grams=grams,
+        eliminated=eliminated,
+        exponent=exponent,
+        has_constant=has_constant,
+        matrices=lambda some: (
+            arithmetic.eliminated(penalised[some], replace(pivoting, kept_parts=1)).matrix.rounded
+        ),
     )
 
 
@@ -139,15 +146,16 @@ class Solutions:
     exponent: Ints
     has_constant: Bools
     """Whether the model holds every constant, so that R² is centred."""
+    matrices: Callable[[Ints], Floats]
+    """Gives `Eliminated.matrix` of some fits, which ``eliminated`` may not have kept."""
 
     @property
-    def _matrix(self) -> Floats:
-        matrix: Floats = self.eliminated.matrix.rounded
-        return matrix
-
-    @cached_property
     def count(self) -> Floats:
-        return np.ascontiguousarray(self.grams.count)
+        return self.eliminated.count
+
+    def of_targets(self, values: Floats) -> Floats:
+        """Select the targets among the columns that are no pivots."""
+        return values[..., -self.model.k :, :]
 
     @cached_property
     def rank(self) -> Ints:
@@ -159,18 +167,6 @@ class Solutions:
     def df(self) -> Floats:
         return self.count - self.rank
 
-    @cached_property
-    def _variances(self) -> Floats:
-        """The diagonal of H⁻¹, and then the same for the intercept."""
-        q = self.model.q
-        inverse = self.eliminated.inverse
-        variances = np.empty((q + 1, len(self.grams)))
-        variances[:q] = inverse[:q]
-        variances[q] = np.einsum("jn,jn->n", self._matrix[-1, :q] ** 2, inverse[:q])
-        for j in range(1, q):
-            variances[:j] += self._matrix[:j, j] ** 2 * inverse[j]
-        return variances
-
     def _by_parameter(self, slopes: Floats, intercept: Floats) -> Floats:
         return np.concatenate(
             [intercept[None] if self.model.intercept else np.zeros((1, *intercept.shape)), slopes]
@@ -179,18 +175,18 @@ class Solutions:
     @cached_property
     def variances(self) -> Floats:
         """Shape (1 + p, ·): those of the parameters, for noise of unit variance."""
-        return self._by_parameter(self._variances[self.model.slopes], self._variances[-1])
+        return self._by_parameter(self.eliminated.variances[self.model.slopes], self.eliminated.variances[-1])
 
     @cached_property
     def parameters(self) -> Floats:
         """Shape (1 + p, k, ·)."""
-        columns = self._matrix[:, self.model.targets]
+        columns = self.of_targets(self.eliminated.solution)
         return 0.0 - self._by_parameter(columns[self.model.slopes], columns[-1])
 
     def functions(self) -> Floats:
         """Return G of shape (1 + p, q, ·), with GGᵀ the covariance of the parameters for unit noise."""
         V = self.triangle().rounded[:, : self.model.q]
-        last = self._matrix[-1, : self.model.q]
+        last = self.eliminated.matrix.rounded[-1, : self.model.q]
         return self._by_parameter(V[self.model.slopes], last) * np.sqrt(
             self.eliminated.inverse[: self.model.q]
         )
@@ -216,12 +212,13 @@ class Solutions:
         some = np.flatnonzero(self.rank < q)
         if not len(some):
             return undetermined
-        variances = self._variances[:, some]
+        variances = self.eliminated.variances[:, some]
+        matrices = self.matrices(some)
         moves = np.zeros((q + 1, len(some)), dtype=bool)
         for j in range(q):
             rows = np.append(np.arange(j), -1)
             passed = self.eliminated.inverse[j, some] == 0
-            entries = self._matrix[:, j][np.ix_(rows, some)]
+            entries = matrices[rows, j]
             moves[rows] |= passed & (entries**2 > variances[rows] * self.eliminated.floor[j, some])
             moves[j] |= passed
         undetermined[1:, some] = moves[model.slopes]
@@ -238,24 +235,16 @@ class Solutions:
 
     @cached_property
     def contraction(self) -> Floats:
-        q = self.model.q
-        total: Floats = np.einsum("jn,jn->n", self.eliminated.diagonal[:q], self._variances[:q])
-        return self.roundoff * total
+        return self.roundoff * self.eliminated.amplification
 
     @cached_property
     def load(self) -> Floats:
-        model = self.model
-        diagonal = self.eliminated.diagonal
-        explained: Floats = np.einsum(
-            "jtn,jn->tn", self._matrix[: model.q, model.targets] ** 2, diagonal[: model.q]
-        )
-        return self.roundoff * (diagonal[model.targets] + explained)
+        return self.roundoff * self.of_targets(self.eliminated.load)
 
-    @cached_property
+    @property
     def _remainder(self) -> Floats:
         """The least value of the objective, with any penalty."""
-        targets = np.arange(self.model.m)[self.model.targets]
-        return self._matrix[targets, targets]
+        return self.of_targets(self.eliminated.remainder)
 
     @cached_property
     def _exact(self) -> Bools:
@@ -273,10 +262,11 @@ class Solutions:
 
     @cached_property
     def out_of_range(self) -> Bools:
-        extent = self.eliminated.extent
-        weight = self.grams.sums.rounded[:, 0]
-        within = (extent.max(axis=0) < RANGE) & (weight < RANGE) & (weight > 1 / RANGE)
-        return np.asarray((self.count > 0) & (~within | ((extent < 1 / RANGE) & (extent > 0)).any(axis=0)))
+        found = self.eliminated
+        within = (np.maximum(found.largest, found.weight) < RANGE) & (
+            np.minimum(found.least, found.weight) > 1 / RANGE
+        )
+        return np.asarray((self.count > 0) & ~within)
 
     @cached_property
     def inexact(self) -> Bools:
@@ -289,9 +279,8 @@ class Solutions:
             self.contraction <= GOAL
         )
         # A pivot is rightly passed over only if the sums are finer than the noise of the columns.
-        slopes = self.model.slopes
-        coarse = 16 * self.roundoff * self.eliminated.diagonal[slopes] > self.eliminated.noise[slopes]
-        return np.asarray((self.count > 0) & (~sound | ((self.rank < self.model.q) & coarse.any(axis=0))))
+        coarse = 16 * self.roundoff * self.eliminated.coarseness > 1
+        return np.asarray((self.count > 0) & (~sound | ((self.rank < self.model.q) & coarse)))
 
     # Results
 
@@ -306,10 +295,7 @@ class Solutions:
 
     def total_squares(self) -> Floats:
         """Return the rss of the model without columns, or of the mean where the columns span a constant."""
-        targets = self.model.targets
-        return np.where(
-            self.has_constant, self.eliminated.centred[targets], self.eliminated.diagonal[targets]
-        )
+        return self.of_targets(np.where(self.has_constant, self.eliminated.centred, self.eliminated.diagonal))
 
     def table(self, stderr: Floats) -> Floats:
         """Return the parameters, their standard errors, R² and the count, one below the other."""

@@ -19,7 +19,7 @@ from .forgetting import forgetting_stderr
 from .series import Series
 from .windows import Piece, Runs, Window, WindowSums, faded, totals, window_starts
 
-_PIECE_VALUES = 2**18  # in the records of a piece, which should stay in the cache
+_PIECE_VALUES = 2**19  # in the records of a piece, which should stay in the cache
 _ORDINARY = 100  # binary digits; a column whose typical size is within so many of 1 is not scaled
 _SAMPLE = 1024
 
@@ -238,7 +238,7 @@ class Chunk:
 
     def _fitted(self, sums: list[WindowSums], piece: Piece) -> tuple[Floats, Bools, Bools]:
         grams, *others = (each(piece) for each in sums)
-        kept_parts = grams.layout.parts if others else 1
+        kept_parts = grams.layout.parts if others else 0
         model = self.rolling.model
         solutions = solve(
             self._arithmetic, grams, model, self.ordered.resolution, self._scales[:, None], kept_parts

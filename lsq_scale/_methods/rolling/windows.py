@@ -98,6 +98,8 @@ class Runs:
     stop: Ints
     """The bounds of each row's run."""
     pieces: list[Piece]
+    near: int
+    """So few rows beside a piece are summed with it, which is quicker than a sum of their own."""
 
     @staticmethod
     def of(starts: Ints, wanted: Ints, length: int) -> Runs:
@@ -113,6 +115,7 @@ class Runs:
             begins=begins,
             first=np.repeat(bounds[:-1], lengths),
             stop=np.repeat(bounds[1:], lengths),
+            near=length // 8,
             pieces=[Piece(number, ends) for number, ends in enumerate(np.split(wanted, cuts[1:]))],
         )
 
@@ -143,45 +146,47 @@ class WindowSums:
     def __call__(self, piece: Piece) -> Grams:
         runs = self.runs
         ends = piece.ends
-        heads = self._heads(piece)
         starts = runs.starts[ends]
         first = runs.first[ends]
-        at_tails = np.where(starts < first, starts[-1] - starts, -1)
-        if at_tails.max() < 0:
-            return heads if len(heads) == len(ends) else heads[ends - ends[0]]
+        low, before = self._before[piece.number]
+        heads = self._heads(low, int(ends[-1]), before)
+        if not (starts < first).any():
+            return heads if len(heads) == len(ends) else heads[ends - low]
+        high, after = self._after[piece.number]
+        tails = self._tails(int(starts[0]), high, after)
         factors = None if self.decay == 1 else self.decay ** (ends - first + 1)
-        return self.arithmetic.merged(self._tails(piece), at_tails, heads, ends - ends[0], factors)
-
-    def _heads(self, piece: Piece) -> Grams:
-        """Sum from the start of its run up to each row of a piece."""
-        span = slice(piece.ends[0], piece.ends[-1] + 1)
-        begins = self.runs.begins[span].copy()
-        seed_of = self.seed_of[span]
-        seeded = np.flatnonzero(begins & (seed_of >= 0))
-        seeds = np.vstack([self._before[piece.number].table, self.seeds.table[seed_of[seeded]]])
-        numbers = np.full(len(begins), -1)
-        numbers[seeded] = 1 + np.arange(len(seeded))
-        numbers[0] = 0
-        begins[0] = True
-        return self.arithmetic.running(
-            self.rows[span], begins, Grams(seeds, self._layout), numbers, self.decay
+        return self.arithmetic.merged(
+            tails, np.where(starts < first, high - starts, -1), heads, ends - low, factors
         )
 
-    def _tails(self, piece: Piece) -> Grams:
-        """Sum from each start of a piece's windows to the end of its run, the last start first."""
-        low, high = self.runs.starts[piece.ends[[0, -1]]]
+    def _heads(self, low: int, high: int, before: Grams) -> Grams:
+        """Sum from the start of its run up to each row from low to high."""
+        span = slice(low, high + 1)
+        begins = self.runs.begins[span].copy()
+        numbers = np.full(len(begins), -1)
+        if len(self.seeds):
+            seeded = np.flatnonzero(begins & (self.seed_of[span] >= 0))
+            before = Grams(
+                np.vstack([before.table, self.seeds.table[self.seed_of[span][seeded]]]), self._layout
+            )
+            numbers[seeded] = 1 + np.arange(len(seeded))
+        numbers[0] = 0
+        begins[0] = True
+        return self.arithmetic.running(self.rows[span], begins, before, numbers, self.decay)
+
+    def _tails(self, low: int, high: int, after: Grams) -> Grams:
+        """Sum from each row to the end of its run, from high down to low."""
         span = slice(high, low - 1 if low else None, -1)
-        ages = self.runs.stop[span] - 1 - np.arange(high, low - 1, -1)
+        ages = self.runs.stop[span] - np.arange(high + 1, low, -1)
         begins = ages == 0
         begins[0] = True
         numbers = np.full(len(begins), -1)
         numbers[0] = 0
-        rows = faded(self.rows[span], self.decay, ages)
-        return self.arithmetic.running(rows, begins, self._after[piece.number], numbers, 1.0)
+        return self.arithmetic.running(faded(self.rows[span], self.decay, ages), begins, after, numbers, 1.0)
 
     @cached_property
-    def _before(self) -> list[Grams]:
-        """For each piece: the sum of its first row's run, up to that row."""
+    def _before(self) -> list[tuple[int, Grams]]:
+        """For each piece: a row at or just before its first, and the sum of that row's run up to it."""
         found = []
         done = -1
         for piece in self.runs.pieces:
@@ -191,18 +196,17 @@ class WindowSums:
                 seed = self.seed_of[first]
                 total = self.seeds[seed : seed + 1] if seed >= 0 else Grams.empty(1, self._layout)
                 done = first
-            if row > done:
+            if row - done > self.runs.near:
                 more = self._total(done, row, newest=row - 1)
-                total = self.arithmetic.merged(
-                    total, _FIRST, more, _FIRST, np.array([self.decay ** (row - done)])
-                )
+                factor = np.array([self.decay ** (row - done)])
+                total = self.arithmetic.merged(total, _FIRST, more, _FIRST, factor)
                 done = row
-            found.append(total)
+            found.append((done, total))
         return found
 
     @cached_property
-    def _after(self) -> list[Grams]:
-        """For each piece: the sum of its last start's run, past that start."""
+    def _after(self) -> list[tuple[int, Grams]]:
+        """For each piece: a row at or just after its last start, and the sum of that row's run past it."""
         found = []
         done = len(self.runs.starts) + 1
         for piece in reversed(self.runs.pieces):
@@ -211,10 +215,10 @@ class WindowSums:
             if stop < done:
                 total = Grams.empty(1, self._layout)
                 done = stop
-            if row < done:
+            if done - row > self.runs.near:
                 total = self.arithmetic.merged(self._total(row, done, newest=stop - 1), _FIRST, total, _FIRST)
                 done = row
-            found.append(total)
+            found.append((done - 1, total))
         return found[::-1]
 
     def _total(self, start: int, stop: int, newest: int) -> Grams:

@@ -6,7 +6,7 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from .pointers import inlined
-from .vectors import Vector, _call, _emitting, _gather, _load, _places, broadcast, vector
+from .vectors import Vector, _call, _emitting, _gather, _load, _places, broadcast, fma, vector
 
 Wide: TypeAlias = tuple[Vector, ...]
 
@@ -28,6 +28,9 @@ def _collected(builder: Any, orders: list[list[Any]]) -> list[Any]:
                 total, error = _two_sum(builder, total, term)
                 orders[i + 1].append(error)
         parts.append(total)
+    if len(parts) == 2:  # Dekker's shorter sum is inexact only after cancellation, by eps² of the operands.
+        total = builder.fadd(*parts)
+        return [total, builder.fsub(parts[1], builder.fsub(total, parts[0]))]
     for _ in parts[1:]:
         for i in reversed(range(len(parts) - 1)):
             parts[i], parts[i + 1] = _two_sum(builder, parts[i], parts[i + 1])
@@ -35,12 +38,15 @@ def _collected(builder: Any, orders: list[list[Any]]) -> list[Any]:
 
 
 def _with_product(builder: Any, orders: list[list[Any]], left: list[Any], right: list[Any]) -> list[Any]:
+    last = orders[-1]
     for i, a in enumerate(left):
         for j, b in enumerate(right[: len(orders) - i]):
+            if i + j == len(orders) - 1:
+                last.append(_call(builder, "fma", a, b, last.pop()) if last else builder.fmul(a, b))
+                continue
             product = builder.fmul(a, b)
             orders[i + j].append(product)
-            if i + j < len(orders) - 1:
-                orders[i + j + 1].append(_call(builder, "fma", a, b, builder.fneg(product)))
+            orders[i + j + 1].append(_call(builder, "fma", a, b, builder.fneg(product)))
     return _collected(builder, orders)
 
 
@@ -121,8 +127,9 @@ def gather_wide(_: Any, pointer: Any, stride: Any, offsets: Any, like: Any) -> A
 
 @inlined
 def reciprocal(a: Wide, zero: Wide) -> Wide:
-    one = widen((broadcast(1.0),), zero)
-    x: Wide = widen((broadcast(1.0) / a[0],), zero)
-    for _ in range(len(a) - 1):
-        x = plus_product(x, x, plus_product(one, negated(a), x))
+    """Refine 1/a by Newton's method. For two parts, its residual 1 - a·x needs only one."""
+    first = broadcast(1.0) / a[0]
+    x: Wide = widen((first, first * fma(-a[1], first, fma(-a[0], first, broadcast(1.0)))), zero)
+    if len(a) > 2:
+        x = plus_product(x, x, plus_product(widen((broadcast(1.0),), zero), negated(a), x))
     return x
