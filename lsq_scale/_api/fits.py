@@ -198,7 +198,7 @@ class Fits:
         by : optional
             Their labels, as in `lsq_scale.ols_by`. By default, the columns that the fit was grouped by.
         unseen : {"raise", "nan"}, default "raise"
-            What to do with a label that has no fit.
+            What to do with a label that has no fit, or a level of a category that the model lacks.
         read_options : dict, optional
             How to read CSV files, as in `lsq_scale.ols`.
 
@@ -211,10 +211,16 @@ class Fits:
         """
         self._groups("predict")
         record = self._record
-        groups = keys_for(record, by)
+        groups = _keys_for(record, by)
         if unseen not in ("raise", "nan"):
             raise ValueError(Message(Keyword("unseen"), f' must be "raise" or "nan", not {unseen!r}.'))
-        data = open_features(X, record.schema, {"read_options": read_options}, keys=groups.labels)
+        data = open_features(
+            X,
+            record.schema,
+            {"read_options": read_options},
+            keys=groups.labels,
+            refuse_unseen=unseen == "raise",
+        )
         predictor = GroupPredictor.of(record, groups.keys, refuses_unseen=unseen == "raise")
         values = returned_for(X, data.map(predictor, len(record.schema.targets), "Predicting"))
         return values[:, 0] if record.schema.vector else values
@@ -232,7 +238,7 @@ class Fits:
         return as_html(sections(self._record))
 
 
-def keys_for(fits: FitsRecord, by: Data) -> By:
+def _keys_for(fits: FitsRecord, by: Data) -> By:
     """Return the keys of new rows: those given, or the columns that the fits were grouped by."""
     formula = fits.schema.encoding is not None
     if by is None and not fits.keys_are_columns:

@@ -50,6 +50,12 @@ class FormulaSource(Source):
     def is_coded(self) -> bool:
         return any(group.is_coded for group in self._builder.design.groups)
 
+    @property
+    def spelt_keys(self) -> set[str]:
+        """The keys whose labels come as cells of no declared type."""
+        selection = self._builder.selection
+        return {key for key, column in selection.keys.items() if column in selection.spelt}
+
     def column_layout(self) -> ColumnLayout:
         groups = self._builder.design.groups
         starts = np.cumsum([0, *(group.width for group in groups)])[:-1]

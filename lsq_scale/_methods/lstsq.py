@@ -51,8 +51,8 @@ def solve_with_singular_values(data: Dataset, rcond: float | None) -> Solved:
         return Solved(estimate.line.slopes, estimate.residual_norm, rank, values, n)
     if rank > own_rank:
         warn(
-            f"rcond={rcond:g} keeps {rank:,} singular values, but only {own_rank:,} are more than rounding, so the "
-            "solution may have no correct digit. Raise rcond, or leave it out.",
+            f"rcond={rcond:g} keeps {rank:,} singular values, but only {own_rank:,} are more than "
+            "rounding, so the solution may have no correct digit. Raise rcond, or leave it out.",
             AccuracyWarning,
         )
     U, s, Vt = np.linalg.svd(R[:p, :p], full_matrices=False)

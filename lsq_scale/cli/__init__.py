@@ -121,10 +121,17 @@ def main() -> None:
     "Standard errors. HC allows unequal variances; HAC and DK, autocorrelation too.",
 )
 @_value("--cluster", "COLUMN", "Cluster the standard errors. Repeatable.", multiple=True)
-@_value("--time", "COLUMN", "HAC and DK: each row's period. Default for HAC: the order of the rows.")
+@_value("--time", "COLUMN", "Each row's period, for --window, HAC and DK. Default: the order of the rows.")
 @_value("--unit", "COLUMN", "HAC: each row's unit in a panel.")
 @_value("--lags", "N", "HAC and DK: the lags. Default: the fourth root of the periods.", click.IntRange(0))
 @_switch("--diagnostics", "Check the model's assumptions, and say what to try.")
+@_value("--by", "COLUMN", "Fit each group, or keep each window within one. Repeatable.", multiple=True)
+@_value("--window", "N|SPAN|all", "Fit the last N rows at each row; or a span such as 30D.", _count_or_text)
+@_value("--min-rows", "N", "The rows that a window needs. Default: all N.", click.IntRange(1))
+@_value(
+    "--forgetting", "F", "Windows: weigh a row by F to the power of its age.", click.FloatRange(0, 1, True)
+)
+@_value("-o --output", "FILE", "The table of --by or --window: .csv or .parquet. Default: standard output.")
 @_choice("--penalty", "ridge|lasso|elastic-net", "Shrink the coefficients.")
 @_value("--alpha", "A[,A...]", "Its strength. Default: 1, or with --folds a grid.", _alphas, multiple=True)
 @_value("--l1-ratio", "R", "The lasso's share of the elastic net. Default: 0.5.", click.FloatRange(0, 1))
@@ -150,6 +157,7 @@ def fit(
     effects: str | None,
     plot: str | None,
     scheduler: str | None,
+    output: str | None,
     **flags: Any,
 ) -> None:
     """Fit FORMULA to Parquet or CSV files, and print the coefficients.
@@ -161,6 +169,7 @@ def fit(
       lsq-scale fit "y ~ a | firm + year" data/ --cluster firm --effects effects.csv
       lsq-scale fit "y ~ ." "data/*.csv" --penalty lasso --folds 5 --standardize
       lsq-scale fit "y ~ a | d ~ z" data/ --cluster firm --cluster year
+      lsq-scale fit "y ~ a" data/ --by firm --window 30D --time day -o fits.parquet
     """
     from .._api.fit import record_of
     from . import _figure as figure
@@ -172,9 +181,22 @@ def fit(
 
     if "~" not in formula:
         raise click.UsageError(f'The formula comes first, in quotes, such as "y ~ a + b". Found {formula!r}.')
-    function, keywords = choose(formula, _given(flags))
     if save is not None and save.lower().endswith((".parquet", ".csv", ".gz")):  # as in --save data/*.csv
         raise click.UsageError(f"--save {save} names a data file. Give the model a name such as model.lsq.")
+    given = _given(flags)
+    if "by" in given or "window" in given:
+        from ._many import Outputs, check_table, fit_many, keywords_of
+
+        keywords = keywords_of(given | _given({"plot": plot, "effects": effects, "scheduler": scheduler}))
+        outputs = Outputs(table=output, save=save, as_json=bool(as_json))
+        check_table(outputs)
+        check_outputs({"--save": save, "--output": None if output == "-" else output}, paths)
+        with connected(scheduler):
+            fit_many(formula, paths, keywords, outputs)
+        return
+    if output is not None:
+        raise click.UsageError("--output needs --by or --window.")
+    function, keywords = choose(formula, given)
     check_outputs({"--save": save, "--effects": effects, "--plot": plot}, paths)
     check_effects(formula, effects, plot)
     if plot is not None:
@@ -215,10 +237,10 @@ def predict(
 
     A row with a missing input gets an empty value. The output file appears only once it is whole.
     """
-    from .. import Fit, load
+    from .. import Fits, Summary, load
     from .._api.fit import record_of
     from ._outputs import check_outputs
-    from ._predictions import write_predictions
+    from ._predictions import write_group_predictions, write_predictions
 
     if level is not None and interval is None:
         raise click.UsageError("--level needs --interval.")
@@ -227,21 +249,24 @@ def predict(
     if os.path.isdir(model):
         raise click.UsageError(f"The model comes first, and the data after it. {model} is a folder.")
     fitted = load(model)
-    if not isinstance(fitted, Fit):
+    if isinstance(fitted, Summary):
         raise ValueError(f"{model} is a Summary, not a model. In Python: lsq.load(path).ols().save(…).")
     output = None if output == "-" else output
     check_outputs({"--output": output}, paths, model)
     options = _given(flags)
     if output is None and sys.stdout is not None and sys.stdout.isatty():
         options.setdefault("progress", False)  # a bar would be drawn across the rows
-    tally = write_predictions(
-        record_of(fitted), paths, output, interval, level or 0.95, unseen or "raise", cast(Options, options)
-    )
-    cause = (
-        "a missing input or an unknown effect"
-        if unseen == "nan" or record_of(fitted).effects
-        else "a missing input"
-    )
+    if isinstance(fitted, Fits):
+        if interval is not None:
+            raise click.UsageError("--interval does not go with the fits of groups.")
+        tally = write_group_predictions(fitted, paths, output, unseen or "raise", cast(Options, options))
+        cause = "a missing input, or a group that does not determine it"
+    else:
+        record = record_of(fitted)
+        tally = write_predictions(
+            record, paths, output, interval, level or 0.95, unseen or "raise", cast(Options, options)
+        )
+        cause = "a missing input" + (" or an unknown effect" if unseen == "nan" or record.effects else "")
     gaps = f" ({tally.empty:,} empty, for {cause})" if tally.empty else ""
     note(f"Wrote {counted(tally.rows, 'row')}{gaps}.")
 

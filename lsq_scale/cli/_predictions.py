@@ -1,22 +1,26 @@
 """Streaming predictions from files to a file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from .. import Fits
 from .._api.arguments import Options
+from .._api.by import By
 from .._api.effects import labels_for
+from .._api.fits import fits_record_of
 from .._api.inputs import open_features
 from .._api.prediction import predictor_for
 from .._backends import Block
 from .._execution.run import Run
 from .._formula.design import Design
-from .._formula.source import FormulaSource
 from .._formula.syntax import column_factor
+from .._methods.grouped.prediction import GroupPredictor
 from .._model.records import FitRecord
 from .._model.schema import Schema
+from .._sources.dataset import Dataset
 from .._storage.atomic import replacing
 from .._types import Floats
 from ._console import standard_output
@@ -41,9 +45,8 @@ def write_predictions(
     options: Options,
 ) -> Tally:
     """Write a row for each row of the files, in order. Without ``output``, write CSV to standard output."""
-    write = writer_for("--output", output)
+    writer_for("--output", output)
     predictor = predictor_for(fit, interval, level, options.get("weights"), unseen)
-    tally = Tally()
     names = ["prediction"] if interval is None else ["prediction", "lower", "upper"]
     if not fit.schema.vector:
         names = [f"{name}_{target}" for name in names for target in fit.schema.targets]
@@ -51,7 +54,32 @@ def write_predictions(
     data = open_features(
         list(paths), _by_formula(fit.schema), options, keys=keys, refuse_unseen=unseen == "raise"
     )
-    assert isinstance(data.source, FormulaSource)
+    return _write(data, predictor, names, output)
+
+
+def write_group_predictions(
+    fits: Fits, paths: Sequence[str], output: str | None, unseen: str, options: Options
+) -> Tally:
+    """Do the same with the fit of each row's group, whose label is in the column that named it."""
+    writer_for("--output", output)
+    record = fits_record_of(fits)
+    if record.groups is None:
+        raise ValueError("The model holds the fits of windows, which make no predictions.")
+    by = By.of(record.key_names, formula=True)
+    refuses = unseen == "raise"
+    data = open_features(
+        list(paths), _by_formula(record.schema), options, keys=by.labels, refuse_unseen=refuses
+    )
+    schema = record.schema
+    names = ["prediction"] if schema.vector else [f"prediction_{target}" for target in schema.targets]
+    return _write(data, GroupPredictor.of(record, by.keys, refuses), names, output)
+
+
+def _write(
+    data: Dataset, predictor: Callable[[Block], Floats], names: list[str], output: str | None
+) -> Tally:
+    write = writer_for("--output", output)
+    tally = Tally()
 
     def tables(blocks: Iterable[Block]) -> Iterator[pa.Table]:
         for values in _joined(map(predictor, blocks)):

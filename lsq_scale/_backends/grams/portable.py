@@ -187,5 +187,7 @@ class GramArithmetic:
             amplification=(peak[:q] * variances[:q]).sum(axis=0),
             largest=extent.max(axis=0),
             least=extent.min(axis=0, where=extent > 0, initial=np.inf),
-            coarseness=(peak[:q] / noise[:q]).max(axis=0, where=noise[:q] > 0, initial=0.0),
+            coarseness=(peak[:q] / noise[:q]).max(
+                axis=0, where=(noise[:q] > 0) & (order[:q, None] > 0), initial=0.0
+            ),
         )

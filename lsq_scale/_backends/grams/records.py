@@ -121,7 +121,7 @@ class Layout:
     @property
     def triangle(self) -> Ints:
         """The numbers of the sums in the upper triangle, by rows."""
-        return self.entry[np.triu_indices(self.m)]
+        return np.asarray(self.entry[np.triu_indices(self.m)])
 
     @cached_property
     def origin_mask(self) -> Floats:
@@ -234,4 +234,4 @@ class Eliminated:
     least: Floats
     """Of the columns' sizes that are not zero. A size is the larger of the origin's and the reach."""
     coarseness: Floats
-    """The greatest diagonal over the square of its noise, among the pivots that have any noise."""
+    """The greatest diagonal over the square of its noise, among the pivots of x that have any noise."""

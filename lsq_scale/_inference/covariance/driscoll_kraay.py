@@ -12,11 +12,12 @@ from ..._messages import Keyword, Message
 from ..._model.estimate import Estimate
 from ..._reductions.by_key import KeyedSums
 from ..._sources.dataset import Dataset
+from ..._sources.times import time_values
 from ..residuals import ResidualModel, ResidualRows
 from .bartlett import Bartlett, Scores, lags_for, over_time
 from .base import Request, Robust, Sandwich
 from .cluster import keyed_scores, lone_clusters
-from .timeline import Timeline, time_values, warn_if_apart
+from .timeline import Timeline, warn_if_apart
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,14 @@ from ..._model.covariance import is_exact
 from ..._model.estimate import Estimate
 from ..._reductions.by_key import KeyedSums
 from ..._sources.dataset import Dataset
+from ..._sources.times import time_values
 from ..._types import Floats, Ints, Labels
 from ..residuals import ResidualModel, ResidualRows
 from .bartlett import Bartlett, Scores, lags_for, over_time
 from .base import Request, Robust, Sandwich, is_regular
 from .heteroskedastic import SINGULAR, unit_leverage_rows
 from .series import Interleaved, Labelled, Series
-from .timeline import Clock, Timeline, time_values, warn_if_apart
+from .timeline import Clock, Timeline, warn_if_apart
 
 SORTED_VALUES = 2**25
 """The numbers to sort at once, where rows are out of order."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,16 +11,15 @@ from ..._backends import Block, Key, backend_of
 from ..._backends.grams.records import Rows
 from ..._messages import Keyword, Message
 from ..._reductions.by_key import united
-from ..._sources.labels import value_of
 from ..._sources.screening import Screen
+from ..._sources.times import time_values
 from ..._types import Floats, Ints, Labels
-from ..grouped.labels import as_time, group_key
+from ..grouped.labels import group_key
 from ..grouped.rows import host_rows_of, pays_kernels, resolution_of
 
 TIME = "time"
 """The name of the key."""
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?")
 _ONE_GROUP = np.zeros(1, dtype=np.int64)
 
 
@@ -116,19 +113,5 @@ class SeriesReader:
 
 
 def _as_times(labels: Labels) -> Labels:
-    """Return labels in a type that has their order."""
-    if labels.dtype == object:
-        if all(isinstance(label, str) and _ISO_DATE.fullmatch(label) for label in labels):
-            labels = labels.astype(str).astype("M8")
-        elif all(isinstance(label, datetime.date | datetime.timedelta | np.generic) for label in labels):
-            labels = np.array(list(map(as_time, labels)))
-        else:
-            labels = np.array([value_of(label) if isinstance(label, str) else label for label in labels])
-    if labels.dtype.kind not in "Mmiuf":
-        raise TypeError(
-            Message(
-                Keyword("time"),
-                f" must hold dates, durations or numbers, whose order is known. It has {str(labels[0])!r}.",
-            )
-        )
-    return labels.astype("M8[D]") if labels.dtype in ("M8[Y]", "M8[M]") else labels
+    times = time_values(labels)
+    return times.astype("M8[D]") if times.dtype in ("M8[Y]", "M8[M]") else times

@@ -279,7 +279,7 @@ def test_an_iterator_of_blocks():
         ({"window": "-1D"}, ValueError, "longer than zero"),
         ({"window": "30D"}, ValueError, "needs each row's time"),
         ({"window": "30D", "time": [1, 2, 3]}, TypeError, "holds numbers"),
-        ({"window": 2, "time": ["May", "June", "July"]}, TypeError, "whose order is known"),
+        ({"window": 2, "time": ["May", "June", "July"]}, ValueError, "place in time is unknown"),
         ({"window": 2, "min_rows": 3}, ValueError, "min_rows is 3"),
         ({"window": 2, "forgetting": 0}, ValueError, "above 0"),
         ({"window": 2, "forgetting": 1.5}, ValueError, "forgetting"),

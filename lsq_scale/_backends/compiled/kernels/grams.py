@@ -36,8 +36,8 @@ from .vectors import (
 _AHEAD = 16  # rows
 
 BATCH = 8
-"""Rows are prepared so many at a time. A vector that straddles two others is slow to load just after they were
-stored."""
+"""Rows are prepared so many at a time. A vector that straddles two others is slow to load just after they
+were stored."""
 
 
 class Layout(NamedTuple):
@@ -273,7 +273,7 @@ def _load_matrices(
 
 @inlined
 def _pivot(zero: Wide, m: int, j: int, inverse: Wide, work: Doubles) -> None:
-    """Take from each later column what column j explains: in the rows of V, the lower triangle and the last."""
+    """Take from each later column what column j explains: in V, the lower triangle and the last row."""
     size = len(zero) * LANES
     down = m * size
     pivots = work + j * size
@@ -290,7 +290,9 @@ def _pivot(zero: Wide, m: int, j: int, inverse: Wide, work: Doubles) -> None:
 
 
 @inlined
-def _summarise(m: int, q: int, size: int, work: Doubles, found: Doubles, out: Doubles, stride: int) -> None:
+def _summarise(
+    m: int, q: int, order: Codes, size: int, work: Doubles, found: Doubles, out: Doubles, stride: int
+) -> None:
     """Write the fields of `Eliminated` from ``variances`` on, but for the count and the weight."""
     noises = found
     peaks = found + m * LANES
@@ -310,7 +312,8 @@ def _summarise(m: int, q: int, size: int, work: Doubles, found: Doubles, out: Do
             peak = load(peaks, i * LANES)
             noise = load(noises, i * LANES)
             amplification += peak * variance
-            coarseness = _larger(coarseness, where_less(nothing, noise, peak / noise, nothing))
+            if order[i]:
+                coarseness = _larger(coarseness, where_less(nothing, noise, peak / noise, nothing))
     rest = out + (q + 1) * (1 + m - q) * stride
     for j in range(q, m):
         peak = load(peaks, j * LANES)
@@ -353,7 +356,7 @@ def _eliminate(
                 _pivot(zero, m, j, inverse, work)
             store(found, (4 * m + j) * LANES, inverse[0])
             store_each(out.head + (j * stride + first), m * stride, (inverse[0], floor))
-        _summarise(m, plan.pivots, size, work, found, out.summary + first, stride)
+        _summarise(m, plan.pivots, plan.order, size, work, found, out.summary + first, stride)
         for part in range(plan.kept_parts):
             matrix = out.matrix + (part * (m + 1) * m * stride + first)
             for i in range((m + 1) * m):
