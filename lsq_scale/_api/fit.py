@@ -21,7 +21,7 @@ from .._report.fit import MAX_TERMS, frame, sections
 from .._report.typeset import as_html, as_text
 from .._storage.container import write_file
 from .._storage.pickles import State, from_state, to_state
-from .._types import Array, Floats, PerTarget
+from .._types import Array, Bools, Floats, PerTarget
 from .arguments import Data, ReadOptions, check_count, check_level, check_terms
 from .prediction import Interval, Unseen, predict
 
@@ -265,6 +265,14 @@ class Fit:
     def l1_ratio(self) -> float | None:
         """For the lasso: the share of the penalty that is on ‖b‖₁."""
         return self._record.l1_ratio
+
+    @property
+    def at_bound(self) -> Bools:
+        """Which of `coef` lie at one of their ``bounds``. If any does, the fit has no standard errors."""
+        at_bound = self._record.estimate.at_bound
+        if at_bound is None:
+            return np.zeros(self.coef.shape, dtype=bool)
+        return at_bound[:, 0].copy() if self._record.schema.vector else at_bound.copy()
 
     @property
     def converged(self) -> bool | None:

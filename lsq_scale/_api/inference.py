@@ -124,6 +124,13 @@ class Inference:
         """Make the further pass, if any. ``data`` gives the columns of the estimate: a polynomial's basis."""
         if self._purpose is None:
             return fit
+        if fit.estimate.root is None:
+            cause = "has many solutions" if fit.estimate.at_bound is None else "has a coefficient at a bound"
+            warn(
+                f"{self._purpose} gives nothing, since the fit {cause}, and so no standard errors.",
+                RankWarning,
+            )
+            return fit
         to_powers = None if fit.basis is None else fit.basis.to_powers()
         before = data.passes
         covariance, diagnostics = residual_statistics(

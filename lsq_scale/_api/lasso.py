@@ -1,10 +1,12 @@
 """The lasso and the elastic net."""
 
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
 
-from .._methods.lasso import solve_lasso_data
+from .._methods.direct import accurate_factor
+from .._methods.lasso import solve_lasso_data, solve_lasso_within
 from .._solvers.coordinate_descent import Penalty
 from .._solvers.lasso import Lasso
 from .._types import Floats
@@ -13,6 +15,7 @@ from .effects import Effects
 from .fit import Fit
 from .inputs import open_data
 from .records import fit_record
+from .restrictions import Bounds, Constraints, Restrictions
 
 
 @fitting
@@ -26,6 +29,8 @@ def lasso(
     standardize: bool = False,
     absorb: Data = None,
     method: Method = "auto",
+    bounds: Bounds = None,
+    constraints: Constraints = None,
     **options: Unpack[Options],
 ) -> Fit:
     """Fit the lasso or the elastic net: minimise Σw·r²/(2Σw) + αρ‖b‖₁ + ½α(1 - ρ)‖b‖², as scikit-learn does.
@@ -48,6 +53,8 @@ def lasso(
         As in `ols`. The effects are not penalised, and ``standardize`` goes by the columns less those.
     method : {"auto", "gram", "tsqr"}, default "auto"
         As in `ols`. "gram" and "tsqr" factor all the columns, and so give the `rank`.
+    bounds, constraints
+        As in `ols`.
 
     Returns
     -------
@@ -62,7 +69,16 @@ def lasso(
     array([1.625, 0.   ])
     """
     return fit_lasso(
-        X, y, alpha, l1_ratio=l1_ratio, standardize=standardize, absorb=absorb, method=method, **options
+        X,
+        y,
+        alpha,
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+        absorb=absorb,
+        method=method,
+        bounds=bounds,
+        constraints=constraints,
+        **options,
     )
 
 
@@ -76,17 +92,18 @@ def fit_lasso(
     standardize: bool = False,
     absorb: Data = None,
     method: Method = "auto",
-    positive: bool = False,
+    bounds: Bounds = None,
+    constraints: Constraints = None,
     start: Floats | None = None,
     **options: Unpack[Options],
 ) -> Fit:
-    """Do as `lasso` does. With ``positive`` no coefficient is below zero.
+    """Do as `lasso` does.
 
     ``start`` has slopes to start from, of shape (p,) or (p, k). It changes the time, and not the result, so
     one of another shape is ignored.
     """
     alpha = check_number("alpha", alpha)
-    penalty = checked_penalty(l1_ratio, standardize, positive)
+    penalty = checked_penalty(l1_ratio, standardize, positive=False)
     if start is not None:
         start = np.asarray(start, dtype=np.float64)
         start = start[:, None] if start.ndim == 1 else start
@@ -95,7 +112,21 @@ def fit_lasso(
     if effects.keys:
         with data.blas_limited():
             data = effects.absorbed(data)
-    estimate, converged = solve_lasso_data(data, method, Lasso(alpha, penalty, start))
+    region = Restrictions.of(bounds, constraints, data)
+    if region is None:
+        estimate, converged = solve_lasso_data(data, method, Lasso(alpha, penalty, start))
+    elif alpha and l1_ratio and not data.source.levels_pending and region().is_nonnegative:
+        # The lasso's own solvers know this bound, which lies on the kink of its penalty.
+        solver = Lasso(alpha, replace(penalty, positive=True), start)
+        estimate, converged = solve_lasso_data(data, method, solver)
+        at_bound = estimate.line.slopes == 0
+        estimate = estimate.changed(at_bound=at_bound if at_bound.any() else None)
+    else:
+        with data.blas_limited():
+            factor = accurate_factor(data, method)
+            estimate, converged = solve_lasso_within(
+                factor, data.intercept, data, Lasso(alpha, penalty), region()
+            )
     return Fit(fit_record(estimate, data, alpha=alpha, l1_ratio=penalty.l1_ratio, converged=converged))
 
 

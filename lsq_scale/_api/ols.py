@@ -5,11 +5,13 @@ from typing import Unpack
 from .._methods.choice import check_method
 from .._methods.direct import check_refine, solve_data
 from .._methods.shape import solve_ols
+from .._solvers.bounded import Bounded
 from .arguments import Data, Method, Options, Refine, fitting
 from .effects import Effects
 from .fit import Fit
 from .inference import Cov, Inference
 from .records import fit_record
+from .restrictions import Bounds, Constraints, Restrictions
 
 
 @fitting
@@ -27,6 +29,8 @@ def ols(
     time: Data = None,
     unit: Data = None,
     diagnostics: bool = False,
+    bounds: Bounds = None,
+    constraints: Constraints = None,
     **options: Unpack[Options],
 ) -> Fit:
     """Fit ordinary or weighted least squares: minimise Σw·(y - intercept - x·b)².
@@ -71,6 +75,11 @@ def ols(
     diagnostics : bool, default False
         Check for collinearity, curvature, unequal variance, autocorrelation and non-normal errors. The
         findings are printed with the fit, and the figures are in its ``diagnostics``.
+    bounds : (low, high), optional
+        Limits for the coefficients, and never for the intercept. Each is None, a number, an array or a dict
+        by name. If a bound holds any coefficient, all standard errors are NaN.
+    constraints : (A, b), str or list of str, optional
+        Equalities A·coef = b, or the same as text: "a + b = 1". Like bounds, they cost no further read.
 
     Returns
     -------
@@ -92,11 +101,17 @@ def ols(
     effects = Effects.of(X, absorb)
     if effects.keys:
         inference.check_for_effects()
+    if constraints is not None and diagnostics:
+        raise ValueError("diagnostics=True checks a model without constraints. Leave out one of the two.")
     data = inference.open(X, y, options, effects.labels)
     check_method(method)
     check_refine(data, refine)
     with data.blas_limited():
         data = effects.absorbed(data, refine)
-        # Statistics of the residuals need the inverse factor, which only a factor of the columns gives.
-        estimate = (solve_data if inference.reads_again else solve_ols)(data, method, refine)
+        region = Restrictions.of(bounds, constraints, data)
+        if region is not None:
+            estimate = solve_data(data, method, refine, Bounded(region))
+        else:
+            # Statistics of the residuals need the inverse factor, which only a factor of the columns gives.
+            estimate = (solve_data if inference.reads_again else solve_ols)(data, method, refine)
         return Fit(inference.add_to(fit_record(estimate, data), data))

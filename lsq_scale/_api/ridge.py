@@ -8,6 +8,7 @@ from .effects import Effects
 from .fit import Fit
 from .inputs import open_data
 from .records import fit_record
+from .restrictions import Bounds, Constraints, Restrictions
 
 
 @fitting
@@ -20,6 +21,8 @@ def ridge(
     standardize: bool = False,
     absorb: Data = None,
     method: Method = "auto",
+    bounds: Bounds = None,
+    constraints: Constraints = None,
     **options: Unpack[Options],
 ) -> Fit:
     """Fit ridge regression: minimise Σw·(y - intercept - x·b)² + α‖b‖², as scikit-learn does.
@@ -38,6 +41,8 @@ def ridge(
     absorb : array, frame, str or list of str, optional
         As in `ols`. The effects are not penalised, and ``standardize`` goes by the columns less those.
     method : {"auto", "gram", "tsqr"}, default "auto"
+        As in `ols`.
+    bounds, constraints
         As in `ols`.
 
     Returns
@@ -58,5 +63,6 @@ def ridge(
     strength = check_one_each(strength, data.schema)
     with data.blas_limited():
         data = effects.absorbed(data)
-        estimate = solve_ridge(data, method, strength, standardize)
+        region = Restrictions.of(bounds, constraints, data)
+        estimate = solve_ridge(data, method, strength, standardize, region)
     return Fit(fit_record(estimate, data, alpha=strength))

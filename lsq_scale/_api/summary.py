@@ -10,11 +10,13 @@ import numpy as np
 
 from .._errors import listing
 from .._methods.direct import accurate_factor, solve_factor
-from .._methods.lasso import solve_lasso, with_descent
+from .._methods.lasso import solve_lasso, solve_lasso_within, with_descent
 from .._methods.shape import ridge_of_factor
 from .._model.records import SummaryRecord, merged_device
+from .._solvers.bounded import Bounded
 from .._solvers.coordinate_descent import Penalty
 from .._solvers.lasso import Lasso
+from .._solvers.ols import least_squares
 from .._storage.container import write_file
 from .._storage.pickles import State, from_state, to_state
 from .._types import Floats
@@ -32,6 +34,7 @@ from .arguments import (
 from .fit import Fit
 from .inputs import open_data
 from .records import fit_record
+from .restrictions import Bounds, Constraints, Restrictions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -112,30 +115,54 @@ class Summary:
         """Write the summary to a file for `lsq_scale.load`. If that fails, an existing file is kept."""
         write_file(self._record, path)
 
-    def ols(self) -> Fit:
+    def ols(self, *, bounds: Bounds = None, constraints: Constraints = None) -> Fit:
         """Fit least squares, as `lsq_scale.ols` does."""
         record = self._record
-        estimate = solve_factor(record.factor, record.intercept, record.schema.names)
+        region = Restrictions.of(bounds, constraints, record)
+        solver = least_squares if region is None else Bounded(region)
+        estimate = solve_factor(record.factor, record.intercept, record.schema.names, solver)
         return Fit(fit_record(estimate, record))
 
-    def ridge(self, alpha: Alpha = 1.0, *, standardize: bool = False) -> Fit:
+    def ridge(
+        self,
+        alpha: Alpha = 1.0,
+        *,
+        standardize: bool = False,
+        bounds: Bounds = None,
+        constraints: Constraints = None,
+    ) -> Fit:
         """Fit ridge regression, as `lsq_scale.ridge` does."""
         record = self._record
         strength = check_one_each(check_alpha(alpha), record.schema)
         standardize = check_flag("standardize", standardize)
+        region = Restrictions.of(bounds, constraints, record)
         estimate = ridge_of_factor(
-            record.factor, record.intercept, record.schema.names, strength, standardize
+            record.factor, record.intercept, record.schema.names, strength, standardize, region=region
         )
         return Fit(fit_record(estimate, record, alpha=strength))
 
-    def lasso(self, alpha: float = 1.0, *, l1_ratio: float = 1.0, standardize: bool = False) -> Fit:
+    def lasso(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 1.0,
+        standardize: bool = False,
+        bounds: Bounds = None,
+        constraints: Constraints = None,
+    ) -> Fit:
         """Fit the lasso or the elastic net, as `lsq_scale.lasso` does."""
         alpha = check_number("alpha", alpha)
         l1_ratio = check_number("l1_ratio", l1_ratio, most=1.0)
         solver = Lasso(alpha, Penalty(l1_ratio, check_flag("standardize", standardize)))
         record = self._record
-        solver = with_descent(solver, record.factor.moments.n, record.schema)
-        estimate, converged = solve_lasso(record.factor, record.intercept, record.schema.names, None, solver)
+        region = Restrictions.of(bounds, constraints, record)
+        if region is None:
+            solver = with_descent(solver, record.factor.moments.n, record.schema)
+            estimate, converged = solve_lasso(
+                record.factor, record.intercept, record.schema.names, None, solver
+            )
+        else:
+            estimate, converged = solve_lasso_within(record.factor, record.intercept, None, solver, region())
         return Fit(fit_record(estimate, record, alpha=alpha, l1_ratio=l1_ratio, converged=converged))
 
 

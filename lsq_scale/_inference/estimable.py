@@ -29,6 +29,8 @@ class EstimableSpace:
     @staticmethod
     def of(estimate: Estimate) -> EstimableSpace | None:
         root = estimate.root
+        if estimate.n_constraints:  # Such a fit has standard errors only if it is unique.
+            return None
         if root is None or estimate.identified is None or estimate.identified[1:].all():
             return None
         unknown = ~estimate.identified[1:]

@@ -19,6 +19,7 @@ from .._numerics.blas_threads import scipy_linalg
 from .._numerics.double import Double, high_part
 from .._numerics.matmul import exact_matmul, matmul
 from .._numerics.norms import norms
+from .._numerics.tolerances import FACTOR_ROUNDING
 from .._types import Floats, Ints
 from .estimable import EstimableSpace
 from .parameters import has_stderr
@@ -31,6 +32,10 @@ def require_inference(fit: FitRecord, purpose: str) -> Covariance:
     """Return the covariance, or say why there is none."""
     if fit.estimate.root is None and fit.interpolates:
         raise ValueError(f"{purpose} needs standard errors, and so more rows than parameters.")
+    if fit.estimate.at_bound is not None:
+        raise ValueError(
+            f"{purpose} needs standard errors, which a fit with a coefficient at a bound does not have."
+        )
     if fit.estimate.root is None or fit.covariance is None:
         raise ValueError(
             Message(
@@ -44,7 +49,7 @@ def require_inference(fit: FitRecord, purpose: str) -> Covariance:
 def model_test(fit: FitRecord) -> FTest:
     """Test that the fitted values are constant; or zero, where the model holds no constant."""
     estimate = fit.estimate
-    if estimate.root is None or fit.covariance is None:
+    if estimate.root is None or fit.covariance is None or estimate.n_constraints:
         return FTest.undefined(len(fit.schema.targets))
     tested = _independent_slopes(estimate, estimate.root)
     coef = estimate.line.coef
@@ -79,6 +84,10 @@ def wald_test(fit: FitRecord, texts: Sequence[str]) -> HypothesisTest:
             f"be tested at once, not {len(rows):,}."
         )
     C, values = _in_terms_of_line(fit, rows)
+    if fit.estimate.n_constraints and _is_tied(high_part(C), high_part(fit.estimate.inverse_factor)):
+        raise ValueError(
+            "The fit's constraints already settle a part of this hypothesis. Leave that part out."
+        )
     test = wald(partial(matmul, C), values, fit.estimate.inverse_factor, covariance)
     df = np.full_like(test.statistic, len(rows))
     return HypothesisTest.of((test.statistic, test.pvalue, df), fit.schema.vector)
@@ -108,6 +117,12 @@ def _is_estimable(estimate: Estimate, covariance: Covariance, row: Affine) -> bo
     return not (
         covariance.robust and covariance.inestimable(lambda G: high_part(matmul(C, G)), estimate).any()
     )
+
+
+def _is_tied(C: Floats, G: Floats) -> bool:
+    """Tell whether some combination of the rows of C has no variance, beyond the rounding of its terms."""
+    rows = C @ G / np.maximum(np.abs(C) @ norms(G, 1), 1e-300)[:, None]
+    return int(np.linalg.matrix_rank(rows, tol=FACTOR_ROUNDING)) < len(rows)
 
 
 def _in_terms_of_line(fit: FitRecord, rows: list[Affine]) -> tuple[Double | Floats, Double]:

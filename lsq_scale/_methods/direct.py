@@ -47,7 +47,7 @@ def solve_factor(
 ) -> Estimate:
     """Fit from a factor alone."""
     solution = solver(factor, intercept)
-    _check_solvable(solution)
+    check_solvable(solution)
     solution.warn(names)
     return solution.estimate()
 
@@ -79,11 +79,11 @@ def first_solution(data: Dataset, method: str, solver: Solver, may_refine: bool 
         read=lambda reduction: solver(reduce_to_factor(data, reduction), data.intercept),
         accept=lambda found: found.worth_refining if may_refine else found.needs_no_pass,
     )
-    _check_solvable(solution)
+    check_solvable(solution)
     return solution
 
 
-def _check_solvable(solution: AssessedSolution) -> None:
+def check_solvable(solution: AssessedSolution) -> None:
     if not solution.can_refine:
         raise ValueError(
             Message(

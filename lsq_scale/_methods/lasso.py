@@ -6,19 +6,22 @@ from functools import partial
 from .._backends import has_kernels
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
+from .._model.region import Region
 from .._model.schema import Schema
 from .._numerics.blas_threads import serial_blas
+from .._solvers.bounded import Bounded, BoundedSolution
 from .._solvers.coordinate_descent import Kernel, Penalty
 from .._solvers.lasso import Lasso
 from .._solvers.lasso_path import LassoPath
+from .._solvers.lasso_problem import l1_weights
 from .._solvers.paths import RidgePath
-from .._solvers.ridge import Ridge
+from .._solvers.ridge import Ridge, penalty_scales
 from .._sources.dataset import Dataset, is_large
 from .._types import Floats
 from .choice import check_method
 from .cross_validation.search import search
 from .cross_validation.training import Folds
-from .direct import accurate_factor, complete, refine_as_asked, solve_factor
+from .direct import accurate_factor, check_solvable, complete, refine_as_asked, solve_factor
 from .working_sets import WorkingSets, max_working_set
 
 _FEW_COLUMNS = 32  # up to so many, the active-set method takes about a millisecond by itself
@@ -56,6 +59,22 @@ def solve_lasso(
     solution = refine_as_asked(first, data, "auto") if first.converged else first
     solution.warn(names)
     return solution.estimate(), first.converged
+
+
+def solve_lasso_within(
+    factor: RFactor, intercept: bool, data: Dataset | None, solver: Lasso, region: Region
+) -> tuple[Estimate, bool]:
+    """Do as `solve_lasso` does, within bounds and under equalities."""
+    alpha = solver.alpha
+    penalty = solver.penalty
+    scales = penalty_scales(factor, penalty.standardize)
+    l1 = partial(l1_weights, alpha=alpha, l1_ratio=penalty.l1_ratio, scales=scales)
+    ridge = Ridge(alpha * (1 - penalty.l1_ratio), penalty.standardize, per_weight=True)
+    first = Bounded(lambda: region, ridge, l1 if alpha and penalty.l1_ratio else None)(factor, intercept)
+    check_solvable(first)
+    solution = refine_as_asked(first, data, "auto")
+    solution.warn(region.names)
+    return solution.estimate(), not isinstance(solution, BoundedSolution) or solution.converged
 
 
 def search_lasso(

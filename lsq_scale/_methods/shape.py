@@ -10,7 +10,10 @@ from .._backends import Block, backend_of
 from .._messages import Keyword, Message
 from .._model.estimate import Estimate, joined_targets
 from .._model.factor import MAX_SIDE, RFactor
+from .._model.region import Region
+from .._solvers.bounded import Bounded
 from .._solvers.ridge import Ridge
+from .._solvers.solution import Solver
 from .._sources.dataset import Dataset
 from .._types import Floats, Ints
 from .choice import check_method
@@ -52,23 +55,29 @@ def solve_ols(data: Dataset, method: str, refinement: bool | str) -> Estimate:
     return solve_data(data, method, refinement)
 
 
-def solve_ridge(data: Dataset, method: str, alpha: float | Floats, standardize: bool) -> Estimate:
+def solve_ridge(
+    data: Dataset,
+    method: str,
+    alpha: float | Floats,
+    standardize: bool,
+    region: Callable[[], Region] | None = None,
+) -> Estimate:
     """Fit ridge regression with one alpha, or with one for each target."""
-    if not np.any(alpha):
+    if region is None and not np.any(alpha):
         return solve_ols(data, method, "auto")
-    if is_large_and_sparse(data, method, penalised=True):
+    if region is None and is_large_and_sparse(data, method, penalised=True):
         estimate = _iterated(data, alpha, standardize)
         if estimate is not None:
             return estimate
-    if is_wide(data, method):
+    if region is None and is_wide(data, method):
         estimate = ridge_of_kernel(Kernel.of(data, standardize), alpha)
         if estimate is not None:
             return estimate
     # The least penalty asks the most of the factor.
-    first = first_solution(data, method, Ridge(float(np.min(alpha)), standardize))
+    first = first_solution(data, method, _solver(float(np.min(alpha)), standardize, region))
     if np.ndim(alpha) == 0:
         return complete(first, data, "auto")
-    return ridge_of_factor(first.factor, data.intercept, data.schema.names, alpha, standardize, data)
+    return ridge_of_factor(first.factor, data.intercept, data.schema.names, alpha, standardize, data, region)
 
 
 def _iterated(data: Dataset, alpha: float | Floats, standardize: bool) -> Estimate | None:
@@ -112,12 +121,13 @@ def ridge_of_factor(
     alpha: float | Floats,
     standardize: bool,
     data: Dataset | None = None,
+    region: Callable[[], Region] | None = None,
 ) -> Estimate:
     """Solve from a factor, and refine where there is ``data``."""
     k = factor.R.shape[1] - factor.p
 
     def solve(value: float, targets: Ints) -> Estimate:
-        solver = Ridge(value, standardize)
+        solver = _solver(value, standardize, region)
         part = factor if len(targets) == k else factor.targets(targets)
         if data is None:
             return solve_factor(part, intercept, names, solver)
@@ -126,6 +136,11 @@ def ridge_of_factor(
     estimate = _by_alpha(alpha, k, solve)
     assert estimate is not None
     return estimate
+
+
+def _solver(alpha: float, standardize: bool, region: Callable[[], Region] | None) -> Solver:
+    ridge = Ridge(alpha, standardize)
+    return ridge if region is None else Bounded(region, ridge)
 
 
 def _by_alpha(

@@ -14,7 +14,7 @@ from .linear import LinearModel
 from .moments import Moments
 from .relations import Relations
 
-T = TypeVar("T", int, float)
+T = TypeVar("T", int, float, Floats)
 
 
 class _Deferred(Generic[T]):
@@ -53,6 +53,8 @@ class Estimate:
     condition: _Deferred[float] = _Deferred()
     """κ of the centred, unit-scaled columns that are not constant; infinite if they are dependent. The first
     reading of this or of ``rank`` may take p³ operations."""
+    singular_values: _Deferred[Floats] = _Deferred()
+    """For least squares by the kernel, which has no ``root`` to give them: those of √w·(X - shift)."""
     root: Floats | None = None
     """For plain least squares: G of shape (1 + p, model_df), such that √w·[1, X - shift]·G has orthonormal
     columns. So GGᵀ times the variance of the noise is the covariance of ``line.coef``."""
@@ -72,6 +74,13 @@ class Estimate:
     """With that and ``root``: the slopes whose fitted values are all 1."""
     target_df: Floats | None = None
     """Where ``model_df`` does not hold for each target: their own, or NaN if that is not known."""
+    duality_gap: Floats | None = None
+    """For the lasso: each target's, as a share of the objective at b = 0."""
+    at_bound: Bools | None = None
+    """Where a bound holds some coefficients: which, of shape (p, k). There is then no ``root``."""
+    n_constraints: int | None = None
+    """Where the coefficients obey equalities: how many independent ones. ``root`` then spans the steps that
+    keep them, and ``identified`` is false for a coefficient that they fix."""
 
     @property
     def has_constant(self) -> bool:
@@ -124,7 +133,11 @@ def joined_targets(parts: Sequence[Estimate], targets: Sequence[Ints]) -> Estima
 
     mean = Double(beside_x(lambda part: part.moments.mean.hi), beside_x(lambda part: part.moments.mean.lo))
     coef = Double(joined(lambda part: part.line.coef.hi), joined(lambda part: part.line.coef.lo))
-    target_df = joined(lambda part: np.full(len(part.total_norm), part.parameter_count, np.float64))
+    target_df = joined(lambda part: np.full(len(part.total_norm), part.parameter_count, dtype=np.float64))
+    free = [np.zeros(part.line.slopes.shape, dtype=bool) for part in parts]
+    at_bound = np.hstack(
+        [none if part.at_bound is None else part.at_bound for part, none in zip(parts, free, strict=True)]
+    )
     centred = all(part.centred_norm is not None for part in parts)
     return first.changed(
         line=LinearModel(shift=beside_x(lambda part: part.line.shift), coef=coef),
@@ -134,4 +147,5 @@ def joined_targets(parts: Sequence[Estimate], targets: Sequence[Ints]) -> Estima
         centred_norm=joined(lambda part: np.asarray(part.centred_norm)) if centred else None,
         model_df=float(max(part.model_df for part in parts)),
         target_df=target_df,
+        at_bound=at_bound[:, order] if at_bound.any() else None,
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import correct_digits
+from .._errors import correct_digits, listing
 from .._inference import goodness
 from .._inference.hypotheses import model_test
 from .._inference.parameters import coefficient_table
@@ -27,6 +27,8 @@ MAX_TERMS = 50
 _MAX_TARGETS = 5
 _FEW_CLUSTERS = 30
 _SEE_ALL = "table() and text() give them all."
+_UNDETERMINED = "A dash marks what the data do not determine."
+_FIXED = "A dash marks what the constraints fix, or the data do not determine."
 
 
 def frame(fit: FitRecord, level: float) -> pd.DataFrame:
@@ -48,6 +50,7 @@ def sections(fit: FitRecord, max_terms: int | None = MAX_TERMS, level: float = 0
         _rows_line(fit, whole),
         *effects_lines(fit, whole),
         *_method_lines(fit),
+        *_restriction_lines(fit),
         *_stderr_lines(fit, whole),
         *instrument_lines(fit, whole),
     ]
@@ -62,6 +65,8 @@ def sections(fit: FitRecord, max_terms: int | None = MAX_TERMS, level: float = 0
     for t, target in enumerate(shown):
         own_columns = {key: values[:, t] for key, values in columns.items()}
         rows, notes = _rows(names, own_columns, max_terms, sparse=bool(fit.l1_ratio))
+        if fit.estimate.n_constraints:
+            notes = [_FIXED if note == _UNDETERMINED else note for note in notes]
         laid_out.append(
             Section(
                 title="" if len(targets) == 1 else f"Target {target}",
@@ -116,7 +121,7 @@ def _rows(
     if hidden:
         rows.insert((len(rows) + 1) // 2, ["...", *[""] * len(columns)])
     if "stderr" in columns and np.isnan(columns["stderr"][chosen]).any():
-        notes.append("A dash marks what the data do not determine.")
+        notes.append(_UNDETERMINED)
     return rows, notes
 
 
@@ -197,6 +202,17 @@ def _method_lines(fit: FitRecord) -> Iterator[str]:
         if candidates > 1:
             line += f", the best of {candidates:,} {'alphas' if fit.degree is None else 'degrees'}"
         yield line
+
+
+def _restriction_lines(fit: FitRecord) -> Iterator[str]:
+    estimate = fit.estimate
+    if estimate.n_constraints:
+        yield f"Under {counted(estimate.n_constraints, 'constraint')}"
+    if estimate.at_bound is not None:
+        held = [fit.names[j] for j in np.flatnonzero(estimate.at_bound.any(axis=1))]
+        yield f"At a bound: {listing(held, 5)}"
+        if not fit.alpha:
+            yield "No standard errors: near a bound, the estimates are not normally distributed"
 
 
 def _stderr_lines(fit: FitRecord, whole: bool) -> Iterator[str]:

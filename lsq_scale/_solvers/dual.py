@@ -109,6 +109,14 @@ class DualSystem:
             ) ** 2
         return max(len(self.sizes) - lost, float(self.added is not None))
 
+    def singular_values(self, w: Floats) -> Floats:
+        """Return those of √w·Z, where D = 0. Centring the columns of R takes out the added constant."""
+        R = invert(self.inverse_factor)
+        if self.added is None:
+            return np.asarray(np.linalg.svd(R * np.sqrt(w), compute_uv=False))
+        values = np.linalg.svd((R - R @ w[:, None] / w.sum()) * np.sqrt(w), compute_uv=False)
+        return np.append(values[:-1], 0.0)
+
     # What it is worth
 
     @cached_property

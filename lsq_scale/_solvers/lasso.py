@@ -159,4 +159,5 @@ class LassoSolution(AssessedSolution):
     def estimate(self) -> Estimate:
         coef = self._final.coef
         estimate = replace(self, coef=coef)._estimate()
-        return estimate.changed(target_df=self.system.parameter_counts(coef.hi[1:] != 0))
+        target_df = self.system.parameter_counts(coef.hi[1:] != 0)
+        return estimate.changed(target_df=target_df, duality_gap=self.problem.gaps())

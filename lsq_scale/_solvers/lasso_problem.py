@@ -56,7 +56,7 @@ class LassoProblem:
         """Solve from the last solution, or from slopes in the user's units."""
         if self._l1_ratio < 1 or not self._sets or start is not None:
             self._restart(alpha * (1 - self._l1_ratio), start)
-        self._l1 = self._l1_weights(alpha)
+        self._l1 = l1_weights(self.scaled, alpha, self._l1_ratio, self._scales)
         for t, active in enumerate(self._sets):
             l1 = self._l1[:, t]
             kinks = self._kinks(np.zeros(self.scaled.p), -l1, l1, l1)
@@ -87,16 +87,6 @@ class LassoProblem:
         self._noise = scaled.factor.moments.rank_noise(scaled.raw, scaled.norms[:p])
         A = scaled.X.copy()
         self._sets = [ActiveSet(A, self._ridge, self._noise, b) for b in self.slopes.T]
-
-    def _l1_weights(self, alpha: float) -> Floats:
-        """Return α·ρ·Σw·s in scaled units, of shape (p, k)."""
-        scaled = self.scaled
-        # The powers of two are kept apart, since a partial product may be out of range.
-        common, common_exponent = np.frexp([alpha, scaled.factor.moments.weight])
-        scales, scale_exponent = np.frexp(self._scales)
-        exponent = common_exponent.sum() + scale_exponent - scaled.exponent[: scaled.p]
-        exponent = np.minimum(exponent[:, None] - scaled.exponent[scaled.p :], _MAX_EXPONENT)
-        return np.asarray(np.ldexp(self._l1_ratio * common.prod() * scales[:, None], exponent))
 
     def correction(self, b: Floats, descent: Double, rss: Floats) -> Floats:
         """Return the step from b to the solution, given the data's own XᵀWr - Λ²b.
@@ -132,7 +122,11 @@ class LassoProblem:
         )
 
     def gap(self) -> float:
-        """Return the worst duality gap. The dual point is the residual, shortened until it is feasible."""
+        """Return the worst of the `gaps`."""
+        return float(np.max(self.gaps()))
+
+    def gaps(self) -> Floats:
+        """Return each target's gap. The dual point is the residual, shortened until it is feasible."""
         b = self.slopes
         l1 = self._l1
         descent = self._descent(b)
@@ -144,7 +138,7 @@ class LassoProblem:
         share = np.divide(l1, steepness, out=np.ones_like(l1), where=steepness > l1).min(axis=0, initial=1.0)
         gap = (1 - share) ** 2 * descent.squares / 2 + ((wanted - share * direction) * b).sum(axis=0)
         total = self.scaled.norms[self.scaled.p :] ** 2 / 2
-        return float(np.max(gap / np.maximum(total, 1e-300)))
+        return np.asarray(gap / np.maximum(total, 1e-300))
 
     def on_edge(self, b: Floats) -> Floats:
         """Return the sign that a zero coefficient would take, if rounding may be all that keeps it zero."""
@@ -185,6 +179,16 @@ class LassoProblem:
                 errors[1 + free, t] = apart
             spurious[free, t] = np.abs(b[free, t]) <= np.minimum(16 * apart, 64 * EPS)
         return errors, spurious
+
+
+def l1_weights(scaled: EquilibratedFactor, alpha: float, l1_ratio: float, scales: Floats) -> Floats:
+    """Return α·ρ·Σw·s in scaled units, of shape (p, k)."""
+    # The powers of two are kept apart, since a partial product may be out of range.
+    common, common_exponent = np.frexp([alpha, scaled.factor.moments.weight])
+    scales, scale_exponent = np.frexp(scales)
+    exponent = common_exponent.sum() + scale_exponent - scaled.exponent[: scaled.p]
+    exponent = np.minimum(exponent[:, None] - scaled.exponent[scaled.p :], _MAX_EXPONENT)
+    return np.asarray(np.ldexp(l1_ratio * common.prod() * scales[:, None], exponent))
 
 
 def warn_of_gap(gap: float) -> None:

@@ -63,13 +63,6 @@ class Unpenalised(AssessedSolution):
     def _plain_system(self) -> TriangularSystem:
         return self.system
 
-    def residual_errors(self) -> Floats:
-        """Return ‖A·δb‖/‖r‖ for each target."""
-        errors = self.refined_errors
-        if errors is None:
-            errors = self.accuracy.above_factor(self.coef, self.rss)
-        return self.accuracy.in_residuals(errors, self.rss)
-
     def _identified(self) -> Bools:
         """Tell whether the data determine the intercept, and each coefficient."""
         rank = self.system.rank

@@ -238,6 +238,13 @@ class AssessedSolution:
             return None
         return constant_combination(self._plain_system())
 
+    def residual_errors(self) -> Floats:
+        """Return ‖A·δb‖/‖r‖ for each target."""
+        errors = self.refined_errors
+        if errors is None:
+            errors = self.accuracy.above_factor(self.coef, self.rss)
+        return self.accuracy.in_residuals(errors, self.rss)
+
     def _plain_system(self) -> TriangularSystem:
         """Return the system of all the columns, without a penalty."""
         return TriangularSystem.of(EquilibratedFactor.of(self.factor, self.scaled.intercept))

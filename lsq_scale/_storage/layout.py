@@ -161,10 +161,17 @@ _ESTIMATE = Record(
         "centred_norm": ("centred_norm", Maybe(Array("k"))),
         "constant": ("constant", Maybe(Array("p"))),
         "target_df": ("target_df", Maybe(Array("k"))),
+        "singular_values": ("singular_values", Maybe(Array("v"))),
+        "duality_gap": ("duality_gap", Maybe(Array("k"))),
+        "at_bound": ("at_bound", Maybe(Array("p", "k", types=("bool",)))),
+        "n_constraints": ("n_constraints", Maybe(Count(1))),
     },
     rules={
         "inverse_root and identified, or neither": lambda e: (e.root is None) == (e.identified is None),
-        "the rank of its inverse_root": lambda e: e.root is None or e.rank == e.root.shape[1] - e.intercept,
+        "the rank of its inverse_root": lambda e: (
+            e.root is None
+            or (e.line.p - e.n_constraints if e.n_constraints else e.rank) == e.root.shape[1] - e.intercept
+        ),
         "relations between its own columns": _relates_its_columns,
         "no degrees of freedom by target beside an inverse_root": lambda e: (
             e.root is None or e.target_df is None
@@ -267,7 +274,8 @@ def _has_its_names(fit: FitRecord) -> bool:
 
 
 def _covariance_has_a_column(fit: FitRecord) -> bool:
-    return fit.covariance is None or fit.covariance.cov_factor.size > 0 or not fit.estimate.rank
+    nothing_varies = not fit.estimate.rank or fit.estimate.n_constraints == fit.estimate.line.p
+    return fit.covariance is None or fit.covariance.cov_factor.size > 0 or nothing_varies
 
 
 _FIT = Record(

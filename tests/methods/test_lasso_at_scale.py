@@ -173,14 +173,14 @@ def test_too_many_columns_in_use_are_refused(small_sets, monkeypatch):
 @pytest.mark.parametrize(("n", "l1_ratio"), [(24, 1.0), (24, 0.5), (90, 1.0), (90, 0.0)])
 def test_positive_coefficients(small_sets, backend, n, l1_ratio):
     X, y, w = problem(8, n)
-    fit = fit_lasso(X, y, 0.05, l1_ratio=l1_ratio, weights=w, positive=True)
+    fit = fit_lasso(X, y, 0.05, l1_ratio=l1_ratio, weights=w, bounds=(0, None))
     assert fit.converged and fit.coef.min() == 0 and exact_digits(fit, X, y, weights=w, positive=True) > 13
 
 
 def test_positive_coefficients_without_a_penalty():
     X, y, _ = problem(9, n=90)
     expected = scipy.optimize.nnls(X, y)[0]
-    assert_allclose(fit_lasso(X, y, 0.0, intercept=False, positive=True).coef, expected, rtol=1e-11)
+    assert_allclose(fit_lasso(X, y, 0.0, intercept=False, bounds=(0, None)).coef, expected, rtol=1e-11)
     path = fit_lasso_cv(X, y, [1e9, 0.0], intercept=False, positive=True).cv.path
     assert_allclose(path[1], expected, rtol=1e-11)
 
@@ -191,7 +191,7 @@ def test_positive_coefficients_without_a_penalty():
 def test_the_start_does_not_change_the_solution(small_sets, backend, method, positive):
     X, y, _ = problem(10)
     X[:, 5] = 1.0
-    options = {"method": method, "positive": positive}
+    options = {"method": method, "bounds": (0, None) if positive else None}
     cold = fit_lasso(X, y, 0.1, **options)
     wild = np.random.default_rng(0).standard_normal(48)
     for start in (cold.coef, wild, 1e300 * wild, np.full(48, np.nan), np.ones(3)):
@@ -223,8 +223,9 @@ def test_the_path_by_descent_has_the_digits_of_each_fit(kernels, finishes, kind,
         X[:, 4] = X[:, 3] + 1e-3 * X[:, 4] * (kind != "dependent")
     y = np.c_[y, y[::-1]]
     alphas = np.geomspace(3, 3e-3, 18)
-    options = {"l1_ratio": l1_ratio, "weights": w, "positive": kind == "positive"}
-    fit = fit_lasso_cv(X, y, alphas, folds=2, **options)
+    options = {"l1_ratio": l1_ratio, "weights": w}
+    fit = fit_lasso_cv(X, y, alphas, folds=2, positive=kind == "positive", **options)
+    options["bounds"] = (0, None) if kind == "positive" else None
     if kind in ("plain", "positive"):
         assert not finishes
     spread = X.std(axis=0)[:, None]

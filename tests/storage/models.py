@@ -58,6 +58,8 @@ KINDS = {
     "ridge": (lambda: lsq.ridge(X, y, 3.0, standardize=True), X),
     "lasso": (lambda: lsq.lasso(X, y, 0.1, l1_ratio=0.7), X),
     "lasso_targets": (lambda: lsq.lasso(X, Y, 0.1), X),
+    "bounded": (lambda: lsq.lasso(X, Y, 0.1, bounds=(0, None)), X),
+    "constrained": (lambda: lsq.ols(X, y, constraints="x0 + x1 = 2", cov="HC1"), X),
     "descent": (lambda: lsq.gradient_descent(X, y), X),
     "descent_targets": (lambda: lsq.gradient_descent(X, Y, alpha=1.0, max_epochs=1), X),
     "polynomial": (lambda: lsq.polyfit(X[:, 1], y, 4), X[:, 1]),

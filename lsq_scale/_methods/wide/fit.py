@@ -234,6 +234,7 @@ class _Problem:
             total_norm=centred if kernel.intercept else norms(sqrt_w * rows.y.hi[:, self.targets], 0),
             model_df=self.system.hat_trace(),
             rank=rank,
+            singular_values=None if self.alpha else partial(self.system.singular_values, rows.w),
             condition=np.inf if np.count_nonzero(kernel.lengths) > rows.n - kernel.intercept else None,
             # Independent rows let the columns give any vector, and so a constant.
             centred_norm=centred if not kernel.intercept and rank() == rows.n else None,
