@@ -32,7 +32,7 @@ def fitted(regressor):
     return make_pipeline(columns, regressor).set_output(transform="pandas").fit(X_train, y_train)
 
 
-for regressor in LinearRegression(), RidgeCV(), LassoCV(), SGDRegressor():
+for regressor in LinearRegression(), RidgeCV(), LassoCV(alphas=None), SGDRegressor():
     r2 = fitted(regressor).score(X_test, y_test)
     alpha = f", alpha {regressor.alpha_:.3g}" if hasattr(regressor, "alpha_") else ""
     print(f"{type(regressor).__name__:17} held-out R² {r2:.4f}{alpha}")

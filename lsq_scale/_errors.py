@@ -4,7 +4,8 @@ import importlib
 import math
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from types import FrameType, ModuleType
 
 
@@ -20,6 +21,12 @@ class AccuracyWarning(UserWarning):
     """The result may have fewer than 11 correct digits."""
 
 
+TRANSLATION: ContextVar[Callable[[str, type[Warning]], Warning] | None] = ContextVar(
+    "translation", default=None
+)
+"""Set by a front end that has its own words and categories. Unlike a filter, it affects one thread alone."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the caller's line, however deep in the package it arises."""
     frame: FrameType | None = sys._getframe()
@@ -27,7 +34,8 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "lsq_scale":
         frame = frame.f_back
         level += 1
-    warnings.warn(message, category, stacklevel=level)
+    translate = TRANSLATION.get()
+    warnings.warn(category(message) if translate is None else translate(message, category), stacklevel=level)
 
 
 def require(module: str, extra: str) -> ModuleType:

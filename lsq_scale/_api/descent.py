@@ -9,6 +9,7 @@ from .._messages import Keyword, Message
 from .._methods.iterative.descent import descend
 from .._methods.iterative.rounds import Settings
 from .._model.results import shaped
+from .._sources.dataset import Dataset
 from .arguments import Data, Options, check_count, check_number, fitting
 from .fit import Fit
 from .inputs import open_data
@@ -84,7 +85,11 @@ def gradient_descent(
     )
     if settings.rate == 0:
         raise ValueError(Message(Keyword("learning_rate"), ' must be above 0, or "auto".'))
-    data = replace(open_data(X, y, options), matrix_free=True)
+    return fit_by_descent(open_data(X, y, options), settings)
+
+
+def fit_by_descent(data: Dataset, settings: Settings) -> Fit:
+    data = replace(data, matrix_free=True)
     with data.blas_limited(), np.errstate(all="ignore"):
         estimate, history, converged = descend(data, settings)
     history = shaped(history, data.schema.vector)

@@ -121,7 +121,7 @@ def test_with_fixed_effects(tmp_path):
         assert_allclose(absorbed.stderr, wanted.stderr * np.sqrt(wanted.df_resid / absorbed.df_resid))
         absorbed.save(tmp_path / "fit.lsq")
         assert_array_equal(lsq.load(tmp_path / "fit.lsq").at_bound, wanted.at_bound)
-        assert_allclose(absorbed.residuals(TABLE), wanted.residuals(centred), atol=1e-12)
+        assert_allclose(y - absorbed.predict(TABLE), centred["y"] - wanted.predict(centred), atol=1e-12)
 
 
 def test_newey_west_under_a_constraint():

@@ -151,6 +151,9 @@ def test_old_estimators_predict_and_clone():
         unfitted = clone(estimator)
         assert not hasattr(unfitted, "result_")
         assert unfitted.get_params() == estimator.get_params()
+        assert_allclose(rows[:4] @ estimator.coef_ + estimator.intercept_, predictions, rtol=1e-12)
+        assert getattr(estimator, "alpha_", estimator.result_.alpha) == estimator.result_.alpha
+        assert repickled(unfitted.fit(rows, y)).coef_.shape == (2,)
 
 
 @pytest.mark.parametrize("mmap_mode", [None, "r"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._messages import Keyword, Message
 from ..._methods.cross_validation.ridge import RidgeValidation
+from ..._methods.cross_validation.search import warn_of_edges
 from ..._methods.cross_validation.training import Folds, check_unpenalised
 from ..._methods.direct import check_refine, complete
 from ..._methods.lasso import search_lasso, solve_lasso
@@ -133,6 +134,7 @@ def ridge_cv(
     with data.blas_limited():
         validation = RidgeValidation.of(data, plan, method, standardize)
         found = validation.search(given, per_target)
+        warn_of_edges(given, found.path, found.best)
         alpha = found.alphas[found.best] if per_target else float(found.alphas[found.best[0]])
         fit = fit_record(validation.refit(alpha), data, alpha=alpha)
     errors = found.errors if per_target else found.errors[..., 0]
@@ -217,6 +219,7 @@ def fit_lasso_cv(
     with data.blas_limited():
         found = Folds.of(data, plan, method)
         candidates, path, errors, best = search_lasso(found, penalty, given, data.threads)
+        warn_of_edges(given, path, best)
         solver = Lasso(float(candidates[best]), penalty, start=path[best])
         estimate, converged = solve_lasso(found.factor, data.intercept, data.schema.names, data, solver)
     fit = fit_record(estimate, data, alpha=solver.alpha, l1_ratio=penalty.l1_ratio, converged=converged)

@@ -55,12 +55,12 @@ class FoldFactors:
 
 def reduce_to_folds(data: Dataset, plan: Plan, method: str) -> FoldFactors:
     """Read the data once, by "gram" or "tsqr"."""
-    _check_count(plan.count or 0, _most_folds(data))
+    _check_count(plan.count or 0, max_folds(data))
     assign = _assignment(data, plan)
 
     def read(way: Reduction[T]) -> FoldFactors:
         first, then = (
-            _ByFold(assign, each, way.merge, _most_folds(data)) for each in (way.first_try, way.work)
+            _ByFold(assign, each, way.merge, max_folds(data)) for each in (way.first_try, way.work)
         )
         offsets = plan.count is not None
         parts = data.reduce(
@@ -72,7 +72,7 @@ def reduce_to_folds(data: Dataset, plan: Plan, method: str) -> FoldFactors:
             first_try=first,
             gives_factor=True,
         )
-        _check_count(len(parts), _most_folds(data))  # the pass may have found more columns
+        _check_count(len(parts), max_folds(data))  # the pass may have found more columns
         return _merged(_in_order(parts, plan, lambda part: way.factor(part).moments.n), plan, way, data)
 
     factors = with_reduction(data, method, read)
@@ -154,7 +154,7 @@ def _sorted(found: dict[Any, T], plan: Plan) -> list[T]:
         return [found[name] for name in sorted(found, key=repr)]
 
 
-def _most_folds(data: Dataset) -> int:
+def max_folds(data: Dataset) -> int:
     width = len(data.schema.names) + len(data.schema.targets)
     return min(max(_MAX_VALUES // width**2, 10), MAX_FOLDS)
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ..._model.estimate import Estimate
+from ..._model.factor import RFactor
 from ..._solvers.ols import least_squares
 from ..._solvers.paths import RidgePath
 from ..._sources.dataset import Dataset
@@ -34,6 +35,9 @@ class RidgeValidation:
     refit: Callable[[float | Floats], Estimate]
     residuals: Callable[[Floats], tuple[Ints, Floats]] | None = None
     """Where each row is left out in turn: as `LeaveOneOut.residuals`."""
+    spreads: Callable[[], Floats] | None = None
+    """Where there are folds: the standard deviation of each target in each, of shape (folds, k). NaN for a
+    fold of one row."""
 
     @staticmethod
     def of(data: Dataset, plan: Plan | None, method: str, standardize: bool) -> RidgeValidation:
@@ -44,7 +48,7 @@ class RidgeValidation:
             if path is not None:
                 return _of_kernel(data, plan, path, standardize)
         if plan is not None:
-            return _of_folds(data, plan, method, standardize)
+            return of_folds(data, Folds.of(data, plan, method), method, standardize)
         data.require_rereadable('folds="loo"')
         plain = least_squares(accurate_factor(data, method), data.intercept)
         if plain.factor.moments.n < 2:
@@ -68,8 +72,7 @@ class RidgeValidation:
         return choose(self.decades, outcome, given)
 
 
-def _of_folds(data: Dataset, plan: Plan, method: str, standardize: bool) -> RidgeValidation:
-    folds = Folds.of(data, plan, method)
+def of_folds(data: Dataset, folds: Folds, method: str, standardize: bool) -> RidgeValidation:
     whole = RidgePath(folds.whole, standardize)
     trained = [RidgePath(solution, standardize) for solution in folds.training]
 
@@ -81,7 +84,13 @@ def _of_folds(data: Dataset, plan: Plan, method: str, standardize: bool) -> Ridg
         path=whole,
         errors=errors,
         refit=partial(_refit, data, method, whole),
+        spreads=lambda: np.array([_spread(held) for held in folds.held_out]),
     )
+
+
+def _spread(factor: RFactor) -> Floats:
+    spread = factor.centred_norms[factor.p :] / np.sqrt(factor.moments.weight)
+    return np.where(factor.moments.n > 1, spread, np.nan)
 
 
 def _refit(data: Dataset, method: str, path: RidgePath, alpha: float | Floats) -> Estimate:
@@ -102,5 +111,9 @@ def _of_kernel(data: Dataset, plan: Plan | None, path: KernelPath, standardize: 
         )
     folds = rows_of_folds(data, plan, path.kernel.rows.blocks)
     return RidgeValidation(
-        decades=path.decades, path=path, errors=partial(path.fold_errors, folds), refit=refit
+        decades=path.decades,
+        path=path,
+        errors=partial(path.fold_errors, folds),
+        refit=refit,
+        spreads=partial(path.fold_spreads, folds),
     )

@@ -70,11 +70,16 @@ def choose(decades: Callable[[], tuple[float, float]], outcome: Outcome, given: 
     falling = np.argsort(-alphas, stable=True)
     scores = mean_score(errors)[falling]
     best = falling[np.where(np.isnan(scores), np.inf, scores).argmin(axis=0)]
-    if given is not None:
-        for index in np.unique(best):
-            slopes = path[index] if len(best) == 1 else path[index][:, best == index]
-            _warn_of_edge(given, float(given[index]), has_slopes=bool(slopes.any()))
     return Search(alphas=alphas, path=path, errors=errors, best=best)
+
+
+def warn_of_edges(given: Floats | None, path: Floats, best: Ints | int) -> None:
+    """Warn if the best of the user's own candidates is at an end, for any score."""
+    if given is None:
+        return
+    for index in np.unique(best):
+        slopes = path[index] if np.size(best) == 1 else path[index][:, best == index]
+        _warn_of_edge(given, float(given[index]), has_slopes=bool(slopes.any()))
 
 
 def _warn_of_edge(alphas: Floats, best: float, has_slopes: bool) -> None:

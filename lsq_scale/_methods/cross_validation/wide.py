@@ -91,3 +91,14 @@ class KernelPath:
                 held_out = np.linalg.solve(scaled @ scaled.T, scaled @ (share[:, None] * self.components))
                 errors[c, f] = norms(held_out, 0) / np.sqrt(self.kernel.rows.w[rows].sum())
         return errors
+
+    def fold_spreads(self, folds: list[Ints]) -> Floats:
+        """As `RidgeValidation.spreads`."""
+        rows = self.kernel.rows
+        spreads = np.full((len(folds), self.components.shape[1]), np.nan)
+        for f, held in enumerate(folds):
+            if len(held) > 1:
+                y = (rows.y[held] - rows.y[held[:1]]).hi
+                share = rows.w[held] / rows.w[held].sum()
+                spreads[f] = norms((y - share @ y) * np.sqrt(share)[:, None], 0)
+        return spreads

@@ -31,6 +31,9 @@ class Settings:
     max_epochs: int
     tol: float
     seed: int
+    start: Floats | None = None
+    """Slopes of shape (p, k), in the user's units. Only a start at 0 leads to the minimum norm, so they are
+    used only under a penalty."""
 
 
 class Descent:
@@ -46,6 +49,9 @@ class Descent:
         self.directions = Directions(operator, len(operator.unit), inverse_norm)
         kind = ExactSearch if operator.exact else Search
         self.targets = [kind(self.directions, settings.tol) for _ in operator.unit]
+        if settings.start is not None and settings.alpha:
+            for search, b in zip(self.targets, (settings.start / operator.unit).T, strict=True):
+                search.b = np.divide(b, operator.inverse, out=np.zeros(len(b)), where=operator.inverse > 0)
         self._probe = ExactProbe if operator.exact else Probe
         self.probes = [self._probe(self.directions, settings.seed)] if self.directions.needs_probe else []
         self.falls: list[list[float]] = []
