@@ -85,7 +85,7 @@ class Ridge(Estimator):
     def _keep(self, fit: Fit, dtype: DTypeLike) -> None:
         super()._keep(fit, dtype)
         self.solver_ = fit.method
-        self.n_iter_ = 1 if fit.history is None else len(fit.history)
+        self.n_iter_ = fit.passes if fit.method == "conjugate-gradient" else 1
 
 
 @dataclass(repr=False, eq=False)

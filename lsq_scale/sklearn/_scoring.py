@@ -13,7 +13,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import _safe_indexing  # public, despite its name
 
 from .._api.arguments import Data
-from .._backends import backend_of
+from .._backends import backend_of, is_instance
 from .._inference.predictor import Predictor
 from .._methods.cross_validation.folds import Plan
 from .._methods.cross_validation.ridge import RidgeValidation, of_folds
@@ -211,7 +211,7 @@ def _taken(values: Array, chosen: Ints) -> Array:
     """Return some rows on the host, where scikit-learn's metrics work."""
     if is_on_host(values):
         return _safe_indexing(values, chosen)
-    if hasattr(values, "__array_namespace__"):
-        backend = backend_of(values)
-        return backend.to_host(backend.take(values, backend.from_host(chosen, values)))
-    return on_host(values[chosen])
+    if is_instance(values, "dask.array", "Array"):  # Dask's indexing gives CuPy an index on the host.
+        return values.map_blocks(on_host, meta=np.empty((0,) * values.ndim, values.dtype))[chosen].compute()
+    backend = backend_of(values)
+    return backend.to_host(backend.take(values, backend.from_host(chosen, values)))

@@ -243,6 +243,13 @@ def test_a_fit_that_fails_leaves_no_old_results():
         fit.predict(X)
 
 
+def test_conjugate_gradients_count_their_reads():
+    X = sparse.random_array((3000, 2500), density=1e-3, format="csr", rng=0)
+    fit = ours.Ridge().fit(X, np.sin(np.arange(3000)))
+    assert fit.solver_ == "conjugate-gradient"
+    assert fit.n_iter_ == fit.result_.passes > 5
+
+
 def test_a_sparse_score_and_a_constant_target():
     X, y, _ = problem()
     fit = ours.Ridge().fit(sparse.csr_array(X), y)
