@@ -7,7 +7,7 @@ import numpy as np
 from ..._numerics.expansion import Expansion
 from ..._types import Array, Bools, Floats, Ints
 from ..grams.portable import GramArithmetic
-from ..grams.records import MIN_PIVOT, PADDING, Eliminated, Grams, Layout, Pivoting, Rows
+from ..grams.records import MIN_PIVOT, PADDING, Earlier, Eliminated, Grams, Layout, Pivoting, Rows
 from .calling import Argument, aligned_zeros, doubles, rounded_up, run
 
 _PIECE_VALUES = 2**21
@@ -56,7 +56,7 @@ class CompiledGrams(GramArithmetic):
         )
         return Grams(out, layout)
 
-    def eliminated(self, grams: Grams, pivoting: Pivoting) -> Eliminated:
+    def eliminated(self, grams: Grams, pivoting: Pivoting, earlier: Earlier | None = None) -> Eliminated:
         layout = grams.layout
         m = layout.m
         n = len(grams)
@@ -77,18 +77,24 @@ class CompiledGrams(GramArithmetic):
         head = np.empty((2 * m + 2, stride))
         summary = np.empty((solved + 4 * (m - q) + 4, stride))
         matrix = np.empty((pivoting.kept_parts, m + 1, m, stride))
-        work = aligned_zeros(((m + 1) * layout.parts + 5) * m * PADDING)
+        room = aligned_zeros(((m + 4) * layout.parts + 5) * m * PADDING).reshape(-1, m * PADDING)
+        work = (room[5 + 3 * layout.parts :], room[5 : 5 + 3 * layout.parts], *room[:5])
+        table = doubles(grams.table)
+        matrices = (n, table, False, table, order, table, False)
+        if earlier is not None:
+            factors = np.where(earlier.places < 0, -1.0, earlier.factors)
+            places = _codes(np.maximum(earlier.places, 0))
+            matrices = (
+                n,
+                table,
+                True,
+                doubles(earlier.grams.table),
+                places,
+                factors,
+                bool((earlier.factors != 1).any()),
+            )
         outputs = (head, summary, matrix, stride)
-        run(
-            "grams",
-            f"eliminate_{layout.parts}",
-            _described(layout),
-            plan,
-            doubles(grams.table),
-            n,
-            outputs,
-            work,
-        )
+        run("elimination", f"eliminate_{layout.parts}", _described(layout), plan, matrices, outputs, work)
         remainder, centred, diagonal, load = summary[solved:-4, :n].reshape(4, m - q, n)
         amplification, largest, least, coarseness = summary[-4:, :n]
         return Eliminated(

@@ -13,7 +13,7 @@ import numpy as np
 from ..._numerics.expansion import Expansion
 from ..._types import Array, Bools, Floats, Ints
 from ..primitives import Primitives
-from .records import MIN_PIVOT, Eliminated, Grams, Layout, Pivoting, Rows
+from .records import MIN_PIVOT, Earlier, Eliminated, Grams, Layout, Pivoting, Rows
 
 
 class GramArithmetic:
@@ -131,8 +131,14 @@ class GramArithmetic:
             table[:, layout.part(number)] = part
         return Grams(table, layout)
 
-    def eliminated(self, grams: Grams, pivoting: Pivoting) -> Eliminated:
+    def added(self, grams: Grams, earlier: Earlier | None) -> Grams:
+        if earlier is None:
+            return grams
+        return self.merged(earlier.grams, earlier.places, grams, np.arange(len(grams)), earlier.factors)
+
+    def eliminated(self, grams: Grams, pivoting: Pivoting, earlier: Earlier | None = None) -> Eliminated:
         """Eliminate the pivots of host matrices. One that is not above its floor is passed over."""
+        grams = self.added(grams, earlier)
         layout = grams.layout
         m = layout.m
         order = pivoting.order

@@ -180,6 +180,18 @@ class Grams:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """What to add to each of some matrices: its factor times the matrix at its place, unless that is -1."""
+
+    grams: Grams
+    places: Ints
+    factors: Floats
+
+    def __getitem__(self, index: Ints) -> Earlier:
+        return Earlier(self.grams, self.places[index], self.factors[index])
+
+
+@dataclass(frozen=True)
 class Pivoting:
     """How to eliminate: the columns in their order, of which the first few are pivots."""
 

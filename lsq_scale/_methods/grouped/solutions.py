@@ -20,7 +20,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._backends.grams.portable import GramArithmetic
-from ..._backends.grams.records import Eliminated, Grams, Layout, Pivoting
+from ..._backends.grams.records import Earlier, Eliminated, Grams, Layout, Pivoting
 from ..._numerics.expansion import Expansion
 from ..._numerics.tolerances import FACTOR_ROUNDING, INPUT_ROUNDING
 from ..._solvers.accuracy import GOAL, RSS_GOAL
@@ -54,7 +54,7 @@ class Model:
         """The parameters."""
         return self.p + self.intercept
 
-    @property
+    @cached_property
     def order(self) -> Ints:
         """The columns of z as they are eliminated. Without an intercept, the constant is one more target."""
         order = np.arange(self.m)
@@ -97,26 +97,32 @@ def solve(
     resolution: Floats,
     exponent: Ints,
     kept_parts: int = 0,
+    earlier: Earlier | None = None,
 ) -> Solutions:
     """``exponent``, of shape (m, ·) or (m, 1), is that by which the rows were `Rows.scaled`."""
     pivoting = model.pivoting(resolution, kept_parts)
     penalised = _penalised(grams, model, exponent)
-    eliminated = arithmetic.eliminated(penalised, pivoting)
+    eliminated = arithmetic.eliminated(penalised, pivoting, earlier)
     has_constant = np.ones(len(grams), dtype=bool)
     if not model.intercept:
         plain = eliminated
         if model.alpha:
-            plain = arithmetic.eliminated(grams, replace(model, alpha=0.0).pivoting(resolution))
+            plain = arithmetic.eliminated(grams, replace(model, alpha=0.0).pivoting(resolution), earlier)
         has_constant = plain.remainder[0] <= plain.floor[model.p]
+
+    def matrices(some: Ints) -> Floats:
+        again = arithmetic.eliminated(
+            penalised[some], replace(pivoting, kept_parts=1), earlier and earlier[some]
+        )
+        return np.asarray(again.matrix.rounded)
+
     return Solutions(
         model=model,
         grams=grams,
         eliminated=eliminated,
         exponent=exponent,
         has_constant=has_constant,
-        matrices=lambda some: (
-            arithmetic.eliminated(penalised[some], replace(pivoting, kept_parts=1)).matrix.rounded
-        ),
+        matrices=matrices,
     )
 
 
@@ -142,6 +148,7 @@ class Solutions:
 
     model: Model
     grams: Grams
+    """As they were given: without a penalty, or what was earlier."""
     eliminated: Eliminated
     exponent: Ints
     has_constant: Bools
@@ -160,7 +167,7 @@ class Solutions:
     @cached_property
     def rank(self) -> Ints:
         """The parameters that were fitted."""
-        rank: Ints = np.count_nonzero(self.eliminated.inverse[: self.model.q], axis=0)
+        rank: Ints = np.add.reduce(self.eliminated.inverse[: self.model.q] != 0, axis=0, dtype=np.int16)
         return rank
 
     @cached_property
@@ -181,7 +188,8 @@ class Solutions:
     def parameters(self) -> Floats:
         """Shape (1 + p, k, ·)."""
         columns = self.of_targets(self.eliminated.solution)
-        return 0.0 - self._by_parameter(columns[self.model.slopes], columns[-1])
+        parameters = self._by_parameter(columns[self.model.slopes], columns[-1])
+        return np.subtract(0.0, parameters, out=parameters)
 
     def functions(self) -> Floats:
         """Return G of shape (1 + p, q, ·), with GGᵀ the covariance of the parameters for unit noise."""
@@ -297,11 +305,11 @@ class Solutions:
         """Return the rss of the model without columns, or of the mean where the columns span a constant."""
         return self.of_targets(np.where(self.has_constant, self.eliminated.centred, self.eliminated.diagonal))
 
-    def table(self, stderr: Floats) -> Floats:
+    def table(self, stderr: Floats, out: Floats | None = None) -> Floats:
         """Return the parameters, their standard errors, R² and the count, one below the other."""
         model = self.model
         size = (1 + model.p) * model.k
-        table = np.empty((model.table_width, len(self.grams)))
+        table = np.empty((model.table_width, len(self.grams))) if out is None else out
         pairs = table[: 2 * size].reshape(2, 1 + model.p, model.k, -1)
         pairs[0] = self.parameters
         pairs[1] = stderr

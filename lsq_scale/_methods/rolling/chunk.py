@@ -190,31 +190,34 @@ class Chunk:
             )
         return tuple(found)
 
-    def table(self) -> Floats:
+    def table(self, out: Floats | None = None) -> Floats:
         """Return `Solutions.table` of the new rows; below it their positions, and 1 where digits may lack."""
         rolling = self.rolling
-        table = np.full((rolling.table_width, self.new.n), np.nan)
+        table = np.empty((rolling.table_width, self.new.n)) if out is None else out
         table[-3:] = 0.0
-        table[-2] = self.history.rows + np.arange(self.new.n)
-        ends = np.flatnonzero(self.order >= 0)
-        if not len(ends):
-            return table
-        counts = self._counts()[ends]
-        table[-3, self.order[ends]] = counts
-        wanted = ends[counts >= rolling.min_rows]
+        table[-2] = np.arange(self.history.rows, self.history.rows + self.new.n)
+        wanted = np.flatnonzero(self.order >= 0)
+        if len(wanted):
+            counts = self._counts()[wanted]
+            table[-3][self.order[wanted]] = counts
+            wanted = wanted[counts >= rolling.min_rows]
+        table[:-3, np.flatnonzero(table[-3] < rolling.min_rows)] = np.nan
         if not len(wanted):
             return table
         runs = Runs.of(self._starts, wanted, max(_PIECE_VALUES // rolling.model.layout(2).width, 8))
         coarse, fine = (self._sums(runs, parts) for parts in (2, 3))
         with np.errstate(all="ignore"):
             for piece in runs.pieces:
-                fits, inexact, out_of_range = self._fitted(coarse, piece)
-                if (inexact & ~out_of_range).any():
-                    fits, inexact, out_of_range = self._fitted(fine, piece)
                 places = self.order[piece.ends]
                 adjacent = (np.diff(places) == 1).all()
-                table[:-2, slice(places[0], places[-1] + 1) if adjacent else places] = fits
-                table[-1, places] = inexact | out_of_range
+                span = slice(places[0], places[-1] + 1)
+                fits = table[:, span] if adjacent else np.empty((len(table), len(places)))
+                inexact, out_of_range = self._fit(coarse, piece, fits[:-2])
+                if (inexact & ~out_of_range).any():
+                    inexact, out_of_range = self._fit(fine, piece, fits[:-2])
+                table[-1][places] = inexact | out_of_range
+                if not adjacent:
+                    table[:-2, places] = fits[:-2]
         return table
 
     def _counts(self) -> Floats:
@@ -236,16 +239,22 @@ class Chunk:
             for (rows, decay), before in zip(self._streams, self._carried, strict=True)
         ]
 
-    def _fitted(self, sums: list[WindowSums], piece: Piece) -> tuple[Floats, Bools, Bools]:
-        grams, *others = (each(piece) for each in sums)
-        kept_parts = grams.layout.parts if others else 0
-        model = self.rolling.model
+    def _fit(self, sums: list[WindowSums], piece: Piece, out: Floats) -> tuple[Bools, Bools]:
+        """Write the table of a piece. Return which of its fits are inexact, and which out of range."""
+        (grams, earlier), *others = (each(piece) for each in sums)
         solutions = solve(
-            self._arithmetic, grams, model, self.ordered.resolution, self._scales[:, None], kept_parts
+            self._arithmetic,
+            grams,
+            self.rolling.model,
+            self.ordered.resolution,
+            self._scales[:, None],
+            kept_parts=grams.layout.parts if others else 0,
+            earlier=earlier,
         )
         if others:
-            squared, ones = others
+            squared, ones = (self._arithmetic.added(*each) for each in others)
             stderr = forgetting_stderr(solutions, squared, ones.sums.rounded[:, 0])
         else:
             stderr = solutions.classical_stderr()
-        return solutions.table(stderr), solutions.inexact, solutions.out_of_range
+        solutions.table(stderr, out)
+        return solutions.inexact, solutions.out_of_range

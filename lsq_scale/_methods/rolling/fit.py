@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -36,7 +37,9 @@ def _reader(data: Dataset, keys: tuple[str, ...], rolling: Rolling) -> SeriesRea
     return SeriesReader(Screen(data.schema, data.drop), keys, max(_CHUNK_VALUES // rolling.model.m, 64))
 
 
-def in_turn(data: Dataset, keys: tuple[str, ...], rolling: Rolling) -> Iterator[Fitted]:
+def in_turn(
+    data: Dataset, keys: tuple[str, ...], rolling: Rolling, out: Floats | None = None
+) -> Iterator[Fitted]:
     """Yield the fits in the order of the rows, from one read. Memory grows with the windows, not the rows."""
     reader = _reader(data, keys, rolling)
     inexact = 0
@@ -44,7 +47,7 @@ def in_turn(data: Dataset, keys: tuple[str, ...], rolling: Rolling) -> Iterator[
     with data.progress.stage("Windows") as report:
         blocks = data.source.blocks(Run(data.threads, report=report))
         chunks = _chunks(chain.from_iterable(map(reader, blocks)), rolling, reader.length)
-        for fitted in in_order(lambda chunk: Fitted(chunk.new, chunk.table()), chunks, data.threads):
+        for fitted in in_order(partial(_fitted, out), chunks, data.threads):
             inexact += int(fitted.table[-1].sum())
             rows += fitted.series.n
             data.log.n_dropped += fitted.series.dropped
@@ -53,6 +56,11 @@ def in_turn(data: Dataset, keys: tuple[str, ...], rolling: Rolling) -> Iterator[
     if not rows:
         raise ValueError("The data has no rows.")
     _warn_of_digits(inexact)
+
+
+def _fitted(out: Floats | None, chunk: Chunk) -> Fitted:
+    start = chunk.history.rows
+    return Fitted(chunk.new, chunk.table(None if out is None else out[:, start : start + chunk.new.n]))
 
 
 def _chunks(pieces: Iterable[Series], rolling: Rolling, length: int) -> Iterator[Chunk]:
@@ -83,15 +91,11 @@ def table_of(data: Dataset, keys: tuple[str, ...], rolling: Rolling) -> tuple[Ar
     if lazy is not None:
         steps = _LazySteps(rolling)
         return scan_graph(lazy, History(), steps.following, steps.table, _dropped, rolling.table_width)
-    fits = in_turn(data, keys, rolling)
     if data.source.n_rows is None:
-        return np.hstack([fitted.table for fitted in fits]).T, data.log.n_dropped
+        return np.hstack([fitted.table for fitted in in_turn(data, keys, rolling)]).T, data.log.n_dropped
     table = np.empty((rolling.table_width, data.source.n_rows))
-    start = 0
-    for fitted in fits:
-        table[:, start : start + fitted.series.n] = fitted.table
-        start += fitted.series.n
-    return table[:, :start].T, data.log.n_dropped
+    rows = sum(fitted.series.n for fitted in in_turn(data, keys, rolling, table))
+    return table[:, :rows].T, data.log.n_dropped
 
 
 @dataclass(frozen=True)

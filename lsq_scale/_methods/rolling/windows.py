@@ -17,7 +17,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..._backends.grams.portable import GramArithmetic
-from ..._backends.grams.records import Grams, Layout, Rows
+from ..._backends.grams.records import Earlier, Grams, Layout, Rows
 from ..._messages import Keyword, Message
 from ..._types import Bools, Ints, Labels
 
@@ -143,21 +143,22 @@ class WindowSums:
     def _layout(self) -> Layout:
         return self.seeds.layout
 
-    def __call__(self, piece: Piece) -> Grams:
+    def __call__(self, piece: Piece) -> tuple[Grams, Earlier | None]:
+        """Return the sums of each window within its own run, and those of the run before."""
         runs = self.runs
         ends = piece.ends
         starts = runs.starts[ends]
         first = runs.first[ends]
         low, before = self._before[piece.number]
         heads = self._heads(low, int(ends[-1]), before)
-        if not (starts < first).any():
-            return heads if len(heads) == len(ends) else heads[ends - low]
+        heads = heads[-len(ends) :] if ends[-1] - ends[0] < len(ends) else heads[ends - low]
+        reaches_back = starts < first
+        if not reaches_back.any():
+            return heads, None
         high, after = self._after[piece.number]
+        factors = np.ones(len(ends)) if self.decay == 1 else self.decay ** (ends - first + 1)
         tails = self._tails(int(starts[0]), high, after)
-        factors = None if self.decay == 1 else self.decay ** (ends - first + 1)
-        return self.arithmetic.merged(
-            tails, np.where(starts < first, high - starts, -1), heads, ends - low, factors
-        )
+        return heads, Earlier(tails, np.where(reaches_back, high - starts, -1), factors)
 
     def _heads(self, low: int, high: int, before: Grams) -> Grams:
         """Sum from the start of its run up to each row from low to high."""

@@ -1,20 +1,17 @@
-"""Many small Gram matrices in extended precision. `_backends.grams` describes their records.
+"""Summing many small Gram matrices in extended precision. `_backends.grams` describes their records.
 
 Each kernel is compiled for sums of two parts, and of three. ``zero`` is an expansion of that length.
 """
 
-import math
 from typing import NamedTuple
 
 from .expansions import (
     Wide,
-    above,
     gather_wide,
     load_wide,
     negated,
     plus,
     plus_product,
-    reciprocal,
     times,
     widen,
 )
@@ -26,7 +23,6 @@ from .vectors import (
     gather,
     load,
     row_offsets,
-    sqrt,
     store,
     store_each,
     where_less,
@@ -75,32 +71,10 @@ class Merges(NamedTuple):
     factors: Doubles
 
 
-class Pivoting(NamedTuple):
-    order: Codes
-    entry: Codes
-    """The number of the sum at each place in the matrix, with the columns in that order."""
-    pivots: int
-    raw_noise: Doubles
-    size_noise: float
-    min_pivot: float
-    centred: bool
-    kept_parts: int
-
-
-class Outputs(NamedTuple):
-    """The fields of `Eliminated`, with a row for each value of a matrix."""
-
-    head: Doubles
-    """The inverse, the floor, the count and the weight."""
-    summary: Doubles
-    matrix: Doubles
-    stride: int
-
-
 @inlined
-def _larger(a: Vector, b: Vector) -> Vector:
-    larger: Vector = where_less(a, b, b, a)
-    return larger
+def larger(a: Vector, b: Vector) -> Vector:
+    chosen: Vector = where_less(a, b, b, a)
+    return chosen
 
 
 @inlined
@@ -137,7 +111,7 @@ def _prepare_row(zero: Wide, layout: Layout, steps: Steps, t: int, table: Double
                 origin = (high * mask, low * mask)
             z = plus(widen((high, low), zero), negated(origin))
         store_each(target + (1 + j), step, origin)
-        store(target, 1 + 2 * step + j, _larger(load(source, 1 + 2 * step + j), _larger(z[0], -z[0])))
+        store(target, 1 + 2 * step + j, larger(load(source, 1 + 2 * step + j), larger(z[0], -z[0])))
         store(target, 1 + 3 * step + j, load(source, 1 + 3 * step + j) * broadcast(steps.decay))
         store_each(work + j, 3 * step, z if w == 1 else times(z, (broadcast(w),)))
         store_each(work + (step + j), 3 * step, z)
@@ -192,8 +166,8 @@ def _prepare_merge(
         store_each(target + (1 + j), step, origin)
         reach = 1 + 2 * step + j
         peak = reach + step
-        store(target, reach, _larger(_larger(load(a, reach), load(b, reach)), _larger(d[0], -d[0])))
-        store(target, peak, _larger(_larger(load(a, peak), load(sums, j)) * factor, load(b, peak)))
+        store(target, reach, larger(larger(load(a, reach), load(b, reach)), larger(d[0], -d[0])))
+        store(target, peak, larger(larger(load(a, peak), load(sums, j)) * factor, load(b, peak)))
     _repeat(zero, layout, work + step, 5 * step)
     _repeat(zero, layout, work + 3 * step, 5 * step)
 
@@ -233,137 +207,6 @@ def _merge(zero: Wide, layout: Layout, merges: Merges, empty: Doubles, out: Doub
 
 
 @compiled
-def _load_matrices(
-    zero: Wide,
-    layout: Layout,
-    plan: Pivoting,
-    table: Doubles,
-    records: tuple[int, ...],
-    work: Doubles,
-    found: Doubles,
-) -> None:
-    """Put one matrix in each lane, with the noise, diagonal, centred squares and extent of its columns."""
-    m = layout.m
-    step = layout.column_step
-    size = len(zero) * LANES
-    sums = table + (1 + 4 * step)
-    weight = gather_wide(sums, layout.part_step, records, zero)
-    per_weight = reciprocal(weight, zero)
-    for j in range(m):
-        for i in range(j, m):
-            entry = gather_wide(sums + plan.entry[i * m + j], layout.part_step, records, zero)
-            store_each(work + (i * m + j) * size, LANES, entry)
-        column = table + (1 + plan.order[j])
-        origin = (gather(column, records), gather(column + step, records))
-        last = widen((broadcast(1.0),), zero) if j == 0 else widen(negated(origin), zero)
-        store_each(work + (m * m + j) * size, LANES, last)
-
-        diagonal = load_wide(work + (j * m + j) * size, LANES, zero)
-        total = gather_wide(sums + layout.first_row[plan.order[j]], layout.part_step, records, zero)
-        offset = times(total, per_weight)
-        centred = _larger(plus_product(diagonal, negated(total), offset)[0], broadcast(0.0))
-        mean = origin[0] + offset[0]
-        raw = sqrt(centred + weight[0] * mean * mean)
-        length = sqrt(centred) if plan.centred else raw
-        noise = broadcast(plan.raw_noise[j]) * raw + broadcast(plan.size_noise) * length
-        peak = _larger(diagonal[0], gather(column + 3 * step, records))
-        extent = _larger(_larger(origin[0], -origin[0]), gather(column + 2 * step, records))
-        store_each(found + j * LANES, m * LANES, (noise * noise, peak, centred, extent))
-
-
-@inlined
-def _pivot(zero: Wide, m: int, j: int, inverse: Wide, work: Doubles) -> None:
-    """Take from each later column what column j explains: in V, the lower triangle and the last row."""
-    size = len(zero) * LANES
-    down = m * size
-    pivots = work + j * size
-    for later in range(j + 1, m):
-        column = work + later * size
-        multiplier = times(negated(load_wide(pivots + later * down, LANES, zero)), inverse)
-        store_each(column + j * down, LANES, multiplier)
-        for r in range(j + m + 1 - later):
-            at = (r if r < j else r - j + later) * down
-            entry = load_wide(column + at, LANES, zero)
-            store_each(
-                column + at, LANES, plus_product(entry, load_wide(pivots + at, LANES, zero), multiplier)
-            )
-
-
-@inlined
-def _summarise(
-    m: int, q: int, order: Codes, size: int, work: Doubles, found: Doubles, out: Doubles, stride: int
-) -> None:
-    """Write the fields of `Eliminated` from ``variances`` on, but for the count and the weight."""
-    noises = found
-    peaks = found + m * LANES
-    inverses = found + 4 * m * LANES
-    nothing = broadcast(0.0)
-    amplification = nothing
-    coarseness = nothing
-    for i in range(q + 1):
-        row = work + (i if i < q else m) * m * size
-        variance = load(inverses, i * LANES) if i < q else nothing
-        for j in range(i + 1 if i < q else 0, q):
-            variance += load(row, j * size) * load(row, j * size) * load(inverses, j * LANES)
-        store(out, i * stride, variance)
-        for j in range(q, m):
-            store(out, (q + 1 + i * (m - q) + j - q) * stride, load(row, j * size))
-        if i < q:
-            peak = load(peaks, i * LANES)
-            noise = load(noises, i * LANES)
-            amplification += peak * variance
-            if order[i]:
-                coarseness = _larger(coarseness, where_less(nothing, noise, peak / noise, nothing))
-    rest = out + (q + 1) * (1 + m - q) * stride
-    for j in range(q, m):
-        peak = load(peaks, j * LANES)
-        burden = peak
-        for i in range(q):
-            burden += load(work, (i * m + j) * size) * load(work, (i * m + j) * size) * load(peaks, i * LANES)
-        each = (load(work, (j * m + j) * size), load(found, (2 * m + j) * LANES), peak, burden)
-        store_each(rest + (j - q) * stride, (m - q) * stride, each)
-    largest = nothing
-    least = broadcast(math.inf)
-    for j in range(m):
-        extent = load(found, (3 * m + j) * LANES)
-        largest = _larger(largest, extent)
-        least = where_less(nothing, extent, where_less(extent, least, extent, least), least)
-    store_each(rest + 4 * (m - q) * stride, stride, (amplification, largest, least, coarseness))
-
-
-@compiled
-def _eliminate(
-    zero: Wide, layout: Layout, plan: Pivoting, table: Doubles, n: int, out: Outputs, work: Doubles
-) -> None:
-    m = layout.m
-    size = len(zero) * LANES
-    stride = out.stride
-    found = work + (m + 1) * m * size
-    for first in range(0, n, LANES):
-        records = row_offsets(plan.order, False, first, n - 1, layout.width, LANES)
-        _load_matrices(zero, layout, plan, table, records, work, found)
-        weights = gather(table + (1 + 4 * layout.column_step), records)
-        store_each(out.head + (2 * m * stride + first), stride, (gather(table, records), weights))
-        for j in range(m):
-            floor = load(found, j * LANES)
-            for i in range(min(j, plan.pivots)):
-                v = load(work, (i * m + j) * size)
-                floor += load(found, i * LANES) * v * v
-            inverse = zero
-            if j < plan.pivots:
-                pivot = load_wide(work + (j * m + j) * size, LANES, zero)
-                inverse = above(pivot[0], floor + broadcast(plan.min_pivot), reciprocal(pivot, zero))
-                _pivot(zero, m, j, inverse, work)
-            store(found, (4 * m + j) * LANES, inverse[0])
-            store_each(out.head + (j * stride + first), m * stride, (inverse[0], floor))
-        _summarise(m, plan.pivots, plan.order, size, work, found, out.summary + first, stride)
-        for part in range(plan.kept_parts):
-            matrix = out.matrix + (part * (m + 1) * m * stride + first)
-            for i in range((m + 1) * m):
-                store(matrix, i * stride, load(work, i * size + part * LANES))
-
-
-@compiled
 def add_rows_2(layout: Layout, steps: Steps, table: Doubles, work: Doubles) -> None:
     _add_rows(zeros(2), layout, steps, table, work)
 
@@ -381,13 +224,3 @@ def merge_2(layout: Layout, merges: Merges, empty: Doubles, out: Doubles, work: 
 @compiled
 def merge_3(layout: Layout, merges: Merges, empty: Doubles, out: Doubles, work: Doubles) -> None:
     _merge(zeros(3), layout, merges, empty, out, work)
-
-
-@compiled
-def eliminate_2(layout: Layout, plan: Pivoting, table: Doubles, n: int, out: Outputs, work: Doubles) -> None:
-    _eliminate(zeros(2), layout, plan, table, n, out, work)
-
-
-@compiled
-def eliminate_3(layout: Layout, plan: Pivoting, table: Doubles, n: int, out: Outputs, work: Doubles) -> None:
-    _eliminate(zeros(3), layout, plan, table, n, out, work)
