@@ -176,7 +176,10 @@ class Fits:
         yield from self.keys
 
     def __len__(self) -> int:
-        return len(self._record.n_rows)
+        count = self._record.n_rows.shape[0]
+        if np.isnan(count):
+            raise TypeError("The rows of these lazy fits have not been counted. Call compute() first.")
+        return int(count)
 
     def predict(
         self,

@@ -15,8 +15,9 @@ _BATCH = 8  # as in `kernels.grams`
 
 
 class CompiledGrams(GramArithmetic):
-    def piece_rows(self, layout: Layout) -> int:
-        return max(_PIECE_VALUES // layout.m, 1024)
+    def piece_rows(self, layout: Layout, count: int) -> int:
+        # A copy of the rows may take as much memory as their totals, of which each piece makes a table.
+        return max(max(_PIECE_VALUES, count * layout.width) // layout.m, 1024)
 
     def totals(self, rows: Rows, codes: Array, count: int, layout: Layout) -> Grams:
         # In the order of their codes, the rows find their record in the cache.

@@ -21,8 +21,8 @@ class GramArithmetic:
         self.backend = backend
         self.xp = backend.xp
 
-    def piece_rows(self, layout: Layout) -> int:
-        """Return how many rows to give `totals` at once."""
+    def piece_rows(self, layout: Layout, count: int) -> int:
+        """Return how many rows to give `totals` at once, for so many codes."""
         return max(self.backend.piece_values // layout.width, 16)
 
     def totals(self, rows: Rows, codes: Array, count: int, layout: Layout) -> Grams:

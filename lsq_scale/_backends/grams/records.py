@@ -116,7 +116,7 @@ class Layout:
         i, j = np.sort(np.indices((self.m, self.m)), axis=0)
         forward = (j - i) * self.column_step + i
         backward = (self.m - (j - i)) * self.column_step + j
-        return np.where(j - i <= self.m // 2, forward, backward)
+        return np.asarray(np.where(j - i <= self.m // 2, forward, backward))
 
     @property
     def triangle(self) -> Ints:

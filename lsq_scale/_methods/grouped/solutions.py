@@ -258,7 +258,12 @@ class Solutions:
     def _exact(self) -> Bools:
         """Which targets are known to have no residual. Two floats cannot tell it from a small one."""
         exact: Bools = (self.load == 0) | ((self.df <= 0) & (not self.model.alpha))
-        return exact | (self._remainder <= _ZERO * self.load) if self.grams.layout.parts > 2 else exact
+        if self.grams.layout.parts == 2:
+            return exact
+        # A far origin of next to no weight inflates the load. Zero must then still be within the rounding of y.
+        size = self.of_targets(self.eliminated.centred if self.model.intercept else self.eliminated.diagonal)
+        unseen = _ZERO * self.load
+        return exact | ((self._remainder <= unseen) & (unseen <= EPS * EPS * size))
 
     @cached_property
     def rss(self) -> Floats:

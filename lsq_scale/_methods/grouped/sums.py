@@ -16,6 +16,7 @@ from ..._types import Floats, Ints, Labels
 from .labels import group_key, places_among
 from .rows import arithmetic_for, host_arithmetic, host_rows_of, pays_kernels, resolution_of, rows_of
 
+_GROUP = "group"
 _HOST_VALUES = 2**21  # that a later read copies at once
 
 
@@ -80,7 +81,9 @@ class FirstRead:
 
     def __call__(self, block: Block) -> GroupSums | None:
         large = block.large or pays_kernels(block.n, self.layout.m)
-        pieces = block.split(arithmetic_for(block.y, large).piece_rows(self.layout))
+        key = group_key(block, self.keys)
+        size = arithmetic_for(block.y, large).piece_rows(self.layout, len(key.levels))
+        pieces = replace(block, keys={_GROUP: key}).split(size)
         keyed = merge_all((self._of_piece(piece, large) for piece in pieces), add)
         return None if keyed is None else GroupSums(keyed, resolution_of(block))
 
@@ -92,7 +95,7 @@ class FirstRead:
         return sums if sums is not None and np.isfinite(sums.keyed.grams.sums.rounded).all() else None
 
     def _of_piece(self, piece: Block, large: bool) -> KeyedGrams:
-        key, _ = compacted(piece, group_key(piece, self.keys))
+        key, _ = compacted(piece, piece.keys[_GROUP])
         rows = rows_of(piece)
         keyed = KeyedGrams.of(rows, key, self.layout, large)
         if piece.w is None:

@@ -229,7 +229,7 @@ class WindowSums:
 
 def totals(arithmetic: GramArithmetic, rows: Rows, codes: Ints, count: int, layout: Layout) -> Grams:
     """Do as `GramArithmetic.totals` does, for any number of host rows."""
-    size = arithmetic.piece_rows(layout)
+    size = arithmetic.piece_rows(layout, count)
     each = np.arange(count)
     total = arithmetic.totals(rows[:size], codes[:size], count, layout)
     for start in range(size, rows.n, size):

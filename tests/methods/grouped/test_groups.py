@@ -112,6 +112,14 @@ def test_fits_that_are_exact_or_nearly(noise):
     assert_allclose(fits.stderr[0], exact.stderr, rtol=1e-11, atol=1e-60)
 
 
+def test_a_far_first_row_of_no_weight_never_passes_for_an_exact_fit(kernels):
+    X, y, _ = problem(n=40, p=1)
+    w = np.ones(40)
+    y[0], w[0] = 1e23, 1e-55
+    with pytest.warns(lsq.AccuracyWarning, match="1 of 1 groups"):
+        lsq.ols_by(X, y, by=np.zeros(40), weights=w)
+
+
 @pytest.mark.parametrize("cov", ["classical", "HC1"])
 def test_units_do_not_matter(cov):
     X, y, g = problem(groups=3)
