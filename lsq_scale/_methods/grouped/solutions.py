@@ -260,7 +260,7 @@ class Solutions:
         exact: Bools = (self.load == 0) | ((self.df <= 0) & (not self.model.alpha))
         if self.grams.layout.parts == 2:
             return exact
-        # A far origin of next to no weight inflates the load. Zero must then still be within the rounding of y.
+        # A far origin of next to no weight inflates the load. Zero must still be within the rounding of y.
         size = self.of_targets(self.eliminated.centred if self.model.intercept else self.eliminated.diagonal)
         unseen = _ZERO * self.load
         return exact | ((self._remainder <= unseen) & (unseen <= EPS * EPS * size))
