@@ -12,7 +12,6 @@ from sklearn.linear_model import ElasticNet
 import lsq_scale as lsq
 from lsq_scale._api.cross_validation.functions import fit_lasso_cv
 from lsq_scale._api.lasso import fit_lasso
-from lsq_scale._backends.compiled import lasso as compiled
 from lsq_scale._methods import working_sets
 from lsq_scale._solvers import coordinate_descent
 from lsq_scale._solvers.lasso_path import LassoPath
@@ -38,21 +37,6 @@ def problem(seed, n=24, p=48):
 def exact_digits(fit, X, y, **options):
     """The oracle fails unless the fit's zeros and signs are optimal, among all the columns."""
     return digits(parameters(fit), exact_lasso(X, y, np.sign(fit.coef), fit.alpha, fit.l1_ratio, **options))
-
-
-@pytest.mark.parametrize(("p", "count"), [(1, 1), (2, 3), (7, 8), (21, 19)])
-def test_the_kernel_meets_the_optimality_conditions(kernels, p, count):
-    rng = np.random.default_rng(p)
-    A = rng.standard_normal((3 * p, p)) + rng.standard_normal((3 * p, 1))
-    H = A.T @ A
-    products = A.T @ rng.standard_normal((3 * p, count))
-    right, ridge = rng.random((2, p, count))
-    left = np.where(rng.random((p, count)) < 0.3, -np.inf, -right)
-    b = np.zeros((p, count))
-    compiled.coordinate_descent(H, products, left, right, ridge, b, 1e-15, 5000)
-    descent = products - H @ b - ridge * b
-    assert_allclose(descent[b != 0], np.where(b > 0, right, left)[b != 0], atol=1e-11)
-    assert ((left <= descent) & (descent <= right))[b == 0].all()
 
 
 @pytest.mark.parametrize(("l1_ratio", "intercept", "standardize"), [(1.0, True, False), (0.7, False, True)])

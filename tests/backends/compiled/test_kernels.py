@@ -8,6 +8,7 @@ import pytest
 
 from lsq_scale._backends import Backend, Block, SelectedRows, SideBySide, backend_of
 from lsq_scale._backends.compiled.cpu import host
+from lsq_scale._backends.compiled.lasso import coordinate_descent
 from lsq_scale._backends.descent import Steps, SvrgEpoch
 from lsq_scale._numerics.blas_threads import serial_blas
 from lsq_scale._numerics.double import Double, two_product
@@ -280,3 +281,18 @@ def test_a_sum_of_products_keeps_its_low_part():
     X[0] = 1.0
     found, _ = kernel().residual_products(Block(X, np.ones((1000, 1))), np.zeros(2), Double.of([[0], [0]]), 2)
     assert (found.hi[1, 0], found.lo[1, 0]) == (1.0, 999 * 2.0**-70)
+
+
+@pytest.mark.parametrize(("p", "count"), [(1, 1), (2, 3), (7, 8), (21, 19)])
+def test_coordinate_descent_meets_the_optimality_conditions(p, count):
+    rng = np.random.default_rng(p)
+    A = rng.standard_normal((3 * p, p)) + rng.standard_normal((3 * p, 1))
+    H = A.T @ A
+    products = A.T @ rng.standard_normal((3 * p, count))
+    right, ridge = rng.random((2, p, count))
+    left = np.where(rng.random((p, count)) < 0.3, -np.inf, -right)
+    b = np.zeros((p, count))
+    coordinate_descent(H, products, left, right, ridge, b, 1e-15, 5000)
+    descent = products - H @ b - ridge * b
+    np.testing.assert_allclose(descent[b != 0], np.where(b > 0, right, left)[b != 0], atol=1e-11)
+    assert ((left <= descent) & (descent <= right))[b == 0].all()
