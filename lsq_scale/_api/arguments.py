@@ -28,6 +28,8 @@ Device = Literal["auto", "cpu", "cuda"]
 
 
 class Options(TypedDict, total=False):
+    data: Data
+    where: str | None
     weights: Data
     intercept: bool
     missing: Literal["raise", "drop"] | None
@@ -38,6 +40,8 @@ class Options(TypedDict, total=False):
 
 
 DEFAULTS: Options = {
+    "data": None,
+    "where": None,
     "weights": None,
     "intercept": True,
     "missing": None,
@@ -49,6 +53,12 @@ DEFAULTS: Options = {
 
 _SHARED_DOC = """Other Parameters
 ----------------
+data : table or path, optional
+    With a formula: its table, in place of the second argument.
+where : str, optional
+    With a formula: a condition such as ``"(day < 15) & (city == 'Graz')"``. The fit is that of the table
+    without the rows for which it is false or, through a missing value, unknown. They are not counted as
+    dropped.
 weights : array or str, optional
     A weight of zero or more for each row; with a formula, a column name. A row of weight zero is no
     observation.
@@ -88,7 +98,19 @@ def fitting(function: Callable[P, R]) -> Callable[P, R]:
                     f"{name}() got an unexpected keyword argument {key!r}. The data goes by position, as in "
                     f"{name}({data}) or {name}(formula, table). The keywords are {', '.join(known)}."
                 )
-        return function(*args, **kwargs)
+        table = kwargs.pop("data", None)
+        if table is None:
+            return function(*args, **kwargs)
+        if not args or not isinstance(args[0], str):
+            raise TypeError(
+                f'data= is the table of a formula, as in {function.__name__}("y ~ x", data=table).'
+            )
+        if len(args) > 1:
+            raise TypeError(
+                "With data=, only the formula goes by position. Give the table once, and name the other "
+                "arguments."
+            )
+        return function(args[0], table, **kwargs)  # type: ignore[arg-type]
 
     checked.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
     checked.__doc__ = inspect.cleandoc(function.__doc__ or "").replace(

@@ -48,6 +48,7 @@ def open_data(
         if not defer_levels:
             data.find_levels()
         return data
+    _refuse_condition(given)
     if given["read_options"] is not None:
         raise ValueError(
             Message(
@@ -110,6 +111,7 @@ def open_features(
             responses=responses,
             keys=keys,
             refuse_unseen=refuse_unseen,
+            where=given["where"],
         )
         return _dataset(source, given, intercept=False, drop=True)
     if isinstance(X, str | os.PathLike) or options.get("read_options") is not None:
@@ -156,11 +158,19 @@ def _open_formula(
             intercept=given["intercept"],
             drop=drop,
             instrumented=instrumented,
+            where=given["where"],
             read_options=given["read_options"],
         )
     if not (source.schema.names or source.intercept or source.levels_pending):
         raise ValueError("The formula has no terms and no intercept, so there is nothing to fit.")
     return _dataset(source, given, source.intercept, drop)
+
+
+def _refuse_condition(given: Options) -> None:
+    if given["where"] is not None:
+        raise TypeError(
+            "where needs a formula and a table. Give arrays the weight 0 in the rows to leave out."
+        )
 
 
 def _names_of(columns: Mapping[str, object]) -> dict[str, str]:
@@ -208,6 +218,9 @@ def _checked(options: Options) -> Options:
         given["threads"] = check_count("threads", given["threads"])
     if given["progress"] is not None:
         given["progress"] = check_flag("progress", given["progress"])
+    if not isinstance(given["where"], str | None):
+        found = type(given["where"]).__name__
+        raise TypeError(f'where must be a condition as text, such as "day < 15", not of type {found}.')
     check_device(given["device"])
     return given
 

@@ -9,6 +9,7 @@ from datetime import datetime
 from .._sources.tables.base import CODED, Use
 from .nodes import Call, Constant, Factor, Node, TextComparison, Variable, text_comparison
 from .operations import COMPARISONS, LOGIC
+from .syntax import IN_FORMULA
 from .tokens import shown
 
 
@@ -47,7 +48,7 @@ def is_categorical(factor: Factor, uses: Mapping[str, Use]) -> bool:
     return kind_of(factor, uses) in (*CODED, "boolean") or factor.explicit
 
 
-def kind_of(factor: Factor, uses: Mapping[str, Use]) -> Use:
+def kind_of(factor: Factor, uses: Mapping[str, Use], place: str = IN_FORMULA) -> Use:
     """Return what a factor's values are, or refuse an operation that makes no sense."""
 
     def visit(node: Node) -> Use:
@@ -58,7 +59,7 @@ def kind_of(factor: Factor, uses: Mapping[str, Use]) -> Use:
         kinds = {visit(argument) for argument in node.arguments}
         problem = _problem(node, kinds, uses)
         if problem is not None:
-            raise TypeError(f"{shown(factor.text)} in the formula {problem}")
+            raise TypeError(f"{shown(factor.text)} {place} {problem}")
         return "boolean" if node.operation in COMPARISONS | LOGIC else "number"
 
     return visit(factor.node)
@@ -87,9 +88,10 @@ def _problem_of_comparison(operation: str, comparison: TextComparison, uses: Map
     use = uses[subject.name] if isinstance(subject, Variable) else None
     if use not in (*CODED, "date"):
         return "compares text with what is neither a column of text nor one of dates."
-    if use == "date" and not _is_date(comparison.text):
-        return f"compares dates with {shown(comparison.text)}. Write the date as '2013-01-31'."
-    if use != "date" and operation not in ("equal", "not_equal"):
+    for text in comparison.texts:
+        if use == "date" and not _is_date(text):
+            return f"compares dates with {shown(text)}. Write the date as '2013-01-31'."
+    if use != "date" and operation not in ("equal", "not_equal", "isin"):
         return "orders text, which can be compared by == and != only."
     return None
 

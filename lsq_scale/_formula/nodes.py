@@ -45,15 +45,18 @@ class TextComparison:
     """The two sides of a comparison with text in quotes, in whichever order they are written."""
 
     subject: Node
-    text: str
+    texts: tuple[str, ...]
+    """One, or those in the list of "isin"."""
 
 
 def text_comparison(call: Call) -> TextComparison | None:
     if call.operation not in COMPARISONS:
         return None
-    for subject, other in (call.arguments, reversed(call.arguments)):
-        if isinstance(other, Constant) and isinstance(other.value, str):
-            return TextComparison(subject=subject, text=other.value)
+    orders = [call.arguments] if call.operation == "isin" else [call.arguments, call.arguments[::-1]]
+    for subject, *others in orders:
+        texts = [each.value for each in others if isinstance(each, Constant) and isinstance(each.value, str)]
+        if texts:
+            return TextComparison(subject=subject, texts=tuple(texts))
     return None
 
 

@@ -16,6 +16,7 @@ from .._sources.tables.reader import Reader
 from .._sources.tables.table import Hints, Table
 from .._types import Array
 from .coding import Levels, outlines_of
+from .condition import filtered, of_model, uses_with
 from .design import Design
 from .effects import effects_of
 from .grammar import Formula, parse_formula, refusal
@@ -27,7 +28,7 @@ from .nodes import Factor, columns_of
 from .observed import Selection
 from .open_source import OpenFormulaSource
 from .source import FormulaSource
-from .syntax import column_factor
+from .syntax import column_factor, parse_condition
 from .terms import expand, factors_of
 
 
@@ -42,6 +43,7 @@ def open_formula(
     drop: bool,
     read_options: Mapping[str, object] | None,
     instrumented: bool = False,
+    where: str | None = None,
 ) -> FormulaSource:
     """Open the data of a fit. If it is ``instrumented``, X has the instruments too."""
     formula = parse_formula(text)
@@ -56,7 +58,13 @@ def open_formula(
     weight_name = _name(weights)
     key_columns = {name: labels for name, labels in keys.items() if isinstance(labels, str)}
     roles = [name for name in (weight_name, *key_columns.values()) if name is not None]
-    table = _table_with([*formula.columns, *roles], data, read_options, run.threads)
+    condition = parse_condition(where)
+    table = _table_with(
+        [*formula.columns, *roles, *_columns([condition] if condition else [])],
+        data,
+        read_options,
+        run.threads,
+    )
 
     taken = {*roles, *_columns(formula.responses)}
     others = [name for name in table.ordinary if name not in taken]
@@ -68,15 +76,20 @@ def open_formula(
     levels = _given_levels(categorical, uses)
 
     arrays = _given_by_row(weights, keys)
-    request = _request(uses, categorical, levels, key_columns.values())
+    read = uses_with(condition, table, uses)
+    # Cells have no type, so the labels of those that the condition computes with are their values.
+    uses |= {name: read[name] for name in uses if read[name] != uses[name] and table.column(name).spelt}
+    request = _request(read, categorical, levels, key_columns.values())
     only_keys = frozenset(key_columns.values()).difference(_columns(factors))
     # Rows that are matched by position must be those that another reader would count.
     request = replace(request, blank_rows=bool(arrays), keys=only_keys)
-    reader = _reader(table, request, data, arrays, run)
+    reader = filtered(_reader(table, request, data, arrays, run), condition, request)
     spelt = frozenset(
         name for name in key_columns.values() if table.column(name).spelt and uses[name] in CODED
     )
-    selection = Selection(request=request, weights=weight_name, keys=key_columns, spelt=spelt, drop=drop)
+    selection = Selection(
+        request=of_model(request, uses), weights=weight_name, keys=key_columns, spelt=spelt, drop=drop
+    )
     design = Design(
         responses=formula.responses,
         terms=right.terms,
@@ -106,6 +119,7 @@ def open_encoded(
     responses: bool = False,
     keys: Mapping[str, str | Array] | None = None,
     refuse_unseen: bool = True,
+    where: str | None = None,
 ) -> FormulaSource:
     """Open new rows for a model that was fitted with a formula. With ``responses`` they bring their y."""
     design = Design.restore(schema)
@@ -119,14 +133,18 @@ def open_encoded(
         uses[weight_name] = "number"
     key_columns = {name: labels for name, labels in (keys or {}).items() if isinstance(labels, str)}
     only_keys = frozenset(key_columns.values()).difference(uses)
-    table = _table_with([*uses, *_columns(design.responses), *only_keys], data, read_options, run.threads)
+    condition = parse_condition(where)
+    others = _columns([*design.responses, *([condition] if condition else [])])
+    table = _table_with([*uses, *others, *only_keys], data, read_options, run.threads)
     uses = column_uses(design.responses, [], lambda name: table.column(name).kind) | uses
     categorical = [factor for factor in factors_of(design.terms) if factor.text in design.levels]
     uses |= {name: _use_of_key(table, name) for name in sorted(only_keys)}
-    request = _request(uses, categorical, design.levels, key_columns.values())
+    request = _request(uses_with(condition, table, uses), categorical, design.levels, key_columns.values())
     request = replace(request, blank_rows=True, fitting=False, keys=only_keys)
-    reader = _reader(table, request, data, _given_by_row(weights, keys or {}), run)
-    selection = Selection(request=request, weights=weight_name, keys=key_columns)
+    reader = filtered(
+        _reader(table, request, data, _given_by_row(weights, keys or {}), run), condition, request
+    )
+    selection = Selection(request=of_model(request, uses), weights=weight_name, keys=key_columns)
     builder = Builder(design=design, selection=selection, refuse_unseen=refuse_unseen)
     return FormulaSource(reader, builder, schema)
 

@@ -34,7 +34,8 @@ BINARY: dict[type, str] = {
     ast.BitOr: "logical_or",
     **_COMPARISONS,
 }
-COMPARISONS = frozenset(_COMPARISONS.values())
+COMPARISONS = frozenset({*_COMPARISONS.values(), "isin"})
+"""The arguments of "isin" are its subject, and then each constant of its list."""
 KEEP_INTEGERS = frozenset(
     {"add", "subtract", "multiply", "floor_divide", "remainder", "power", "negative", "square", "abs", "sign"}
     | {"floor", "ceil", "round", "minimum", "maximum", "clip", "where"}

@@ -14,12 +14,19 @@ from collections.abc import Sequence
 from .._sources.tables.base import Level
 from .nodes import Call, Constant, Factor, Node, Variable, columns_of
 from .operations import BINARY, CONSTANTS, FUNCTIONS, UNARY
-from .tokens import NAME, Token, shown, spelling
+from .tokens import NAME, Token, shown, spelling, tokens_of
 
 MAX_DEPTH = 100
+IN_FORMULA = "in the formula"
+IN_CONDITION = "in the where condition"
 
 _NAMED_CONSTANTS: dict[str, Level] = {"True": True, "False": False, **CONSTANTS}
 _STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cc", "ns")
+_FOREIGN = {
+    **dict.fromkeys(("and", "or", "not"), " Write &, | and ~, with each comparison in parentheses."),
+    "in": " Write isin(name, ['a', 'b']).",
+    "=": " To compare, write ==.",
+}
 _BASELINE_KEYWORDS = {"Treatment": "reference", "contr.treatment": "base"}
 
 
@@ -41,10 +48,22 @@ def parse_factor(tokens: Sequence[Token]) -> Factor:
     return _ExpressionParser(tokens).factor()
 
 
+def parse_condition(text: str | None) -> Factor | None:
+    """Parse the expression of ``where``, if there is one."""
+    return None if text is None else _ExpressionParser(tokens_of(text), IN_CONDITION).condition()
+
+
 class _ExpressionParser:
-    def __init__(self, tokens: Sequence[Token]) -> None:
+    def __init__(self, tokens: Sequence[Token], place: str = IN_FORMULA) -> None:
         self._tokens = tokens
         self._text = spelling(tokens)
+        self._place = place
+
+    def condition(self) -> Factor:
+        node = self._node(self._python_tree(), depth=0)
+        if next(columns_of(node), None) is None:
+            raise self._refusal("uses no column.")
+        return Factor(text=self._text, node=node)
 
     def factor(self) -> Factor:
         tree = self._python_tree()
@@ -59,7 +78,7 @@ class _ExpressionParser:
         return factor
 
     def _refusal(self, problem: str) -> ValueError:
-        return ValueError(f"{shown(self._text)} in the formula {problem}")
+        return ValueError(f"{shown(self._text)} {self._place} {problem}")
 
     def _too_deep(self) -> ValueError:
         return self._refusal(f"is more than {MAX_DEPTH} operations deep. Compute it as a column first.")
@@ -75,7 +94,8 @@ class _ExpressionParser:
         try:
             return ast.parse(" ".join(words), mode="eval").body
         except SyntaxError:
-            raise self._refusal("is not a valid expression.") from None
+            hint = next((_FOREIGN[token.text] for token in self._tokens if token.text in _FOREIGN), "")
+            raise self._refusal(f"is not a valid expression.{hint}") from None
         except (RecursionError, MemoryError):
             raise self._too_deep() from None
 
@@ -157,13 +177,17 @@ class _ExpressionParser:
         name = self._function_name(tree).removeprefix("np.").removeprefix("numpy.")
         if name == "C":
             raise self._refusal("has C() inside a function. It must come outermost.")
+        if name == "isin" or name.endswith(".isin"):
+            return self._membership(tree, name.removesuffix("isin").removesuffix("."), depth)
         if name in _STATEFUL:
             raise self._refusal(
                 f"uses {name}(), which depends on all the rows. Write it out with numbers, as in "
                 "I((x - 50) / 10) or x + I(x ** 2), or use polyfit."
             )
         if name not in FUNCTIONS and name not in ("I", "Q"):
-            raise self._refusal(f"uses {shown(name)}, and the functions are C, I, Q, {', '.join(FUNCTIONS)}.")
+            raise self._refusal(
+                f"uses {shown(name)}, and the functions are C, I, Q, isin, {', '.join(FUNCTIONS)}."
+            )
         needed = FUNCTIONS.get(name, 1)
         if len(tree.args) != needed or tree.keywords:
             raise self._refusal(f"must give {name}() {needed} argument{'s' * (needed > 1)}, by position.")
@@ -176,6 +200,17 @@ class _ExpressionParser:
                 raise self._refusal("needs a column's name in quotes: Q('unit price').")
             return Variable(first.value)
         return call
+
+    def _membership(self, tree: ast.Call, column: str, depth: int) -> Call:
+        """Parse isin(x, [...]), or x.isin([...]), whose name holds the ``column``."""
+        listed = tree.args[-1] if len(tree.args) == (1 if column else 2) and not tree.keywords else None
+        if not isinstance(listed, ast.List | ast.Tuple) or not listed.elts:
+            raise self._refusal("must give isin() a column and a list: isin(name, ['a', 'b']).")
+        values = [self._level(element) for element in listed.elts]
+        if len({isinstance(value, str) for value in values}) > 1:
+            raise self._refusal("lists both text and numbers, of which a column holds only one kind.")
+        subject = Variable(column) if column else self._node(tree.args[0], depth + 1)
+        return Call(operation="isin", arguments=(subject, *map(Constant, values)))
 
     def _leaf(self, token: Token) -> Node:
         if token.kind == "number":

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._backends import Key
 from .._numerics.double import nearest_float
-from .._sources.tables.base import CODED, Use
+from .._sources.tables.base import CODED, Level, Use
 from .._sources.tables.batch import Batch, Numbers, Times
 from .._sources.tables.decode import PER_DAY
 from .._types import EPS, Floats, Ints
@@ -76,28 +76,47 @@ class Rows:
         if comparison is not None and isinstance(comparison.subject, Variable):
             name = comparison.subject.name
             if self.uses[name] in CODED:
-                return _compared(self.categories(name), comparison.text, equal=node.operation == "equal")
-            signs = self.taken(_signs(self.batch.times[name], comparison.text))
+                return _compared(self.categories(name), comparison.texts, equal=node.operation != "not_equal")
+            times = self.batch.times[name]
+            if node.operation == "isin":
+                moments = [_ticks(times, text) for text in comparison.texts]
+                exact = [ticks for ticks, rest in moments if not rest and abs(ticks) < 2**63]
+                return Numbers(array=np.isin(self.taken(times.ticks), exact).astype(np.float64))
+            signs = self.taken(_signs(times, comparison.texts[0]))
             sides = (signs, 0) if node.arguments[0] is comparison.subject else (0, signs)
             return Numbers(array=getattr(np, node.operation)(*sides).astype(np.float64))
+        if node.operation == "isin":
+            listed = [each.value for each in node.arguments[1:] if isinstance(each, Constant)]
+            return _among(self.as_numbers(node.arguments[0]), listed)
         arguments = [self.as_numbers(argument) for argument in node.arguments]
         with np.errstate(all="ignore"):
             return _apply(node.operation, arguments)
 
 
-def _compared(column: Key, text: str, equal: bool) -> Numbers:
-    truths = [(value == text) == equal for value in column.levels.tolist()]
+def _among(numbers: Numbers, listed: list[Level]) -> Numbers:
+    stored = [nearest_float(Fraction(value) - Fraction(numbers.origin)) for value in listed]
+    return Numbers(array=np.where(np.isnan(numbers.array), np.nan, np.isin(numbers.array, stored)))
+
+
+def _compared(column: Key, texts: tuple[str, ...], equal: bool) -> Numbers:
+    listed = frozenset(texts)
+    truths = [(value in listed) == equal for value in column.levels.tolist()]
     return Numbers(array=np.array(truths, dtype=np.float64)[column.codes])
 
 
 def _signs(times: Times, text: str) -> Ints:
     """Return whether each time lies before, at or after the one that a text spells in their own zone."""
+    ticks, rest = _ticks(times, text)
+    return np.where(times.ticks > ticks, 1, np.where(times.ticks == ticks, -bool(rest), -1))
+
+
+def _ticks(times: Times, text: str) -> tuple[int, int]:
+    """Return the moment that a text spells, in the ticks of some times, and the nanoseconds left over."""
     whole, _, fraction = text.partition(".")
     moment = datetime.fromisoformat(whole).replace(tzinfo=_zone(times.zone))
     seconds = (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(seconds=1)
     nanoseconds = seconds * 10**9 + int(fraction.ljust(9, "0"))
-    ticks, rest = divmod(nanoseconds, PER_DAY["ns"] // PER_DAY[times.unit])
-    return np.where(times.ticks > ticks, 1, np.where(times.ticks == ticks, -bool(rest), -1))
+    return divmod(nanoseconds, PER_DAY["ns"] // PER_DAY[times.unit])
 
 
 def _zone(name: str | None) -> tzinfo | None:

@@ -113,6 +113,7 @@ def main() -> None:
 @_value("--save", "FILE", "Save the model, for predict and show.")
 @_value("--effects", "FILE", "Write the fixed effects to a .csv or .parquet file.")
 @_value("--plot", "FILE", "Draw the fit and its residuals to a .png, .svg or .pdf file.")
+@_value("--where", "CONDITION", 'Fit only the rows that meet it, such as "day < 15".')
 @_value("--weights", "COLUMN", "Weigh each row.")
 @_choice("--missing", "drop|raise", "Rows with a missing value. Default: drop and count them.")
 @_choice(

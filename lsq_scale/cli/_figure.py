@@ -11,7 +11,7 @@ from .._errors import require
 from .._storage.atomic import replacing
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
-_READING = ("weights", "device", "threads", "read_options", "progress")
+_READING = ("where", "weights", "device", "threads", "read_options", "progress")
 
 
 def _format(path: str) -> str:

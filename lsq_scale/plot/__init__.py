@@ -31,6 +31,7 @@ __all__ = ["coefficients", "cv", "fitted", "loss", "overview", "path", "qq", "re
 
 
 class _Reading(TypedDict, total=False):
+    where: str | None
     weights: Data
     device: Device
     threads: int | None
@@ -61,7 +62,8 @@ def fitted(
     target : int or str, default 0
         Which of several targets to show.
     **options
-        ``weights``, ``device``, ``threads``, ``read_options`` and ``progress``, as in `lsq_scale.ols`.
+        ``where``, ``weights``, ``device``, ``threads``, ``read_options`` and ``progress``, as in
+        `lsq_scale.ols`.
 
     Returns
     -------

@@ -6,6 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..._backends import Key
 from ..._types import Bools, Floats, Ints
 
@@ -49,6 +51,14 @@ class Beside:
 
 def cut(keys: Mapping[str, Key], span: slice) -> dict[str, Key]:
     return {name: replace(key, codes=key.codes[span]) for name, key in keys.items()}
+
+
+def _taken(keys: Mapping[str, Key], rows: Ints) -> dict[str, Key]:
+    taken = {}
+    for name, key in keys.items():
+        codes = key.codes.take(rows)
+        taken[name] = Key(codes=codes, levels=key.levels, complete=key.complete or bool(codes.min() >= 0))
+    return taken
 
 
 @dataclass(frozen=True)
@@ -99,6 +109,23 @@ class Batch:
             nulls={name: mask[span] for name, mask in self.nulls.items()},
             beside=self.beside.rows(start, stop),
             places=replace(self.places, starts=tuple(first - start for first in self.places.starts)),
+        )
+
+    def taken(self, rows: Ints) -> Batch:
+        """Return a copy of one row or more, given their positions in order."""
+        nulls = {name: mask[rows] for name, mask in self.nulls.items()}
+        weights = self.beside.weights
+        return Batch(
+            n=len(rows),
+            offset=self.offset,
+            numbers={name: replace(each, array=each.array[rows]) for name, each in self.numbers.items()},
+            times={name: replace(each, ticks=each.ticks[rows]) for name, each in self.times.items()},
+            categories=_taken(self.categories, rows),
+            nulls={name: mask for name, mask in nulls.items() if mask.any()},
+            beside=Beside(
+                weights=None if weights is None else weights[rows], keys=_taken(self.beside.keys, rows)
+            ),
+            places=replace(self.places, starts=tuple(np.searchsorted(rows, self.places.starts).tolist())),
         )
 
     def split(self, rows: int) -> Iterator[Batch]:

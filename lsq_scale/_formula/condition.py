@@ -1,0 +1,74 @@
+"""The condition of ``where``. As in SQL, a comparison with a missing value is unknown, and so not true."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._sources.tables.base import CODED, Request, Use
+from .._sources.tables.batch import Batch
+from .._sources.tables.filtered import FilteredReader
+from .._sources.tables.reader import Reader
+from .._sources.tables.table import Table
+from .._types import Bools, Floats
+from .kinds import column_uses, kind_of
+from .nodes import Call, Factor, Node, columns_of
+from .operations import LOGIC
+from .syntax import IN_CONDITION
+from .tokens import shown
+from .values import Rows
+
+_UNKNOWN = 0.5
+"""Between false and true, so that "and" is the minimum, "or" the maximum, and "not" 1 less (Kleene)."""
+
+
+def uses_with(condition: Factor | None, table: Table, uses: Mapping[str, Use]) -> dict[str, Use]:
+    """Add a condition's columns to those of a model. A category that it computes with is read as numbers."""
+    merged = dict(uses)
+    if condition is None:
+        return merged
+    for name, use in column_uses([], [condition], lambda name: table.column(name).kind).items():
+        if name not in merged or (merged[name] in CODED and use not in CODED):
+            merged[name] = use
+    if kind_of(condition, merged, IN_CONDITION) != "boolean":
+        raise TypeError(f"{shown(condition.text)} {IN_CONDITION} is not true or false. Compare it: x > 0.")
+    return merged
+
+
+def of_model(request: Request, columns: Collection[str]) -> Request:
+    """Leave out the columns that only the condition reads. A missing value in them drops no row."""
+    return replace(request, uses={name: use for name, use in request.uses.items() if name in columns})
+
+
+def filtered(reader: Reader, condition: Factor | None, request: Request) -> Reader:
+    if condition is None:
+        return reader
+    return FilteredReader(reader, _Condition(node=condition.node, uses=request.uses), request.batch_rows)
+
+
+@dataclass(frozen=True)
+class _Condition:
+    node: Node
+    uses: Mapping[str, Use]
+
+    def __call__(self, batch: Batch) -> Bools:
+        return np.broadcast_to(np.equal(self._truth(self.node, batch), 1), batch.n)
+
+    def _truth(self, node: Node, batch: Batch) -> Floats:
+        if isinstance(node, Call) and node.operation in LOGIC:
+            sides = [self._truth(argument, batch) for argument in node.arguments]
+            if node.operation == "logical_not":
+                return 1 - sides[0]
+            join = np.minimum if node.operation == "logical_and" else np.maximum
+            return np.asarray(join(sides[0], sides[1]))
+        nulls = [batch.nulls[name] for name in columns_of(node) if name in batch.nulls]
+        if not nulls:
+            truth = Rows(batch, self.uses).as_numbers(node).true_values
+        else:
+            present = np.flatnonzero(~np.logical_or.reduce(nulls))
+            truth = np.full(batch.n, np.nan)
+            truth[present] = Rows(batch, self.uses, present).as_numbers(node).true_values
+        undefined = np.isnan(truth)
+        return np.where(undefined, _UNKNOWN, truth) if undefined.any() else truth

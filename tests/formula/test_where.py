@@ -1,0 +1,147 @@
+"""`where` gives the fit of the filtered table, and `data` names the table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import lsq_scale as lsq
+from lsq_scale._formula import opening
+
+
+@pytest.fixture
+def table(monkeypatch):
+    monkeypatch.setattr(opening, "batch_rows", lambda columns: 64)
+    rng = np.random.default_rng(0)
+    n = 400
+    table = pd.DataFrame({name: rng.normal(size=n) for name in "xzy"})
+    table["day"] = 5 * rng.integers(0, 6, n)
+    table.loc[100:250, "day"] = 20  # whole batches fail
+    table["city"] = np.where(table.day < 15, rng.choice(["b", "c", "d"], n), "a")
+    table["firm"] = rng.integers(0, 12, n)
+    table["when"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.day, "D")
+    table["d"] = table.z + rng.normal(size=n)
+    table.loc[::17, "x"] = np.nan
+    table.loc[110, "y"] = np.inf
+    return table
+
+
+def assert_same(ours, theirs):
+    assert ours.names == theirs.names
+    for name in ("coef", "stderr", "intercept", "r2", "n_rows", "n_dropped"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-10, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("function", "formula", "options"),
+    [
+        (lsq.ols, "y ~ x + city + C(day)", {"cov": "HC1"}),
+        (lsq.ols, "y ~ x", {"cov": "HAC"}),
+        (lsq.ols, "y ~ x | firm", {"cluster": "day"}),
+        (lsq.iv, "y ~ x | d ~ z", {}),
+        (lsq.ridge, "y ~ x + city", {}),
+        (lsq.lasso, "y ~ x + city", {"alpha": 0.01}),
+        (lsq.polyfit, "y ~ x", {"degree": 2}),
+        (lsq.ols_cv, "y ~ x + city", {}),
+        (lsq.ols_cv, "y ~ x", {"split": "contiguous"}),
+        (lsq.gradient_descent, "y ~ x + z", {"tol": 1e-13}),
+        (lsq.ols_by, "y ~ x", {"by": "city"}),
+        (lsq.ols_rolling, "y ~ z", {"window": 20}),
+    ],
+)
+def test_where_equals_the_filtered_table(table, function, formula, options):
+    ours = function(formula, data=table, where="day < 15", **options)
+    theirs = function(formula, table[table.day < 15], **options)
+    assert_same(ours, theirs)
+    if function is lsq.ols_cv:
+        assert_allclose(ours.cv.mse, theirs.cv.mse, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "dask"])
+def test_where_on_files_and_dask(table, tmp_path, kind):
+    if kind == "dask":
+        data = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=5)
+    else:
+        data = tmp_path / f"rows.{kind}"
+        getattr(table, f"to_{kind}")(data, index=False)
+    some = table[table.day < 15]
+    ours = lsq.ols_cv("y ~ x + city + C(day)", data, where="(day < 15) & (when < '2024-02-01')")
+    theirs = lsq.ols_cv("y ~ x + city + C(day)", some)
+    assert_same(ours, theirs)
+    assert_allclose(ours.cv.mse, theirs.cv.mse, rtol=1e-10)
+    assert_allclose(ours.predict(some), theirs.predict(some), rtol=1e-9)
+    rolling = lsq.ols_rolling("y ~ z", data, where="day < 15", window=20).compute()
+    assert_same(rolling, lsq.ols_rolling("y ~ z", some, window=20))
+
+
+def test_arrays_beside_the_table_cover_all_its_rows(table):
+    w = np.where(table.day < 15, 1.0 + table.firm, -1.0)
+    keep = table.day < 15
+    ours = lsq.ols("y ~ x", table, where="day < 15", weights=w, cluster=table.firm.to_numpy())
+    assert_same(ours, lsq.ols("y ~ x", table[keep], weights=w[keep], cluster="firm"))
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("a != 1", [1, 3]),
+        ("~(a == 1)", [1, 3]),
+        ("(a == 1) | (t == 'u')", [0, 2]),
+        ("~((a == 1) & (t == 'v'))", [0, 1, 2, 3]),
+        ("isin(t, ['u', 'w'])", [0, 2, 3]),
+        ("~t.isin(['u'])", [3, 4]),
+        ("~isin(a, [2, -5])", [0, 3]),
+        (f"isin(big, [{2**60 + 1}, {2**60 + 4}])", [1, 4]),
+        ("isin(when, ['2024-01-02', '2024-01-04 00:00:00.000000001'])", [1]),
+        ("flag", [0, 4]),
+    ],
+)
+def test_a_missing_value_is_unknown_and_drops_no_row(where, kept):
+    table = pd.DataFrame(
+        {
+            "y": 2.0 ** np.arange(5),
+            "a": [1, 2, np.nan, 3, np.nan],
+            "t": ["u", None, "u", "w", "v"],
+            "big": 2**60 + np.arange(5),
+            "when": pd.date_range("2024-01-01", periods=5, unit="s"),
+            "flag": pd.array([True, False, None, False, True]),
+        }
+    )
+    summary = lsq.summarize("y ~ 1", table, where=where, missing="raise")
+    assert (summary.n_rows, summary.n_dropped) == (len(kept), 0)
+    assert summary.mean[-1] == pytest.approx(table.y[kept].mean())
+
+
+def test_isin_is_a_term(table):
+    some = table[table.day < 15].assign(listed=lambda t: t.city.isin(["b", "d"]))
+    fit = lsq.ols("y ~ isin(city, ['b', 'd'])", some)
+    assert fit.names == ["isin(city, ['b', 'd'])[T.True]"]
+    assert_allclose(fit.predict(some), lsq.ols("y ~ listed", some).predict(some))
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("day < 0", "No row of the data meets"),
+        ("day", "not true or false"),
+        ("dya < 3", "no column 'dya'"),
+        ("day < 3 and x > 0", "where condition is not a valid expression. Write &"),
+        ("day = 3", "write =="),
+        ("", "not a valid expression"),
+        ("isin(city, ['a', 1])", "both text and numbers"),
+        ("isin(day, ['a'])", "where condition compares text"),
+        (np.ones(400, bool), "condition as text"),
+    ],
+)
+def test_a_bad_condition_is_named(table, where, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        lsq.ols("y ~ x + city", table, where=where)
+
+
+def test_data_and_where_need_a_formula(table):
+    with pytest.raises(TypeError, match="where needs a formula"):
+        lsq.ols(table.z, table.d, where="z > 0")
+    with pytest.raises(TypeError, match="table of a formula"):
+        lsq.ols(table.z, data=table)
+    with pytest.raises(TypeError, match="table once"):
+        lsq.ols("y ~ x", table, data=table)
