@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from .._model.records import FitRecord
 from .._report.comparison import comparison
 from .arguments import check_count, check_flag
 from .fit import Fit, record_of
@@ -42,9 +43,16 @@ def compare(
     """
     from .._report.text_frame import TextFrame
 
+    records = records_by_name(fits, "compare")
+    table = comparison(records, check_count("digits", digits), check_flag("stars", stars))
+    return TextFrame(table.cells, index=table.labels, columns=table.header)
+
+
+def records_by_name(fits: Iterable[Fit] | Mapping[str, Fit], function: str) -> dict[str, FitRecord]:
+    """Check the fits that a function was given. Those of a list are numbered."""
     if not isinstance(fits, Iterable) or isinstance(fits, str):
         raise TypeError(
-            f"compare takes a list of fits, or a dict from names to fits, not {type(fits).__name__}."
+            f"{function} takes a list of fits, or a dict from names to fits, not {type(fits).__name__}."
         )
     pairs = list(
         fits.items() if isinstance(fits, Mapping) else ((f"({j})", fit) for j, fit in enumerate(fits, 1))
@@ -53,9 +61,8 @@ def compare(
         raise ValueError("There are no fits to compare.")
     for name, fit in pairs:
         if not isinstance(fit, Fit):
-            raise TypeError(f"compare takes fits, and {name!r} is a {type(fit).__name__}.")
+            raise TypeError(f"{function} takes fits, and {name!r} is a {type(fit).__name__}.")
     records = {str(name): record_of(fit) for name, fit in pairs}
     if len(records) < len(pairs):
         raise ValueError("Two of the fits have names that are spelt alike. Rename one.")
-    table = comparison(records, check_count("digits", digits), check_flag("stars", stars))
-    return TextFrame(table.cells, index=table.labels, columns=table.header)
+    return records

@@ -23,7 +23,7 @@ from .._storage.container import write_file
 from .._storage.pickles import State, from_state, to_state
 from .._types import Array, Bools, Floats, PerTarget
 from .arguments import Data, ReadOptions, check_count, check_level, check_terms
-from .prediction import Interval, Unseen, predict
+from .prediction import Interval, Unseen, predict, residuals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -378,6 +378,30 @@ class Fit:
         array([[3.  , 1.44, 4.56]])
         """
         return predict(self._record, X, interval, level, weights, read_options, absorb, unseen)
+
+    def residuals(
+        self,
+        X: Data,
+        y: Data = None,
+        /,
+        *,
+        absorb: Data = None,
+        unseen: Unseen = "raise",
+        read_options: ReadOptions | None = None,
+    ) -> Array:
+        """Return y less the fitted values, unweighted, for any rows; NaN for a row with a missing value.
+
+        For a formula fit, X is a table or path, which holds y too. The other arguments, and the kind and the
+        shape of the result, are as in `predict`.
+
+        Examples
+        --------
+        >>> import lsq_scale as lsq
+        >>> x, y = [1, 2, 3, 4, 5], [1.0, 3.0, 2.0, 5.0, 4.0]
+        >>> lsq.ols(x, y).residuals(x, y).round(2)
+        array([-0.4,  0.8, -1. ,  1.2, -0.6])
+        """
+        return residuals(self._record, X, y, read_options, absorb, unseen)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Return the intercept and the coefficients with their inference, as a pandas frame."""

@@ -142,6 +142,31 @@ def open_features(
     raise ValueError(f"X has {width:,} columns, but the model was fitted on {len(names):,}.")
 
 
+def open_observed(
+    X: Any,
+    y: Any,
+    schema: Schema,
+    options: Options,
+    keys: Mapping[str, Any] | None = None,
+    refuse_unseen: bool = True,
+) -> Dataset:
+    """Do as `open_features` does, for rows that bring their y."""
+    if schema.encoding is not None:
+        if y is not None:
+            raise TypeError("This fit has a formula, which names its y. Pass the table or path alone.")
+        return open_features(X, schema, options, responses=True, keys=keys, refuse_unseen=refuse_unseen)
+    if y is None:
+        raise TypeError("y is missing. A fit without a formula needs X and y.")
+    names = [str(name) for name in _column_names(y)] if hasattr(y, "iloc") and y.ndim == 2 else []
+    if sorted(names) == sorted(set(schema.targets)):  # as those of X, the columns are matched by name
+        y = y.iloc[:, [names.index(name) for name in schema.targets]]
+    data = open_features(X, schema, {"missing": "drop", **options}, y, keys=keys)
+    found = len(data.schema.targets)
+    if found != len(schema.targets):
+        raise ValueError(f"y has {found:,} columns, but the model was fitted on {len(schema.targets):,}.")
+    return data
+
+
 def _open_formula(
     formula: str, table: Any, given: Options, keys: Mapping[str, Any], instrumented: bool
 ) -> Dataset:

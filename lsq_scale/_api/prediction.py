@@ -8,12 +8,13 @@ from .._backends import backend_of, is_instance, returned_for
 from .._execution.dask_internals import meta_of
 from .._inference.hypotheses import require_inference
 from .._inference.predictor import Predictor
+from .._inference.row_residuals import RowResiduals
 from .._messages import Keyword, Message, Remedy
 from .._model.records import FitRecord
 from .._types import Array
 from .arguments import Data, Options, ReadOptions, check_level, check_number
 from .effects import labels_for
-from .inputs import open_features
+from .inputs import open_features, open_observed
 
 Interval = Literal["confidence", "prediction"]
 Unseen = Literal["raise", "nan"]
@@ -46,12 +47,28 @@ def predict(
     return values.map_blocks(_by_target, new_axis=2, chunks=chunks, meta=meta_of(values)[..., None])
 
 
+def residuals(
+    fit: FitRecord, X: Data, y: Data, read_options: ReadOptions | None, absorb: Data, unseen: Unseen
+) -> Array:
+    refuse_unseen = _refuses(unseen)
+    work = RowResiduals.of(fit, refuse_unseen)
+    keys = labels_for(fit, X, absorb)
+    data = open_observed(X, y, fit.schema, {"read_options": read_options}, keys, refuse_unseen)
+    values = returned_for(X, data.map(work, work.width, "Residuals"))
+    return values[:, 0] if fit.schema.vector else values
+
+
+def _refuses(unseen: str) -> bool:
+    if unseen not in ("raise", "nan"):
+        raise ValueError(f'unseen must be "raise" or "nan", not {unseen!r}.')
+    return unseen == "raise"
+
+
 def predictor_for(
     fit: FitRecord, interval: str | None, level: float, weights: Data, unseen: str = "raise"
 ) -> Predictor:
     """Check the arguments of `Fit.predict` that do not concern its rows."""
-    if unseen not in ("raise", "nan"):
-        raise ValueError(f'unseen must be "raise" or "nan", not {unseen!r}.')
+    refuse_unseen = _refuses(unseen)
     if interval not in (None, "confidence", "prediction"):
         raise ValueError(f'interval must be None, "confidence" or "prediction", not {interval!r}.')
     if weights is not None and interval != "prediction":
@@ -62,7 +79,7 @@ def predictor_for(
         )
     level = check_level(level)
     if interval is None:
-        return Predictor.of(fit, refuse_unseen=unseen == "raise")
+        return Predictor.of(fit, refuse_unseen)
     if fit.effects is not None:
         raise ValueError(
             "An interval needs the variance of the fixed effects, which absorbing them does not give. "

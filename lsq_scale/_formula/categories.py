@@ -10,6 +10,7 @@ import numpy as np
 
 from .._backends import Key
 from .._errors import listing
+from .._messages import Keyword, Message
 from .._sources.keys import key_by_range
 from .._sources.labels import label_of, value_of
 from .._sources.tables.base import Level
@@ -19,6 +20,8 @@ from .levels import used_codes
 from .nodes import Factor
 from .tokens import shown
 from .values import Rows
+
+_IN_PREDICTIONS = (" Pass ", Keyword("unseen", "nan"), " to get NaN for such rows.")
 
 
 class UnknownLevel(ValueError):
@@ -60,9 +63,12 @@ class KnownLevels:
             row = int(unknown.take(column.codes).argmax())
             value = column.levels.item(column.codes[row])
             raise UnknownLevel(
-                f"{shown(factor.text)} has the value {shown(value) if isinstance(value, str) else value}"
-                f"{rows.place(row)}, which is not among the model's levels: "
-                f"{listing(list(map(str, self.levels[factor.text])))}."
+                Message(
+                    f"{shown(factor.text)} has the value {shown(value) if isinstance(value, str) else value}"
+                    f"{rows.place(row)}, which is not among the model's levels: "
+                    f"{listing(list(map(str, self.levels[factor.text])))}.",
+                    *(_IN_PREDICTIONS if factor.levels is None else ()),
+                )
             )
         return column, positions
 

@@ -219,6 +219,8 @@ def fit(
 @click.argument("model")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @_value("-o --output", "FILE", "A .csv or .parquet file. Default: CSV on standard output.")
+@_value("--keep", "COLUMN", "Copy a column, such as an ID, to the output. Repeatable.", multiple=True)
+@_switch("--residuals", "Write y less the prediction, in place of the prediction.")
 @_choice("--interval", "confidence|prediction", "Add limits for the mean, or for a new observation.")
 @_value("--level", "P", "Of the interval. Default: 0.95.", click.FloatRange(0, 1, True, True))
 @_value("--weights", "COLUMN", "The rows' weights, for the prediction interval of a weighted model.")
@@ -232,6 +234,8 @@ def predict(
     interval: str | None,
     level: float | None,
     unseen: str | None,
+    keep: tuple[str, ...],
+    residuals: bool | None,
     **flags: Any,
 ) -> None:
     """Apply a saved MODEL to Parquet or CSV files: one prediction for each row, in order.
@@ -245,6 +249,8 @@ def predict(
 
     if level is not None and interval is None:
         raise click.UsageError("--level needs --interval.")
+    if residuals and interval is not None:
+        raise click.UsageError("--residuals does not go with --interval.")
     if flags["weights"] is not None and interval != "prediction":
         raise click.UsageError("--weights needs --interval prediction.")
     if os.path.isdir(model):
@@ -258,14 +264,30 @@ def predict(
     if output is None and sys.stdout is not None and sys.stdout.isatty():
         options.setdefault("progress", False)  # a bar would be drawn across the rows
     if isinstance(fitted, Fits):
-        if interval is not None:
-            raise click.UsageError("--interval does not go with the fits of groups.")
-        tally = write_group_predictions(fitted, paths, output, unseen or "raise", cast(Options, options))
+        if interval is not None or residuals:
+            flag = "--residuals" if residuals else "--interval"
+            raise click.UsageError(f"{flag} does not go with the fits of groups.")
+        tally = write_group_predictions(
+            fitted,
+            paths,
+            output,
+            unseen or "raise",
+            cast(Options, options),
+            keep,
+        )
         cause = "a missing input, or a group that does not determine it"
     else:
         record = record_of(fitted)
         tally = write_predictions(
-            record, paths, output, interval, level or 0.95, unseen or "raise", cast(Options, options)
+            record,
+            paths,
+            output,
+            interval,
+            level or 0.95,
+            unseen or "raise",
+            cast(Options, options),
+            keep,
+            bool(residuals),
         )
         cause = "a missing input" + (" or an unknown effect" if unseen == "nan" or record.effects else "")
     gaps = f" ({tally.empty:,} empty, for {cause})" if tally.empty else ""
@@ -275,16 +297,22 @@ def predict(
 @main.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @_json
+@_value("--plot", "FILE", "Draw the coefficients and their intervals to a .png, .svg or .pdf file.")
 @reporting()
-def show(files: tuple[str, ...], as_json: bool | None) -> None:
+def show(files: tuple[str, ...], as_json: bool | None, plot: str | None) -> None:
     """Print a saved model or summary, or several models side by side."""
     from .. import load
     from ._results import render, render_several
 
+    values = {file: load(file) for file in files}
+    if plot is not None:
+        from ._figure import draw_coefficients
+
+        draw_coefficients(values, plot)
     if len(files) == 1:
-        result(render(load(files[0]), bool(as_json)))
+        result(render(values[files[0]], bool(as_json)))
     else:
-        result(render_several({file: load(file) for file in files}, bool(as_json)))
+        result(render_several(values, bool(as_json)))
 
 
 @main.command()

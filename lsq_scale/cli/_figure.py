@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from .. import Fit
+from .._api.fit import record_of
 from .._errors import require
 from .._storage.atomic import replacing
 
@@ -35,3 +36,26 @@ def draw(fit: Fit, paths: Sequence[str], keywords: Mapping[str, Any], path: str)
     figure = overview(fit, list(paths), figure=Figure(), **reading)
     with replacing(path) as file:
         figure.savefig(file, format=_format(path), dpi=120)
+
+
+def draw_coefficients(values: Mapping[str, object], path: str) -> None:
+    """``values`` has what each saved file holds."""
+    check(path)
+    fits = {}
+    for file, value in values.items():
+        if not isinstance(value, Fit):
+            raise ValueError(f"--plot draws single models, and {file} is a {type(value).__name__}.")
+        if os.path.realpath(os.path.expanduser(file)) == os.path.realpath(os.path.expanduser(path)):
+            raise click.UsageError(f"--plot {path} is an input, which would be lost. Choose another name.")
+        fits[file] = value
+    from matplotlib.figure import Figure
+
+    from ..plot import coefficients
+    from ..plot._of_fit import MAX_TERMS
+    from ..plot._of_fits import height_for
+
+    height = height_for([record_of(fit) for fit in fits.values()], MAX_TERMS)
+    figure = Figure(figsize=(7.5, height), layout="constrained")
+    coefficients(fits if len(fits) > 1 else next(iter(fits.values())), figure.add_subplot())
+    with replacing(path) as saved:
+        figure.savefig(saved, format=_format(path), dpi=120)

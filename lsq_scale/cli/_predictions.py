@@ -17,13 +17,17 @@ from .._backends import Block
 from .._execution.run import Run
 from .._formula.design import Design
 from .._formula.syntax import column_factor
+from .._inference.predictor import Predictor
+from .._inference.row_residuals import RowResiduals
 from .._methods.grouped.prediction import GroupPredictor
 from .._model.records import FitRecord
 from .._model.schema import Schema
 from .._sources.dataset import Dataset
+from .._sources.tables.table import Hints
 from .._storage.atomic import replacing
 from .._types import Floats
 from ._console import standard_output
+from ._kept import Kept
 from ._tables import writer_for
 
 _VALUES = 2**17  # written at once: a row group of Parquet
@@ -43,22 +47,37 @@ def write_predictions(
     level: float,
     unseen: str,
     options: Options,
+    keep: Sequence[str] = (),
+    residuals: bool = False,
 ) -> Tally:
     """Write a row for each row of the files, in order. Without ``output``, write CSV to standard output."""
     writer_for("--output", output)
-    predictor = predictor_for(fit, interval, level, options.get("weights"), unseen)
+    predictor: Predictor | RowResiduals = predictor_for(fit, interval, level, options.get("weights"), unseen)
     names = ["prediction"] if interval is None else ["prediction", "lower", "upper"]
+    if residuals:
+        predictor = RowResiduals.of(fit, refuse_unseen=unseen == "raise")
+        names = ["residual"]
     if not fit.schema.vector:
         names = [f"{name}_{target}" for name in names for target in fit.schema.targets]
     keys = labels_for(fit, paths[0], absorb=None)
     data = open_features(
-        list(paths), _by_formula(fit.schema), options, keys=keys, refuse_unseen=unseen == "raise"
+        list(paths),
+        _by_formula(fit.schema),
+        options,
+        responses=residuals,
+        keys=keys,
+        refuse_unseen=unseen == "raise",
     )
-    return _write(data, predictor, names, output)
+    return _write(data, predictor, names, output, _kept(keep, paths, data, options))
 
 
 def write_group_predictions(
-    fits: Fits, paths: Sequence[str], output: str | None, unseen: str, options: Options
+    fits: Fits,
+    paths: Sequence[str],
+    output: str | None,
+    unseen: str,
+    options: Options,
+    keep: Sequence[str] = (),
 ) -> Tally:
     """Do the same with the fit of each row's group, whose label is in the column that named it."""
     writer_for("--output", output)
@@ -72,20 +91,41 @@ def write_group_predictions(
     )
     schema = record.schema
     names = ["prediction"] if schema.vector else [f"prediction_{target}" for target in schema.targets]
-    return _write(data, GroupPredictor.of(record, by.keys, refuses), names, output)
+    return _write(
+        data, GroupPredictor.of(record, by.keys, refuses), names, output, _kept(keep, paths, data, options)
+    )
+
+
+def _kept(names: Sequence[str], paths: Sequence[str], data: Dataset, options: Options) -> Kept | None:
+    if not names:
+        return None
+    expected = [*names, *Design.restore(data.schema).uses]
+    hints = Hints(read_options=options.get("read_options"), expected=expected, threads=data.threads)
+    return Kept(list(dict.fromkeys(names)), paths, hints)
 
 
 def _write(
-    data: Dataset, predictor: Callable[[Block], Floats], names: list[str], output: str | None
+    data: Dataset,
+    predictor: Callable[[Block], Floats],
+    names: list[str],
+    output: str | None,
+    kept: Kept | None,
 ) -> Tally:
     write = writer_for("--output", output)
     tally = Tally()
+    schema = pa.schema([*(() if kept is None else kept.schema), *((name, pa.float64()) for name in names)])
+    for name in names:
+        if schema.names.count(name) > 1:
+            raise ValueError(f"--keep {name} has the name of a column of the output. Rename it in the data.")
 
     def tables(blocks: Iterable[Block]) -> Iterator[pa.Table]:
         for values in _joined(map(predictor, blocks)):
             tally.rows += len(values)
             tally.empty += int(np.isnan(values[:, 0]).sum())
-            yield pa.table([pa.array(column, from_pandas=True) for column in values.T], names)
+            columns = [pa.array(column, from_pandas=True) for column in values.T]
+            yield pa.table(columns if kept is None else [*kept.take(len(values)), *columns], schema=schema)
+        if kept is not None:
+            kept.finish()
 
     with (
         standard_output() if output is None else replacing(output) as file,
@@ -93,7 +133,6 @@ def _write(
         data.progress.stage("Predicting") as report,
         np.errstate(all="ignore"),
     ):
-        schema = pa.schema([(name, pa.float64()) for name in names])
         write(file, schema, tables(data.source.blocks(Run(data.threads, report=report))))
     return tally
 
@@ -103,7 +142,8 @@ def _by_formula(schema: Schema) -> Schema:
     if schema.encoding is not None:
         return schema
     terms = tuple((column_factor(name),) for name in schema.names)
-    return Design((), terms, False, dict.fromkeys(schema.names, "number"), {}).schema()
+    responses = tuple(map(column_factor, schema.targets))
+    return Design(responses, terms, False, dict.fromkeys(schema.names, "number"), {}).schema()
 
 
 def _joined(parts: Iterable[Floats]) -> Iterator[Floats]:

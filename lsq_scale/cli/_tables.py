@@ -9,6 +9,9 @@ from typing import BinaryIO
 import click
 import pyarrow as pa
 
+_FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@＝＋－＠])"
+_NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$"
+
 
 def writer_for(flag: str, path: str | None) -> Callable[[BinaryIO, pa.Schema, Iterable[pa.Table]], None]:
     """Choose the format by a file's suffix. Without a file it is CSV."""
@@ -26,6 +29,23 @@ def _write_parquet(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]
             writer.write_table(table)
 
 
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put an apostrophe before each text that a spreadsheet would run as a formula. -5 is a number."""
+    import pyarrow.compute as pc
+
+    kind = column.type
+    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
+        return column
+    if getattr(kind, "extension_name", None) == "arrow.uuid":
+        return pa.chunked_array([[value and str(value) for value in column.to_pylist()]], pa.string())
+    text = column.cast(pa.string())
+    runs = pc.match_substring_regex(text, _FORMULA)
+    if not pc.any(runs).as_py():
+        return text
+    runs = pc.and_not(runs, pc.match_substring_regex(text, _NUMBER))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+
+
 def _heading(name: str) -> str:
     """Quote a name with a character that a reader could take for a separator, an end of line or a comment.
 
@@ -38,10 +58,15 @@ def _heading(name: str) -> str:
 def _write_csv(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     from pyarrow.csv import WriteOptions, write_csv
 
-    file.write((",".join(map(_heading, schema.names)) + "\n").encode())
+    names = _as_text(pa.chunked_array([schema.names], pa.string())).to_pylist()
+    file.write((",".join(map(_heading, names)) + "\n").encode())
     for table in tables:
         lines = io.BytesIO()
-        write_csv(table, lines, WriteOptions(include_header=False))
+        write_csv(
+            pa.table(list(map(_as_text, table.columns)), table.column_names),
+            lines,
+            WriteOptions(include_header=False),
+        )
         text = lines.getvalue()
         if len(schema) == 1:  # Readers skip a blank line, which would move every later row up.
             text = re.sub(b"\n(?=\n)", b'\n""', b"\n" + text)[1:]

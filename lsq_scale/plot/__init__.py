@@ -8,15 +8,18 @@ from one read. The others need the fit alone.
 from __future__ import annotations
 
 import numbers
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, TypedDict, Unpack, cast
 
 from .._api.arguments import Data, Device, Options, ReadOptions, check_count, check_level
+from .._api.compare import records_by_name
 from .._api.fit import Fit, record_of
 from .._errors import listing, require
 from .._model.cross_validation import CrossValidation
 from .._model.records import FitRecord
 from . import _of_fit as of_fit
+from . import _of_fits as of_fits
 from . import _of_rows as of_rows
 from ._cloud import Cloud
 from ._reading import Clouds, Panel, clouds_of
@@ -134,7 +137,7 @@ def qq(
 
 
 def coefficients(
-    fit: Fit,
+    fit: Fit | Iterable[Fit] | Mapping[str, Fit],
     ax: Axes | None = None,
     *,
     target: int | str = 0,
@@ -143,6 +146,7 @@ def coefficients(
 ) -> Axes:
     """Draw the coefficients, without the intercept, and their confidence intervals where they have some.
 
+    Several fits, in a list or in a dict by their names, share a row for each term, and have a legend.
     Of more than ``max_terms``, it shows those with the largest t, or the largest of a fit without standard
     errors. ``ax``, ``target`` and the result are as in `fitted`.
 
@@ -155,11 +159,17 @@ def coefficients(
     >>> plot.coefficients(lsq.ols(x, y), ax=Figure().add_subplot()).get_title()
     'Coefficients'
     """
-    record = _record(fit)
-    index = _index(record, target)
     level = check_level(level)
     max_terms = check_count("max_terms", max_terms)
-    ax = _axes(ax, height=max(1.3 + 0.19 * min(len(fit.names), max_terms), 2.4))
+    if isinstance(fit, Iterable):
+        records = records_by_name(fit, "plot.coefficients")
+        targets = {name: _index(record, target) for name, record in records.items()}
+        ax = _axes(ax, height=of_fits.height_for(records.values(), max_terms))
+        of_fits.coefficients(ax, records, targets, level, max_terms)
+        return ax
+    record = _record(fit)
+    index = _index(record, target)
+    ax = _axes(ax, height=of_fits.height_for([record], max_terms))
     of_fit.coefficients(ax, record, index, level, max_terms)
     return ax
 

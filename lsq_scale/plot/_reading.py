@@ -9,15 +9,13 @@ from typing import Literal
 import numpy as np
 
 from .._api.arguments import Data, Options
-from .._api.inputs import open_features
+from .._api.inputs import open_observed
 from .._backends import Block, backend_of
 from .._execution.merge import merge_all
 from .._methods.evaluation import fitted_values, residuals
 from .._model.basis import PolynomialBasis
 from .._model.linear import LinearModel
 from .._model.records import FitRecord
-from .._model.schema import Schema
-from .._sources.dataset import Dataset
 from .._types import Array, Floats
 from ._cloud import Cloud
 
@@ -32,28 +30,16 @@ def clouds_of(
 ) -> Clouds:
     if fit.effects is not None:
         raise ValueError("The rows of a fit with absorbed effects cannot be plotted. Its coefficients can.")
-    data = _open(fit.schema, X, y, options)
+    if fit.schema.encoding is not None and y is not None:
+        raise TypeError(
+            "This fit has a formula, which names its y. Pass the table or path alone, and Axes as ax=."
+        )
+    data = open_observed(X, y, fit.schema, options)
     line = fit.estimate.line
     shift = np.append(line.shift[: line.p], line.shift[line.p + target])
     model = LinearModel(shift=shift, coef=line.coef[:, target : target + 1])
     binning = _Binning(model=model, basis=fit.basis, target=target, panels=panels)
     return data.reduce(binning, _merge, "Binning")
-
-
-def _open(schema: Schema, X: Data, y: Data, options: Options) -> Dataset:
-    if schema.encoding is not None:
-        if y is not None:
-            raise TypeError(
-                "This fit has a formula, which names its y. Pass the table or path alone, and Axes as ax=."
-            )
-        return open_features(X, schema, options, responses=True)
-    if y is None:
-        raise TypeError("y is missing. A fit without a formula is plotted from X and y.")
-    data = open_features(X, schema, {"missing": "drop", **options}, y)
-    found = len(data.schema.targets)
-    if found != len(schema.targets):
-        raise ValueError(f"y has {found:,} columns, but the model was fitted on {len(schema.targets):,}.")
-    return data
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,6 +53,8 @@ class Request:
     """Whether a CSV line of nothing but separators is a row."""
     fitting: bool = True
     """Whether the rows are for a fit, and not for predictions."""
+    verbatim: bool = False
+    """Whether a CSV gives its cells as they are written, for `PartReader.stored`."""
 
     def is_coded(self, name: str) -> bool:
         return self.uses[name] in CODED or name in self.also_coded

@@ -221,7 +221,9 @@ class _Reading:
         lines = lines.without_blanks(header, spare_whole=request.blank_rows)
         fields = list(self._sample.values())
         may_differ = b'"' in lines.data and (lines is not self._first or b"NA" in lines.data)
-        bare_na = may_differ and header.options.na_values is None and self._quotes_text
+        bare_na = (
+            may_differ and not request.verbatim and header.options.na_values is None and self._quotes_text
+        )
         if bare_na or lines is not self._first:
             fields = _fields(header, lines, list(self._positions.values()), bare_na)
         columns = {}
@@ -236,7 +238,7 @@ class _Reading:
                 levels=request.levels.get(name),
                 na_is_missing=partial(self._na_is_missing, name),
             )
-            columns[name] = cells.read(text, request.uses[name])
+            columns[name] = text if request.verbatim else cells.read(text, request.uses[name])
         if self._totals is not None and self._numeric:
             self._totals.check(lines, [columns[name] for name in self._numeric])
         return RawBatch(columns=columns, n=len(lines.numbers), places=Places.of_file(header.path), size=size)

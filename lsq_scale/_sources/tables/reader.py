@@ -20,7 +20,7 @@ from ..._types import Array, Floats
 from .base import Request
 from .batch import Batch, Beside
 from .decode import Decoder
-from .parts import Part, PendingBatch, total_rows
+from .parts import Part, PendingBatch, RawBatch, total_rows
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -206,6 +206,12 @@ class PartReader(Reader):
                 meter.finish(placed.part)
 
         return renumbered(of_every_part())
+
+    def stored(self, threads: int) -> Iterator[RawBatch]:
+        """Yield the batches in order, with their columns as the table stores them."""
+        for part in self._parts:
+            batches = in_order(lambda pending: pending.read(), part.batches(self._request), threads)
+            yield from (batch for batch in batches if batch.n)
 
     def _placed(self) -> list[PlacedPart]:
         placed = []

@@ -1,0 +1,96 @@
+"""Filters, kept columns, residuals, text in CSV files and the plot of saved models."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import lsq_scale as lsq
+from lsq_scale.cli import _predictions
+
+
+def read(text):
+    return pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
+
+
+def test_where(shell, table):
+    facts = shell.json("fit", "y ~ a + c", "data.parquet", "--where", "isin(c, ['y', 'z'])")
+    fit = lsq.ols("y ~ a + c", table[table.c != "x"])
+    assert (facts["n_rows"], facts["n_dropped"]) == (fit.n_rows, fit.n_dropped)
+    assert facts["terms"]["c[T.z]"]["coef"] == pytest.approx(fit.coef[0])
+    assert "condition in --where" in shell.error("fit", "y ~ a", "data.parquet", "--where", "b < 0")
+
+
+def test_kept_cells_are_unchanged_and_never_run(shell, table):
+    lsq.ols("y ~ a", table).save("m.lsq")
+    Path("new.csv").write_text('=id,a\n007,1.50\nNA,\n,2\n"=1+1",3\n-5,4\n" @x, y",5\n-a,6\n')
+    rows = read(shell("predict", "m.lsq", "new.csv", "--keep", "=id", "--keep", "a").stdout)
+    assert list(rows) == ["'=id", "a", "prediction"]
+    assert rows["'=id"].tolist() == ["007", "NA", "", "'=1+1", "-5", "' @x, y", "'-a"]
+    assert rows.a.tolist() == ["1.50", "", "2", "3", "4", "5", "6"]
+    assert (rows.prediction == "").tolist() == [False, True, *[False] * 5]
+    shell("predict", "m.lsq", "new.csv", "--keep", "=id", "-o", "out.parquet")
+    assert pd.read_parquet("out.parquet")["=id"][3] == "=1+1"
+    assert "no column 'di'" in shell.error("predict", "m.lsq", "new.csv", "--keep", "di")
+
+
+def test_kept_columns_follow_their_rows_across_files(shell, table, monkeypatch):
+    monkeypatch.setattr(_predictions, "_VALUES", 30)
+    table = table.assign(id=2**62 + np.arange(200), when=pd.date_range("2024-01-01", periods=200, tz="UTC"))
+    table.to_parquet("parts", partition_cols=["c"], row_group_size=17)
+    fit = lsq.ols("y ~ a + c", table)
+    fit.save("m.lsq")
+    shell(
+        "predict",
+        "m.lsq",
+        "parts",
+        "--keep",
+        "id",
+        "--keep",
+        "when",
+        "--keep",
+        "c",
+        "--residuals",
+        "-o",
+        "r.pq",
+    )
+    rows = pd.read_parquet("r.pq").sort_values("id")
+    for name in ("id", "when", "c"):
+        assert rows[name].tolist() == table[name].tolist()
+    assert_allclose(rows.residual, table.y - fit.predict(table), atol=1e-12)
+
+
+def test_residuals_of_a_model_without_a_formula(shell, table):
+    fit = lsq.ols(table[["b"]], table.y)
+    fit.save("m.lsq")
+    rows = read(shell("predict", "m.lsq", "data.parquet", "--residuals").stdout)
+    assert_allclose(rows.residual.astype(float), table.y - fit.predict(table), atol=1e-12)
+
+
+def test_levels_of_effects_never_run(shell, table):
+    table.assign(c=table.c.map({"x": "=A1", "y": "+b", "z": "c"})).to_parquet("data.parquet")
+    shell("fit", "y ~ a | c", "data.parquet", "--effects", "e.csv")
+    assert sorted(read(Path("e.csv").read_text()).level) == ["'+b", "'=A1", "c"]
+
+
+def test_several_fits_are_plotted(shell, table):
+    figures = pytest.importorskip("matplotlib.figure")
+    from lsq_scale import plot
+
+    fits = {"_short": lsq.ols("y ~ a", table), "$long$": lsq.ols("y ~ b + a", table, cov="HC1")}
+    ax = plot.coefficients(fits, figures.Figure().add_subplot(), level=0.9)
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["a", "b"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == list(fits)
+    bars = np.array(ax.collections[1].get_segments())
+    assert_allclose(bars[:, :, 0], fits["$long$"].conf_int(0.9)[::-1])
+    assert_allclose(ax.lines[2].get_xdata(), fits["$long$"].coef[::-1])
+    ax = plot.coefficients(list(fits.values()), figures.Figure().add_subplot(), max_terms=1)
+    assert ax.get_title() == "The 1 most significant of 2 terms"
+
+    for name, fit in zip("ab", fits.values(), strict=True):
+        fit.save(f"{name}.lsq")
+    shell("show", "a.lsq", "b.lsq", "--plot", "both.svg")
+    assert "b.lsq" in Path("both.svg").read_text()
