@@ -193,6 +193,12 @@ def _check_mergeable(a: SummaryRecord, b: SummaryRecord) -> None:
             )
     if a.intercept != b.intercept:
         raise ValueError("One of these summaries is for a model with an intercept, and the other without.")
+    if (a.schema.encoding or {}).get("learnt") != (b.schema.encoding or {}).get("learnt"):
+        raise ValueError(
+            "In these summaries, center, scale, poly or bs learnt from different rows, so their columns "
+            "differ. Give the numbers, as in scale(x, 50, 10) and "
+            "bs(x, knots=[1, 2], lower_bound=0, upper_bound=3)."
+        )
     if a.schema.encoding != b.schema.encoding:
         raise ValueError(
             "These summaries come from different formulas, or from categories with different levels. "

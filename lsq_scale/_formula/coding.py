@@ -85,18 +85,20 @@ class Outline:
 
     term: Term
     numeric: tuple[Factor, ...]
+    """One of the `Factor.parts` of each numeric factor of the term."""
     categories: Mapping[Factor, bool]
     """For each: whether it has a column for every level, and no baseline."""
 
     def group(self, levels: Levels) -> Group:
         factors: list[Factor | Coded] = []
+        parts = dict(zip((each for each in self.term if each.text not in levels), self.numeric, strict=True))
         for factor in self.term:
             if factor in self.categories:
                 own = levels[factor.text]
                 baseline = _baseline(factor, own)  # a wrong one is refused even where none is needed
                 factors.append(Coded(factor, own, baseline=None if self.categories[factor] else baseline))
-            elif factor in self.numeric:
-                factors.append(factor)
+            elif factor in parts:
+                factors.append(parts[factor])
         return Group(term=self.term, factors=tuple(factors))
 
 
@@ -119,7 +121,8 @@ def code_terms(terms: Sequence[Term], intercept: bool, levels: Levels) -> list[G
     """Return the groups of columns."""
     width = 0
     for term, subsets in _new_subsets(terms, intercept, levels):
-        width += sum(math.prod(len(levels[text]) - 1 for text in subset) for subset in subsets)
+        parts = math.prod(len(factor.parts) for factor in term)
+        width += parts * sum(math.prod(len(levels[text]) - 1 for text in subset) for subset in subsets)
         if width > MAX_COLUMNS:
             raise ValueError(
                 f"The term {shown(name_of(term))} brings the columns to "
@@ -133,11 +136,16 @@ def outlines_of(terms: Sequence[Term], intercept: bool, categorical: Collection[
     """Return the groups in order. Some may turn out to have no columns."""
     outlines = []
     for term, subsets in _new_subsets(terms, intercept, categorical):
-        numeric = tuple(factor for factor in term if factor.text not in categorical)
+        parts = [factor.parts for factor in term if factor.text not in categorical]
+        if len(outlines) + math.prod(map(len, parts)) > MAX_COLUMNS:
+            raise ValueError(
+                f"The term {shown(name_of(term))} brings the columns to more than {MAX_COLUMNS:,}, the most."
+            )
         for contrasts in _merged(subsets):
             is_full = {contrast.text: contrast.full for contrast in contrasts}
             categories = {factor: is_full[factor.text] for factor in term if factor.text in is_full}
-            outlines.append(Outline(term=term, numeric=numeric, categories=categories))
+            for numeric in product(*reversed(parts)):  # the first varies fastest
+                outlines.append(Outline(term=term, numeric=numeric[::-1], categories=categories))
     return outlines
 
 

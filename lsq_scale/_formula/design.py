@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeGuard, get_args
+from typing import TypeAlias, TypeGuard, get_args
 
 from .._model.schema import Schema
 from .._sources.tables.base import Kind, Level, Use
 from .coding import Group, Levels, by_numeric_factors, code_terms, name_of
 from .kinds import is_categorical
-from .nodes import Factor, columns_of
+from .nodes import Factor, columns_of, transforms_in, with_states
 from .syntax import parse_factor
-from .terms import MAX_FACTORS, MAX_TERMS, Term
+from .terms import MAX_FACTORS, MAX_TERMS, Term, factors_of
 from .tokens import tokens_of
+
+Learnt: TypeAlias = Mapping[str, Sequence[Sequence[float]]]
+"""By the text of a factor, the state of each of its transforms."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,14 @@ class Design:
     uses: Mapping[str, Use]
     """Of the columns in the terms."""
     levels: Levels
+    learnt: Learnt = field(default_factory=dict)
+
+    def having_learnt(self, learnt: Learnt) -> Design:
+        terms = tuple(tuple(_with_learnt(factor, learnt) for factor in term) for term in self.terms)
+        return replace(self, terms=terms, learnt=learnt).with_responses(self.responses)
+
+    def with_responses(self, responses: Sequence[Factor]) -> Design:
+        return replace(self, responses=tuple(_with_learnt(factor, self.learnt) for factor in responses))
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -59,13 +70,19 @@ class Design:
         right = " + ".join(":".join(term) for term in texts) or "1"
         if not self.intercept:
             right += " - 1"
-        encoding = {
+        encoding: dict[str, object] = {
             "formula": f"{left} ~ {right}",
             "terms": texts,
             "intercept": self.intercept,
             "columns": dict(sorted(self.uses.items())),
             "levels": {text: list(levels) for text, levels in sorted(self.levels.items())},
         }
+        if self.learnt:
+            used = {factor.text for factor in (*self.responses, *factors_of(self.terms))}
+            if not used.isdisjoint(self.learnt):
+                encoding["learnt"] = {
+                    text: self.learnt[text] for text in sorted(used.intersection(self.learnt))
+                }
         targets = tuple(factor.name for factor in self.responses)
         return Schema(
             names=self.names, targets=targets, named=True, vector=len(targets) == 1, encoding=encoding
@@ -82,6 +99,18 @@ class Design:
             reason = f"it lacks {error}." if isinstance(error, KeyError) else str(error)
             raise ValueError(f"The model's record of its formula is damaged: {reason}") from error
         return design
+
+
+def _with_learnt(factor: Factor, learnt: Learnt) -> Factor:
+    nodes = list(transforms_in(factor.node))
+    if not nodes:
+        return factor
+    states = [tuple(map(float, state)) for state in learnt.get(factor.text, ())]
+    pairs = list(zip(nodes, states, strict=False))
+    usable = all(node.transform.accepts(state) and all(map(math.isfinite, state)) for node, state in pairs)
+    if len(states) != len(nodes) or not usable:
+        raise ValueError(f"{factor.text!r} has no valid record of what it learnt from the data.")
+    return replace(factor, node=with_states(factor.node, dict(pairs)))
 
 
 def _invalid(what: str) -> ValueError:
@@ -105,7 +134,12 @@ def _decoded(encoding: object) -> Design:
     if set(levels) != {factor.text for factor in factors.values() if is_categorical(factor, uses)}:
         raise _invalid("levels")
     terms = tuple(tuple(factors[text] for text in term) for term in texts)
-    return Design(responses=(), terms=terms, intercept=intercept, uses=uses, levels=levels)
+    learnt = encoding.get("learnt", {})
+    if not isinstance(learnt, Mapping):
+        raise _invalid("states")
+    return Design(responses=(), terms=terms, intercept=intercept, uses=uses, levels=levels).having_learnt(
+        learnt
+    )
 
 
 def _is_list(value: object, least: int, most: float) -> TypeGuard[Sequence[object]]:

@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .nodes import Factor, columns_of
+from .nodes import Factor, columns_of, is_basis
 from .syntax import MAX_DEPTH, parse_factor
 from .tokens import Token, shown, tokens_of
 
@@ -196,7 +196,7 @@ def _responses(text: str, left: Sequence[_Item]) -> tuple[Factor, ...]:
     responses = []
     for summand in _split(left, "+"):
         match summand:
-            case [Factor(explicit=False) as response]:
+            case [Factor(explicit=False) as response] if not is_basis(response.node):
                 responses.append(response)
             case _:
                 raise ValueError(

@@ -51,7 +51,7 @@ def with_instruments(formula: Formula, others: Sequence[str]) -> Terms:
 def split_columns(text: str, schema: Schema) -> tuple[Roles, Schema]:
     """Return the part of each column in the schema of all terms, and the schema of the regressors alone."""
     formula = parse_formula(text)
-    design = replace(Design.restore(schema), responses=formula.responses)
+    design = Design.restore(schema).with_responses(formula.responses)
     endogenous, instruments = (set(map(_key, terms)) for terms in instrumented_terms(formula))
     instruments -= set(map(_key, expand(formula, others=()).terms))
     regressors = _without(design, instruments)

@@ -19,10 +19,9 @@ from .categories import KnownLevels, column_codes, combined, occurring
 from .coding import Outline
 from .design import Design
 from .levels import FoundLevels, levels_in
-from .nodes import Factor, columns_of
+from .nodes import Factor
 from .observed import Observed, Selection, seems_complete
 from .terms import factors_of
-from .tokens import shown
 from .values import Rows
 
 
@@ -59,22 +58,9 @@ class _Builder(ABC):
     def _numbers(self, rows: Rows, categorical: Collection[str]) -> dict[str, Numbers]:
         """Evaluate the responses and the numeric factors."""
         numeric = [factor for factor in factors_of(self.design.terms) if factor.text not in categorical]
-        return {factor.text: self._checked(factor, rows) for factor in (*self.design.responses, *numeric)}
-
-    def _checked(self, factor: Factor, rows: Rows) -> Numbers:
-        numbers = rows.as_numbers(factor.node)
-        if factor.column is not None or not self.selection.request.fitting:
-            return numbers
-        finite = np.isfinite(numbers.array)
-        if finite.all():
-            return numbers
-        row = int(finite.argmin())
-        names = [name for name in dict.fromkeys(columns_of(factor.node)) if rows.uses[name] == "number"]
-        values = " and ".join(f"{name} is {rows.numbers(name).true_values[row]:g}" for name in names[:4])
-        raise ValueError(
-            f"{shown(factor.text)} is {'undefined' if np.isnan(numbers.array[row]) else 'infinity'} "
-            f"where {values or 'it is computed'}{rows.place(row)}. Remove those rows, or change the term."
-        )
+        parts = (part for factor in (*self.design.responses, *numeric) for part in factor.parts)
+        fitting = self.selection.request.fitting
+        return {part.text: rows.finite(part) if fitting else rows.as_numbers(part.node) for part in parts}
 
     def _block(self, observed: Observed, groups: Sequence[_Columns], numbers: Mapping[str, Numbers]) -> Block:
         rows = observed.rows

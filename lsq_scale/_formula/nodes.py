@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, TypeGuard
 
 from .._sources.tables.base import Level
 from .operations import COMPARISONS
+from .transforms import State, Transform
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,18 @@ class Call:
     arguments: tuple[Node, ...]
 
 
+@dataclass(frozen=True)
+class Transformed(Call):
+    """A call that learns from all the rows. It has one argument."""
+
+    transform: Transform
+    text: str
+    """That of the transform, which tells the argument True from 1, as ``==`` does not."""
+    state: State | None = None
+    column: int = 0
+    """Which of a basis's columns it stands for."""
+
+
 Node: TypeAlias = Variable | Constant | Call
 
 
@@ -38,6 +51,28 @@ def columns_of(node: Node) -> Iterator[str]:
     elif isinstance(node, Call):
         for argument in node.arguments:
             yield from columns_of(argument)
+
+
+def transforms_in(node: Node) -> Iterator[Transformed]:
+    """Yield them from left to right, each after those within it."""
+    if isinstance(node, Call):
+        for argument in node.arguments:
+            yield from transforms_in(argument)
+    if isinstance(node, Transformed):
+        yield node
+
+
+def with_states(node: Node, states: Mapping[Transformed, State]) -> Node:
+    if not isinstance(node, Call):
+        return node
+    arguments = tuple(with_states(argument, states) for argument in node.arguments)
+    if isinstance(node, Transformed):
+        return replace(node, arguments=arguments, state=states[node])
+    return replace(node, arguments=arguments)
+
+
+def is_basis(node: Node) -> TypeGuard[Transformed]:
+    return isinstance(node, Transformed) and node.transform.labels is not None
 
 
 @dataclass(frozen=True)
@@ -76,6 +111,15 @@ class Factor:
     def column(self) -> str | None:
         """The column that it takes as it is, if it does."""
         return self.node.name if isinstance(self.node, Variable) else None
+
+    @property
+    def parts(self) -> list[Factor]:
+        """Itself; or for a basis, such as a spline's, a factor for each column."""
+        node = self.node
+        if not is_basis(node):
+            return [self]
+        labels = enumerate(node.transform.labels or ())
+        return [Factor(text=f"{self.text}[{label}]", node=replace(node, column=j)) for j, label in labels]
 
     @property
     def name(self) -> str:

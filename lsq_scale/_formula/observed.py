@@ -37,6 +37,8 @@ class Selection:
     spelt: frozenset[str] = frozenset()
     """Those of these columns that come as cells of no declared type."""
     drop: bool = True
+    frequency: bool = False
+    """Whether each weight is the number of equal rows that its row stands for."""
 
     def observations(self, batch: Batch) -> Iterator[Observed]:
         """Yield the observations of a batch, from so few rows at a time that they can be copied."""

@@ -22,6 +22,7 @@ from .effects import effects_of
 from .grammar import Formula, parse_formula, refusal
 from .instruments import with_instruments
 from .kinds import column_uses, is_categorical, kind_of
+from .learning import learnt
 from .levels import given_levels
 from .matrix import Builder, OpenBuilder
 from .nodes import Factor, columns_of
@@ -98,6 +99,7 @@ def open_formula(
         uses={name: "category" if uses[name] == "text" else uses[name] for name in _columns(factors)},
         levels=levels,
     )
+    design = learnt(design, reader, selection, run)
     unknown = tuple(factor for factor in categorical if factor.text not in levels)
     if unknown:
         outlines = outlines_of(design.terms, design.intercept, {factor.text for factor in categorical})
@@ -124,7 +126,7 @@ def open_encoded(
     """Open new rows for a model that was fitted with a formula. With ``responses`` they bring their y."""
     design = Design.restore(schema)
     if responses:
-        design = replace(design, responses=parse_formula((schema.encoding or {})["formula"]).responses)
+        design = design.with_responses(parse_formula((schema.encoding or {})["formula"]).responses)
     else:
         schema = replace(schema, targets=())
     weight_name = _name(weights)

@@ -12,16 +12,17 @@ import warnings
 from collections.abc import Sequence
 
 from .._sources.tables.base import Level
-from .nodes import Call, Constant, Factor, Node, Variable, columns_of
+from .nodes import Call, Constant, Factor, Node, Transformed, Variable, columns_of, is_basis, transforms_in
 from .operations import BINARY, CONSTANTS, FUNCTIONS, UNARY
 from .tokens import NAME, Token, shown, spelling, tokens_of
+from .transforms import ARGUMENTS, transform_of
 
 MAX_DEPTH = 100
 IN_FORMULA = "in the formula"
 IN_CONDITION = "in the where condition"
 
 _NAMED_CONSTANTS: dict[str, Level] = {"True": True, "False": False, **CONSTANTS}
-_STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cc", "ns")
+_INSTEAD = {"standardize": "scale(x, ddof=0)", **dict.fromkeys(("cr", "cc", "cs", "ns"), "bs(x, df=5)")}
 _FOREIGN = {
     **dict.fromkeys(("and", "or", "not"), " Write &, | and ~, with each comparison in parentheses."),
     "in": " Write isin(name, ['a', 'b']).",
@@ -63,6 +64,8 @@ class _ExpressionParser:
         node = self._node(self._python_tree(), depth=0)
         if next(columns_of(node), None) is None:
             raise self._refusal("uses no column.")
+        if any(transforms_in(node)):
+            raise self._refusal("has a function that depends on all the rows. Write it out with numbers.")
         return Factor(text=self._text, node=node)
 
     def factor(self) -> Factor:
@@ -75,6 +78,9 @@ class _ExpressionParser:
             factor = Factor(text=self._text, node=self._node(tree, depth=0))
         if next(columns_of(factor.node), None) is None:
             raise self._refusal("uses no column.")
+        for node in transforms_in(factor.node):
+            if is_basis(node) and (node is not factor.node or factor.explicit):
+                raise self._refusal(f"has {node.operation}() inside a function. It must come outermost.")
         return factor
 
     def _refusal(self, problem: str) -> ValueError:
@@ -179,15 +185,13 @@ class _ExpressionParser:
             raise self._refusal("has C() inside a function. It must come outermost.")
         if name == "isin" or name.endswith(".isin"):
             return self._membership(tree, name.removesuffix("isin").removesuffix("."), depth)
-        if name in _STATEFUL:
-            raise self._refusal(
-                f"uses {name}(), which depends on all the rows. Write it out with numbers, as in "
-                "I((x - 50) / 10) or x + I(x ** 2), or use polyfit."
-            )
+        if name in ARGUMENTS:
+            return self._transformed(tree, name, depth)
+        if name in _INSTEAD:
+            raise self._refusal(f"uses {name}(), which there is not. The nearest is {_INSTEAD[name]}.")
         if name not in FUNCTIONS and name not in ("I", "Q"):
-            raise self._refusal(
-                f"uses {shown(name)}, and the functions are C, I, Q, isin, {', '.join(FUNCTIONS)}."
-            )
+            known = ", ".join(["C", "I", "Q", "isin", *ARGUMENTS, *FUNCTIONS])
+            raise self._refusal(f"uses {shown(name)}, and the functions are {known}.")
         needed = FUNCTIONS.get(name, 1)
         if len(tree.args) != needed or tree.keywords:
             raise self._refusal(f"must give {name}() {needed} argument{'s' * (needed > 1)}, by position.")
@@ -200,6 +204,25 @@ class _ExpressionParser:
                 raise self._refusal("needs a column's name in quotes: Q('unit price').")
             return Variable(first.value)
         return call
+
+    def _transformed(self, tree: ast.Call, name: str, depth: int) -> Transformed:
+        arguments = self._arguments(tree, "x", *ARGUMENTS[name])
+        subject = self._node(arguments.pop("x"), depth + 1) if "x" in arguments else None
+        if subject is None or next(columns_of(subject), None) is None:
+            raise self._refusal(f"must give {name}() a column.")
+        options = {key: self._option(value) for key, value in arguments.items()}
+        try:
+            transform = transform_of(name, options)
+        except ValueError as error:
+            raise self._refusal(str(error)) from None
+        return Transformed(operation=name, arguments=(subject,), transform=transform, text=repr(transform))
+
+    def _option(self, tree: ast.expr) -> object:
+        """Return a constant, or a tuple of them; None for anything else."""
+        if isinstance(tree, ast.List | ast.Tuple):
+            return tuple(map(self._option, tree.elts))
+        node = self._node(tree, depth=1)
+        return node.value if isinstance(node, Constant) else None
 
     def _membership(self, tree: ast.Call, column: str, depth: int) -> Call:
         """Parse isin(x, [...]), or x.isin([...]), whose name holds the ``column``."""

@@ -17,8 +17,9 @@ from .._sources.tables.base import CODED, Level, Use
 from .._sources.tables.batch import Batch, Numbers, Times
 from .._sources.tables.decode import PER_DAY
 from .._types import EPS, Floats, Ints
-from .nodes import Constant, Node, Variable, text_comparison
+from .nodes import Constant, Factor, Node, Transformed, Variable, columns_of, text_comparison
 from .operations import COMPARISONS
+from .tokens import shown
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -33,6 +34,7 @@ class Rows:
         self.n = batch.n if kept is None else len(kept)
         self._numbers: dict[str, Numbers] = {}
         self._categories: dict[str, Key] = {}
+        self._transformed: dict[Transformed, list[Numbers]] = {}
 
     def place(self, row: int) -> str:
         """Say for a message where a row comes from."""
@@ -65,6 +67,37 @@ class Rows:
         levels, codes = np.unique(self.as_numbers(node).true_values, return_inverse=True)
         return Key(codes=codes.astype(np.int32), levels=levels)
 
+    def finite(self, factor: Factor) -> Numbers:
+        """Evaluate a factor for a fit, and refuse a row in which it is infinite or undefined."""
+        numbers = self.as_numbers(factor.node)
+        if factor.column is not None:  # whose rows have been screened
+            return numbers
+        finite = np.isfinite(numbers.array)
+        if finite.all():
+            return numbers
+        row = int(finite.argmin())
+        names = [name for name in dict.fromkeys(columns_of(factor.node)) if self.uses[name] == "number"]
+        values = " and ".join(f"{name} is {self.numbers(name).true_values[row]:g}" for name in names[:4])
+        raise ValueError(
+            f"{shown(factor.text)} is {'undefined' if np.isnan(numbers.array[row]) else 'infinity'} "
+            f"where {values or 'it is computed'}{self.place(row)}. Remove those rows, or change the term."
+        )
+
+    def _columns(self, node: Transformed) -> list[Numbers]:
+        """Evaluate all the columns of a transform, once."""
+        if node not in self._transformed:
+            assert node.state is not None
+            x = self.as_numbers(node.arguments[0])
+            try:
+                with np.errstate(all="ignore"):
+                    arrays = node.transform.columns(x, node.state)
+            except ValueError as error:
+                raise ValueError(f"{node.operation}() of {shown(next(columns_of(node)))} {error}") from None
+            self._transformed[node] = [
+                Numbers(array=each, resolution=max(EPS, x.resolution)) for each in arrays
+            ]
+        return self._transformed[node]
+
     def as_numbers(self, node: Node) -> Numbers:
         """Evaluate an expression as numbers, in which true is 1. It has passed `kind_of`."""
         if isinstance(node, Variable):
@@ -72,6 +105,8 @@ class Rows:
         if isinstance(node, Constant):
             assert not isinstance(node.value, str)
             return _constant(node.value)
+        if isinstance(node, Transformed):
+            return self._columns(replace(node, column=0))[node.column]
         comparison = text_comparison(node)
         if comparison is not None and isinstance(comparison.subject, Variable):
             name = comparison.subject.name

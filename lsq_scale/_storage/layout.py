@@ -23,11 +23,13 @@ from .._numerics.double import Double
 from .effects import EFFECTS
 from .fits import fits
 from .kinds import (
+    Archive,
     Array,
     ByName,
     Count,
     Each,
     Flag,
+    Json,
     Keys,
     Level,
     Maybe,
@@ -54,7 +56,17 @@ def double(*shape: str) -> Record[Double]:
     return Record(Double, {"high": ("hi", array), "low": ("lo", array)})
 
 
-_FORMULA = Record(
+class _Encoding(Record[dict[str, object]]):
+    """A formula without transforms has no key for their states."""
+
+    def write(self, value: dict[str, object], where: str, archive: Archive) -> Json:
+        return super().write({"learnt": None, **value}, where, archive)
+
+    def read(self, raw: Json, where: str, archive: Archive) -> dict[str, object]:
+        return {key: item for key, item in super().read(raw, where, archive).items() if item is not None}
+
+
+_FORMULA = _Encoding(
     dict,
     keys={
         "text": ("formula", Text()),
@@ -62,6 +74,7 @@ _FORMULA = Record(
         "intercept": ("intercept", Flag()),
         "uses": ("columns", ByName(Text())),
         "levels": ("levels", ByName(Each(Level(), holds=list))),
+        "learnt": ("learnt", Maybe(ByName(Each(Each(Number(), holds=list), holds=list)))),
     },
 )
 

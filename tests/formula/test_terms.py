@@ -146,7 +146,7 @@ def test_several_responses_and_no_intercept():
         ("y ~ 0", "nothing to fit"),
         ("y ~ X", "no column 'X'. Did you mean 'x'"),
         ("y ~ . - nothing", "no column 'nothing'"),
-        ("y ~ center(x)", "depends on all the rows"),
+        ("y ~ cr(x, df=4)", "The nearest is bs"),
         ("y ~ log(z, 2)", "1 argument"),
         ("y ~ I(1)", "uses no column"),
         ("y ~ I(0 < x < 1)", "chains comparisons"),
