@@ -5,6 +5,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Literal, ParamSpec, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
@@ -77,6 +78,22 @@ progress : bool, optional
     Show a bar on standard error; by default only on a terminal or in a notebook, after two seconds.
 
 """
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """Stands among the options for weights that count equal rows."""
+
+    counts: Data
+
+
+def with_frequency(options: Options, frequency: Data) -> Options:
+    if frequency is None:
+        return options
+    if options.get("weights") is not None:
+        advice = " Give their product as weights: the coefficients are the same, but not the standard errors."
+        raise ValueError(Message(Keyword("frequency"), " does not go with ", Keyword("weights"), ".", advice))
+    return {**options, "weights": Frequencies(frequency)}
 
 
 def fitting(function: Callable[P, R]) -> Callable[P, R]:

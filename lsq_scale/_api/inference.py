@@ -20,7 +20,7 @@ from .._model.instruments import Projection
 from .._model.records import FitRecord
 from .._report.findings import with_findings
 from .._sources.dataset import Dataset
-from .arguments import Data, Options, check_count, check_flag
+from .arguments import Data, Frequencies, Options, check_count, check_flag
 from .inputs import open_data
 from .keys import split_keys
 
@@ -95,6 +95,19 @@ class Inference:
                 )
             )
 
+    def _check_for_frequency(self) -> None:
+        """Refuse what depends on the order of the rows that one row stands for."""
+        in_order = self.sandwich is not None and self.sandwich.kind == "HAC"
+        if in_order or self.diagnostics:
+            raise ValueError(
+                Message(
+                    Keyword("cov", "HAC") if in_order else Keyword("diagnostics"),
+                    " needs the rows in their order, and so does not go with ",
+                    Keyword("frequency"),
+                    ". Fit the rows themselves.",
+                )
+            )
+
     def open(
         self,
         X: Any,
@@ -104,6 +117,8 @@ class Inference:
         instrumented: bool = False,
     ) -> Dataset:
         """Open the data, with these keys beside its own. An iterator is refused with its blocks intact."""
+        if isinstance(options.get("weights"), Frequencies):
+            self._check_for_frequency()
         if self._purpose and isinstance(X, Iterator):
             raise ValueError(
                 f"{self._purpose} needs the residuals, from a second read of the data, which an iterator "

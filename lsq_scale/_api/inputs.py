@@ -18,7 +18,7 @@ from .._sources.base import Source
 from .._sources.dataset import Dataset
 from .._sources.opening import open_arrays
 from .._sources.stream import StreamSource
-from .arguments import DEFAULTS, Options, check_count, check_flag
+from .arguments import DEFAULTS, Frequencies, Options, check_count, check_flag
 
 
 def open_data(
@@ -35,19 +35,35 @@ def open_data(
     With ``defer_levels`` the first pass finds the levels of categories, and must be one that can: that of
     `_reductions.passes`. Until then the schema is incomplete. ``instrumented`` is as in `open_formula`.
     """
-    keys = keys or {}
+    weights = options.get("weights")
+    if not isinstance(weights, Frequencies):
+        data = _open_weighted(X, y, options, keys or {}, instrumented, frequency=False)
+    else:
+        try:
+            data = _open_weighted(
+                X, y, {**options, "weights": weights.counts}, keys or {}, instrumented, frequency=True
+            )
+        except (ValueError, TypeError) as error:
+            error.add_note("What is said of weights applies to frequency.")
+            raise
+        names = {key: name for key, name in data.column_names.items() if key != "weights"}
+        data = replace(data, frequency=True, column_names=names)
+    if not defer_levels:
+        data.find_levels()
+    return data
+
+
+def _open_weighted(
+    X: Any, y: Any, options: Options, keys: Mapping[str, Any], instrumented: bool, frequency: bool
+) -> Dataset:
     given = _checked(options)
     weights, intercept = given["weights"], given["intercept"]
     if _is_formula(y) and not _is_formula(X):
         raise TypeError(f"The formula comes first and the data second, as in ({y!r}, data).")
     names = _names_of({"weights": weights, **keys})
     if isinstance(X, str):
-        data = _with_checksum(
-            replace(_open_formula(X, y, given, keys, instrumented), column_names=names), keys
-        )
-        if not defer_levels:
-            data.find_levels()
-        return data
+        data = _open_formula(X, y, given, keys, instrumented, frequency)
+        return _with_checksum(replace(data, column_names=names), keys)
     _refuse_condition(given)
     if given["read_options"] is not None:
         raise ValueError(
@@ -168,7 +184,7 @@ def open_observed(
 
 
 def _open_formula(
-    formula: str, table: Any, given: Options, keys: Mapping[str, Any], instrumented: bool
+    formula: str, table: Any, given: Options, keys: Mapping[str, Any], instrumented: bool, frequency: bool
 ) -> Dataset:
     from .._formula.opening import open_formula
 
@@ -183,6 +199,7 @@ def _open_formula(
             intercept=given["intercept"],
             drop=drop,
             instrumented=instrumented,
+            frequency=frequency,
             where=given["where"],
             read_options=given["read_options"],
         )

@@ -16,7 +16,7 @@ from .._methods.iv import solve_iv
 from .._model.instruments import Roles
 from .._model.schema import Schema
 from .._sources.beside import Parts
-from .arguments import Data, Method, Options, Refine, fitting
+from .arguments import Data, Method, Options, Refine, fitting, with_frequency
 from .effects import Effects
 from .fit import Fit
 from .inference import Cov, Inference
@@ -33,6 +33,7 @@ def iv(
     endog: Data = None,
     instruments: Data = None,
     absorb: Data = None,
+    frequency: Data = None,
     method: Method = "auto",
     refine: Refine = "auto",
     cov: Cov = "classical",
@@ -55,7 +56,7 @@ def iv(
     endog, instruments : array or frame
         Without a formula: the endogenous regressors, and at least as many instruments. X is its own
         instrument, and is not repeated among them.
-    absorb, method, refine, cov, cluster, lags, time, unit
+    absorb, frequency, method, refine, cov, cluster, lags, time, unit
         As in `ols`.
 
     Returns
@@ -78,7 +79,7 @@ def iv(
     effects = Effects.of(X, absorb)
     if effects.keys:
         inference.check_for_effects()
-    data = inference.open(columns, y, options, effects.labels, instrumented=True)
+    data = inference.open(columns, y, with_frequency(options, frequency), effects.labels, instrumented=True)
     check_refine(data, refine)
 
     @cache
@@ -97,6 +98,8 @@ def iv(
     with data.blas_limited():
         data = effects.absorbed(data, refine)
         stages = solve_iv(data, lambda: split()[0], method, refine)
+        if data.frequency:
+            stages = replace(stages, first=stages.first.expanded(), second=stages.second.expanded())
         inference = inference.prepared(data, stages.second)
         tests = instrument_tests(stages, data.schema.names, inference.sandwich)
         fit = fit_record(stages.second, replace(data, stepped_schema=split()[1]))

@@ -10,7 +10,7 @@ from .._methods.lasso import solve_lasso_data, solve_lasso_within
 from .._solvers.coordinate_descent import Penalty
 from .._solvers.lasso import Lasso
 from .._types import Floats
-from .arguments import Data, Method, Options, check_flag, check_number, fitting
+from .arguments import Data, Method, Options, check_flag, check_number, fitting, with_frequency
 from .effects import Effects
 from .fit import Fit
 from .inputs import open_data
@@ -28,6 +28,7 @@ def lasso(
     l1_ratio: float = 1.0,
     standardize: bool = False,
     absorb: Data = None,
+    frequency: Data = None,
     method: Method = "auto",
     bounds: Bounds = None,
     constraints: Constraints = None,
@@ -53,7 +54,7 @@ def lasso(
         As in `ols`. The effects are not penalised, and ``standardize`` goes by the columns less those.
     method : {"auto", "gram", "tsqr"}, default "auto"
         As in `ols`. "gram" and "tsqr" factor all the columns, and so give the `rank`.
-    bounds, constraints
+    frequency, bounds, constraints
         As in `ols`.
 
     Returns
@@ -68,6 +69,7 @@ def lasso(
     >>> lsq.lasso([[0, 1], [2, 0], [0, 0], [2, 1]], [1, 5, 1, 5.5], alpha=0.5).coef
     array([1.625, 0.   ])
     """
+    options = with_frequency(options, frequency)
     return fit_lasso(
         X,
         y,

@@ -6,7 +6,7 @@ from .._methods.choice import check_method
 from .._methods.direct import check_refine, solve_data
 from .._methods.shape import solve_ols
 from .._solvers.bounded import Bounded
-from .arguments import Data, Method, Options, Refine, fitting
+from .arguments import Data, Method, Options, Refine, fitting, with_frequency
 from .effects import Effects
 from .fit import Fit
 from .inference import Cov, Inference
@@ -21,6 +21,7 @@ def ols(
     /,
     *,
     absorb: Data = None,
+    frequency: Data = None,
     method: Method = "auto",
     refine: Refine = "auto",
     cov: Cov = "classical",
@@ -52,6 +53,9 @@ def ols(
         Keys that get a fixed effect for each level, as after the bar in ``"y ~ x | firm + year"``: a label
         for each row, in one column or several; with a formula, column names. They take one more read, and
         memory for a few bytes a row. The effects hold the intercept, and singletons are dropped.
+    frequency : array or str, optional
+        The number of equal rows that each row stands for; with a formula, a column name. Every figure is that
+        of the expanded data. It does not go with ``weights``, ``cov="HAC"`` or ``diagnostics``.
     method : {"auto", "gram", "tsqr"}, default "auto"
         "gram" accumulates XᵀX, and raises where that cannot solve the problem. "tsqr" is a tall-skinny QR:
         slower, and stable on any data. "auto" tries the first and, where it is not enough, the second.
@@ -103,7 +107,7 @@ def ols(
         inference.check_for_effects()
     if constraints is not None and diagnostics:
         raise ValueError("diagnostics=True checks a model without constraints. Leave out one of the two.")
-    data = inference.open(X, y, options, effects.labels)
+    data = inference.open(X, y, with_frequency(options, frequency), effects.labels)
     check_method(method)
     check_refine(data, refine)
     with data.blas_limited():

@@ -22,6 +22,8 @@ def fit_record(
     """Give an estimate its classical covariance, and the facts of the data or summary that it came from."""
     log = data.log if isinstance(data, Dataset) else data
     weights_name = data.column_names.get("weights") if isinstance(data, Dataset) else data.weights_name
+    if isinstance(data, Dataset) and data.frequency:
+        estimate = estimate.expanded()
     effects = None
     if isinstance(data, Dataset) and data.absorbed is not None:
         estimate, effects = with_effects(estimate, data.absorbed, data.schema.names)

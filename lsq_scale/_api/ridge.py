@@ -3,7 +3,17 @@
 from typing import Unpack
 
 from .._methods.shape import solve_ridge
-from .arguments import Alpha, Data, Method, Options, check_alpha, check_flag, check_one_each, fitting
+from .arguments import (
+    Alpha,
+    Data,
+    Method,
+    Options,
+    check_alpha,
+    check_flag,
+    check_one_each,
+    fitting,
+    with_frequency,
+)
 from .effects import Effects
 from .fit import Fit
 from .inputs import open_data
@@ -20,6 +30,7 @@ def ridge(
     *,
     standardize: bool = False,
     absorb: Data = None,
+    frequency: Data = None,
     method: Method = "auto",
     bounds: Bounds = None,
     constraints: Constraints = None,
@@ -42,7 +53,7 @@ def ridge(
         As in `ols`. The effects are not penalised, and ``standardize`` goes by the columns less those.
     method : {"auto", "gram", "tsqr"}, default "auto"
         As in `ols`.
-    bounds, constraints
+    frequency, bounds, constraints
         As in `ols`.
 
     Returns
@@ -59,7 +70,7 @@ def ridge(
     strength = check_alpha(alpha)
     standardize = check_flag("standardize", standardize)
     effects = Effects.of(X, absorb)
-    data = open_data(X, y, options, effects.labels, defer_levels=True)
+    data = open_data(X, y, with_frequency(options, frequency), effects.labels, defer_levels=True)
     strength = check_one_each(strength, data.schema)
     with data.blas_limited():
         data = effects.absorbed(data)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Unpack
 
@@ -30,6 +30,7 @@ from .arguments import (
     check_number,
     check_one_each,
     fitting,
+    with_frequency,
 )
 from .fit import Fit
 from .inputs import open_data
@@ -207,14 +208,16 @@ def _check_mergeable(a: SummaryRecord, b: SummaryRecord) -> None:
 
 
 @fitting
-def summarize(X: Data, y: Data = None, /, *, method: Method = "auto", **options: Unpack[Options]) -> Summary:
+def summarize(
+    X: Data, y: Data = None, /, *, frequency: Data = None, method: Method = "auto", **options: Unpack[Options]
+) -> Summary:
     """Reduce data to a `Summary`, which merges with others and gives any number of fits.
 
     It takes one read, or two where XᵀX turns out to leave fewer than 11 digits.
 
     Parameters
     ----------
-    X, y
+    X, y, frequency
         As in `ols`.
     method : {"auto", "gram", "tsqr"}, default "auto"
         As in `ols`.
@@ -231,9 +234,11 @@ def summarize(X: Data, y: Data = None, /, *, method: Method = "auto", **options:
     >>> (monday + tuesday).ols().coef.round(4)
     array([1.9429])
     """
-    data = open_data(X, y, options, defer_levels=True)
+    data = open_data(X, y, with_frequency(options, frequency), defer_levels=True)
     with data.blas_limited():
         factor = accurate_factor(data, method)
+    if data.frequency:
+        factor = replace(factor, moments=factor.moments.expanded())
     record = SummaryRecord(
         schema=data.schema,
         n_dropped=data.log.n_dropped,

@@ -62,6 +62,11 @@ class KnownLevels:
         if unknown.any() and unknown.take(column.codes).any():
             row = int(unknown.take(column.codes).argmax())
             value = column.levels.item(column.codes[row])
+            if isinstance(value, float) and np.isnan(value):
+                raise ValueError(
+                    f"{shown(factor.text)} is undefined in some rows{rows.place(row)}. Remove them, or "
+                    "change the term."
+                )
             raise UnknownLevel(
                 Message(
                     f"{shown(factor.text)} has the value {shown(value) if isinstance(value, str) else value}"

@@ -9,7 +9,13 @@ import numpy as np
 
 from .._backends import Key
 from .._sources.labels import with_one_spelling
-from .._sources.screening import check_weights, infinite_value, missing_value
+from .._sources.screening import (
+    check_frequencies,
+    check_weights,
+    infinite_value,
+    missing_value,
+    rows_stood_for,
+)
 from .._sources.tables.base import Request
 from .._sources.tables.batch import Batch
 from .._types import Bools, Floats
@@ -48,7 +54,9 @@ class Selection:
         """Screen every row of a batch."""
         missing = {name: self._missing(batch, name) for name in self.request.uses}
         w = self.weights_of(batch)
-        if w is not None:
+        if self.frequency:
+            check_frequencies(w, self.drop, batch.places.of_row)
+        elif w is not None:
             _refuse_unusable_weights(w, batch)
         # A row of weight zero is no observation, whatever else it lacks.
         weighed = w != 0 if w is not None and self.request.fitting else None
@@ -64,14 +72,16 @@ class Selection:
         if weighed is not None:
             left_out.append(~weighed)
         kept = None
+        dropped = 0
         if any(mask.any() for mask in left_out):
             keep = ~left_out[0]
             for mask in left_out[1:]:
                 keep &= ~mask
             kept = np.flatnonzero(keep)
+            candidates = batch.n if weighed is None else int(np.count_nonzero(weighed))
+            dropped = rows_stood_for(w, ~keep) if self.frequency else candidates - len(kept)
         rows = Rows(batch, self.request.uses, kept)
-        candidates = batch.n if weighed is None else int(np.count_nonzero(weighed))
-        return Observed(rows=rows, w=None if w is None else rows.taken(w), dropped=candidates - rows.n)
+        return Observed(rows=rows, w=None if w is None else rows.taken(w), dropped=dropped)
 
     def empty_columns(self, batch: Batch) -> set[str]:
         """Return the columns in which every value of a batch is missing."""

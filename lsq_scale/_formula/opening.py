@@ -44,6 +44,7 @@ def open_formula(
     drop: bool,
     read_options: Mapping[str, object] | None,
     instrumented: bool = False,
+    frequency: bool = False,
     where: str | None = None,
 ) -> FormulaSource:
     """Open the data of a fit. If it is ``instrumented``, X has the instruments too."""
@@ -89,7 +90,12 @@ def open_formula(
         name for name in key_columns.values() if table.column(name).spelt and uses[name] in CODED
     )
     selection = Selection(
-        request=of_model(request, uses), weights=weight_name, keys=key_columns, spelt=spelt, drop=drop
+        request=of_model(request, uses),
+        weights=weight_name,
+        keys=key_columns,
+        spelt=spelt,
+        drop=drop,
+        frequency=frequency,
     )
     design = Design(
         responses=formula.responses,

@@ -6,7 +6,7 @@ small that the rounding of the estimate shows in them. The estimate is then refi
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._backends import Block
@@ -57,7 +57,7 @@ def residual_statistics(
         method = "auto" if model.suits_gram else "tsqr"
         return gram_else_qr(method, lambda reduction: attempt(squared=reduction == "gram"))
 
-    model = ResidualModel.of(estimate, projection)
+    model = replace(ResidualModel.of(estimate, projection), frequency=data.frequency)
     robust, diagnostics = read(model)
     if robust is not None:
         from_line, from_root = _errors(robust, model, estimate)

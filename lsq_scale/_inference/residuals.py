@@ -86,6 +86,8 @@ class ResidualModel:
     """Whether the root is right far beyond float64, as leverages close to 1 need it."""
     regressors: Regressors | None = None
     """With instruments. `line` and `root` are then of all the columns, and `root` gives fitted regressors."""
+    frequency: bool = False
+    """Whether a row stands for w rows of weight 1."""
 
     @staticmethod
     def of(estimate: Estimate, projection: Projection | None = None) -> ResidualModel:

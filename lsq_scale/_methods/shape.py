@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import add
 
 import numpy as np
 
@@ -34,7 +35,19 @@ def is_wide(data: Dataset, method: str) -> bool:
     if method != "auto" or p <= _NARROW or source.levels_pending or not source.rereadable:
         return False
     n = data.count_rows() if source.n_rows is None and p > _WORTH_COUNTING else source.n_rows
-    return n is not None and n < p + data.intercept and n <= MAX_SIDE
+    if n is None or n >= p + data.intercept or n > MAX_SIDE:
+        return False
+    # Rows that stand for more than there are columns have standard errors, which only a factor gives.
+    return (
+        not data.frequency
+        or p > MAX_SIDE
+        or data.reduce(_weight_of, add, "Counting rows") < p + data.intercept
+    )
+
+
+def _weight_of(block: Block) -> float:
+    backend = backend_of(block)
+    return float(backend.xp.sum(backend.as_float64(block.w)))
 
 
 def solve_ols(data: Dataset, method: str, refinement: bool | str) -> Estimate:

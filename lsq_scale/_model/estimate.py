@@ -102,6 +102,10 @@ class Estimate:
         """Do as `dataclasses.replace` does, without reading the fields that are deferred."""
         return Estimate(**{**vars(self), **fields})
 
+    def expanded(self) -> Estimate:
+        """Return the estimate of the rows that its own stand for, if their weights are frequencies."""
+        return self.changed(moments=self.moments.expanded())
+
     def __getstate__(self) -> dict[str, object]:
         """Pickle values, and not the matrices that would give them."""
         return {name: getattr(self, name) for name in vars(self)}

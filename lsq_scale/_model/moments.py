@@ -32,6 +32,13 @@ class Moments:
         """Return the moments of some columns of X, given their means and those of any targets."""
         return replace(self, mean=mean, resolution=self.resolution[columns])
 
+    def expanded(self) -> Moments:
+        """Return the moments of the rows that these stand for, if their weights are frequencies."""
+        if self.weight >= 2**53:
+            raise ValueError("The frequencies add up to 2⁵³ or more, which cannot be counted exactly.")
+        n = round(self.weight)
+        return replace(self, n=n, weight=float(n), log_weights=0.0)
+
     def merge(self, other: Moments) -> tuple[Moments, Floats]:
         """Return the moments of both, and the row g that their centred cross products lack: ggᵀ (Chan)."""
         # A step from the heavier mean is the shorter one, and so has the smaller rounding error.

@@ -24,7 +24,7 @@ from .._numerics.blas_threads import limited_blas, serial_blas
 from .._types import Array
 from .base import Source
 from .changes import Checksum, Sums, changed_data
-from .screening import Screen
+from .screening import Screen, check_frequencies
 
 T = TypeVar("T")
 
@@ -76,6 +76,8 @@ class Dataset:
     """For a source that may change between two passes."""
     absorbed: Absorption | None = None
     """The fixed effects that a step takes out of the columns."""
+    frequency: bool = False
+    """Whether each weight counts equal rows. Passes see plain weights, and `Estimate.expanded` recounts."""
     _limits: list[ExitStack] = field(default_factory=list)
 
     @property
@@ -189,7 +191,7 @@ class Dataset:
             work=work,
             merge=merge,
             first_try=first_try,
-            screen=Screen(self.source.schema, self.drop),
+            screen=Screen(self.source.schema, self.drop, self.frequency),
             steps=self.steps,
             device=self.device,
             # A source that finds levels has to screen its rows itself.
@@ -321,6 +323,9 @@ class _Task(Generic[T]):
 
     def _tally(self, block: Block) -> _Tally[T] | None:
         backend = backend_of(block)
+        if self.screen.frequency and not self.clean:
+            for span in block.split(backend.span_rows(block, 2)):
+                check_frequencies(span.w, self.screen.drop)
         labelled = all(key.complete for key in block.keys.values())
         clean = self.clean and labelled  # A kernel must never get a missing label, even of data that changed.
         if not self.steps:

@@ -1,12 +1,13 @@
 """Finding the rows that are no observation, and the values that are an error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._backends import Block, backend_of
 from .._backends.primitives import INFINITE
-from .._messages import Message, Remedy
+from .._messages import Keyword, Message, Remedy
 from .._model.schema import Schema
 from .._types import Array
 
@@ -17,6 +18,31 @@ def check_weights(least: float, most: float, place: str = "") -> None:
         raise ValueError(f"weights holds the negative value {least:g}{place}. Weights must be zero or more.")
     if most == np.inf:
         raise ValueError(f"weights holds infinity{place}. Weights must be finite.")
+
+
+def check_frequencies(w: Array, drop: bool, place: Callable[[int], str] = lambda row: "") -> None:
+    """Refuse what is not a count of rows. ``place`` says where a row comes from."""
+    backend = backend_of(w)
+    xp = backend.xp
+    w = backend.as_float64(w)
+    whole = (xp.floor(w) == w) & (w >= 0) & (w < np.inf)
+    usable = whole | xp.isnan(w) if drop else whole
+    if xp.all(usable):
+        return
+    row = int(xp.argmin(xp.astype(usable, xp.int8)))
+    value = float(w[row])
+    if np.isnan(value):
+        raise missing_value(f"The frequency{place(row)}")
+    problem = f" holds {value!r}{place(row)}, and must count rows: whole numbers from 0. For others, use "
+    raise ValueError(Message(Keyword("frequency"), problem, Keyword("weights"), "."))
+
+
+def rows_stood_for(w: Array, chosen: Array) -> int:
+    """Count some rows by their frequencies. One that has none counts once."""
+    backend = backend_of(w)
+    xp = backend.xp
+    w = backend.as_float64(w)
+    return int(xp.sum(xp.where(chosen, xp.where(xp.isnan(w), 1.0, w), 0.0)))
 
 
 def infinite_value(what: str) -> ValueError:
@@ -33,6 +59,7 @@ class Screen:
 
     schema: Schema
     drop: bool
+    frequency: bool = False
 
     def __call__(self, span: Block) -> tuple[Block, int]:
         """Return the observations of a span, and the count of rows dropped for a missing value."""
@@ -56,9 +83,11 @@ class Screen:
             if not self.drop and xp.any(found := gap if observed is None else gap & observed):
                 raise missing_value(what or self._column_at_fault(span, found, infinite=False))
             keep = ~gap if keep is None else keep & ~gap
+        assert keep is not None
         rows = xp.astype(xp.nonzero(keep)[0], xp.int32)
         candidates = span.n if observed is None else int(xp.count_nonzero(observed))
-        return span if rows.shape[0] == span.n else backend.select(span, rows), candidates - rows.shape[0]
+        dropped = rows_stood_for(span.w, ~keep) if self.frequency else candidates - rows.shape[0]
+        return span if rows.shape[0] == span.n else backend.select(span, rows), dropped
 
     def _of_weights(self, span: Block) -> tuple[Array | None, dict[str | None, Array]]:
         """Check the weights. Return masks of those that are not zero, and of the missing ones, if any are."""

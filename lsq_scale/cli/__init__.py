@@ -115,6 +115,7 @@ def main() -> None:
 @_value("--plot", "FILE", "Draw the fit and its residuals to a .png, .svg or .pdf file.")
 @_value("--where", "CONDITION", 'Fit only the rows that meet it, such as "day < 15".')
 @_value("--weights", "COLUMN", "Weigh each row.")
+@_value("--frequency", "COLUMN", "The number of equal rows that each row stands for.")
 @_choice("--missing", "drop|raise", "Rows with a missing value. Default: drop and count them.")
 @_choice(
     "--cov",
@@ -180,6 +181,8 @@ def fit(
     from ._outputs import check_outputs
     from ._results import render
 
+    if plot is not None and flags["frequency"] is not None:
+        raise click.UsageError("--plot does not go with --frequency. Save the model, and use show --plot.")
     if "~" not in formula:
         raise click.UsageError(f'The formula comes first, in quotes, such as "y ~ a + b". Found {formula!r}.')
     if save is not None and save.lower().endswith((".parquet", ".csv", ".gz")):  # as in --save data/*.csv

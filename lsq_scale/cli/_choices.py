@@ -72,6 +72,7 @@ def _check(given: dict[str, Any], instrumented: bool) -> None:
     refuse(("penalty",), not descent or penalty == "ridge", f"{penalty} does not go with --method descent")
     refuse(_DESCENT, descent, "needs --method descent")
     refuse(("min_rows", "forgetting"), False, "needs --window")
+    refuse(("frequency",), not (validated or descent), "does not go with --folds or --method descent")
     refuse(("split",), validated, "needs --folds")
     refuse(("seed",), descent or shuffled, "is for shuffled --folds and for --method descent")
     refuse(("lags", "time", "unit"), given.get("cov") in ("HAC", "DK"), "needs --cov HAC or --cov DK")

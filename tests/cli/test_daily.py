@@ -24,6 +24,18 @@ def test_where(shell, table):
     assert "condition in --where" in shell.error("fit", "y ~ a", "data.parquet", "--where", "b < 0")
 
 
+def test_frequency(shell, table):
+    facts = shell.json("fit", "y ~ a", "data.parquet", "--frequency", "g", "--cov", "HC1")
+    fit = lsq.ols("y ~ a", table.loc[table.index.repeat(table.g)], cov="HC1")
+    assert (facts["n_rows"], facts["n_dropped"]) == (fit.n_rows, fit.n_dropped)
+    assert facts["terms"]["a"]["stderr"] == pytest.approx(fit.stderr[0])
+    assert "--frequency holds" in shell.error("fit", "y ~ a", "data.parquet", "--frequency", "w")
+    for flags in (["--folds", "3"], ["--by", "c"], ["--window", "9"], ["--plot", "p.png"]):
+        assert "--frequency" in shell.error(
+            "fit", "y ~ a", "data.parquet", "--frequency", "g", *flags, code=2
+        )
+
+
 def test_kept_cells_are_unchanged_and_never_run(shell, table):
     lsq.ols("y ~ a", table).save("m.lsq")
     Path("new.csv").write_text('=id,a\n007,1.50\nNA,\n,2\n"=1+1",3\n-5,4\n" @x, y",5\n-a,6\n')

@@ -2,6 +2,7 @@
 
 c is 1 for HC0, n/(n - rank) for HC1, 1/(1 - h) for HC2 and 1/(1 - h)² for HC3, with h the row's leverage.
 So M is the Gram matrix of X under other weights, and takes the same kernel as the fit.
+Where w counts equal rows, w·r² takes the place of (w·r)².
 
 A row of leverage 1 has a residual of zero whatever its error, so nothing tells the variance of what rests on
 it. It makes M singular. So HC0 and HC1, which need no leverages, look for one only where M takes QR.
@@ -9,7 +10,7 @@ it. It makes M singular. So HC0 and HC1, which need no leverages, look for one o
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,7 +61,7 @@ class Heteroskedastic(Sandwich[Meat]):
     def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> Meat:
         block = rows.block
         scores = rows.scores()
-        weights = scores * scores
+        weights = scores * (rows.r if model.frequency else scores)
         unit_leverage_rows = np.zeros((0, model.inverse_factor.shape[1]))
         least_gap = 1.0
         if self._divides or not squared:
@@ -99,6 +100,8 @@ def unit_leverage_rows(model: ResidualModel, rows: ResidualRows) -> Floats:
 
 def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, float, Floats]:
     """Return 1 - h, with infinity where it is zero; the least of that; and √w·u of the rows where it is."""
+    if model.frequency:  # Each of the equal rows has the leverage of one.
+        rows = replace(rows, given=replace(rows.given, w=None), w=None)
     block = rows.block.with_targets(w=rows.w)
     backend = backend_of(block)
     xp = backend.xp

@@ -32,7 +32,7 @@ from ..._sources.dataset import Dataset, is_large
 from ..._types import EPS, Bools, Floats, Ints
 from ..direct import SMALL
 from .equations import Equations, Solution
-from .singletons import Singletons, count_rows, drop_singletons
+from .singletons import Singletons, count_rows, drop_counted_singletons, drop_singletons
 from .structure import Structure, is_nested
 from .sums import KeySums, Sums, SumsByLevel, Waiting
 from .within import Lookup, Within
@@ -126,7 +126,7 @@ class _FirstRead:
         others = dict(zip(list(waiting), threads.map(finished, list(waiting)), strict=True))
         keys = [others.pop(name) for name in names]
         counts = [count_rows(key, weighted=w is not None) for key in keys]
-        self.singletons = drop_singletons(keys, counts, w)
+        self.singletons = (drop_counted_singletons if data.frequency else drop_singletons)(keys, counts, w)
         if len(self.singletons.rows) == n:
             raise ValueError(
                 f"No rows are left after dropping the {n:,} singletons, each of which is alone in a level of "

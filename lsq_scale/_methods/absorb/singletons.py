@@ -64,6 +64,14 @@ def drop_singletons(keys: Sequence[KeySums], counts: Sequence[Ints], w: Floats |
     return Singletons(rows=np.concatenate(rows), sums=np.concatenate(sums))
 
 
+def drop_counted_singletons(keys: Sequence[KeySums], counts: Sequence[Ints], w: Floats | None) -> Singletons:
+    """Do the same where the weights are frequencies. A row that stands for several is never alone."""
+    singletons = drop_singletons(keys, [count_rows(key, weighted=False) for key in keys], w)
+    for key, own in zip(keys, counts, strict=True):
+        np.subtract.at(own, key.codes[singletons.rows], 1)
+    return singletons
+
+
 def _row_totals(codes: Codes, count: int, dropped: Ints) -> Ints:
     """Return the sum of the numbers of each level's rows. Once a level has one row, that is its number."""
     totals = np.zeros(count, dtype=np.int64)
