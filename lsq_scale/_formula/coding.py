@@ -134,7 +134,7 @@ def code_terms(terms: Sequence[Term], intercept: bool, levels: Levels) -> list[G
 
 def outlines_of(terms: Sequence[Term], intercept: bool, categorical: Collection[str]) -> list[Outline]:
     """Return the groups in order. Some may turn out to have no columns."""
-    outlines = []
+    outlines: list[Outline] = []
     for term, subsets in _new_subsets(terms, intercept, categorical):
         parts = [factor.parts for factor in term if factor.text not in categorical]
         if len(outlines) + math.prod(map(len, parts)) > MAX_COLUMNS:

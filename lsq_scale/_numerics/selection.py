@@ -35,7 +35,8 @@ class Bins:
 
     def hold(self, values: Floats) -> Bools:
         prefixes = _codes(values) >> self.shift
-        return np.equal(self.prefixes.take(np.searchsorted(self.prefixes, prefixes), mode="clip"), prefixes)
+        nearest = self.prefixes.take(np.searchsorted(self.prefixes, prefixes), mode="clip")
+        return np.asarray(nearest == prefixes)
 
     def values(self) -> Floats:
         """Return the float of each bin, once there is no shift."""

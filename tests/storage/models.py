@@ -55,6 +55,7 @@ KINDS = {
     "huge": (lambda: lsq.ols(X * 1e200, y * 1e-100), X * 1e200),
     "frame": (lambda: lsq.ols(TABLE[["a", "size"]], y), TABLE),
     "formula": (lambda: lsq.ols(FORMULA, TABLE), TABLE),
+    "learnt": (lambda: lsq.ols("scale(y) ~ bs(a, df=4) + poly(size, 2) + center(day)", TABLE), TABLE),
     "ridge": (lambda: lsq.ridge(X, y, 3.0, standardize=True), X),
     "lasso": (lambda: lsq.lasso(X, y, 0.1, l1_ratio=0.7), X),
     "lasso_targets": (lambda: lsq.lasso(X, Y, 0.1), X),

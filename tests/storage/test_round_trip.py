@@ -32,7 +32,7 @@ def test_every_field_has_a_key():
     """A new field needs a key in the layout, a line in docs/format.md, and a new version of the format."""
     for record in RECORDS:
         if record.holds is dict:
-            fields = list(model("formula")._record.schema.encoding)
+            fields = list(model("learnt")._record.schema.encoding)
         else:
             fields = [field.name for field in dataclasses.fields(record.holds)]
         fields = [name for name in fields if name != "given_norms"]  # a summary absorbs no effects
