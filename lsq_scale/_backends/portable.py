@@ -13,7 +13,7 @@ import numpy as np
 from .._numerics.double import Double, exponent_of, two_sum
 from .._types import Array, Codes, Floats, Ints
 from . import descent, exact, many_targets
-from .block import Block
+from .block import Block, Key
 from .grams.portable import GramArithmetic
 from .primitives import Primitives
 
@@ -132,6 +132,10 @@ class Backend(Primitives):
         """Return the operations on many small Gram matrices, as of groups and windows."""
         return GramArithmetic(self)
 
+    def sums_by_keys(self, block: Block, shift: Floats, keys: Sequence[Key]) -> list[Floats]:
+        """Return the rounded `sums_by_code` of each key."""
+        return [self.sums_by_code(block, shift, key.codes, len(key.levels), False).hi for key in keys]
+
     def add_rows(self, table: Floats, codes: Codes, rows: Floats, move: Floats) -> None:
         """On the host, add row + row[0]·move to the row of a table that its code names; -1 names none."""
         named = codes >= 0
@@ -139,12 +143,11 @@ class Backend(Primitives):
 
     # For each row
 
-    def less_effects(self, block: Block, shift: Floats, table: Floats, codes: Sequence[Array]) -> Array:
-        """Return ``[X y] - shift``, less the rows of a table that each array of codes names."""
+    def less_effects(self, block: Block, shift: Floats, table: Floats, keys: Sequence[Key]) -> Array:
+        """Return ``[X y] - shift``, less a row of a table for each key. Its levels are those rows' numbers."""
         columns = self.xp.concat(self.shifted(block, shift), axis=1)
-        effects = self.from_host(table, block.y)
-        for each in codes:
-            columns -= self.take(effects, each)
+        for key in keys:
+            columns -= self.take(self.from_host(table.take(key.levels, axis=0), block.y), key.codes)
         return columns
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:

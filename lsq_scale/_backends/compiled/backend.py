@@ -9,12 +9,12 @@ from ..._numerics.double import Double, two_sum
 from ..._numerics.lapack import triangular
 from ..._numerics.norms import norms
 from ..._types import EPS, Array, Codes, Floats, Ints
-from ..block import Block
+from ..block import Block, Key
 from ..descent import TINY, SvrgEpoch
 from ..matrices import SelectedRows, parts_of
 from ..numpy import NumpyBackend
 from ..primitives import ColumnRanges, WeightStats
-from .calling import Tiles, aligned_zeros, doubles, rounded_up, run
+from .calling import Tiles, aligned_zeros, doubles, pointers_to, rounded_up, run
 from .cpu import host
 from .grams import CompiledGrams
 
@@ -174,6 +174,18 @@ class CompiledBackend(NumpyBackend):
     def gram_arithmetic(self) -> CompiledGrams:
         return CompiledGrams(self)
 
+    def sums_by_keys(self, block: Block, shift: Floats, keys: Sequence[Key]) -> list[Floats]:
+        if block.p + block.k > _MAX_TILED:
+            return super().sums_by_keys(block, shift, keys)
+        tiles = Tiles(_columns(block), shift, block.w, "plain", _IN_L1)
+        width = rounded_up(tiles.width, host().lanes)
+        bounds = np.cumsum([0, *(len(key.levels) for key in keys)])
+        table = aligned_zeros(bounds[-1] * width).reshape(-1, width)
+        codes = [np.ascontiguousarray(key.codes, np.int32) for key in keys]
+        spare = tiles.columns(host().lanes)
+        run("by_code", "sums_by_keys", tiles, pointers_to(codes), bounds, len(keys), width, spare, table)
+        return np.split(table[:, : tiles.width], bounds[1:-1])
+
     def add_rows(self, table: Floats, codes: Codes, rows: Floats, move: Floats) -> None:
         rows = rows if rows.strides[1] == rows.itemsize else doubles(rows)
         listed = np.ascontiguousarray(codes, np.int32)
@@ -182,13 +194,15 @@ class CompiledBackend(NumpyBackend):
 
     # For each row
 
-    def less_effects(self, block: Block, shift: Floats, table: Floats, codes: Sequence[Array]) -> Array:
+    def less_effects(self, block: Block, shift: Floats, table: Floats, keys: Sequence[Key]) -> Array:
         if block.p + block.k > _MAX_TILED:
-            return super().less_effects(block, shift, table, codes)
-        out = np.empty((block.n, block.p + block.k))
-        tiles = Tiles(_columns(block), shift, values=_IN_L1)
-        run("by_code", "less_effects", tiles, np.array(codes, np.int32), len(codes), doubles(table), out)
-        return out
+            return super().less_effects(block, shift, table, keys)
+        out = np.empty((block.p + block.k, block.n))
+        tiles = Tiles(_columns(block), shift)
+        arrays = [np.ascontiguousarray(each, np.int32) for key in keys for each in (key.codes, key.levels)]
+        places = np.empty(tiles.height, dtype=np.int64)
+        run("by_code", "less_effects", tiles, pointers_to(arrays), len(keys), doubles(table), places, out)
+        return out.T
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
         if block.p > _MAX_TILED or coef.shape[1] > _MAX_TARGETS:

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..._types import Array, Floats
+from ..._types import Array, Codes, Floats, Ints
 from ..matrices import SelectedRows
 from .cache import machine_code
 from .cpu import host
@@ -41,6 +41,12 @@ def run(module: str, function: str, *arguments: Argument) -> None:
     """Run a kernel. Nothing checks the arguments against its parameters."""
     words = words_of(arguments)
     machine_code(Variant(module, function, checked=CHECK_BOUNDS)).run(struct.pack(f"{len(words)}q", *words))
+
+
+def pointers_to(arrays: Sequence[Codes]) -> Ints:
+    """Return the words of some arrays, for `kernels.pointers.codes_at`. The caller keeps them alive."""
+    assert all(array.dtype == np.int32 and array.flags.c_contiguous for array in arrays)
+    return np.array(words_of(tuple(arrays)), dtype=np.int64)
 
 
 def doubles(values: Array) -> Floats:

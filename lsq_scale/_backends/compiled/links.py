@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ..._types import Codes, Floats, Ints
 from ..links import Links, Survey, Threads
-from .calling import Argument, aligned_zeros, rounded_up, run
+from .calling import Argument, aligned_zeros, pointers_to, rounded_up, run
 from .cpu import host
 
 T = TypeVar("T")
@@ -21,8 +21,8 @@ T = TypeVar("T")
 _SLAB_ROWS = 2**20
 _MAX_SLABS = 16
 _ROWS_PER_LEVEL = 16  # in a slab, so that its own table of sums costs little
-_SORTED_AT_ONCE = 2**18  # rows
-_SLOTS_PER_LEVEL = 32  # in the first hash table that is tried
+_SORTED_AT_ONCE = 2**16  # rows
+_SLOTS_PER_LEVEL = 16  # in the first hash table that is tried
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -48,18 +48,16 @@ class CompiledLinks(Links):
         codes = np.empty((starts[-1], len(others)), dtype=np.int32)
         weights = _NO_WEIGHTS if w is None else np.empty(starts[-1])
 
+        pointers = pointers_to(others)
+        source = (pointers, bounds, len(others), w is not None, _NO_WEIGHTS if w is None else w)
+
         def place(cut: tuple[int, int]) -> None:
-            given = np.empty(len(others) * _SORTED_AT_ONCE, dtype=np.int32)
+            moves = np.zeros(2 * _SORTED_AT_ONCE + 64, dtype=np.int64)
             for top in range(0, len(groups), _SORTED_AT_ONCE):
-                rows = slice(top, top + _SORTED_AT_ONCE)
-                some = groups[rows]
-                if some.max() < cut[0] or some.min() >= cut[1]:
-                    continue
-                n = len(some)
-                for key, each in enumerate(others):
-                    np.add(each[rows], np.int32(bounds[key]), out=given[key * n : (key + 1) * n])
-                source = (given, len(others), w is not None, _NO_WEIGHTS if w is None else w[rows])
-                run("links", "place_rows", some, n, *cut, *source, places, codes, weights)
+                some = groups[top : top + _SORTED_AT_ONCE]
+                if some.max() >= cut[0] and some.min() < cut[1]:
+                    rows = (groups, top, top + len(some))
+                    run("links", "place_rows", *rows, *cut, *source, places, moves, codes, weights)
 
         list(threads.map(place, _cuts(starts, min(threads.count, 4))))
         return cls(starts, codes, None if w is None else weights, bounds, threads)
@@ -68,13 +66,19 @@ class CompiledLinks(Links):
         return rounded_up(columns, host().lanes)
 
     def products(self, x: Floats, means: Floats | None = None) -> Floats:
-        given = (_NO_WEIGHTS, 0) if means is None else (means, means.shape[1])
-        aligned = aligned_zeros(x.size).reshape(x.shape)
-        aligned[:] = x
+        lanes = host().lanes
 
         def of_slab(groups: Argument) -> Floats:
-            out = aligned_zeros(x.size).reshape(x.shape)
-            run("links", "schur_products", groups, aligned, x.shape[1], *given, np.empty(host().lanes), out)
+            out = np.empty(x.shape)
+            table = aligned_zeros(2 * lanes * self.size).reshape(-1, 2 * lanes)
+            for left in range(0, x.shape[1], lanes):
+                table[:, :lanes] = x[:, left : left + lanes]
+                table[:, lanes:] = 0.0
+                given: Argument = (_NO_WEIGHTS, 0, 0)
+                if means is not None:
+                    given = (means[:, left:], means.shape[1], min(means.shape[1] - left, lanes))
+                run("links", "schur_products", groups, table, given, np.empty(lanes))
+                out[:, left : left + lanes] = table[:, lanes:]
             return out
 
         return reduce(iadd, self._each_slab(of_slab))
@@ -90,8 +94,6 @@ class CompiledLinks(Links):
 
     def upper_triangle(self, first: int, end: int, max_entries: int) -> sparse.csr_array | None:
         levels = int(self.bounds[end] - self.bounds[first])
-        if self.size**2 >= 2**53:  # An entry's name is a float.
-            return None
 
         def of_slab(groups: Argument) -> sparse.csr_array | None:
             slots = 2 ** min(_SLOTS_PER_LEVEL * levels, 2 * max_entries).bit_length()
@@ -99,16 +101,27 @@ class CompiledLinks(Links):
             entries = np.zeros(1, dtype=np.int64)
             while True:
                 table = aligned_zeros(2 * slots).reshape(slots, 2)
-                room = (*self._cells_room(), varying, table, slots, entries)
-                run("links", "upper_triangle", groups, first, end, self.size, *room)
+                names = table.view(np.int64)
+                hashed = (names, table, slots, self.size, slots // levels | 1)
+                run(
+                    "links",
+                    "upper_triangle",
+                    groups,
+                    first,
+                    end,
+                    *self._cells_room(),
+                    varying,
+                    hashed,
+                    entries,
+                )
                 if entries[0] > max_entries:
                     return None
                 if 2 * entries[0] <= slots:
                     break
                 slots *= 4
-            names, values = table.take(np.flatnonzero(table[:, 0] != 0), axis=0).T
-            places = np.divmod(names.astype(np.int64) - 1, self.size)
-            return sparse.csr_array((values, places), shape=(self.size, self.size))
+            used = np.flatnonzero(names[:, 0] != 0)
+            places = np.divmod(names[used, 0] - 1, self.size)
+            return sparse.csr_array((table[used, 1], places), shape=(self.size, self.size))
 
         total = sparse.csr_array((self.size, self.size))
         for part in self._each_slab(of_slab, max(len(self._slabs) // 2, 1)):
@@ -149,7 +162,7 @@ class CompiledLinks(Links):
     def _groups_of(self, cut: tuple[int, int]) -> Argument:
         """Return a `kernels.links.Groups`."""
         w = _NO_WEIGHTS if self.w is None else self.w
-        return (self.starts, *cut, self.codes, self.codes.shape[1], self.w is not None, w)
+        return (self.starts, *cut, self.codes, *self.codes.shape, self.w is not None, w)
 
     def _cells_room(self) -> tuple[Floats, Codes]:
         return np.zeros(self.size), np.empty(self.size + 1, dtype=np.int32)

@@ -3,9 +3,9 @@
 The key with most levels is eliminated exactly. The Schur complement S of the others is solved by conjugate
 gradients, and each further means is paid for only once the rate has shown the need:
 
-1. Products with S come from the codes, and its diagonal preconditions. Well-connected keys need no more.
+1. Products with S come from the codes, and the levels' weights precondition. Well-connected keys need no more.
 2. A key whose levels can be ordered into a narrow band, as along a chain of weak links, gets the Cholesky
-   factor of its block instead.
+   factor of its block instead, and any other the diagonal of S.
 3. S is formed as a sparse matrix, if that is much smaller than the codes, as where few workers move.
 """
 
@@ -50,7 +50,7 @@ class _Band:
 
 
 class Equations:
-    """``order`` lists the keys as the links have them. ``kept`` and ``counts`` have an array for each key."""
+    """``order`` lists the keys as the links have them. The others have an array by level for each key."""
 
     def __init__(
         self,
@@ -59,13 +59,12 @@ class Equations:
         order: Sequence[int],
         kept: Sequence[Bools],
         counts: Sequence[Ints],
+        weights: Sequence[Floats],
     ) -> None:
         self._links = links
         if links is None:
             return
-        survey = links.survey()
-        self._pairs = survey.pairs
-        self._diagonal = survey.diagonal
+        self._pairs = np.zeros(0)
         self._counts = np.concatenate([counts[key] for key in order[1:]])
         self._bands: list[_Band] = []
         self._product: Product = links.products
@@ -74,6 +73,7 @@ class Equations:
 
         # A constant on a component of a key with the groups is a null vector of S.
         self._components: Codes = np.zeros(links.size, dtype=np.int32)
+        self._needed = np.ones(links.size, dtype=bool)
         first = 0
         for at, key in enumerate(order[1:]):
             own = slice(links.bounds[at], links.bounds[at + 1])
@@ -82,10 +82,13 @@ class Equations:
             if pair is not None:
                 self._components[own][kept[key]] += pair.of_later if key == pair.later else pair.of_earlier
             first += structure.count(order[0], key)
-            if key in structure.redundant(order):
-                self._diagonal[own] = 0.0
-        self._used = self._diagonal > 0
-        self._inverse = np.divide(1, self._diagonal, out=np.zeros(links.size), where=self._used)[:, None]
+            self._needed[own] = kept[key] & (key not in structure.redundant(order))
+        self._set_diagonal(np.concatenate([weights[key] for key in order[1:]]))
+
+    def _set_diagonal(self, diagonal: Floats) -> None:
+        self._used = self._needed & (diagonal > 0)
+        self._diagonal = diagonal * self._used
+        self._inverse = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=self._used)[:, None]
 
     def solve(self, sums: Sequence[Floats], exponent: Ints, goal: float, rows: int) -> Solution:
         """Solve for Σw·[1, columns] by level, in the order of the keys.
@@ -142,13 +145,21 @@ class Equations:
             self._eigenvalue = min(self._eigenvalue, found.eigenvalue)
             if found.finished or last:
                 return x, found.finished
+            self._take_next_means()
             rhs = self._consistent(found.residual)
-            if self._means_used == 1 and self._factor_bands():
+
+    def _take_next_means(self) -> None:
+        assert self._links is not None
+        if self._means_used == 1:
+            survey = self._links.survey()
+            self._pairs = survey.pairs
+            self._set_diagonal(survey.diagonal)
+            self._eigenvalue = 1.0
+            if self._factor_bands():
                 self._means_used = 2
-                self._eigenvalue = 1.0
-            else:
-                self._form_matrix()
-                self._means_used = 3
+                return
+        self._form_matrix()
+        self._means_used = 3
 
     def _consistent(self, rhs: Floats) -> Floats:
         """Take out what rounding has put along the null vectors that are known."""

@@ -214,6 +214,12 @@ class BlockLevels:
     def __len__(self) -> int:
         return len(self.labels[0])
 
+    def as_key(self, levels: Labels) -> Key:
+        """Return the rows' codes, with a value for each entry."""
+        return Key(
+            codes=np.arange(len(self), dtype=np.int32) if self.codes is None else self.codes, levels=levels
+        )
+
     def by_row(self, block: Block, values: Array) -> Array:
         """Give each row the value of its level, on the block's device."""
         if self.codes is None:

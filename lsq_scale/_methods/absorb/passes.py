@@ -163,9 +163,10 @@ class _FirstRead:
             sort = _links_type(large).sorted
             links = sort(groups, counts[self.order[0]], codes, bounds[1:] - bounds[1], w, threads)
             del codes
+        weights = [key.sums[:, 0] for key in keys]
         del keys, groups, w
         self._structure = Structure.of(links, self.order, self._kept)
-        self.equations = Equations(links, self._structure, self.order, self._kept, counts)
+        self.equations = Equations(links, self._structure, self.order, self._kept, counts, weights)
 
     def record(self, columns: Sequence[tuple[str, ...]], within: Within) -> FixedEffects:
         keys = []

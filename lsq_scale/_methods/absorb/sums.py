@@ -63,10 +63,12 @@ class Waiting:
         shift = max(both.tables, key=lambda table: table.weight).shift
         levels, sums, places = both._added(shift, in_order=False)
         narrow = np.min_scalar_type(len(levels))
-        rows = []
+        rows: list[Array] = []
         for table, numbers in zip(both.tables, places, strict=True):
             numbers = numbers.astype(narrow)
-            rows += [_renumbered(run, numbers) for run in table.rows]
+            for run in table.rows:
+                rows.append(np.empty(len(numbers if isinstance(run, slice) else run), dtype=narrow))
+                _renumber(run, numbers, rows[-1])
         weight = sum(table.weight for table in both.tables)
         return Waiting((_Table(levels.labels(), sums, shift, weight, tuple(rows)),), both.large)
 
@@ -77,8 +79,8 @@ class Waiting:
         start = 0
         for table, numbers in zip(self.tables, places, strict=True):
             for run in table.rows:
-                own = _renumbered(run, numbers)
-                codes[start : start + len(own)] = own
+                own = codes[start : start + len(numbers if isinstance(run, slice) else run)]
+                _renumber(run, numbers, own)
                 start += len(own)
         return KeySums(levels=levels, sums=np.empty((len(levels), 0)) if sums is None else sums, codes=codes)
 
@@ -104,8 +106,13 @@ class Waiting:
         return levels, sums, places
 
 
-def _renumbered(run: Array, numbers: Array) -> Array:
-    return numbers if isinstance(run, slice) else numbers.take(run, mode="wrap")
+def _renumber(run: Array, numbers: Array, out: Array) -> None:
+    if isinstance(run, slice):
+        out[:] = numbers
+    elif len(numbers) < len(run) and np.array_equal(numbers, np.arange(len(numbers)) + int(numbers[0])):
+        np.add(run, numbers[0], out=out, dtype=out.dtype, casting="unsafe")
+    else:
+        numbers.take(run, mode="wrap", out=out)
 
 
 @dataclass(frozen=True)
@@ -118,7 +125,7 @@ class Sums:
     def __add__(self, other: Sums) -> Sums:
         return Sums(
             gram=merge_grams(self.gram, other.gram),
-            keys={name: waiting + other.keys[name] for name, waiting in self.keys.items()},
+            keys=_merged(self.keys, other.keys),
             weights=self.weights + other.weights,
         )
 
@@ -144,34 +151,38 @@ class SumsByLevel:
         backend = backend_of(block)
         shift = gram.moments.mean.hi
         spans = list(block.split(max(4 * backend.piece_values // (1 + len(shift)), 1024)))
-        keys = dict(self.keys)
-        if self.with_rows:
-            absorbed = {name for names in keys.values() for name in names}
-            keys.update({name: (name,) for name in block.keys if name not in absorbed})
-        found = {}
-        for name, names in keys.items():
-            weight = gram.moments.weight / len(spans)
-            tables = (self._table(span, names, shift, weight, name in self.keys) for span in spans)
-            waiting = merge_all((Waiting((table,), block.large) for table in tables), Waiting.__add__)
-            assert waiting is not None
-            found[name] = waiting
+        weight = gram.moments.weight / len(spans)
+        keys = merge_all((self._of_span(span, shift, weight) for span in spans), _merged)
+        assert keys is not None
         weights: tuple[Floats, ...] = ()
         if self.with_rows and block.w is not None:
             weights = (np.array(backend.to_host(backend.as_float64(block.w))),)
-        return Sums(gram=gram, keys=found, weights=weights)
+        return Sums(gram=gram, keys=keys, weights=weights)
 
-    def _table(
-        self, span: Block, names: tuple[str, ...], shift: Floats, weight: float, summed: bool
-    ) -> _Table:
+    def _of_span(self, span: Block, shift: Floats, weight: float) -> Mapping[str, Waiting]:
         backend = backend_of(span)
-        levels = BlockLevels.of(span, names)
-        sums = None
-        if summed:
-            codes = np.arange(span.n, dtype=np.int32) if levels.codes is None else levels.codes
-            sums = backend.sums_by_code(span, span.local(shift), codes, len(levels), exactly=False).hi
-        rows: tuple[Array, ...] = ()
-        if self.with_rows and levels.codes is None:
-            rows = (slice(None),)
-        elif self.with_rows:
-            rows = (backend.to_host(levels.codes).astype(np.min_scalar_type(len(levels))),)
-        return _Table(labels=levels.labels, sums=sums, shift=shift, weight=weight, rows=rows)
+        levels = {name: BlockLevels.of(span, names) for name, names in self.keys.items()}
+        found = backend.sums_by_keys(
+            span, span.local(shift), [key.as_key(key.labels[0]) for key in levels.values()]
+        )
+        sums = dict(zip(levels, found, strict=True))
+        if self.with_rows:
+            absorbed = {name for names in self.keys.values() for name in names}
+            levels.update({name: BlockLevels.of(span, [name]) for name in span.keys if name not in absorbed})
+        waiting = {}
+        for name, key in levels.items():
+            rows: tuple[Array, ...] = ()
+            if self.with_rows and key.codes is None:
+                rows = (slice(None),)
+            elif self.with_rows:
+                rows = (backend.to_host(key.codes).astype(np.min_scalar_type(len(key))),)
+            own = sums.get(name)
+            if own is not None and own.base is not None and 2 * own.size < own.base.size:
+                own = own.copy()  # A short table may wait for long, and must not keep the others alive.
+            table = _Table(labels=key.labels, sums=own, shift=shift, weight=weight, rows=rows)
+            waiting[name] = Waiting((table,), span.large)
+        return waiting
+
+
+def _merged(ours: Mapping[str, Waiting], theirs: Mapping[str, Waiting]) -> Mapping[str, Waiting]:
+    return {name: waiting + theirs[name] for name, waiting in ours.items()}

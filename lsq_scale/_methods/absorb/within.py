@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._backends import Block, backend_of
+from ..._backends import Block, Key, backend_of
 from ..._numerics.double import Double, two_sum
 from ..._sources.changes import changed_data
-from ..._types import Array, Bools, Codes, Floats
+from ..._types import Array, Bools, Floats
 from .levels import BlockLevels, Levels
 
 
@@ -27,15 +27,6 @@ class Lookup:
 
 
 @dataclass(frozen=True)
-class _Located:
-    block: Block
-    """The rows that are kept."""
-    codes: list[Array]
-    rows: Codes | slice
-    """The rows of the table that the codes count. A device gets only those that the block needs."""
-
-
-@dataclass(frozen=True)
 class Within:
     keys: tuple[Lookup, ...]
     shift: Floats
@@ -49,20 +40,18 @@ class Within:
     """The columns of which nothing but rounding is left. They become exactly zero."""
 
     def __call__(self, block: Block) -> Block:
-        found = self._located(block)
-        block = found.block
+        block, keys = self._located(block)
         if not block.n:
             return block
         backend = backend_of(block)
         p = block.p
         low = None
         if self.exactly:
-            exact = self._exact(found)
+            exact = self._exact(block, keys)
             columns = exact.hi
             low = exact.lo[:, :p]
         else:
-            table = self.effects[found.rows]
-            columns = backend.less_effects(block, block.local(self.shift), table, found.codes)
+            columns = backend.less_effects(block, block.local(self.shift), self.effects, keys)
         resolution = block.resolution
         if resolution is None:
             resolution = np.full(p, backend.resolution(block.X))
@@ -70,42 +59,30 @@ class Within:
         return replace(block, X=X, y=columns[:, p:], origin=None, resolution=resolution, low=low)
 
     def without_singletons(self, block: Block) -> Block:
-        return self._located(block).block
+        return self._located(block)[0]
 
-    def _located(self, block: Block) -> _Located:
+    def _located(self, block: Block) -> tuple[Block, list[Key]]:
+        """Return the rows that are no singletons, and keys whose levels are rows of the effects."""
         backend = backend_of(block)
         xp = backend.xp
-        on_host = isinstance(block.y, np.ndarray)
-        codes = []
-        rows: list[Codes] = []
+        keys = []
         dropped = None
         for key in self.keys:
             levels = BlockLevels.of(block, key.names)
             places = key.levels.find(levels.labels)
-            numbers = places + np.int32(key.first)
-            if not on_host:
-                start = sum(map(len, rows))
-                rows.append(numbers)
-                numbers = np.arange(start, start + len(places), dtype=np.int32)
-            if key.kept is not None:
-                numbers[~key.kept.take(places)] = -1
-            unknown = places.min() < 0
-            if unknown:
-                numbers[places < 0] = -2
-            codes.append(levels.by_row(block, numbers))
-            least = int(xp.min(codes[-1])) if unknown or key.kept is not None else 0
-            if least == -2:
-                raise changed_data("a key has a level that the first did not find")
-            if least == -1:
-                dropped = codes[-1] < 0 if dropped is None else dropped | (codes[-1] < 0)
-        if dropped is not None:
-            kept = xp.astype(xp.nonzero(~dropped)[0], xp.int32)
-            block = backend.select(block, kept)
-            codes = [backend.take(each, kept) for each in codes]
-        return _Located(block=block, codes=codes, rows=slice(None) if on_host else np.concatenate(rows))
+            unused = places < 0 if key.kept is None else (places < 0) | ~key.kept.take(places)
+            rows = levels.by_row(block, unused) if unused.any() else None
+            if rows is not None and xp.any(rows):
+                if xp.any(levels.by_row(block, places < 0)):
+                    raise changed_data("a key has a level that the first did not find")
+                dropped = rows if dropped is None else dropped | rows
+            keys.append(levels.as_key(places + np.int32(key.first)))
+        if dropped is None:
+            return block, keys
+        kept = xp.astype(xp.nonzero(~dropped)[0], xp.int32)
+        return backend.select(block, kept), [Key(backend.take(key.codes, kept), key.levels) for key in keys]
 
-    def _exact(self, found: _Located) -> Double:
-        block = found.block
+    def _exact(self, block: Block, keys: list[Key]) -> Double:
         backend = backend_of(block)
         xp = backend.xp
 
@@ -114,15 +91,15 @@ class Within:
 
         shift = two_sum(self.shift, np.zeros_like(self.shift) if block.origin is None else -block.origin)
         shift = Double(placed(shift.hi), placed(shift.lo))
-        high = placed(self.effects[found.rows])
-        low = None if self.low is None else placed(self.low[found.rows])
+        highs = [placed(self.effects[key.levels]) for key in keys]
+        lows = [None if self.low is None else placed(self.low[key.levels]) for key in keys]
         parts = []
         start = 0
         for tile in backend.tiles(block):
             values = xp.concat([backend.as_float64(tile.X), backend.as_float64(tile.y)], axis=1)
             left = two_sum(values, -shift.hi) - shift.lo
-            for each in found.codes:
-                codes = each[start : start + tile.n]
+            for key, high, low in zip(keys, highs, lows, strict=True):
+                codes = key.codes[start : start + tile.n]
                 effects = backend.take(high, codes)
                 left -= effects if low is None else Double(effects, backend.take(low, codes))
             if self.spanned is not None:

@@ -43,7 +43,7 @@ _EPOCHS_ALONE = 10_000
 def is_large_and_sparse(data: Dataset, method: str, penalised: bool) -> bool:
     """Tell whether an iteration is to be tried before the direct methods."""
     source = data.source
-    if method != "auto" or not source.is_sparse or not source.rereadable:
+    if method != "auto" or not source.is_sparse or not source.rereadable or data.absorbed is not None:
         return False
     side = _side(data)
     if data.device == "cuda":  # Each pass would make the rows dense.

@@ -1,6 +1,6 @@
 """Sums and sorting by the rows' codes."""
 
-from .pointers import LINE, Codes, Doubles, Integers, address_of, compiled, prefetch
+from .pointers import LINE, POINTER, Codes, Doubles, Integers, address_of, codes_at, compiled, prefetch
 from .tiles import Tiles, read_tile
 from .vectors import LANES, add_exactly, gather, load, row_offsets, store, two_sum
 
@@ -74,22 +74,43 @@ def add_rows(
 
 
 @compiled
-def less_effects(tiles: Tiles, codes: Codes, keys: int, table: Doubles, out: Doubles) -> None:
-    """Write the shifted columns, less the rows of a table that each key's codes name. Both go by rows."""
+def sums_by_keys(
+    tiles: Tiles, pointers: Integers, firsts: Integers, keys: int, width: int, rows: Doubles, table: Doubles
+) -> None:
+    """Do as `sums_by_code` does for several keys, each from its first row of the table. ``rows`` is spare."""
+    offsets = row_offsets(codes_at(pointers, 0), False, 0, LANES, tiles.stride, LANES)
+    for first in range(0, tiles.n, tiles.height):
+        count = read_tile(tiles, first)
+        for j in range(0, width, LANES):
+            for i in range(count):
+                store(rows, i * LANES, gather(tiles.tile + (j * tiles.stride + i), offsets))
+            for key in range(keys):
+                codes = codes_at(pointers, POINTER * key) + first
+                own = table + (firsts[key] * width + j)
+                for i in range(count):
+                    at = codes[i] * width
+                    store(own, at, load(own, at) + load(rows, i * LANES))
+
+
+@compiled
+def less_effects(
+    tiles: Tiles, pointers: Integers, keys: int, table: Doubles, places: Integers, out: Doubles
+) -> None:
+    """Write the shifted columns less their effects, by columns. Each key has its codes and their rows."""
     width = tiles.width - 1
     for first in range(0, tiles.n, tiles.height):
         count = read_tile(tiles, first)
-        for i in range(count):
-            row = out + (first + i) * width
-            for j in range(width):
-                row[j] = tiles.tile[(1 + j) * tiles.stride + i]
         for key in range(keys):
-            own = codes + key * tiles.n
-            for i in range(first, first + count):
-                later = address_of(table + own[min(i + 2 * _AHEAD, tiles.n - 1)] * width)
-                for line in range(0, 8 * width + LINE - 8, LINE):
-                    prefetch(later + line)
-                row = out + i * width
-                effects = table + own[i] * width
-                for j in range(width):
-                    row[j] -= effects[j]
+            codes = codes_at(pointers, 2 * POINTER * key) + first
+            rows = codes_at(pointers, 2 * POINTER * key + POINTER)
+            for i in range(count):
+                place = rows[codes[i]] * width
+                places[i] = place
+                prefetch(address_of(table + place))
+                prefetch(address_of(table + (place + width - 1)))
+            for j in range(width):
+                column = tiles.tile + (1 + j) * tiles.stride
+                result = out + (j * tiles.n + first) if key == keys - 1 else column
+                effects = table + j
+                for i in range(count):
+                    result[i] = column[i] - effects[places[i]]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .pointers import Codes, Doubles, Integers, address_of, compiled, inlined, prefetch
+from .pointers import POINTER, Codes, Doubles, Integers, address_of, codes_at, compiled, inlined, prefetch
 from .vectors import LANES, Vector, broadcast, fma, load, store
 
 _AHEAD = 16  # rows
@@ -16,6 +16,7 @@ class Groups(NamedTuple):
     first: int
     end: int
     codes: Codes
+    rows: int
     keys: int
     weighted: bool
     w: Doubles
@@ -24,73 +25,107 @@ class Groups(NamedTuple):
 @compiled
 def place_rows(
     groups: Codes,
-    n: int,
+    top: int,
+    bottom: int,
     first: int,
     end: int,
-    given: Codes,
+    others: Integers,
+    bounds: Integers,
     keys: int,
     weighted: bool,
     given_w: Doubles,
     places: Integers,
+    moves: Integers,
     codes: Codes,
     w: Doubles,
 ) -> None:
-    """Copy each row of the groups from ``first`` to below ``end`` to its group's next place."""
-    for i in range(n):
-        if i + 2 * _AHEAD < n:
-            prefetch(address_of(places + groups[i + 2 * _AHEAD]))
-            soon = groups[i + _AHEAD]
-            if first <= soon < end:
-                prefetch(address_of(codes + places[soon] * keys))
-        group = groups[i]
-        if first <= group < end:
-            place = places[group]
-            places[group] = place + 1
-            for key in range(keys):
-                codes[place * keys + key] = given[key * n + i]
-            if weighted:
-                w[place] = given_w[i]
+    """Copy each of some rows to its group's next place, if that is from ``first`` to below ``end``.
+
+    ``others`` points to each key's codes. ``moves`` has room for two numbers a row, and for those ahead.
+    """
+    count = 0
+    for i in range(top, bottom):
+        moves[2 * count] = i
+        count += (first <= groups[i]) & (groups[i] < end)
+    for move in range(count):
+        prefetch(address_of(places + groups[moves[2 * min(move + _AHEAD, count - 1)]]))
+        group = groups[moves[2 * move]]
+        moves[2 * move + 1] = places[group]
+        places[group] += 1
+    for key in range(keys):
+        given = codes_at(others, POINTER * key)
+        offset = bounds[key]
+        for move in range(count):
+            prefetch(address_of(codes + moves[2 * (move + _AHEAD) + 1] * keys))
+            codes[moves[2 * move + 1] * keys + key] = given[moves[2 * move]] + offset
+    for move in range(count if weighted else 0):
+        prefetch(address_of(w + moves[2 * (move + _AHEAD) + 1]))
+        w[moves[2 * move + 1]] = given_w[moves[2 * move]]
 
 
 @inlined
-def _sum_of_levels(codes: Codes, keys: int, x: Doubles, width: int) -> Vector:
-    total: Vector = load(x, codes[0] * width)
+def _sum_of_levels(codes: Codes, keys: int, x: Doubles, stride: int) -> Vector:
+    total: Vector = load(x, codes[0] * stride)
     for key in range(1, keys):
-        total += load(x, codes[key] * width)
+        total += load(x, codes[key] * stride)
     return total
+
+
+@inlined
+def _products(
+    groups: Groups,
+    keys: int,
+    weighted: bool,
+    table: Doubles,
+    means: Doubles,
+    stride: int,
+    columns: int,
+    spare: Doubles,
+) -> None:
+    for group in range(groups.first, groups.end):
+        top = groups.starts[group]
+        bottom = groups.starts[group + 1]
+        weight = 0.0 if weighted else float(bottom - top)
+        total = broadcast(0.0)
+        for i in range(top, bottom):
+            row = _sum_of_levels(groups.codes + i * keys, keys, table, 2 * LANES)
+            if weighted:
+                weight += groups.w[i]
+                row *= broadcast(groups.w[i])
+            total += row
+        effect = total * broadcast(-1 / weight)
+        if columns > 0 and bottom > top:
+            store(spare, 0, effect)
+            for lane in range(columns):
+                spare[lane] += means[group * stride + lane]
+                means[group * stride + lane] = spare[lane]
+            effect = load(spare, 0)
+        for i in range(top, bottom):
+            codes = groups.codes + i * keys
+            row = _sum_of_levels(codes, keys, table, 2 * LANES) + effect
+            if weighted:
+                row *= broadcast(groups.w[i])
+            prefetch(address_of(table + codes[keys * min(_AHEAD, groups.rows - 1 - i)] * 2 * LANES))
+            for key in range(keys):
+                at = codes[key] * 2 * LANES + LANES
+                store(table, at, load(table, at) + row)
 
 
 @compiled
 def schur_products(
-    groups: Groups, x: Doubles, width: int, means: Doubles, columns: int, spare: Doubles, out: Doubles
+    groups: Groups, table: Doubles, means: Doubles, stride: int, columns: int, spare: Doubles
 ) -> None:
-    """Add to ``out`` as `Links.products` says. Without ``columns`` there are no means."""
-    keys = groups.keys
-    for group in range(groups.first, groups.end):
-        top = groups.starts[group]
-        bottom = groups.starts[group + 1]
-        for j in range(0, width if bottom > top else 0, LANES):
-            weight = 0.0
-            total = broadcast(0.0)
-            for i in range(top, bottom):
-                w = groups.w[i] if groups.weighted else 1.0
-                weight += w
-                total = fma(broadcast(w), _sum_of_levels(groups.codes + i * keys, keys, x + j, width), total)
-            effect = total * broadcast(-1 / weight)
-            if columns:
-                store(spare, 0, effect)
-                for lane in range(min(columns - j, LANES)):
-                    spare[lane] += means[group * columns + j + lane]
-                    means[group * columns + j + lane] = spare[lane]
-                effect = load(spare, 0)
-            for i in range(top, bottom):
-                codes = groups.codes + i * keys
-                row = _sum_of_levels(codes, keys, x + j, width) + effect
-                if groups.weighted:
-                    row *= broadcast(groups.w[i])
-                for key in range(keys):
-                    at = codes[key] * width + j
-                    store(out, at, load(out, at) + row)
+    """Do as `Links.products` says, for one vector of columns, of which so many have ``means``.
+
+    A row of the table has a level's x and then its sum, so that one fetch serves both. Loops of a known
+    length run three times as fast, so the usual cases are spelt out.
+    """
+    if groups.keys == 1:
+        _products(groups, 1, groups.weighted, table, means, stride, columns, spare)
+    elif groups.keys == 2:
+        _products(groups, 2, groups.weighted, table, means, stride, columns, spare)
+    else:
+        _products(groups, groups.keys, groups.weighted, table, means, stride, columns, spare)
 
 
 @inlined
@@ -136,23 +171,32 @@ def survey(groups: Groups, weights: Doubles, listed: Codes, diagonal: Doubles, p
                 weights[level] = 0.0
 
 
-@inlined
-def _add_entry(table: Doubles, mask: int, size: int, a: int, b: int, value: float) -> int:
-    """Add to entry (a, b) in a hash table of (1 + a·size + b, value). Return 1 if it is new.
+class Entries(NamedTuple):
+    """A hash table with 2ᵏ slots of two words: 1 + row·size + column, and the value."""
 
-    Four neighbours in a row share a cache line.
-    """
+    names: Integers
+    values: Doubles
+    """The same memory."""
+    slots: int
+    size: int
+    spacing: int
+    """From the first slot of a row to that of the next. Neighbours in a row stay neighbours."""
+
+
+@inlined
+def _add_entry(table: Entries, a: int, b: int, value: float) -> int:
+    """Add to the entry for two levels. Return 1 if it is new."""
     row = min(a, b)
     column = max(a, b)
-    name = float(1 + row * size + column)
-    slot = ((((row * size + (column >> 2)) * _SCATTER) >> 30 << 2) + (column & 3)) & mask
-    while table[2 * slot] != name:
-        if table[2 * slot] == 0:
-            table[2 * slot] = name
-            table[2 * slot + 1] = value
+    name = 1 + row * table.size + column
+    slot = (row * table.spacing + column) & (table.slots - 1)
+    while table.names[2 * slot] != name:
+        if table.names[2 * slot] == 0:
+            table.names[2 * slot] = name
+            table.values[2 * slot + 1] = value
             return 1
-        slot = (slot + 5) & mask
-    table[2 * slot + 1] += value
+        slot = (slot + ((row * _SCATTER) >> 32 | 1)) & (table.slots - 1)
+    table.values[2 * slot + 1] += value
     return 0
 
 
@@ -161,19 +205,16 @@ def upper_triangle(
     groups: Groups,
     first: int,
     end: int,
-    size: int,
     weights: Doubles,
     listed: Codes,
     varying: Codes,
-    table: Doubles,
-    slots: int,
+    table: Entries,
     entries: Integers,
 ) -> None:
-    """Sum the entries of S among some keys in a table of 2ᵏ slots. Give up when ``entries`` passes half.
+    """Sum the entries of S among some keys in a table. Give up when ``entries`` passes half its slots.
 
     A key that has one level in a group adds nothing there, since the group's own effect takes it up.
     """
-    mask = slots - 1
     found = 0
     for group in range(groups.first, groups.end):
         count = 0
@@ -190,8 +231,8 @@ def upper_triangle(
             weights[a] = 0.0
             for other in range(cell + 1, count):
                 b = listed[other]
-                found += _add_entry(table, mask, size, a, b, share * weights[b])
-                if 2 * found > slots:
+                found += _add_entry(table, a, b, share * weights[b])
+                if 2 * found > table.slots:
                     entries[0] = found
                     return
         for i in range(groups.starts[group], groups.starts[group + 1] if keys > 1 else 0):
@@ -199,8 +240,8 @@ def upper_triangle(
             w = groups.w[i] if groups.weighted else 1.0
             for left in range(keys):
                 for right in range(left):
-                    found += _add_entry(table, mask, size, codes[varying[left]], codes[varying[right]], w)
-                    if 2 * found > slots:
+                    found += _add_entry(table, codes[varying[left]], codes[varying[right]], w)
+                    if 2 * found > table.slots:
                         entries[0] = found
                         return
     entries[0] = found

@@ -21,6 +21,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 LINE = 64
 """The bytes in a cache line."""
 
+POINTER = 3
+"""The words that stand for an array: its address and its bounds."""
+
 BYTE = ir.IntType(8)
 WORD = ir.IntType(64)
 DOUBLE = ir.DoubleType()
