@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..suite.devices import has_gpu
 from ..suite.problems import make_small
-from . import cpu, dense, files, formulas, gpu, lasso, machine, many, plot, report, shapes, sparse
+from . import cpu, dense, effects, files, formulas, gpu, lasso, machine, many, plot, report, shapes, sparse
 from .race import Finding, Race
 
 _ON_CPU = (
@@ -35,6 +35,10 @@ _ON_CPU = (
     formulas.frames,
     formulas.levels,
     files.files,
+    effects.panels,
+    effects.panels_shuffled,
+    effects.panels_clustered,
+    effects.panel_files,
 )
 SETS = {
     "cpu": {group.__name__: group for group in _ON_CPU},

@@ -62,7 +62,9 @@ class Links:
         """Sort rows by their ``groups``, which have ``counts`` rows. A row of group -1 is left out."""
         starts = np.append(0, np.cumsum(counts))
         order = np.argsort(groups, stable=True)[len(groups) - starts[-1] :]
-        codes = np.column_stack([each[order] + first for each, first in zip(others, bounds, strict=False)])
+        codes = np.column_stack(
+            [each[order] + np.int32(first) for each, first in zip(others, bounds, strict=False)]
+        )
         return cls(starts, codes.astype(np.int32), None if w is None else w[order], bounds, threads)
 
     @property

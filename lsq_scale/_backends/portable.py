@@ -144,7 +144,7 @@ class Backend(Primitives):
     # For each row
 
     def less_effects(self, block: Block, shift: Floats, table: Floats, keys: Sequence[Key]) -> Array:
-        """Return ``[X y] - shift``, less a row of a table for each key. Its levels are those rows' numbers."""
+        """Return ``[X y] - shift``, less a row of a table for each key. Its levels are the rows' numbers."""
         columns = self.xp.concat(self.shifted(block, shift), axis=1)
         for key in keys:
             columns -= self.take(self.from_host(table.take(key.levels, axis=0), block.y), key.codes)

@@ -10,6 +10,7 @@ from .labels import refuse_two_types
 from .operands import is_column, native
 
 _SHORT_RANGE = 2**16  # so many integers cost little as levels, even if few of them occur
+_LEVELS_PER_ROW = 8  # and so many for each row cost less than hashing it
 
 
 def check_labels(name: str, labels: Any) -> None:
@@ -47,7 +48,7 @@ def key_by_range(labels: Array) -> Key | None:
     xp = backend_of(labels).xp
     least = int(xp.min(labels))
     most = int(xp.max(labels))
-    if most - least >= min(max(labels.shape[0], _SHORT_RANGE), 2**31):
+    if most - least >= min(max(_LEVELS_PER_ROW * labels.shape[0], _SHORT_RANGE), 2**31):
         return None
     # In 32 bits a label may wrap around, but its distance from the least cannot.
     codes = xp.astype(labels, xp.int32) - ((least + 2**31) % 2**32 - 2**31)

@@ -71,7 +71,8 @@ def _object_code(variant: Variant) -> bytes:
 @functools.cache
 def _source_digest() -> str:
     package = resources.files(__package__)
-    files = [package / "compiler.py", package / "cpu.py", *(package / "kernels").iterdir()]
+    files = [package / name for name in ("compiler.py", "cpu.py", "variant.py")]
+    files += (package / "kernels").iterdir()
     sources = sorted(file.read_bytes() for file in files if file.name.endswith(".py"))
     return hashlib.sha256(b"".join(sources)).hexdigest()
 

@@ -13,8 +13,9 @@ from scipy import sparse
 
 from ..._types import Codes, Floats, Ints
 from ..links import Links, Survey, Threads
-from .calling import Argument, aligned_zeros, pointers_to, rounded_up, run
+from .calling import Argument, aligned_zeros, rounded_up, run
 from .cpu import host
+from .variant import WAITING
 
 T = TypeVar("T")
 
@@ -44,23 +45,24 @@ class CompiledLinks(Links):
         threads: Threads,
     ) -> Self:
         starts = np.append(0, np.cumsum(counts))
-        places = starts[:-1].copy()
-        codes = np.empty((starts[-1], len(others)), dtype=np.int32)
-        weights = _NO_WEIGHTS if w is None else np.empty(starts[-1])
-
-        pointers = pointers_to(others)
-        source = (pointers, bounds, len(others), w is not None, _NO_WEIGHTS if w is None else w)
-
-        def place(cut: tuple[int, int]) -> None:
-            moves = np.zeros(2 * _SORTED_AT_ONCE + 64, dtype=np.int64)
-            for top in range(0, len(groups), _SORTED_AT_ONCE):
-                some = groups[top : top + _SORTED_AT_ONCE]
-                if some.max() >= cut[0] and some.min() < cut[1]:
-                    rows = (groups, top, top + len(some))
-                    run("links", "place_rows", *rows, *cut, *source, places, moves, codes, weights)
-
-        list(threads.map(place, _cuts(starts, min(threads.count, 4))))
-        return cls(starts, codes, None if w is None else weights, bounds, threads)
+        places = np.roll(starts, 1)  # The rows of group -1 go to the end, and are then cut off.
+        codes = np.empty((len(groups), len(others)), dtype=np.int32)
+        weights = _NO_WEIGHTS if w is None else np.empty(len(groups))
+        moves = np.zeros(_SORTED_AT_ONCE + 64, dtype=np.int64)
+        for top in range(0, len(groups), _SORTED_AT_ONCE):
+            rows = slice(top, top + _SORTED_AT_ONCE)
+            given = np.array([each[rows] for each in (groups, *others)], dtype=np.int32)
+            given += np.array([1, *bounds[:-1]], dtype=np.int32)[:, None]
+            source = (
+                given,
+                given.shape[1],
+                len(others),
+                w is not None,
+                _NO_WEIGHTS if w is None else w[rows],
+            )
+            run("links", "place_rows", *source, places, moves, codes, weights)
+        n = starts[-1]
+        return cls(starts, codes[:n], None if w is None else weights[:n], bounds, threads)
 
     def padded(self, columns: int) -> int:
         return rounded_up(columns, host().lanes)
@@ -77,7 +79,15 @@ class CompiledLinks(Links):
                 given: Argument = (_NO_WEIGHTS, 0, 0)
                 if means is not None:
                     given = (means[:, left:], means.shape[1], min(means.shape[1] - left, lanes))
-                run("links", "schur_products", groups, table, given, np.empty(lanes))
+                run(
+                    "links",
+                    "schur_products",
+                    groups,
+                    table,
+                    given,
+                    np.empty(lanes),
+                    np.empty(WAITING * lanes),
+                )
                 out[:, left : left + lanes] = table[:, lanes:]
             return out
 
@@ -98,22 +108,13 @@ class CompiledLinks(Links):
         def of_slab(groups: Argument) -> sparse.csr_array | None:
             slots = 2 ** min(_SLOTS_PER_LEVEL * levels, 2 * max_entries).bit_length()
             varying = np.empty(end - first + 1, dtype=np.int32)
-            entries = np.zeros(1, dtype=np.int64)
+            waiting = (np.zeros(2 * WAITING, dtype=np.int64), np.empty(WAITING))
             while True:
                 table = aligned_zeros(2 * slots).reshape(slots, 2)
                 names = table.view(np.int64)
-                hashed = (names, table, slots, self.size, slots // levels | 1)
-                run(
-                    "links",
-                    "upper_triangle",
-                    groups,
-                    first,
-                    end,
-                    *self._cells_room(),
-                    varying,
-                    hashed,
-                    entries,
-                )
+                entries = np.zeros(1, dtype=np.int64)
+                hashed = (names, table, slots, self.size, slots // levels | 1, entries, *waiting)
+                run("links", "upper_triangle", groups, first, end, *self._cells_room(), varying, hashed)
                 if entries[0] > max_entries:
                     return None
                 if 2 * entries[0] <= slots:
@@ -162,7 +163,7 @@ class CompiledLinks(Links):
     def _groups_of(self, cut: tuple[int, int]) -> Argument:
         """Return a `kernels.links.Groups`."""
         w = _NO_WEIGHTS if self.w is None else self.w
-        return (self.starts, *cut, self.codes, *self.codes.shape, self.w is not None, w)
+        return (self.starts, *cut, self.codes, self.codes.shape[1], self.w is not None, w)
 
     def _cells_room(self) -> tuple[Floats, Codes]:
         return np.zeros(self.size), np.empty(self.size + 1, dtype=np.int32)

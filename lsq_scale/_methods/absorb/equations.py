@@ -3,9 +3,9 @@
 The key with most levels is eliminated exactly. The Schur complement S of the others is solved by conjugate
 gradients, and each further means is paid for only once the rate has shown the need:
 
-1. Products with S come from the codes, and the levels' weights precondition. Well-connected keys need no more.
-2. A key whose levels can be ordered into a narrow band, as along a chain of weak links, gets the Cholesky
-   factor of its block instead, and any other the diagonal of S.
+1. Products with S come from the codes, and the levels' weights precondition. That serves well-connected keys.
+2. The diagonal of S preconditions. A key whose levels can be ordered into a narrow band, as along a chain of
+   weak links, gets the Cholesky factor of its block instead.
 3. S is formed as a sparse matrix, if that is much smaller than the codes, as where few workers move.
 """
 
@@ -110,7 +110,7 @@ class Equations:
             return Solution(effects, explained, squares, np.full(len(exponent), EPS), converged=True)
 
         links = self._links
-        width = len(exponent)
+        width = self._width = len(exponent)
         totals = np.concatenate([each[:, 0] for each in others])
         given = np.zeros((links.size, links.padded(width)))
         given[:, :width] = np.ldexp(np.concatenate([each[:, 1:] for each in others]), -exponent)
@@ -120,6 +120,7 @@ class Equations:
             given * (1 + np.sqrt(self._counts)[:, None] / 4),
             (totals / np.sqrt(groups[:, 0].sum() * np.maximum(self._counts, 1)))[:, None],
         )
+        roundoff[:, width:] = 0.0
         roundoff *= EPS * np.random.default_rng(0).choice([-1.0, 1.0], (links.size, 1))
         x, converged = self._iterate(rhs, goal, roundoff)
 
@@ -173,7 +174,8 @@ class Equations:
         result = residual * self._inverse
         for band in self._bands:
             solve = scipy_linalg().cho_solve_banded
-            result[band.levels] = solve((band.factor, True), residual[band.levels], check_finite=False)
+            given = residual[band.levels, : self._width]
+            result[band.levels, : self._width] = solve((band.factor, True), given, check_finite=False)
         return result
 
     def _size(self, residual: Floats) -> Floats:

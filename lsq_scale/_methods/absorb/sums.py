@@ -43,7 +43,7 @@ class KeySums:
     sums: Floats
     """Σw·[1, X - shift, y - shift] for each level."""
     codes: Codes
-    """The level of each row."""
+    """The level of each row, in as few bytes as serve."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,10 @@ class Waiting:
     def finished(self, shift: Floats, n: int) -> KeySums:
         """Add up the tables about a shift. ``n`` counts the rows whose codes were kept."""
         levels, sums, places = self._added(shift, in_order=True)
-        codes = np.empty(n, dtype=np.int32)
+        codes = np.empty(n, dtype=np.min_scalar_type(-len(levels) - 1))
         start = 0
         for table, numbers in zip(self.tables, places, strict=True):
+            numbers = numbers.astype(codes.dtype, copy=False)
             for run in table.rows:
                 own = codes[start : start + len(numbers if isinstance(run, slice) else run)]
                 _renumber(run, numbers, own)

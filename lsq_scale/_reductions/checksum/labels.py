@@ -15,7 +15,10 @@ def label_sums(block: Block, key: Key) -> Floats:
     """Return Σw·h and Σw·h·y for the first target, where h is a number from 0 to 1 for each label."""
     backend = backend_of(block)
     xp = backend.xp
-    h = backend.take(backend.from_host(_hashed(key.levels), block.y), key.codes)
+    if len(key.levels) > block.n and isinstance(key.codes, np.ndarray):
+        h = _hashed(key.levels.take(key.codes))
+    else:
+        h = backend.take(backend.from_host(_hashed(key.levels), block.y), key.codes)
     weighted = h if block.w is None else h * backend.as_float64(block.w)
     total = float(xp.sum(weighted))
     with_y = float(xp.sum(weighted * backend.as_float64(block.y[:, 0])))

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from .pointers import POINTER, Codes, Doubles, Integers, address_of, codes_at, compiled, inlined, prefetch
+from ..variant import WAITING
+from .by_code import scatter
+from .pointers import Codes, Doubles, Integers, address_of, compiled, inlined, prefetch
 from .vectors import LANES, Vector, broadcast, fma, load, store
 
 _AHEAD = 16  # rows
@@ -16,7 +18,6 @@ class Groups(NamedTuple):
     first: int
     end: int
     codes: Codes
-    rows: int
     keys: int
     weighted: bool
     w: Doubles
@@ -24,13 +25,8 @@ class Groups(NamedTuple):
 
 @compiled
 def place_rows(
-    groups: Codes,
-    top: int,
-    bottom: int,
-    first: int,
-    end: int,
-    others: Integers,
-    bounds: Integers,
+    given: Codes,
+    n: int,
     keys: int,
     weighted: bool,
     given_w: Doubles,
@@ -39,28 +35,32 @@ def place_rows(
     codes: Codes,
     w: Doubles,
 ) -> None:
-    """Copy each of some rows to its group's next place, if that is from ``first`` to below ``end``.
+    """Copy each row to the next place of its group. ``given`` has n groups, and then n codes of each key.
 
-    ``others`` points to each key's codes. ``moves`` has room for two numbers a row, and for those ahead.
+    ``moves`` has room for the rows, and for those ahead.
     """
-    count = 0
-    for i in range(top, bottom):
-        moves[2 * count] = i
-        count += (first <= groups[i]) & (groups[i] < end)
-    for move in range(count):
-        prefetch(address_of(places + groups[moves[2 * min(move + _AHEAD, count - 1)]]))
-        group = groups[moves[2 * move]]
-        moves[2 * move + 1] = places[group]
-        places[group] += 1
+    for i in range(0, n, 2):  # in pairs, as in `scatter`
+        a = given[i]
+        b = given[min(i + 1, n - 1)]
+        prefetch(address_of(places + given[min(i + _AHEAD, n - 1)]))
+        prefetch(address_of(places + given[min(i + _AHEAD + 1, n - 1)]))
+        moves[i] = places[a]
+        places[a] += 1
+        moves[i + 1] = places[b]
+        places[b] += i + 1 < n
     for key in range(keys):
-        given = codes_at(others, POINTER * key)
-        offset = bounds[key]
-        for move in range(count):
-            prefetch(address_of(codes + moves[2 * (move + _AHEAD) + 1] * keys))
-            codes[moves[2 * move + 1] * keys + key] = given[moves[2 * move]] + offset
-    for move in range(count if weighted else 0):
-        prefetch(address_of(w + moves[2 * (move + _AHEAD) + 1]))
-        w[moves[2 * move + 1]] = given_w[moves[2 * move]]
+        own = given + (1 + key) * n
+        for i in range(0, n, 2):
+            second = min(i + 1, n - 1)
+            a = moves[i] * keys + key
+            b = moves[second] * keys + key
+            prefetch(address_of(codes + moves[i + _AHEAD] * keys))
+            prefetch(address_of(codes + moves[i + _AHEAD + 1] * keys))
+            codes[a] = own[i]
+            codes[b] = own[second]
+    for i in range(n if weighted else 0):
+        prefetch(address_of(w + moves[i + _AHEAD]))
+        w[moves[i]] = given_w[i]
 
 
 @inlined
@@ -71,17 +71,27 @@ def _sum_of_levels(codes: Codes, keys: int, x: Doubles, stride: int) -> Vector:
     return total
 
 
+@compiled
+def _add_waiting(groups: Groups, table: Doubles, first: int, count: int, waiting: Doubles) -> None:
+    for key in range(groups.keys):
+        scatter(
+            table + LANES, 2 * LANES, groups.codes + (first * groups.keys + key), groups.keys, count, waiting
+        )
+
+
 @inlined
 def _products(
     groups: Groups,
     keys: int,
-    weighted: bool,
     table: Doubles,
     means: Doubles,
     stride: int,
     columns: int,
     spare: Doubles,
+    waiting: Doubles,
 ) -> None:
+    weighted = groups.weighted
+    done = groups.starts[groups.first]
     for group in range(groups.first, groups.end):
         top = groups.starts[group]
         bottom = groups.starts[group + 1]
@@ -101,31 +111,37 @@ def _products(
                 means[group * stride + lane] = spare[lane]
             effect = load(spare, 0)
         for i in range(top, bottom):
-            codes = groups.codes + i * keys
-            row = _sum_of_levels(codes, keys, table, 2 * LANES) + effect
+            row = _sum_of_levels(groups.codes + i * keys, keys, table, 2 * LANES) + effect
             if weighted:
                 row *= broadcast(groups.w[i])
-            prefetch(address_of(table + codes[keys * min(_AHEAD, groups.rows - 1 - i)] * 2 * LANES))
-            for key in range(keys):
-                at = codes[key] * 2 * LANES + LANES
-                store(table, at, load(table, at) + row)
+            store(waiting, (i - done) * LANES, row)
+            if i + 1 - done == WAITING:
+                _add_waiting(groups, table, done, WAITING, waiting)
+                done = i + 1
+    _add_waiting(groups, table, done, groups.starts[groups.end] - done, waiting)
 
 
 @compiled
 def schur_products(
-    groups: Groups, table: Doubles, means: Doubles, stride: int, columns: int, spare: Doubles
+    groups: Groups,
+    table: Doubles,
+    means: Doubles,
+    stride: int,
+    columns: int,
+    spare: Doubles,
+    waiting: Doubles,
 ) -> None:
     """Do as `Links.products` says, for one vector of columns, of which so many have ``means``.
 
     A row of the table has a level's x and then its sum, so that one fetch serves both. Loops of a known
-    length run three times as fast, so the usual cases are spelt out.
+    length run faster, so the usual cases are spelt out.
     """
     if groups.keys == 1:
-        _products(groups, 1, groups.weighted, table, means, stride, columns, spare)
+        _products(groups, 1, table, means, stride, columns, spare, waiting)
     elif groups.keys == 2:
-        _products(groups, 2, groups.weighted, table, means, stride, columns, spare)
+        _products(groups, 2, table, means, stride, columns, spare, waiting)
     else:
-        _products(groups, groups.keys, groups.weighted, table, means, stride, columns, spare)
+        _products(groups, groups.keys, table, means, stride, columns, spare, waiting)
 
 
 @inlined
@@ -181,41 +197,75 @@ class Entries(NamedTuple):
     size: int
     spacing: int
     """From the first slot of a row to that of the next. Neighbours in a row stay neighbours."""
+    count: Integers
+    """The entries in the table. Once they fill half of it, no more are added."""
+    waiting: Integers
+    """The name and the first slot of each term that is still to be added."""
+    terms: Doubles
 
 
 @inlined
-def _add_entry(table: Entries, a: int, b: int, value: float) -> int:
-    """Add to the entry for two levels. Return 1 if it is new."""
-    row = min(a, b)
-    column = max(a, b)
-    name = 1 + row * table.size + column
-    slot = (row * table.spacing + column) & (table.slots - 1)
+def _add_term(table: Entries, at: int) -> None:
+    name = table.waiting[2 * at]
+    slot = table.waiting[2 * at + 1]
     while table.names[2 * slot] != name:
         if table.names[2 * slot] == 0:
+            if 2 * table.count[0] > table.slots:
+                return
             table.names[2 * slot] = name
-            table.values[2 * slot + 1] = value
-            return 1
-        slot = (slot + ((row * _SCATTER) >> 32 | 1)) & (table.slots - 1)
-    table.values[2 * slot + 1] += value
+            table.count[0] += 1
+        else:
+            slot = (slot + ((name * _SCATTER) >> 32 | 1)) & (table.slots - 1)
+    table.values[2 * slot + 1] += table.terms[at]
+
+
+@compiled
+def _add_terms(table: Entries, count: int) -> None:
+    """Add the waiting terms. Most find their entry at once, and go four at a time, as in `scatter`."""
+    names = table.names
+    waiting = table.waiting
+    for at in range(0, count, 4):
+        a = 2 * waiting[2 * at + 1]
+        b = 2 * waiting[2 * at + 3]
+        c = 2 * waiting[2 * at + 5]
+        d = 2 * waiting[2 * at + 7]
+        differ = (names[a] ^ waiting[2 * at]) | (names[b] ^ waiting[2 * at + 2])
+        differ |= (names[c] ^ waiting[2 * at + 4]) | (names[d] ^ waiting[2 * at + 6])
+        if differ or at + 4 > count:
+            for each in range(at, min(at + 4, count)):
+                _add_term(table, each)
+        else:
+            table.values[a + 1] += table.terms[at]
+            table.values[b + 1] += table.terms[at + 1]
+            table.values[c + 1] += table.terms[at + 2]
+            table.values[d + 1] += table.terms[at + 3]
+
+
+@inlined
+def _queue_term(table: Entries, at: int, a: int, b: int, value: float) -> int:
+    """Put a term for two levels after so many waiting ones. Return how many wait then."""
+    row = min(a, b)
+    column = max(a, b)
+    slot = (row * table.spacing + column) & (table.slots - 1)
+    prefetch(address_of(table.names + 2 * slot))
+    table.waiting[2 * at] = 1 + row * table.size + column
+    table.waiting[2 * at + 1] = slot
+    table.terms[at] = value
+    if at + 1 < WAITING:
+        return at + 1
+    _add_terms(table, WAITING)
     return 0
 
 
 @compiled
 def upper_triangle(
-    groups: Groups,
-    first: int,
-    end: int,
-    weights: Doubles,
-    listed: Codes,
-    varying: Codes,
-    table: Entries,
-    entries: Integers,
+    groups: Groups, first: int, end: int, weights: Doubles, listed: Codes, varying: Codes, table: Entries
 ) -> None:
-    """Sum the entries of S among some keys in a table. Give up when ``entries`` passes half its slots.
+    """Sum the entries of S among some keys, or give up when they fill half of the table.
 
     A key that has one level in a group adds nothing there, since the group's own effect takes it up.
     """
-    found = 0
+    waiting = 0
     for group in range(groups.first, groups.end):
         count = 0
         keys = 0
@@ -231,20 +281,16 @@ def upper_triangle(
             weights[a] = 0.0
             for other in range(cell + 1, count):
                 b = listed[other]
-                found += _add_entry(table, a, b, share * weights[b])
-                if 2 * found > table.slots:
-                    entries[0] = found
-                    return
+                waiting = _queue_term(table, waiting, a, b, share * weights[b])
         for i in range(groups.starts[group], groups.starts[group + 1] if keys > 1 else 0):
             codes = groups.codes + i * groups.keys
             w = groups.w[i] if groups.weighted else 1.0
             for left in range(keys):
                 for right in range(left):
-                    found += _add_entry(table, codes[varying[left]], codes[varying[right]], w)
-                    if 2 * found > table.slots:
-                        entries[0] = found
-                        return
-    entries[0] = found
+                    waiting = _queue_term(table, waiting, codes[varying[left]], codes[varying[right]], w)
+        if 2 * table.count[0] > table.slots:
+            return
+    _add_terms(table, waiting)
 
 
 @compiled
