@@ -198,10 +198,10 @@ class CompiledBackend(NumpyBackend):
         if block.p + block.k > _MAX_TILED:
             return super().less_effects(block, shift, table, keys)
         out = np.empty((block.p + block.k, block.n))
-        tiles = Tiles(_columns(block), shift)
+        tiles = Tiles(_columns(block), shift, values=_IN_L1 // 2)
         arrays = [np.ascontiguousarray(each, np.int32) for key in keys for each in (key.codes, key.levels)]
-        places = np.empty(tiles.height, dtype=np.int64)
-        run("by_code", "less_effects", tiles, pointers_to(arrays), len(keys), doubles(table), places, out)
+        spare = (np.empty(len(keys) * tiles.height, dtype=np.int64), tiles.columns(host().lanes))
+        run("by_code", "less_effects", tiles, pointers_to(arrays), len(keys), doubles(table), *spare, out)
         return out.T
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import combinations, pairwise
 from operator import iadd
 from typing import Self, TypeVar
 
@@ -22,6 +22,7 @@ T = TypeVar("T")
 _SLAB_ROWS = 2**20
 _MAX_SLABS = 16
 _ROWS_PER_LEVEL = 16  # in a slab, so that its own table of sums costs little
+_ROWS_PER_CELL = 4  # of a dense table of two keys, for it to be worth keeping
 _SORTED_AT_ONCE = 2**16  # rows
 _SLOTS_PER_LEVEL = 16  # in the first hash table that is tried
 _NO_WEIGHTS = np.empty(0)
@@ -69,6 +70,7 @@ class CompiledLinks(Links):
 
     def products(self, x: Floats, means: Floats | None = None) -> Floats:
         lanes = host().lanes
+        crossed = self._cross_tables
 
         def of_slab(groups: Argument) -> Floats:
             out = np.empty(x.shape)
@@ -79,19 +81,49 @@ class CompiledLinks(Links):
                 given: Argument = (_NO_WEIGHTS, 0, 0)
                 if means is not None:
                     given = (means[:, left:], means.shape[1], min(means.shape[1] - left, lanes))
-                run(
-                    "links",
-                    "schur_products",
-                    groups,
-                    table,
-                    given,
-                    np.empty(lanes),
-                    np.empty(WAITING * lanes),
-                )
+                run("links", "schur_products", groups, crossed is None, table, given, np.empty(lanes))
                 out[:, left : left + lanes] = table[:, lanes:]
             return out
 
-        return reduce(iadd, self._each_slab(of_slab))
+        total: Floats = reduce(iadd, self._each_slab(of_slab))
+        for (a, b), table in (crossed or {}).items():
+            left = slice(*self.bounds[a : a + 2])
+            right = slice(*self.bounds[b : b + 2])
+            if a == b:
+                total[left] += table * x[left]
+            else:
+                total[left] += table @ x[right]
+                total[right] += table.T @ x[left]
+        return total
+
+    @cached_property
+    def _cross_tables(self) -> dict[tuple[int, int], Floats] | None:
+        """DᵀWD for each two keys, with a column for a diagonal block; or None if that is not much less."""
+        sizes = np.diff(self.bounds).tolist()
+        pairs = list(combinations(range(len(sizes)), 2))
+        if _ROWS_PER_CELL * sum(sizes[a] * sizes[b] for a, b in pairs) > len(self.codes):
+            return None
+
+        def table_of(a: int, b: int | None) -> Floats:
+            width = 1 if b is None else sizes[b]
+            step = max(_SLAB_ROWS // 4, 2 * sizes[a] * width)
+
+            def of_rows(top: int) -> Floats:
+                codes = self.codes[top : top + step]
+                cells = (codes[:, a] - self.bounds[a]) * width
+                if b is not None:
+                    cells += codes[:, b] - self.bounds[b]
+                w = None if self.w is None else self.w[top : top + step]
+                return np.bincount(cells, w, sizes[a] * width).astype(np.float64, copy=False)
+
+            table: Floats = reduce(iadd, self.threads.map(of_rows, range(0, len(self.codes), step)))
+            return table.reshape(-1, width)
+
+        tables = {(a, b): table_of(a, b) for a, b in pairs}
+        for key in range(1, len(sizes)):
+            tables[key, key] = tables[0, key].sum(axis=0)[:, None]
+        tables[0, 0] = tables[0, 1].sum(axis=1, keepdims=True) if pairs else table_of(0, None)
+        return tables
 
     def survey(self) -> Survey:
         def of_slab(groups: Argument) -> Floats:

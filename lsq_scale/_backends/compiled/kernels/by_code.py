@@ -13,7 +13,7 @@ from .pointers import (
     prefetch,
 )
 from .tiles import Tiles, read_tile
-from .vectors import LANES, add_exactly, gather, load, row_offsets, store, two_sum
+from .vectors import LANES, add_exactly, broadcast, gather, load, row_offsets, store, two_sum
 
 _AHEAD = 8  # rows
 _CACHED = 2**15  # values in a table that stays in the cache
@@ -124,23 +124,41 @@ def sums_by_keys(
 
 @compiled
 def less_effects(
-    tiles: Tiles, pointers: Integers, keys: int, table: Doubles, places: Integers, out: Doubles
+    tiles: Tiles, pointers: Integers, keys: int, table: Doubles, places: Integers, sums: Doubles, out: Doubles
 ) -> None:
-    """Write the shifted columns less their effects, by columns. Each key has its codes and their rows."""
+    """Write the shifted columns less their effects, by columns. Each key has its codes and their rows.
+
+    ``places`` has room for a tile's rows for each key, and ``sums`` for a vector for each row.
+    """
     width = tiles.width - 1
     for first in range(0, tiles.n, tiles.height):
-        count = read_tile(tiles, first)
+        count = min(tiles.height, tiles.n - first)
         for key in range(keys):
             codes = codes_at(pointers, 2 * POINTER * key) + first
             rows = codes_at(pointers, 2 * POINTER * key + POINTER)
+            own = places + key * tiles.height
             for i in range(count):
                 place = rows[codes[i]] * width
-                places[i] = place
+                own[i] = place
                 prefetch(address_of(table + place))
                 prefetch(address_of(table + (place + width - 1)))
-            for j in range(width):
+        read_tile(tiles, first)
+        # The effects are added up a vector at a time, of which the last may overlap the one before it.
+        lanes = min(width, LANES)
+        for start in range(0, width, LANES):
+            left = min(start, width - lanes)
+            for i in range(0, count * LANES, LANES):
+                store(sums, i, broadcast(0.0))
+            for key in range(keys):
+                own = places + key * tiles.height
+                for i in range(count if lanes == LANES else 0):
+                    store(sums, i * LANES, load(sums, i * LANES) + load(table, own[i] + left))
+                for lane in range(0 if lanes == LANES else lanes):
+                    for i in range(count):
+                        sums[i * LANES + lane] += table[own[i] + lane]
+            for j in range(start, left + lanes):
                 column = tiles.tile + (1 + j) * tiles.stride
-                result = out + (j * tiles.n + first) if key == keys - 1 else column
-                effects = table + j
+                result = out + (j * tiles.n + first)
+                effects = sums + (j - left)
                 for i in range(count):
-                    result[i] = column[i] - effects[places[i]]
+                    result[i] = column[i] - effects[i * LANES]

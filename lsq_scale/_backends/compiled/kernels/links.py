@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from ..variant import WAITING
-from .by_code import scatter
 from .pointers import Codes, Doubles, Integers, address_of, compiled, inlined, prefetch
 from .vectors import LANES, Vector, broadcast, fma, load, store
 
 _AHEAD = 16  # rows
+_ROW = 2 * LANES  # values for each level in the table of `schur_products`
 _SCATTER = 0x9E3779B97F4A7C15 - 2**64  # Fibonacci hashing
 
 
@@ -39,7 +39,7 @@ def place_rows(
 
     ``moves`` has room for the rows, and for those ahead.
     """
-    for i in range(0, n, 2):  # in pairs, as in `scatter`
+    for i in range(0, n, 2):  # in pairs, as in `by_code.scatter`
         a = given[i]
         b = given[min(i + 1, n - 1)]
         prefetch(address_of(places + given[min(i + _AHEAD, n - 1)]))
@@ -64,84 +64,73 @@ def place_rows(
 
 
 @inlined
-def _sum_of_levels(codes: Codes, keys: int, x: Doubles, stride: int) -> Vector:
-    total: Vector = load(x, codes[0] * stride)
-    for key in range(1, keys):
-        total += load(x, codes[key] * stride)
-    return total
-
-
-@compiled
-def _add_waiting(groups: Groups, table: Doubles, first: int, count: int, waiting: Doubles) -> None:
-    for key in range(groups.keys):
-        scatter(
-            table + LANES, 2 * LANES, groups.codes + (first * groups.keys + key), groups.keys, count, waiting
-        )
+def _add(table: Doubles, at: int, value: Vector) -> None:
+    store(table, at + LANES, load(table, at + LANES) + value)
 
 
 @inlined
-def _products(
-    groups: Groups,
-    keys: int,
-    table: Doubles,
-    means: Doubles,
-    stride: int,
-    columns: int,
-    spare: Doubles,
-    waiting: Doubles,
+def _total(table: Doubles, codes: Codes, count: int) -> Vector:
+    """Return the sum of x over some codes."""
+    even: Vector = broadcast(0.0)
+    odd: Vector = load(table, codes[count - 1] * _ROW) if count & 1 else even
+    for i in range(0, count - 1, 2):
+        even += load(table, codes[i] * _ROW)
+        odd += load(table, codes[i + 1] * _ROW)
+    return even + odd
+
+
+@inlined
+def _spread(table: Doubles, codes: Codes, count: int, value: Vector) -> None:
+    """Add a value to the sums of some codes, four at a time as in `by_code.scatter`."""
+    whole = count - count % 4
+    for i in range(0, whole, 4):
+        a = codes[i] * _ROW
+        b = codes[i + 1] * _ROW
+        c = codes[i + 2] * _ROW
+        d = codes[i + 3] * _ROW
+        _add(table, a, value)
+        _add(table, b, value)
+        _add(table, c, value)
+        _add(table, d, value)
+    for i in range(whole, count):
+        _add(table, codes[i] * _ROW, value)
+
+
+@compiled
+def schur_products(
+    groups: Groups, whole: bool, table: Doubles, means: Doubles, stride: int, columns: int, spare: Doubles
 ) -> None:
-    weighted = groups.weighted
-    done = groups.starts[groups.first]
+    """Do as `Links.products` says, for one vector of columns, of which so many have ``means``.
+
+    A row of the table has a level's x and then its sum, so that one fetch serves both. DᵀWD·x is left out,
+    unless the product is to be ``whole``.
+    """
+    keys = groups.keys
     for group in range(groups.first, groups.end):
         top = groups.starts[group]
         bottom = groups.starts[group + 1]
-        weight = 0.0 if weighted else float(bottom - top)
-        total = broadcast(0.0)
-        for i in range(top, bottom):
-            row = _sum_of_levels(groups.codes + i * keys, keys, table, 2 * LANES)
-            if weighted:
-                weight += groups.w[i]
-                row *= broadcast(groups.w[i])
-            total += row
-        effect = total * broadcast(-1 / weight)
-        if columns > 0 and bottom > top:
+        if bottom == top:
+            continue
+        if groups.weighted:
+            total = broadcast(0.0)
+            for i in range(top, bottom):
+                total = fma(_total(table, groups.codes + i * keys, keys), broadcast(groups.w[i]), total)
+        else:
+            total = _total(table, groups.codes + top * keys, (bottom - top) * keys)
+        effect = total * broadcast(-1 / _weight_of(groups, group))
+        if columns:
             store(spare, 0, effect)
             for lane in range(columns):
                 spare[lane] += means[group * stride + lane]
                 means[group * stride + lane] = spare[lane]
             effect = load(spare, 0)
+        if not (whole or groups.weighted):
+            _spread(table, groups.codes + top * keys, (bottom - top) * keys, effect)
+            continue
         for i in range(top, bottom):
-            row = _sum_of_levels(groups.codes + i * keys, keys, table, 2 * LANES) + effect
-            if weighted:
-                row *= broadcast(groups.w[i])
-            store(waiting, (i - done) * LANES, row)
-            if i + 1 - done == WAITING:
-                _add_waiting(groups, table, done, WAITING, waiting)
-                done = i + 1
-    _add_waiting(groups, table, done, groups.starts[groups.end] - done, waiting)
-
-
-@compiled
-def schur_products(
-    groups: Groups,
-    table: Doubles,
-    means: Doubles,
-    stride: int,
-    columns: int,
-    spare: Doubles,
-    waiting: Doubles,
-) -> None:
-    """Do as `Links.products` says, for one vector of columns, of which so many have ``means``.
-
-    A row of the table has a level's x and then its sum, so that one fetch serves both. Loops of a known
-    length run faster, so the usual cases are spelt out.
-    """
-    if groups.keys == 1:
-        _products(groups, 1, table, means, stride, columns, spare, waiting)
-    elif groups.keys == 2:
-        _products(groups, 2, table, means, stride, columns, spare, waiting)
-    else:
-        _products(groups, groups.keys, table, means, stride, columns, spare, waiting)
+            codes = groups.codes + i * keys
+            row = effect + _total(table, codes, keys) if whole else effect
+            _spread(table, codes, keys, row * broadcast(groups.w[i]) if groups.weighted else row)
 
 
 @inlined
@@ -197,7 +186,7 @@ class Entries(NamedTuple):
     size: int
     spacing: int
     """From the first slot of a row to that of the next. Neighbours in a row stay neighbours."""
-    count: Integers
+    filled: Integers
     """The entries in the table. Once they fill half of it, no more are added."""
     waiting: Integers
     """The name and the first slot of each term that is still to be added."""
@@ -210,10 +199,10 @@ def _add_term(table: Entries, at: int) -> None:
     slot = table.waiting[2 * at + 1]
     while table.names[2 * slot] != name:
         if table.names[2 * slot] == 0:
-            if 2 * table.count[0] > table.slots:
+            if 2 * table.filled[0] > table.slots:
                 return
             table.names[2 * slot] = name
-            table.count[0] += 1
+            table.filled[0] += 1
         else:
             slot = (slot + ((name * _SCATTER) >> 32 | 1)) & (table.slots - 1)
     table.values[2 * slot + 1] += table.terms[at]
@@ -221,7 +210,7 @@ def _add_term(table: Entries, at: int) -> None:
 
 @compiled
 def _add_terms(table: Entries, count: int) -> None:
-    """Add the waiting terms. Most find their entry at once, and go four at a time, as in `scatter`."""
+    """Add the waiting terms. Most find their entry at once, and go in fours, as in `by_code.scatter`."""
     names = table.names
     waiting = table.waiting
     for at in range(0, count, 4):
@@ -288,7 +277,7 @@ def upper_triangle(
             for left in range(keys):
                 for right in range(left):
                     waiting = _queue_term(table, waiting, codes[varying[left]], codes[varying[right]], w)
-        if 2 * table.count[0] > table.slots:
+        if 2 * table.filled[0] > table.slots:
             return
     _add_terms(table, waiting)
 
