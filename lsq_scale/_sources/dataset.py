@@ -362,9 +362,12 @@ def _stepped(piece: Block, steps: tuple[Callable[[Block], Block], ...]) -> Itera
         yield piece
         return
     backend = backend_of(piece)
-    # A step may widen the rows, so it is tried on one of them to see how many fit.
-    probe = steps[0](piece.rows(0, 1))
-    rows = backend.span_rows(piece, 0) if is_sparse(probe.X) else backend.piece_values // (probe.p + probe.k)
+    if getattr(steps[0], "keeps_width", False):  # and makes one dense copy
+        rows = 2 * backend.piece_values // (piece.p + piece.k)
+    else:  # A step may widen the rows, so it is tried on one of them to see how many fit.
+        probe = steps[0](piece.rows(0, 1))
+        width = probe.p + probe.k
+        rows = backend.span_rows(piece, 0) if is_sparse(probe.X) else backend.piece_values // width
     for part in piece.split(max(rows, 1024)):
         yield from _stepped(steps[0](part), steps[1:])
 

@@ -54,13 +54,8 @@ class CompiledLinks(Links):
             rows = slice(top, top + _SORTED_AT_ONCE)
             given = np.array([each[rows] for each in (groups, *others)], dtype=np.int32)
             given += np.array([1, *bounds[:-1]], dtype=np.int32)[:, None]
-            source = (
-                given,
-                given.shape[1],
-                len(others),
-                w is not None,
-                _NO_WEIGHTS if w is None else w[rows],
-            )
+            own = _NO_WEIGHTS if w is None else w[rows]
+            source = (given, given.shape[1], len(others), w is not None, own)
             run("links", "place_rows", *source, places, moves, codes, weights)
         n = starts[-1]
         return cls(starts, codes[:n], None if w is None else weights[:n], bounds, threads)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -38,6 +39,8 @@ class Within:
     """What refinement has added to the effects."""
     spanned: Bools | None = None
     """The columns of which nothing but rounding is left. They become exactly zero."""
+
+    keeps_width: ClassVar[bool] = True
 
     def __call__(self, block: Block) -> Block:
         block, keys = self._located(block)

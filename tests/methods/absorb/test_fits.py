@@ -145,6 +145,14 @@ def test_every_way_to_give_the_keys():
         assert list(fit.effects) == names
 
 
+@pytest.mark.parametrize("width", [3, 8, 10])
+def test_kernels_at_any_width(width, kernels, as_if_large):
+    frame = panel()
+    names = [f"x{j}" for j in range(width)]
+    frame[names] = np.random.default_rng(width).normal(size=(len(frame), width)) + frame[["a"]].values
+    Dummies.of(frame, KEYS, names).check(lsq.ols(frame[names], frame.y, absorb=frame[KEYS]))
+
+
 def test_several_targets_and_categories():
     frame = panel().assign(kind=lambda f: np.array(["p", "q", "r"])[np.arange(len(f)) % 3])
     fit = lsq.ols("y + z ~ a + kind | person + firm", frame)

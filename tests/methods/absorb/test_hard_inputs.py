@@ -72,6 +72,7 @@ def test_every_means_solves_a_ring(means, compiled, monkeypatch, request):
         monkeypatch.setattr("lsq_scale._backends.compiled.links._SLAB_ROWS", 64)
         monkeypatch.setattr("lsq_scale._backends.compiled.links._ROWS_PER_LEVEL", 1)
         monkeypatch.setattr("lsq_scale._backends.compiled.links._SLOTS_PER_LEVEL", 1)
+        monkeypatch.setattr("lsq_scale._backends.compiled.links._ROWS_PER_CELL", 2 * (means == "codes"))
     if means != "bands":
         monkeypatch.setattr(Equations, "_band", lambda *_: None)
     if means == "codes":
