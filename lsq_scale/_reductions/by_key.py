@@ -25,8 +25,7 @@ def united(ours: Labels, theirs: Labels) -> tuple[Labels, Ints | slice]:
     if ours is theirs or (same_kind and np.array_equal(ours, theirs)):
         return ours, slice(None)
     if same_kind and ours.dtype != object and len(ours):
-        order = np.argsort(ours, kind="stable")
-        places = order[np.minimum(np.searchsorted(ours, theirs, sorter=order), len(ours) - 1)]
+        places = _candidates(ours, theirs)
         new = ours[places] != theirs
         places[new] = len(ours) + np.arange(np.count_nonzero(new))
         return np.concatenate([ours, theirs[new]]), places
@@ -40,6 +39,19 @@ def united(ours: Labels, theirs: Labels) -> tuple[Labels, Ints | slice]:
     labels.extend(compress(others, new.tolist()))
     refuse_two_types(labels)
     return np.fromiter(labels, dtype=object, count=len(labels)), places
+
+
+def _candidates(ours: Labels, theirs: Labels) -> Ints:
+    """Return where each of their labels stands among ours; for one that is not there, any place."""
+    if ours.dtype == theirs.dtype == np.int64:
+        least = int(ours.min())
+        span = int(ours.max()) - least + 1
+        if span <= 8 * (len(ours) + len(theirs)):
+            table = np.zeros(span, dtype=np.int64)
+            table[ours - least] = np.arange(len(ours))
+            return table.take(theirs - least, mode="clip")
+    order = np.argsort(ours, kind="stable")
+    return np.asarray(order[np.minimum(np.searchsorted(ours, theirs, sorter=order), len(ours) - 1)])
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ class CompiledLinks(Links):
                     return None
                 if 2 * entries[0] <= slots:
                     break
-                slots *= 4
+                slots *= 2
             used = np.flatnonzero(names[:, 0] != 0)
             places = np.divmod(names[used, 0] - 1, self.size)
             return sparse.csr_array((table[used, 1], places), shape=(self.size, self.size))

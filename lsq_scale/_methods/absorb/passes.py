@@ -20,6 +20,7 @@ import numpy as np
 from ..._backends import Block, backend_of, has_kernels
 from ..._backends.links import Links
 from ..._errors import ConvergenceWarning, warn
+from ..._execution.memory import release_freed_memory
 from ..._execution.merge import merge_all
 from ..._execution.threads import ThreadMap
 from ..._model.effects import Absorption, FixedEffects, KeyEffects, key_of
@@ -41,6 +42,7 @@ _GOAL = 1e-12
 """For δ, as a share of a column's norm. It spares the further read while σ is above a thousandth of that."""
 
 _LOST = 1e-11  # a squared singular value that the difference of two Gram matrices cannot tell from zero
+_HUGE = 2**24  # rows, from which memory comes before speed
 _MAX_REFINEMENTS = 4
 
 
@@ -73,7 +75,8 @@ def absorb(data: Dataset, keys: Sequence[tuple[str, ...]], refine: bool = False)
         errors=np.ldexp(solution.errors, products.exponent),
         converged=solution.converged,
     )
-    if refine or solution.errors.max() > RSS_GOAL * products.less(solution).least_singular_value():
+    allowed = RSS_GOAL * products.less(solution).least_singular_value()
+    if refine or first.singletons.outweighed or solution.errors.max() > allowed:
         found = _refined(data, names, first, found)
     if not found.converged:
         warn(
@@ -119,12 +122,18 @@ class _FirstRead:
         del found
 
         def finished(name: str) -> KeySums:
-            return waiting.pop(name).finished(shift, n)
+            if n > _HUGE:
+                release_freed_memory()
+            return waiting.pop(name).finished(shift)
 
         large = is_large(n * (len(shift) + len(names)))
         threads = ThreadMap(data.threads if large else 1)
-        others = dict(zip(list(waiting), threads.map(finished, list(waiting)), strict=True))
+        others = dict(
+            zip(list(waiting), (map if n > _HUGE else threads.map)(finished, list(waiting)), strict=True)
+        )
         keys = [others.pop(name) for name in names]
+        if n > _HUGE:
+            release_freed_memory()
         counts = [count_rows(key, weighted=w is not None) for key in keys]
         self.singletons = (drop_counted_singletons if data.frequency else drop_singletons)(keys, counts, w)
         if len(self.singletons.rows) == n:
@@ -310,7 +319,7 @@ def _refined(data: Dataset, names: Mapping[str, tuple[str, ...]], first: _FirstR
 
 
 def _by_level(waiting: Waiting, lookup: Lookup, shift: Floats) -> Floats:
-    found = waiting.finished(shift, n=0)
+    found = waiting.finished(shift)
     sums = np.zeros((len(lookup.levels), found.sums.shape[1]))
     sums[lookup.levels.find(found.levels.labels())] = found.sums
     return sums

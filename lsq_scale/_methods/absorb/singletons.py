@@ -13,6 +13,7 @@ from ..._types import Codes, Floats, Ints
 from .sums import KeySums
 
 _AT_ONCE = 2**18  # rows
+_OUTWEIGHED = 1e3
 
 
 @dataclass(frozen=True)
@@ -20,21 +21,31 @@ class Singletons:
     rows: Ints
     sums: Floats
     """w·[1, X - shift, y - shift] of each."""
+    outweighed: bool
+    """Whether they so outweighed the other rows of a level that its sums have lost digits."""
 
 
 def count_rows(key: KeySums, weighted: bool) -> Ints:
     """Return the rows of each level."""
     if not weighted:
         return key.sums[:, 0].astype(np.int64)
-    counts = np.zeros(len(key.levels), dtype=np.int64)
-    step = max(_AT_ONCE, len(counts))
+    return _totals(key, None).astype(np.int64)
+
+
+def _totals(key: KeySums, w: Floats | None) -> Floats:
+    totals = np.zeros(len(key.levels))
+    step = max(_AT_ONCE, len(totals))
     for start in range(0, len(key.codes), step):
-        counts += np.bincount(key.codes[start : start + step], minlength=len(counts))
-    return counts
+        some = slice(start, start + step)
+        totals += np.bincount(key.codes[some], None if w is None else w[some], len(totals))
+    return totals
 
 
 def drop_singletons(keys: Sequence[KeySums], counts: Sequence[Ints], w: Floats | None) -> Singletons:
-    """Find the singletons, and take them out of the keys' sums and counts in place."""
+    """Find the singletons, and take them out of the keys' sums and counts in place.
+
+    Their weights in ``w`` become zero.
+    """
     rows = [np.empty(0, dtype=np.int64)]
     sums = [np.empty((0, keys[0].sums.shape[1]))]
     row_totals: dict[int, Ints] = {}
@@ -61,7 +72,18 @@ def drop_singletons(keys: Sequence[KeySums], counts: Sequence[Ints], w: Floats |
                 if other in row_totals:
                     np.subtract.at(row_totals[other], levels, found)
                 candidates[other] = np.append(candidates[other], levels[counts[other][levels] == 1])
-    return Singletons(rows=np.concatenate(rows), sums=np.concatenate(sums))
+    found = np.concatenate(rows)
+    outweighed = False
+    if w is not None and len(found):
+        for key, own_counts in zip(keys, counts, strict=True):
+            levels = key.codes[found]
+            outweighed |= bool(
+                ((own_counts[levels] > 0) & (w[found] > _OUTWEIGHED * key.sums[levels, 0])).any()
+            )
+        w[found] = 0.0
+        for key in keys if outweighed else ():
+            key.sums[:, 0] = _totals(key, w)
+    return Singletons(rows=found, sums=np.concatenate(sums), outweighed=outweighed)
 
 
 def drop_counted_singletons(keys: Sequence[KeySums], counts: Sequence[Ints], w: Floats | None) -> Singletons:

@@ -6,7 +6,7 @@ much as reading them. So tables wait in a list until they are several times as l
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +14,19 @@ import numpy as np
 from ..._backends import Block, backend_of, host_backend
 from ..._execution.merge import merge_all
 from ..._reductions.gram import Gram, gram_of, merge_grams, screened_gram_of
-from ..._types import Array, Codes, Floats
+from ..._types import Codes, Floats
 from .levels import BlockLevels, Columns, Levels
 
 _WAITING = 2**23  # values that may wait in any case
-_GROWTH = 3  # how many times the longest table the waiting ones may be
+_GROWTH = 3  # how many times the longest table the waiting ones may be, while it is short
+
+
+@dataclass(frozen=True)
+class _Run:
+    """For some consecutive rows: entry ``first + codes`` of a table. The codes take as few bytes as serve."""
+
+    codes: Codes
+    first: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,8 @@ class _Table:
     """Σw·[1, X - shift, y - shift] for each entry of the labels; None for a key that is not absorbed."""
     shift: Floats
     weight: float
-    rows: tuple[Array, ...]
-    """The entry of each row, in runs and in as few bytes as serve. A slice stands for one entry each."""
+    rows: tuple[_Run, ...] | None
+    """None if each row is an entry."""
 
     def __len__(self) -> int:
         return len(self.labels[0])
@@ -57,33 +65,47 @@ class Waiting:
         both = Waiting(self.tables + other.tables, self.large or other.large)
         lengths = [len(table) for table in both.tables]
         width = 2 + len(both.tables[0].shift)
-        if sum(lengths) <= max(_WAITING // width, _GROWTH * max(lengths)):
+        room = _WAITING // width
+        if sum(lengths) <= max(room, min(_GROWTH * max(lengths), max(lengths) + 2 * room)):
             return both
         # A step to the heaviest shift is short beside the norm of the columns.
         shift = max(both.tables, key=lambda table: table.weight).shift
         levels, sums, places = both._added(shift, in_order=False)
-        narrow = np.min_scalar_type(len(levels))
-        rows: list[Array] = []
-        for table, numbers in zip(both.tables, places, strict=True):
-            numbers = numbers.astype(narrow)
-            for run in table.rows:
-                rows.append(np.empty(len(numbers if isinstance(run, slice) else run), dtype=narrow))
-                _renumber(run, numbers, rows[-1])
         weight = sum(table.weight for table in both.tables)
-        return Waiting((_Table(levels.labels(), sums, shift, weight, tuple(rows)),), both.large)
+        rows = tuple(both._runs(places, len(levels)))
+        return Waiting((_Table(levels.labels(), sums, shift, weight, rows),), both.large)
 
-    def finished(self, shift: Floats, n: int) -> KeySums:
-        """Add up the tables about a shift. ``n`` counts the rows whose codes were kept."""
+    def finished(self, shift: Floats) -> KeySums:
+        """Add up the tables about a shift."""
         levels, sums, places = self._added(shift, in_order=True)
-        codes = np.empty(n, dtype=np.min_scalar_type(-len(levels) - 1))
+        sums = np.empty((len(levels), 0)) if sums is None else sums
+        codes = np.empty(sum(map(_count_rows, self.tables)), dtype=_narrowest(len(levels)))
         start = 0
+        for run in self._runs(places, len(levels)):
+            out = codes[start : start + len(run.codes)]
+            np.add(
+                run.codes,
+                np.array(run.first).astype(codes.dtype),
+                out=out,
+                dtype=codes.dtype,
+                casting="unsafe",
+            )
+            start += len(out)
+        return KeySums(levels=levels, sums=sums, codes=codes)
+
+    def _runs(self, places: list[Codes], count: int) -> Iterator[_Run]:
+        """Number the rows by so many levels, given the level of each entry. Share what codes can be."""
         for table, numbers in zip(self.tables, places, strict=True):
-            numbers = numbers.astype(codes.dtype, copy=False)
-            for run in table.rows:
-                own = codes[start : start + len(numbers if isinstance(run, slice) else run)]
-                _renumber(run, numbers, own)
-                start += len(own)
-        return KeySums(levels=levels, sums=np.empty((len(levels), 0)) if sums is None else sums, codes=codes)
+            first = int(numbers[0])
+            shifted = numbers[-1] - first == len(numbers) - 1 and (np.diff(numbers) == 1).all()
+            numbers = numbers.astype(_narrowest(count), copy=False)
+            if table.rows is None:
+                yield _Run(numbers)
+            for run in table.rows or ():
+                if shifted:
+                    yield _Run(run.codes, run.first + first)
+                else:
+                    yield _Run(numbers.take(run.codes.astype(np.intp) + run.first, mode="wrap"))
 
     def _added(self, shift: Floats, in_order: bool) -> tuple[Levels, Floats | None, list[Codes]]:
         """Return the levels that have rows, their sums, and the level of each table's entries."""
@@ -107,13 +129,12 @@ class Waiting:
         return levels, sums, places
 
 
-def _renumber(run: Array, numbers: Array, out: Array) -> None:
-    if isinstance(run, slice):
-        out[:] = numbers
-    elif len(numbers) < len(run) and np.array_equal(numbers, np.arange(len(numbers)) + int(numbers[0])):
-        np.add(run, numbers[0], out=out, dtype=out.dtype, casting="unsafe")
-    else:
-        numbers.take(run, mode="wrap", out=out)
+def _count_rows(table: _Table) -> int:
+    return len(table) if table.rows is None else sum(len(run.codes) for run in table.rows)
+
+
+def _narrowest(count: int) -> np.dtype[np.signedinteger]:
+    return np.min_scalar_type(-count - 1)
 
 
 @dataclass(frozen=True)
@@ -172,11 +193,11 @@ class SumsByLevel:
             levels.update({name: BlockLevels.of(span, [name]) for name in span.keys if name not in absorbed})
         waiting = {}
         for name, key in levels.items():
-            rows: tuple[Array, ...] = ()
+            rows: tuple[_Run, ...] | None = ()
             if self.with_rows and key.codes is None:
-                rows = (slice(None),)
+                rows = None
             elif self.with_rows:
-                rows = (backend.to_host(key.codes).astype(np.min_scalar_type(len(key))),)
+                rows = (_Run(backend.to_host(key.codes).astype(_narrowest(len(key)))),)
             own = sums.get(name)
             if own is not None and own.base is not None and 2 * own.size < own.base.size:
                 own = own.copy()  # A short table may wait for long, and must not keep the others alive.

@@ -36,6 +36,14 @@ def test_a_wild_singleton_leaves_no_trace(backend):
     assert fit.r2 == pytest.approx(1 - fit.rss / (6 * Y[:6].var()), rel=1e-13)
 
 
+@pytest.mark.parametrize("weight", [1e2, 1e9, 1e20])
+def test_a_heavy_singleton_leaves_no_trace(weight):
+    frame = panel()
+    expected = Dummies.of(frame, KEYS, weights="w")
+    frame.loc[frame.index.difference(expected.rows.index)[0], "w"] = weight
+    expected.check(lsq.ols("y ~ a + b | person + firm + year", frame, weights="w", cov="HC1"), cov="HC1")
+
+
 def test_nothing_but_singletons_is_an_error():
     with pytest.raises(ValueError, match="after dropping the 8 singletons"):
         lsq.ols(X, Y, absorb=np.column_stack([A, [0, 1, 1, 2, 2, 3, 3, 4]]))
