@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._backends import Block, backend_of, host_backend
+from ..._execution.memory import release_freed_memory
 from ..._execution.merge import merge_all
 from ..._reductions.gram import Gram, gram_of, merge_grams, screened_gram_of
 from ..._types import Codes, Floats
@@ -68,6 +69,8 @@ class Waiting:
         room = _WAITING // width
         if sum(lengths) <= max(room, min(_GROWTH * max(lengths), max(lengths) + 2 * room)):
             return both
+        if max(lengths) > 2 * room:
+            release_freed_memory()
         # A step to the heaviest shift is short beside the norm of the columns.
         shift = max(both.tables, key=lambda table: table.weight).shift
         levels, sums, places = both._added(shift, in_order=False)
