@@ -29,7 +29,12 @@ def uses_with(condition: Factor | None, table: Table, uses: Mapping[str, Use]) -
     merged = dict(uses)
     if condition is None:
         return merged
-    for name, use in column_uses([], [condition], lambda name: table.column(name).kind).items():
+
+    def stored(name: str) -> Use:
+        column = table.column(name)  # Cells such as 007 may be compared with text as well as with numbers.
+        return "category" if column.spelt and column.kind == "number" else column.kind
+
+    for name, use in column_uses([], [condition], stored).items():
         if name not in merged or (merged[name] in CODED and use not in CODED):
             merged[name] = use
     if kind_of(condition, merged, IN_CONDITION) != "boolean":

@@ -82,7 +82,8 @@ def open_formula(
     # Cells have no type, so the labels of those that the condition computes with are their values.
     uses |= {name: read[name] for name in uses if read[name] != uses[name] and table.column(name).spelt}
     request = _request(read, categorical, levels, key_columns.values())
-    only_keys = frozenset(key_columns.values()).difference(_columns(factors))
+    compared = [name for name in _columns([condition] if condition else []) if read[name] in CODED]
+    only_keys = frozenset(key_columns.values()).difference(_columns(factors), compared)
     # Rows that are matched by position must be those that another reader would count.
     request = replace(request, blank_rows=bool(arrays), keys=only_keys)
     reader = filtered(_reader(table, request, data, arrays, run), condition, request)

@@ -35,6 +35,7 @@ class FormulaSource(Source):
         self._level_scans = 0
         self.intercept = builder.design.intercept
         self.n_rows = reader.n_rows
+        self.max_rows = reader.max_rows
         self._builder = builder
         self.schema = schema
 

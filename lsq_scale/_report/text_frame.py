@@ -1,4 +1,4 @@
-"""A pandas frame whose text stays text in LaTeX, Markdown and HTML. pandas itself escapes the last alone."""
+"""A pandas frame whose text stays text in CSV, LaTeX, Markdown and HTML. pandas escapes the last alone."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
+
+from .spreadsheet import in_spreadsheet
 
 _LATEX = str.maketrans(
     {
@@ -36,6 +38,14 @@ def in_markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", text)
 
 
+def _with_columns_spelt(keywords: dict[str, Any], spell: Callable[[str], str]) -> dict[str, Any]:
+    if keywords.get("columns") is None:
+        return keywords
+    return keywords | {
+        "columns": [spell(name) if isinstance(name, str) else name for name in keywords["columns"]]
+    }
+
+
 class TextFrame(pd.DataFrame):  # type: ignore[misc]
     """Its selections and renamings are such frames too. ``escape=False`` leaves markup as it is."""
 
@@ -50,13 +60,13 @@ class TextFrame(pd.DataFrame):  # type: ignore[misc]
         frame = pd.DataFrame(self).map(spelt).rename(index=spelt, columns=spelt)
         return frame.rename_axis(index=spelt, columns=spelt)
 
+    def to_csv(self, *args: Any, escape: bool = True, **keywords: Any) -> Any:
+        spell = in_spreadsheet if escape else str
+        return self._written(spell).to_csv(*args, **_with_columns_spelt(keywords, spell))
+
     def to_latex(self, *args: Any, escape: bool | None = True, **keywords: Any) -> Any:
         spell = str if escape is False else in_latex
-        if keywords.get("columns") is not None:
-            keywords["columns"] = [
-                spell(name) if isinstance(name, str) else name for name in keywords["columns"]
-            ]
-        return self._written(spell).to_latex(*args, escape=False, **keywords)
+        return self._written(spell).to_latex(*args, escape=False, **_with_columns_spelt(keywords, spell))
 
     def to_markdown(self, *args: Any, escape: bool = True, **keywords: Any) -> Any:
         keywords.setdefault("disable_numparse", True)  # It would print 0.5000 as 0.5, and a name 1e3 as 1000.

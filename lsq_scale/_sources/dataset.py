@@ -146,9 +146,10 @@ class Dataset:
     @property
     def _large(self) -> bool | None:
         """`Block.large`; None where the size of the input is unknown."""
-        if self.source.n_rows is None:
+        rows = self.source.max_rows if self.source.n_rows is None else self.source.n_rows
+        if rows is None:
             return None
-        values = self.source.n_rows * (len(self.schema.names) + 1 if self.steps else self.source.stored_width)
+        values = rows * (len(self.schema.names) + 1 if self.steps else self.source.stored_width)
         return is_large(values * (8 if self.matrix_free else 1))  # a matrix-free method reads many times
 
     def reduce(

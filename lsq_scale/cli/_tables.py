@@ -9,8 +9,7 @@ from typing import BinaryIO
 import click
 import pyarrow as pa
 
-_FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@＝＋－＠])"
-_NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$"
+from .._report.spreadsheet import FORMULA, NUMBER, in_spreadsheet
 
 
 def writer_for(flag: str, path: str | None) -> Callable[[BinaryIO, pa.Schema, Iterable[pa.Table]], None]:
@@ -30,7 +29,7 @@ def _write_parquet(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Put an apostrophe before each text that a spreadsheet would run as a formula. -5 is a number."""
+    """Do as `in_spreadsheet` does, to a whole column."""
     import pyarrow.compute as pc
 
     kind = column.type
@@ -39,10 +38,10 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if getattr(kind, "extension_name", None) == "arrow.uuid":
         return pa.chunked_array([[value and str(value) for value in column.to_pylist()]], pa.string())
     text = column.cast(pa.string())
-    runs = pc.match_substring_regex(text, _FORMULA)
+    runs = pc.match_substring_regex(text, FORMULA)
     if not pc.any(runs).as_py():
         return text
-    runs = pc.and_not(runs, pc.match_substring_regex(text, _NUMBER))
+    runs = pc.and_not(runs, pc.match_substring_regex(text, NUMBER))
     return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
 
 
@@ -58,7 +57,12 @@ def _heading(name: str) -> str:
 def _write_csv(file: BinaryIO, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     from pyarrow.csv import WriteOptions, write_csv
 
-    names = _as_text(pa.chunked_array([schema.names], pa.string())).to_pylist()
+    for field in schema:
+        if pa.types.is_nested(field.type):
+            raise ValueError(
+                f"Column {field.name!r} is of type {field.type}, which CSV cannot hold. Write Parquet."
+            )
+    names = map(in_spreadsheet, schema.names)
     file.write((",".join(map(_heading, names)) + "\n").encode())
     for table in tables:
         lines = io.BytesIO()

@@ -24,6 +24,26 @@ def test_where(shell, table):
     assert "condition in --where" in shell.error("fit", "y ~ a", "data.parquet", "--where", "b < 0")
 
 
+def test_where_with_groups_windows_and_a_plot(shell, table):
+    some = table[table.b > 50]
+    command = ("fit", "y ~ a", "data.parquet", "--where", "b > 50")
+    assert_allclose(shell.json(*command, "--by", "c")["coef"], lsq.ols_by("y ~ a", some, by="c").coef)
+    shell(*command, "--window", "30", "--min-rows", "9", "-o", "w.parquet")
+    assert_allclose(
+        pd.read_parquet("w.parquet").a, lsq.ols_rolling("y ~ a", some, window=30, min_rows=9).coef[:, 0]
+    )
+    shell(*command, "--by", "c", "--save", "g.lsq")
+    assert (
+        read(shell("predict", "g.lsq", "data.parquet", "--keep", "c").stdout).c.tolist() == table.c.tolist()
+    )
+
+    figures = pytest.importorskip("matplotlib.figure")
+    from lsq_scale import plot
+
+    ax = plot.qq(lsq.ols("y ~ a", some), table, ax=figures.Figure().add_subplot(), where="b > 50")
+    assert max(len(line.get_xdata()) for line in ax.lines) == len(some.dropna())
+
+
 def test_frequency(shell, table):
     facts = shell.json("fit", "y ~ a", "data.parquet", "--frequency", "g", "--cov", "HC1")
     fit = lsq.ols("y ~ a", table.loc[table.index.repeat(table.g)], cov="HC1")
@@ -86,6 +106,14 @@ def test_levels_of_effects_never_run(shell, table):
     table.assign(c=table.c.map({"x": "=A1", "y": "+b", "z": "c"})).to_parquet("data.parquet")
     shell("fit", "y ~ a | c", "data.parquet", "--effects", "e.csv")
     assert sorted(read(Path("e.csv").read_text()).level) == ["'+b", "'=A1", "c"]
+
+
+def test_a_comparison_never_runs(table):
+    fits = {"=one": lsq.ols(table[["b"]].rename(columns={"b": "@b"}), -table.b - table.w)}
+    rows = read(lsq.compare(fits).to_csv(columns=["=one"]))
+    assert rows.columns[1] == "'=one"
+    assert rows.iloc[1].tolist() == ["'@b", "'" + lsq.compare(fits).iloc[1, 0]]
+    assert "'" not in lsq.compare(fits).to_csv(escape=False)
 
 
 def test_several_fits_are_plotted(shell, table):

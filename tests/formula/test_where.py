@@ -112,6 +112,26 @@ def test_a_missing_value_is_unknown_and_drops_no_row(where, kept):
     assert summary.mean[-1] == pytest.approx(table.y[kept].mean())
 
 
+def test_cells_that_look_like_numbers_compare_with_text(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("id,y\n7,1\n7,2\n12,4\n12,9\n30,16\n30,32\n")
+    fit = lsq.ols("y ~ 1", path, where="id != '30'", cluster="id")
+    assert (fit.intercept, fit.n_clusters) == (4, 2)
+    path.write_text("id,y\n007,1\n007,2\n7,4\n7,9\n30,16\n")
+    assert lsq.ols("y ~ C(id)", path, where="id != '30'").names == ["C(id)[T.7]"]
+
+
+@pytest.mark.parametrize("where", ["when < '2024-01-16'", "rank < 15", "day < 15"])
+def test_a_condition_leaves_the_levels_of_its_columns_as_they_are(table, where):
+    table["rank"] = pd.Categorical(table.day, categories=[10, 0, 5, 15, 20, 25])
+    column = where.split()[0]
+    for formula in (f"y ~ x + C({column})", f"y ~ x | {column}", "y ~ x + rank"):
+        ours = lsq.ols(formula, table, where=where)
+        theirs = lsq.ols(formula, table[table.day < 15])
+        assert_same(ours, theirs)
+        assert_allclose(ours.predict(table, unseen="nan"), theirs.predict(table, unseen="nan"))
+
+
 def test_isin_is_a_term(table):
     some = table[table.day < 15].assign(listed=lambda t: t.city.isin(["b", "d"]))
     fit = lsq.ols("y ~ isin(city, ['b', 'd'])", some)

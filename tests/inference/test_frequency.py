@@ -1,6 +1,7 @@
 """`frequency` gives every figure of the expanded rows."""
 
 from contextlib import nullcontext
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lsq_scale as lsq
-from tests.optional import optional
 
 FIGURES = (
     *(
@@ -108,6 +108,18 @@ def test_the_cells_of_an_experiment(cov):
     assert "weight" not in ours.text()
 
 
+def test_few_cells_with_effects_and_instruments():
+    cells = pd.DataFrame(list(product([0, 1], repeat=4)), columns=["site", "z", "d", "y"])
+    cells["f"] = 5 + 40 * (cells.z == cells.d) + 20 * cells.d * cells.y + np.arange(16) % 5
+    cells = pd.concat(
+        [cells, pd.DataFrame({"site": [2, 3], "z": 0, "d": 1, "y": 1, "f": [1, 6]})], ignore_index=True
+    )
+    for function, formula in ((lsq.ols, "y ~ d | site + z"), (lsq.iv, "y ~ 1 | site | d ~ z + I(z * site)")):
+        ours = function(formula, cells, frequency="f", cov="HC1")
+        assert_same(ours, function(formula, expanded(cells), cov="HC1"))
+        assert (ours.n_singletons, len(ours.effects["site"])) == (1, 3)
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_only_a_row_that_stands_for_one_has_leverage_one(table, count):
     table.loc[1, ["g", "f"]] = ["rare", count]
@@ -117,17 +129,28 @@ def test_only_a_row_that_stands_for_one_has_leverage_one(table, count):
     assert_allclose(ours.stderr, theirs.stderr, rtol=1e-9)
 
 
-def test_arrays_dask_and_files(table, tmp_path):
-    da = optional("dask.array")
+@pytest.mark.parametrize(
+    "backend", ["numpy", "strict", "dask", pytest.param("cupy", marks=pytest.mark.gpu)], indirect=True
+)
+def test_every_backend(table, backend):
     rows = expanded(table)
     theirs = lsq.ols(rows[["x", "z"]].to_numpy(), rows.y, cov="HC3", missing="drop")
-    arrays = [table[["x", "z"]].to_numpy(), table.y.to_numpy(), table.f.to_numpy()]
-    for X, y, f in (arrays, [da.from_array(each, chunks=40) for each in arrays]):
-        assert_same(lsq.ols(X, y, frequency=f, cov="HC3", missing="drop"), theirs)
+    X, y, f = map(backend.put, (table[["x", "z"]], table.y, table.f.astype(float)))
+    ours = lsq.ols(X, y, frequency=f, cov="HC3", missing="drop")
+    assert_same(ours, theirs)
+    residuals = table.y - theirs.predict(table[["x", "z"]].to_numpy())
+    assert_allclose(backend.get(ours.residuals(X, y)), residuals, atol=1e-12)
+    with pytest.raises(ValueError, match=r"frequency holds 0\.5"):
+        lsq.ols(X, y, frequency=backend.put(np.full(len(table), 0.5)), missing="drop")
+
+
+def test_files_on_a_cluster(table, tmp_path, client):
+    rows = expanded(table)
+    formula = "y ~ scale(x) + bs(z, df=4) + g"
     table.to_csv(tmp_path / "cells.csv", index=False)
     for frequency in ("f", table.f.to_numpy()):
-        ours = lsq.ols("y ~ x + g", tmp_path / "cells.csv", frequency=frequency, cluster="year")
-        assert_same(ours, lsq.ols("y ~ x + g", rows, cluster="year"))
+        ours = lsq.ols(formula, tmp_path / "cells.csv", frequency=frequency, where="year > 1", cluster="firm")
+        assert_same(ours, lsq.ols(formula, rows[rows.year > 1], cluster="firm"))
 
 
 def test_summaries_add_to_plain_ones_and_are_saved(table, tmp_path):

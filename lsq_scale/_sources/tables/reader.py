@@ -33,6 +33,8 @@ class Reader(ABC):
 
     def __init__(self, n_rows: int | None) -> None:
         self.n_rows = n_rows
+        self.max_rows = n_rows
+        """The same, before any filter."""
         self.scans = 0
         """The reads that counting the rows has taken."""
         self.beside = Beside()
