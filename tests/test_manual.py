@@ -67,7 +67,7 @@ def test_the_reference_has_every_public_name():
     ("mistake", "message"),
     [
         (lambda: lsq.ols(X=[1, 2], y=[1, 2]), r"'X'\. The data goes by position, as in ols\(X, y\) or"),
-        (lambda: lsq.ols("y ~ a", data={}), r"'data'\..* ols\(formula, table\)"),
+        (lambda: lsq.ols("y ~ a", table={}), r"'table'\..* ols\(formula, table\)"),
         (lambda: lsq.lasso_cv([1, 2], [1, 2], cv=2), "'cv'.* The keywords are alphas, folds, "),
         (lambda: lsq.ols({"a": [1], "y": [2]}, "y ~ a"), "The formula comes first"),
         (lambda: lsq.ols("~/data.csv", "y ~ a"), "The formula comes first"),
