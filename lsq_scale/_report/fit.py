@@ -211,7 +211,7 @@ def _restriction_lines(fit: FitRecord) -> Iterator[str]:
     if estimate.at_bound is not None:
         held = [fit.names[j] for j in np.flatnonzero(estimate.at_bound.any(axis=1))]
         yield f"At a bound: {listing(held, 5)}"
-        if not fit.alpha:
+        if not np.any(fit.alpha):
             yield "No standard errors: near a bound, the estimates are not normally distributed"
 
 
@@ -219,7 +219,7 @@ def _stderr_lines(fit: FitRecord, whole: bool) -> Iterator[str]:
     covariance = fit.covariance
     if fit.interpolates:
         yield "No standard errors: there are no more rows than parameters"
-    elif fit.estimate.method == "conjugate-gradient" and not fit.alpha:
+    elif fit.estimate.method == "conjugate-gradient" and not np.any(fit.alpha):
         yield "No standard errors: they need the method gram or tsqr"
     if covariance is None or fit.interpolates:
         return
