@@ -138,13 +138,17 @@ def ridge_of_factor(
 ) -> Estimate:
     """Solve from a factor, and refine where there is ``data``."""
     k = factor.R.shape[1] - factor.p
+    small = factor.moments.n * factor.R.shape[1] <= SMALL
 
     def solve(value: float, targets: Ints) -> Estimate:
         solver = _solver(value, standardize, region)
         part = factor if len(targets) == k else factor.targets(targets)
         if data is None:
             return solve_factor(part, intercept, names, solver)
-        return complete(solver(part, intercept), data if len(targets) == k else _of(data, targets), "auto")
+        solution = solver(part, intercept)
+        # A read takes all targets, so the few of one alpha do not count as small data.
+        refinement = "auto" if small or not solution.is_accurate else False
+        return complete(solution, data if len(targets) == k else _of(data, targets), refinement)
 
     estimate = _by_alpha(alpha, k, solve)
     assert estimate is not None

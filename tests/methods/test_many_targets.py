@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import lsq_scale as lsq
 from tests.exact import conditioned, digits, exact_fit, noisy
@@ -80,6 +81,23 @@ def test_an_alpha_for_each_target(backend, tmp_path):
     assert fit.df_resid[1] == 145 < fit.df_resid[2]
     assert np.isnan(fit.stderr).all()
     assert "alpha 0 to 50, by target" in str(fit)
+
+
+def test_many_alphas_do_not_each_read_the_data():
+    X, Y, w = problem(n=1_500)
+    alpha = np.arange(1.0, K + 1)
+    fit = lsq.ridge(X - 100, Y, alpha, weights=w)
+    assert fit.passes < 5
+    for t in (0, K - 1):
+        assert_allclose(fit.coef[:, t], lsq.ridge(X - 100, Y[:, t], alpha[t], weights=w).coef, rtol=1e-11)
+
+
+def test_an_alpha_for_each_target_prints_beside_bounds_and_sparse_data():
+    X, Y, _ = problem()
+    assert "At a bound" in str(lsq.ridge(X, Y[:, :2], [1, 2], bounds=(1e3, None)))
+    fit = lsq.ridge(sparse.eye_array(300, format="csr"), np.vstack([Y, Y])[:, :2], [1, 2])
+    assert fit.method == "conjugate-gradient"
+    assert "alpha 1 to 2, by target" in str(fit)
 
 
 def test_alphas_must_match_the_targets():
