@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import mpmath
 import numpy as np
@@ -10,6 +11,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lsq_scale as lsq
+from lsq_scale._api.inputs import open_data
+from lsq_scale._methods.wide.rows import WideRows
+from lsq_scale._numerics.double import Double
 from tests.exact import conditioned, digits, parameters
 
 N, P = 12, 140
@@ -203,3 +207,24 @@ def test_no_limit_on_the_columns():
     assert lsq.ridge(X, y, standardize=True).method == "kernel"
     with pytest.raises(ValueError, match="25,000 columns"):
         lsq.ridge(X, y, method="tsqr")
+
+
+def test_memory_does_not_grow_with_the_blocks():
+    rng = np.random.default_rng(2)
+    X, y = rng.standard_normal((100, 5_000)), rng.standard_normal(100)
+    rows = WideRows.of(open_data(X, y, {}), offsets=False)
+    rows = replace(rows, blocks=[row for block in rows.blocks for row in block.split(1)])
+    tracemalloc.start()
+    moments = rows.moments(Double.of(np.zeros(0)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(rows.blocks) == 100
+    assert peak < 4 * moments.resolution.nbytes
+
+
+@pytest.mark.parametrize("n", [1, 4])
+def test_many_columns_that_are_all_constant(n):
+    y = np.arange(1.0, n + 1)
+    fit = lsq.ridge(np.full((n, 20_001), 3.0), y)
+    assert not fit.coef.any()
+    assert fit.intercept == pytest.approx(y.mean(), rel=1e-14)

@@ -79,7 +79,8 @@ def warn_of_interpolation(estimate: Estimate) -> None:
 
 def is_in_range(kernel: Kernel, diagonal: Floats, targets: Ints) -> bool:
     y = np.abs(kernel.rows.y.hi[:, targets]).max(axis=0)
-    sizes = np.concatenate([[kernel.lengths.max()], kernel.scales, y[y > 0], kernel.rows.w])
+    longest = kernel.lengths.max() or 1.0  # Constant columns have products of exactly zero.
+    sizes = np.concatenate([[longest], kernel.scales, y[y > 0], kernel.rows.w])
     return bool(1 / _RANGE < sizes.min() <= sizes.max() < _RANGE and diagonal.max() < _RANGE)
 
 
@@ -216,7 +217,7 @@ class _Problem:
         for a column of its length, or that at which its effect is a sixteenth of y, if that is less.
         """
         lengths = self.kernel.lengths[:, None]
-        usual = lengths * (norms(slopes, 0) / norm(self.kernel.lengths))
+        usual = lengths * (norms(slopes, 0) / (norm(self.kernel.lengths) or 1.0))
         effect = norms(self._shifted_targets().hi, 0) / 16 / np.where(lengths > 0, lengths, 1.0)
         return np.asarray(np.maximum(np.abs(slopes), np.minimum(usual, effect)))
 

@@ -61,16 +61,16 @@ class WideRows:
         return self.backend.from_host(array, self.blocks[0].y)
 
     def moments(self, mean: Double) -> Moments:
-        resolutions = [
-            np.full(self.p, self.backend.resolution(each.X)) if each.resolution is None else each.resolution
-            for each in self.blocks
-        ]
+        coarsest = np.zeros(self.p)
+        for each in self.blocks:
+            resolution = self.backend.resolution(each.X) if each.resolution is None else each.resolution
+            np.maximum(coarsest, resolution, out=coarsest)
         return Moments(
             n=self.n,
             weight=float(self.w.sum()),
             log_weights=float(np.log(self.w).sum()),
             mean=mean,
-            resolution=np.max(resolutions, axis=0),
+            resolution=coarsest,
         )
 
     def panels(self) -> Iterator[slice]:
