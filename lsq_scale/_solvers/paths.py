@@ -19,6 +19,8 @@ from .system import TriangularSystem
 ANY_DECADES = (0.0, -3.0)
 """What `Path.decades` gives where alpha changes nothing."""
 
+_MAX_SPREAD = 1e10  # of the rows' lengths, past which the usual SVD is a poor start for Jacobi's
+
 
 class Path(ABC):
     """A family of fits to one factor, from its solution by plain least squares."""
@@ -147,11 +149,14 @@ def _svd(A: Floats) -> tuple[Floats | None, Floats, Floats]:
         values, V = np.linalg.eigh(A.T @ A)
         if EPS * values[-1] < GOAL * values[0]:
             return None, np.sqrt(values), V
-    if EPS * spread < GOAL:
-        U, sigma, transposed = np.linalg.svd(A, full_matrices=False)
-        if EPS * sigma[0] < GOAL * sigma[-1]:
-            return U, sigma, transposed.T
-    return _graded_svd(A)
+    if spread > _MAX_SPREAD:
+        return _graded_svd(A)
+    U, sigma, transposed = np.linalg.svd(A, full_matrices=False)
+    if EPS * sigma[0] < GOAL * sigma[-1]:
+        return U, sigma, transposed.T
+    # A rotation keeps the digits of each row, and this one leaves Jacobi's method only a few sweeps.
+    U, sigma, V = _jacobi(A @ transposed.T)
+    return U, sigma, transposed.T @ V
 
 
 def _graded_svd(A: Floats) -> tuple[Floats, Floats, Floats]:
@@ -161,13 +166,17 @@ def _graded_svd(A: Floats) -> tuple[Floats, Floats, Floats]:
     if that is square, it keeps those of the small entries of U too.
     """
     live = A.any(axis=1)
-    square = live.sum() <= A.shape[1]
+    U = np.zeros_like(A)
+    if live.sum() <= A.shape[1]:
+        V, sigma, U[live] = _jacobi(A[live].T)
+    else:
+        U[live], sigma, V = _jacobi(A[live])
+    return U, sigma, V
+
+
+def _jacobi(A: Floats) -> tuple[Floats, Floats, Floats]:
     # joba=2 allows for scaled rows and columns; jobr=0 and jobp=0 leave even the tiniest values as they are.
-    values, left, right, work, _, info = scipy_linalg().lapack.dgejsv(
-        A[live].T if square else A[live], joba=2, jobr=0, jobp=0
-    )
+    values, U, V, work, _, info = scipy_linalg().lapack.dgejsv(A, joba=2, jobr=0, jobp=0)
     if info:
         raise np.linalg.LinAlgError("The SVD for the ridge path did not converge.")
-    U = np.zeros_like(A)
-    U[live] = right if square else left
-    return U, values * (work[0] / work[1]), left if square else right
+    return U, values * (work[0] / work[1]), V

@@ -137,3 +137,15 @@ def test_refusals():
         lsq.ridge_cv(iter([(X, y)]), folds="loo")
     with pytest.raises(ValueError, match="two observations"):
         lsq.ridge_cv(X[:1], y[:1], folds="loo")
+
+
+@pytest.mark.parametrize("decades", [6, 9, 14])
+def test_the_path_of_many_columns_in_unlike_units(decades):
+    rng = np.random.default_rng(3)
+    units = 10.0 ** rng.permutation(np.linspace(-decades / 2, decades / 2, 60))
+    X = rng.standard_normal((150, 60)) * units
+    y = X @ (1 / units) + rng.standard_normal(150)
+    alphas = np.array([1e-8, 1.0, 1e8])
+    path = RidgeValidation.of(open_data(X, y, {}), None, "auto", standardize=False).path(alphas)
+    for slopes, alpha in zip(path, alphas, strict=True):
+        assert_allclose(slopes[:, 0], lsq.ridge(X, y, alpha).coef, rtol=1e-10)
