@@ -26,7 +26,8 @@ def check_width(p: int, n: int | None = None) -> None:
         raise ValueError(
             Message(
                 f"X has {p:,} columns, and this method takes at most {MAX_SIDE:,}, since it holds a p × p "
-                f"matrix. ols and ridge take any number, on at most {MAX_SIDE:,} rows. Otherwise use ",
+                f"matrix. ols and ridge take any number on at most {MAX_SIDE:,} rows that can be read again, "
+                "but not with fixed effects, nor ridge with bounds. Otherwise use ",
                 Remedy.DESCENT,
                 ".",
             )
