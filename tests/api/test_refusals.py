@@ -16,7 +16,7 @@ HUGE = 1.7e308 * np.array([1.0, -1.0, 1.0, -1.0])
     ("call", "error", "message"),
     [
         (lambda: lsq.ols(X, np.empty((40, 0))), ValueError, "y has no columns"),
-        (lambda: lsq.ols(X, Y, cluster=X), ValueError, "labels must be one-dimensional"),
+        (lambda: lsq.ols(X, Y, cluster=X[:, :, None]), ValueError, "labels must be one-dimensional"),
         (lambda: lsq.ols(iter([X])), TypeError, "its item 0 is a ndarray"),
         (lambda: lsq.ols(X, Y).predict(iter([X])), TypeError, "not as an iterator"),
         (
