@@ -8,7 +8,22 @@ from pathlib import Path
 
 from ..suite.devices import has_gpu
 from ..suite.problems import make_small
-from . import cpu, dense, effects, files, formulas, gpu, lasso, machine, many, plot, report, shapes, sparse
+from . import (
+    bounded,
+    cpu,
+    dense,
+    effects,
+    files,
+    formulas,
+    gpu,
+    lasso,
+    machine,
+    many,
+    plot,
+    report,
+    shapes,
+    sparse,
+)
 from .race import Finding, Race
 
 _ON_CPU = (
@@ -31,6 +46,7 @@ _ON_CPU = (
     shapes.shapes,
     many.groups,
     many.windows,
+    bounded.bounded,
     shapes.ridge_cv,
     formulas.frames,
     formulas.levels,

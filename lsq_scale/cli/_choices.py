@@ -7,6 +7,8 @@ import click
 
 from .. import Fit, gradient_descent, iv, lasso, lasso_cv, ols, ols_cv, ridge, ridge_cv
 from .._formula.grammar import parse_formula
+from ._bounds import FLAGS as _BOUNDS
+from ._bounds import with_bounds
 from ._wording import flag
 
 _FUNCTIONS: dict[str | None, tuple[Callable[..., Fit], Callable[..., Fit]]] = {
@@ -30,7 +32,7 @@ def choose(formula: str, given: dict[str, Any]) -> tuple[Callable[..., Fit], dic
     _check(given, instrumented)
     if instrumented:
         return iv, given
-    keywords = dict(given)
+    keywords = with_bounds(given)
     penalty = keywords.pop("penalty", None)
     alphas = keywords.pop("alpha", None)
     validated = "folds" in given
@@ -63,6 +65,10 @@ def _check(given: dict[str, Any], instrumented: bool) -> None:
                 raise click.UsageError(f"{flag(name)} {reason}.")
 
     refuse(("penalty", "folds", "diagnostics"), not instrumented, "does not go with instruments")
+    refuse(_BOUNDS, not instrumented, "does not go with instruments")
+    refuse(_BOUNDS, not validated, "does not go with --folds")
+    refuse(_BOUNDS, not descent, "does not go with --method descent")
+    refuse(("diagnostics",), "constraint" not in given, "does not go with --constraint")
     refuse(("method",), not (instrumented and descent), "descent does not go with instruments")
     refuse(("alpha", "standardize"), penalty is not None, "needs --penalty ridge, lasso or elastic-net")
     refuse(("l1_ratio",), penalty == "elastic-net", "needs --penalty elastic-net")

@@ -76,6 +76,7 @@ def _fit_facts(fit: Fit) -> dict[str, object]:
         "target": _target(record.schema),
         **{name: getattr(fit, name) for name in _OF_FIT},
         "terms": _by_name(table.names, terms),
+        "at_bound": _by_name(fit.names, fit.at_bound.tolist()),
         "n_singletons": None if record.effects is None else fit.n_singletons,
         "r2_within": fit.r2_within,
         "effects": record.effects and {key.name: len(key.values) for key in record.effects.keys},

@@ -16,6 +16,8 @@ _REMEDIES = {
 # Where a keyword has no flag of its own name.
 _KEYWORDS = {
     Keyword("alphas"): "--alpha",
+    Keyword("bounds"): "--lower/--upper",
+    Keyword("constraints"): "--constraint",
     Keyword("read_options"): "A CSV option, such as --sep or --decimal,",
     Keyword("refine", "auto"): "--refine",
 }
