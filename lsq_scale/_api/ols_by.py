@@ -60,9 +60,7 @@ def ols_by(
     ['a' 'b'] [-1.  2.] [20.]
     """
     if by is None:
-        raise TypeError(
-            "by must be a label for each row, or a column name. For one fit of all rows, use ols."
-        )
+        raise TypeError("by must be a label for each row, or a column name. ols makes one fit of all rows.")
     groups = By.of(by, formula=isinstance(X, str))
     alpha = check_number("alpha", alpha)
     if cov not in get_args(Cov):
