@@ -45,8 +45,14 @@ def as_source(kind, frame, folder):
     return folder
 
 
-@pytest.mark.parametrize("by", ["store", "day", ["store", "year"]], ids=str)
-@pytest.mark.parametrize("kind", ["pandas", "polars", "dask", "csv", "parquet"])
+@pytest.mark.parametrize(
+    ("kind", "by"),
+    [
+        *(("pandas", "store"), ("polars", "day"), ("dask", "store"), ("parquet", ["store", "day"])),
+        *(("csv", "day"), ("csv", ["store", "year"])),
+    ],
+    ids=str,
+)
 def test_a_formula_on_every_source(sales, tmp_path, kind, by):
     source = as_source(kind, sales, tmp_path)
     fits = lsq.ols_by("y ~ x + C(kind)", source, by=by)

@@ -47,7 +47,7 @@ def test_saved_groups_are_shown_and_predict(shell, table):
 
 
 @pytest.mark.parametrize("window", ["30", "40D", "all"])
-def test_windows_stream_across_files(shell, table, monkeypatch, window):
+def test_windows_stream_across_files(shell, table, monkeypatch, kernels, window):
     monkeypatch.setattr("lsq_scale._methods.rolling.fit._CHUNK_VALUES", 0)
     table["day"] = pd.date_range("2024-01-01", periods=200)
     table["id"] = np.where(table.index < 150, table.g % 2, "=x,\n\ny")  # numbers in the first file, then text

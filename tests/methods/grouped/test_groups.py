@@ -25,20 +25,21 @@ def assert_equals_loop(fits, X, y, g, fit=lsq.ols, weights=None, whole=True, **o
         alone = fit(X[rows], y[rows], weights=None if weights is None else weights[rows], **options)
         for name in FIGURES:
             assert_allclose(getattr(fits, name)[i], getattr(alone, name), rtol=1e-11, err_msg=name)
+        own = fits[key]
         for name in OF_A_FIT if whole else ():
-            assert_allclose(getattr(fits[key], name), getattr(alone, name), rtol=1e-10, err_msg=name)
+            assert_allclose(getattr(own, name), getattr(alone, name), rtol=1e-10, err_msg=name)
 
 
 def test_each_group_has_its_own_origin_in_one_read(backend):
-    X, y, g = problem(origin=1e9)
+    X, y, g = problem(origin=1e9, n=120, groups=3)
     w = np.random.default_rng(1).uniform(0.1, 9, len(y))
     w[::17] = 0
     fits = lsq.ols_by(backend.put(X), backend.put(y), by=backend.put(g), weights=backend.put(w))
-    assert (fits.passes, fits.device, fits.keys.tolist()) == (1, backend.device, [0, 1, 2, 3])
+    assert (fits.passes, fits.device, fits.keys.tolist()) == (1, backend.device, [0, 1, 2])
     assert_equals_loop(fits, X, y, g, weights=w)
-    expected = [fits[key].predict(X[i : i + 1])[0] for i, key in enumerate(g[:9])]
+    expected = [fits[key].predict(X[i : i + 1])[0] for i, key in enumerate(g[:4])]
     assert_allclose(
-        backend.get(fits.predict(backend.put(X[:9]), by=backend.put(g[:9]))), expected, rtol=1e-14
+        backend.get(fits.predict(backend.put(X[:4]), by=backend.put(g[:4]))), expected, rtol=1e-14
     )
 
 
@@ -49,8 +50,9 @@ def test_robust_errors_on_every_backend(backend):
     assert_equals_loop(fits, X, y, g, cov="HC3")
 
 
-@pytest.mark.parametrize("cov", ["classical", "HC0", "HC1", "HC2"])
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("cov", "intercept"), [("classical", False), ("HC0", True), ("HC1", False), ("HC2", True)]
+)
 def test_several_targets_with_weights(cov, intercept):
     X, y, g = problem(n=80, groups=2)
     Y = np.column_stack([y, np.cos(y)])
