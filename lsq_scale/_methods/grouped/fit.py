@@ -24,7 +24,7 @@ from .rows import host_arithmetic
 from .solutions import Model, Solutions, solve
 from .sums import ChosenGroups, FirstRead, SecondRead
 
-_LONG_BLOCK = 2**20  # rows; each block costs a merge of all its groups
+_LONG_BLOCK = 2**19  # rows; each block costs a merge of all its groups, but threads share whole blocks
 _SOLVED_VALUES = 2**19  # in the records that are solved at once
 
 
