@@ -65,7 +65,7 @@ def test_windows_stream_across_files(shell, table, monkeypatch, kernels, window)
     assert pd.to_datetime(written.pop("day")).tolist() == table.day.tolist()
     pd.testing.assert_frame_equal(written, fits.table(), rtol=1e-11)
     printed = read(shell("fit", "y ~ a + b", "0.csv", "1.csv", *flags))
-    assert printed.id.tolist() == table.id.tolist()
+    assert printed.id.tolist() == table.id.str.replace("=", "'=").tolist()  # no formula in a spreadsheet
     assert_allclose(printed.a, written.a, rtol=1e-13)
 
 
