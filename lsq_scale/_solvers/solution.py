@@ -24,7 +24,7 @@ from .._numerics.norms import norms
 from .._types import Floats
 from .accuracy import GOAL, RSS_GOAL, Accuracy
 from .cautions import Refinement, warn_of_digits, warn_of_narrow_types, warn_of_rank
-from .constant import constant_combination
+from .constant import constant_combination, misses_constant
 from .equilibrated import EquilibratedFactor
 from .inverse_factor import GradedInverse
 from .system import TriangularSystem
@@ -234,7 +234,9 @@ class AssessedSolution:
     @cached_property
     def _constant(self) -> Floats | None:
         """The slopes that give a constant, in a model without an intercept."""
-        if self.scaled.intercept:
+        scaled = self.scaled
+        # Under a penalty the system of the plain columns would take p³ operations of its own.
+        if scaled.intercept or (scaled.penalty is not None and misses_constant(scaled)):
             return None
         return constant_combination(self._plain_system())
 

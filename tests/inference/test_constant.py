@@ -75,3 +75,15 @@ def test_a_working_set_that_spans_a_constant():
     fit = lsq.lasso(X, y, 0.3, intercept=False)
     assert fit.method == "working-set"
     assert fit.r2 == pytest.approx(1 - fit.rss / (90 * y.var()), rel=1e-10)
+
+
+def test_ridge_looks_further_for_a_constant_only_where_there_may_be_one(monkeypatch):
+    rng = np.random.default_rng(5)
+    X = np.column_stack([np.eye(3)[np.arange(60) % 3], rng.standard_normal((60, 2)) + 50])
+    y = rng.standard_normal(60) + 9
+    fit = lsq.ridge(X, y, intercept=False)
+    assert fit.r2 == pytest.approx(1 - fit.rss / (60 * y.var()), rel=1e-12)
+
+    monkeypatch.delattr("lsq_scale._solvers.solution.constant_combination")
+    fit = lsq.ridge(X[:, 1:], y, intercept=False)
+    assert fit.r2 == pytest.approx(1 - fit.rss / (y @ y), rel=1e-12)
