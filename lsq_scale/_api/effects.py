@@ -88,11 +88,10 @@ def labels_for(fit: FitRecord, X: Data, absorb: Data) -> dict[str, Data]:
 
 def _names(absorb: Data) -> list[str] | None:
     """Return the argument as names, if it is a text or a list of them."""
-    if isinstance(absorb, str):
-        return [absorb]
-    if isinstance(absorb, list | tuple) and all(isinstance(each, str) for each in absorb):
-        return list(absorb)
-    return None
+    if isinstance(absorb, list | tuple) and not absorb:
+        return []
+    parts = split_keys(absorb, with_formula=True)
+    return parts if all(isinstance(each, str) for each in parts) else None
 
 
 def label_columns(absorb: Array) -> dict[str, Data]:

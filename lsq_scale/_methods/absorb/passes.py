@@ -128,9 +128,8 @@ class _FirstRead:
 
         large = is_large(n * (len(shift) + len(names)))
         threads = ThreadMap(data.threads if large else 1)
-        others = dict(
-            zip(list(waiting), (map if n > _HUGE else threads.map)(finished, list(waiting)), strict=True)
-        )
+        each_key = ThreadMap(1) if n > _HUGE else threads
+        others = dict(zip(list(waiting), each_key.map(finished, list(waiting)), strict=True))
         keys = [others.pop(name) for name in names]
         if n > _HUGE:
             release_freed_memory()

@@ -134,6 +134,7 @@ def test_every_way_to_give_the_keys():
         (lsq.ols("y ~ a + b", frame, absorb=["person", "firm"]), KEYS[:2]),
         (lsq.ols("y ~ a + b - 1 | person", frame, absorb="firm"), KEYS[:2]),
         (lsq.ols("y ~ a + b | person", frame, absorb=frame.firm), KEYS[:2]),
+        (lsq.ols("y ~ a + b | person", frame, absorb=frame.firm.astype(str).tolist()), ["person", "f0"]),
         (lsq.ols("y ~ . | person + firm", frame[["y", "a", "b", *KEYS[:2]]]), KEYS[:2]),
         (lsq.ols(X, y, absorb=labels), KEYS[:2]),
         (lsq.ols(X, y, absorb=[frame.person, frame.firm.astype("category")]), KEYS[:2]),
