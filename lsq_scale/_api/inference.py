@@ -11,6 +11,7 @@ from .._errors import RankWarning, listing, warn
 from .._inference.covariance import sandwich_for
 from .._inference.covariance.bartlett import MAX_LAGS
 from .._inference.covariance.base import Request, Sandwich
+from .._inference.covariance.confined import with_confined
 from .._inference.parameters import has_stderr
 from .._inference.residual_statistics import residual_statistics
 from .._messages import Keyword, Message
@@ -151,6 +152,11 @@ class Inference:
         covariance, diagnostics = residual_statistics(
             data, fit.estimate, self.sandwich, self.diagnostics, to_powers, projection
         )
+        if covariance is not None and self.sandwich is not None:
+            endogenous = () if fit.instruments is None else fit.instruments.endogenous
+            covariance = with_confined(
+                covariance, fit.estimate, data.absorbed, fit.schema.names, self.sandwich.groups, endogenous
+            )
         names = {key: data.column_names[key] for key in self.keys if key in data.column_names}
         examined = replace(
             fit,

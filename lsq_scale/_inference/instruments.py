@@ -11,6 +11,7 @@ from .._model.instruments import InstrumentTests
 from .._model.records import FitRecord
 from .._model.results import HypothesisTest
 from .covariance.base import Sandwich
+from .covariance.confined import with_confined
 from .distributions import chi2_tail, f_tail
 from .residual_statistics import residual_statistics
 from .wald import wald
@@ -32,7 +33,17 @@ def instrument_tests(
     covariance = classical(first)
     if sandwich is not None:
         covariance = residual_statistics(stages.first_data, first, sandwich, diagnose=False)[0]
+        assert covariance is not None
+        covariance = with_confined(
+            covariance, first, absorbed, stages.first_data.schema.names, sandwich.groups
+        )
     assert covariance is not None
+    if covariance.repaired:
+        warn(
+            "The multi-way clustered covariance of the first stage has negative eigenvalues, as often "
+            "happens where a key has few clusters. They were set to zero, so the first-stage F is rough.",
+            RankWarning,
+        )
     tested = 1 + stages.used
     test = wald(lambda matrix: matrix[tested], first.line.coef[tested], first.inverse_factor, covariance)
     sargan = first.moments.n * stages.explained

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +46,23 @@ class Components:
         return int(self.of_later.max()) + 1
 
 
+def effects_rank(sizes: Mapping[int, int], components: Iterable[Components]) -> int:
+    """Return the parameters of some keys, given the levels of each by its position.
+
+    A key adds its levels, less its most connected components with one that is counted already. In any order
+    that bounds the rank from above. Taking next the key with most gives the least bound (Prim's maximum
+    spanning tree), in which a key that another spans adds nothing.
+    """
+    counts = {frozenset((pair.earlier, pair.later)): pair.count for pair in components}
+    shared = dict.fromkeys(sizes, 0)
+    rank = 0
+    while shared:
+        key = max(shared, key=shared.__getitem__)
+        rank += sizes[key] - shared.pop(key)
+        shared = {other: max(most, counts.get(frozenset((key, other)), 1)) for other, most in shared.items()}
+    return rank
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FixedEffects:
     """ŷ = shift[p:] + (x - shift[:p])·slopes + the sum of the row's effects, which have k columns."""
@@ -78,6 +95,8 @@ class Absorption:
     nested: Mapping[str, frozenset[int]]
     """For each other key of the data, such as a cluster: the absorbed keys whose every level lies in one of
     its own."""
+    confined: Mapping[str, frozenset[int]]
+    """For each such key: the columns of X that, as given, are zero outside one of its levels."""
 
     def positions(self, names: Sequence[str]) -> Ints:
         """Return where some columns of X stood, or -1 for one that was made afterwards."""
@@ -92,7 +111,11 @@ class Absorption:
     def nested_rank(self, clusters: Collection[str]) -> int:
         """Return the parameters that the correction of errors clustered by some keys does not count.
 
-        A key that is nested in one of them gives its levels less one. The constant always counts.
+        They are those of the keys that are nested in one of them, less the constant. What several such keys
+        share is in the rank once, and so comes off once.
         """
         keys = frozenset[int]().union(*(self.nested[name] for name in clusters))
-        return min(sum(len(self.effects.keys[key].values) - 1 for key in keys), self.effects.rank - 1)
+        if not keys:
+            return 0
+        sizes = {key: len(self.effects.keys[key].values) for key in keys}
+        return min(effects_rank(sizes, self.effects.components), self.effects.rank) - 1

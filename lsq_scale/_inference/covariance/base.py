@@ -72,6 +72,11 @@ class Sandwich(ABC, Generic[T]):
         """The argument that asks for it, for messages."""
         return f'cov="{self.kind}"'
 
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The keys within whose levels it adds up the scores."""
+        return ()
+
     @abstractmethod
     def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> T:
         """Reduce some rows. ``squared`` allows a Gram matrix, for which `finish` may raise `TooFewDigits`."""

@@ -32,6 +32,10 @@ class Clustered(Sandwich[KeyedSums]):
     def argument(self) -> str:
         return "cluster"
 
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self.keys
+
     def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> KeyedSums:
         return keyed_scores(model, rows, self.keys[0])
 

@@ -37,6 +37,10 @@ class DriscollKraay(Sandwich[KeyedSums]):
             )
         return cls(request.cov, keys=("time",), lags=request.lags)
 
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return ("time",)
+
     def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> KeyedSums:
         return keyed_scores(model, rows, "time")
 

@@ -56,6 +56,10 @@ class Multiway(Sandwich[CellSums]):
     def argument(self) -> str:
         return "cluster"
 
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self.keys
+
     def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> CellSums:
         keys = [rows.block.keys[name] for name in self.keys]
         cell, cells = cells_of([key.codes for key in keys], [len(key.levels) for key in keys])

@@ -93,6 +93,7 @@ def absorb(data: Dataset, keys: Sequence[tuple[str, ...]], refine: bool = False)
         errors=found.errors,
         converged=found.converged,
         nested=first.nested,
+        confined=first.confined,
     )
     return replace(data.transformed(found.within), stepped_schema=None, intercept=False, absorbed=absorption)
 
@@ -115,6 +116,7 @@ class _FirstRead:
         work = SumsByLevel(keys=names, with_rows=True)
         found = data.reduce(work, add, "Sums by level", first_try=work.unscreened)
         self.gram = found.gram
+        self.confined = {name: frozenset(support.confined) for name, support in found.supports.items()}
         n = found.gram.moments.n
         shift = found.gram.moments.mean.hi
         w = np.concatenate(found.weights) if found.weights else None

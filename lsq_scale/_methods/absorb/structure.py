@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from ..._backends.links import Links
-from ..._model.effects import Components
+from ..._model.effects import Components, effects_rank
 from ..._types import Bools, Codes
 
 _AT_ONCE = 2**16  # rows
@@ -65,9 +65,7 @@ class Structure:
 
     @property
     def rank(self) -> int:
-        """A key adds its levels, less its most components with an earlier one."""
-        shared = (max((self.count(a, b) for a in range(b)), default=0) for b in range(len(self.sizes)))
-        return sum(self.sizes) - sum(shared)
+        return effects_rank(dict(enumerate(self.sizes)), self.components.values())
 
     def redundant(self, order: Sequence[int]) -> set[int]:
         """Return the keys that one before them spans, in an order by falling size."""
@@ -77,9 +75,7 @@ class Structure:
     def rank_is_exact(self) -> bool:
         """Whether it is that of two keys at most. A third may also depend on a combination of the others."""
         order = sorted(range(len(self.sizes)), key=lambda key: -self.sizes[key])
-        needed = sorted(set(order) - self.redundant(order))
-        levels = sum(self.sizes[key] for key in needed)
-        return len(needed) <= 2 and self.rank == levels - (self.count(*needed) if len(needed) == 2 else 0)
+        return len(order) - len(self.redundant(order)) <= 2
 
 
 def is_nested(inner: Codes, count: int, outer: Codes, kept: Codes) -> bool:

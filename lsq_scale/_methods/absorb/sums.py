@@ -16,6 +16,7 @@ from ..._execution.memory import release_freed_memory
 from ..._execution.merge import merge_all
 from ..._reductions.gram import Gram, gram_of, merge_grams, screened_gram_of
 from ..._types import Codes, Floats
+from .confined import Support
 from .levels import BlockLevels, Columns, Levels
 
 _WAITING = 2**23  # values that may wait in any case
@@ -146,12 +147,15 @@ class Sums:
     keys: Mapping[str, Waiting]
     weights: tuple[Floats, ...]
     """Of the rows, in runs, if there are any."""
+    supports: Mapping[str, Support]
+    """For each key that is not absorbed, where the rows' codes are kept."""
 
     def __add__(self, other: Sums) -> Sums:
         return Sums(
             gram=merge_grams(self.gram, other.gram),
             keys=_merged(self.keys, other.keys),
             weights=self.weights + other.weights,
+            supports={name: support + other.supports[name] for name, support in self.supports.items()},
         )
 
 
@@ -182,7 +186,8 @@ class SumsByLevel:
         weights: tuple[Floats, ...] = ()
         if self.with_rows and block.w is not None:
             weights = (np.array(backend.to_host(backend.as_float64(block.w))),)
-        return Sums(gram=gram, keys=keys, weights=weights)
+        supports = {name: Support.of(block, name) for name in keys if name not in self.keys}
+        return Sums(gram=gram, keys=keys, weights=weights, supports=supports)
 
     def _of_span(self, span: Block, shift: Floats, weight: float) -> Mapping[str, Waiting]:
         backend = backend_of(span)

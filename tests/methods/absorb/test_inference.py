@@ -139,3 +139,66 @@ def test_the_flights_agree_with_fixest(reference_data):
         close(fit.sargan.statistic, model["sargan"], 1e-7)
         if kind == "classical":
             close(fit.first_stage["dep_delay"].statistic, model["classical_first_stage_f"], 1e-7)
+
+
+@pytest.mark.parametrize("keys", ["firm + year + firm:year + person", "person + year + firm:year + firm"])
+def test_keys_that_a_later_one_spans_count_for_nothing(keys):
+    fit = lsq.ols(f"y ~ a + b | {keys}", panel())
+    Dummies.of(panel(), ["person", ["firm", "year"]]).check(fit)
+    assert "may be too many" not in fit.text()
+
+
+@pytest.mark.parametrize("nested", [["firm", "region"], ["firm", ["region", "year"]]])
+def test_what_nested_keys_share_comes_off_once(nested):
+    """Each region is a connected group of the two keys, so together they count for less than their levels."""
+    frame = panel().assign(month=np.arange(400) % 12)
+    names = [key if isinstance(key, str) else ":".join(key) for key in nested]
+    fit = lsq.ols("y ~ a + b", frame, absorb=[*names, "month"], cluster="region")
+    together = Dummies.of(frame, nested).rank
+    Dummies.of(frame, [*nested, "month"]).check(fit, cluster="region", nested=together - 1)
+
+
+def one_treated():
+    """Firm 3 alone is treated, from 2003 on; firms 3 and 11 share another treatment."""
+    frame = instrumented().sort_values("firm", ignore_index=True)
+    late = frame.year > 2002
+    return frame.assign(one=1.0 * (late & (frame.firm == 3)), two=1.0 * (late & frame.firm.isin([3, 11])))
+
+
+def test_one_treated_cluster_has_no_standard_error(backend, monkeypatch):
+    monkeypatch.setattr("lsq_scale._sources.arrays.ArraySource._host_rows", lambda *_: 90)
+    frame = one_treated()
+    X, y, keys, firm = (
+        backend.put(frame[each].to_numpy()) for each in (["a", "one"], "y", ["firm", "year"], "firm")
+    )
+    with pytest.warns(lsq.RankWarning, match="of 'x1' are NaN. One cluster alone"):
+        fit = lsq.ols(X, y, absorb=keys, cluster=firm)
+    expected = Dummies.of(frame, ["firm", "year"], columns=("a", "one")).stderr(cluster="firm", nested=11)
+    close(fit.stderr[0], expected[0], 1e-10)
+    assert np.isnan([fit.stderr[1], fit.fvalue]).all()
+
+    fit = lsq.ols(backend.put(frame[["a", "two"]].to_numpy()), y, absorb=keys, cluster=firm)
+    Dummies.of(frame, ["firm", "year"], columns=("a", "two")).check(fit, cluster="firm", nested=11)
+
+
+@pytest.mark.parametrize("errors", [{"cluster": ["person", "firm"]}, {"cov": "DK", "time": "firm"}])
+def test_one_treated_group_under_other_covariances(errors, tmp_path):
+    with pytest.warns(lsq.RankWarning, match="of 'one' are NaN"):
+        lsq.ols("y ~ one | year", one_treated(), **errors).save(tmp_path / "fit.lsq")
+    assert np.isnan(lsq.load(tmp_path / "fit.lsq").stderr).all()
+
+
+def test_one_treated_cluster_beside_instruments():
+    frame = one_treated()
+    with pytest.warns(lsq.RankWarning, match="of 'one' are NaN"):
+        fit = lsq.iv("y ~ one | firm + year | a ~ u", frame, cluster="firm")
+    assert np.isfinite([fit.stderr[1], fit.first_stage["a"].statistic]).all()
+    assert np.isnan(lsq.iv("y ~ 1 | firm + year | a ~ one", frame, cluster="firm").first_stage["a"].statistic)
+
+
+def test_a_repair_of_the_first_stage_is_told():
+    table = {"y": [1, 2, 2, 5, 3, 1, 4, 9], "z": [1, 1, 1, 1, 2, 2, 2, 2], "d": [2, 0, 0, 2, 3, 1, 1, 3]}
+    table |= {"g": list("aabbaabb"), "h": list("12121212")}
+    with pytest.warns(lsq.RankWarning) as told:
+        lsq.iv("y ~ 1 | d ~ z", table, cluster=["g", "h"])
+    assert any("of the first stage has negative eigenvalues" in str(each.message) for each in told)
