@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .._types import Array, Floats, Labels
+from .integers import Integers, in_rows
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Block:
     """Rows that the source itself left out for a missing value. With some, the block may have no others."""
     large: bool = False
     """Whether the whole input is large enough to pay for compiled kernels."""
+    integers: Mapping[int, Integers] = field(default_factory=dict)
+    """The columns of the source's ``[X y]`` that are dates or long integers, by position, on the host."""
 
     @property
     def n(self) -> int:
@@ -87,6 +90,7 @@ class Block:
             w=None if self.w is None else self.w[span],
             keys={name: replace(key, codes=key.codes[span]) for name, key in self.keys.items()},
             low=None if self.low is None else self.low[span, :],
+            integers=in_rows(self.integers, span),
             offset=self.offset + start if self.kept is None else self.offset,
             kept=None if self.kept is None else self.kept[span],
         )

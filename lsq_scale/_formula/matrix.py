@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from .._backends import NUMPY, Block, Key, SideBySide
+from .._backends.integers import Integers
 from .._backends.matrices import CodedColumns, CodedMatrix
 from .._sources.tables.base import CODED
 from .._sources.tables.batch import Batch, Numbers
@@ -79,6 +80,7 @@ class _Builder(ABC):
             offset=rows.batch.offset,
             kept=rows.kept,
             dropped=observed.dropped,
+            integers=_integers([*groups, *map(_Columns, targets)]),
         )
 
 
@@ -247,6 +249,17 @@ def _product(factors: list[Numbers], plain: bool) -> Numbers | None:
     return Numbers(array=array, resolution=max(EPS, *(factor.resolution for factor in factors)))
 
 
+def _integers(groups: Sequence[_Columns]) -> dict[int, Integers]:
+    """Return `Block.integers`: the columns that are dates or long integers, with nothing applied."""
+    integers = {}
+    start = 0
+    for group in groups:
+        if group.key is None and group.numbers is not None and group.numbers.integers is not None:
+            integers[start] = group.numbers.integers
+        start += group.width
+    return integers
+
+
 def _spread(block: Block, kept: Ints, n: int) -> Block:
     """Put the rows of a block at their places among n, with NaN in the others."""
 
@@ -265,4 +278,6 @@ def _spread(block: Block, kept: Ints, n: int) -> Block:
     else:
         X = spread(NUMPY.as_float64(X), np.nan)
     w = None if block.w is None else spread(block.w, 0.0)
-    return replace(block, X=X, y=spread(block.y, np.nan), w=w, keys={}, kept=None, dropped=0)
+    integers = {j: replace(each, ticks=spread(each.ticks, 0)) for j, each in block.integers.items()}
+    y = spread(block.y, np.nan)
+    return replace(block, X=X, y=y, w=w, keys={}, kept=None, dropped=0, integers=integers)

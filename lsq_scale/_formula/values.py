@@ -52,7 +52,8 @@ class Rows:
         if self.kept is None:
             return column
         if name not in self._numbers:
-            self._numbers[name] = replace(column, array=self.taken(column.array))
+            integers = None if column.integers is None else column.integers[self.kept]
+            self._numbers[name] = replace(column, array=self.taken(column.array), integers=integers)
         return self._numbers[name]
 
     def categories(self, name: str) -> Key:

@@ -21,7 +21,7 @@ from .._types import Array
 from .base import Source
 from .keys import check_labels, read_key
 from .operands import Operand, operand
-from .values import Values, joint_origin
+from .values import Values, joint_integers, joint_origin
 
 T = TypeVar("T")
 
@@ -165,7 +165,16 @@ class ArraySource(Source):
         for name, labels in self._keys.items():
             key = read_key(labels, *span)
             keys[name] = replace(key, codes=_moved(key.codes, self._backend, targets))
-        return Block(X.array, targets, w, keys, joint_origin([X, y]), X.resolution, offset=span[0])
+        return Block(
+            X=X.array,
+            y=targets,
+            w=w,
+            keys=keys,
+            origin=joint_origin([X, y]),
+            resolution=X.resolution,
+            offset=span[0],
+            integers=joint_integers([X, y]),
+        )
 
 
 def length_of_views(n: int, width: int) -> int:

@@ -1,11 +1,13 @@
 """Turning a slice of the user's data into numbers that a backend can take, without losing any."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._backends import backend_of
+from .._backends.integers import Integers
 from .._backends.matrices import SideBySide, parts_of
 from .._types import EPS, Array, Floats
 
@@ -23,6 +25,8 @@ class Values:
     resolution: Floats
     """The eps of each column's own type, or 0 for integers."""
     origin: Floats | None = None
+    integers: Mapping[int, Integers] = field(default_factory=dict)
+    """As `Block.integers`."""
 
 
 def refuse_type(what: str, dtype: object, kind: str = "") -> TypeError:
@@ -82,15 +86,19 @@ def as_values(what: str, array: Array, as_it_is: bool = False) -> Values:
     check_type(what, array)
     array = array[:, None] if array.ndim == 1 else array
     backend, origin = backend_of(array), None
+    integers = {}
     resolution = backend.resolution(array)
     if 0 < resolution < EPS:
         array, resolution = backend.as_float64(array), EPS
     elif is_long_integer(array) and not as_it_is and 0 not in array.shape:
+        given = array
         with backend.on_device_of(array):
             array, origin = _shift_integers(array, mask)
+        if origin is not None and isinstance(given, np.ndarray):
+            integers = {j: Integers(given[:, j]) for j in np.flatnonzero(origin).tolist()}
     if mask is not None:
         array = np.where(mask, np.nan, array.astype(np.float64, copy=False))
-    return Values(array, np.full(array.shape[1], resolution), origin)
+    return Values(array, np.full(array.shape[1], resolution), origin, integers)
 
 
 def sparse_values(rows: Array) -> Values:
@@ -140,7 +148,17 @@ def join(parts: list[Values]) -> Values:
         backend = backend_of(first)
         with backend.on_device_of(first):
             array = backend.xp.concat([backend.as_float64(part.array) for part in parts], axis=1)
-    return Values(array, np.concatenate([part.resolution for part in parts]), joint_origin(parts))
+    resolution = np.concatenate([part.resolution for part in parts])
+    return Values(array, resolution, joint_origin(parts), joint_integers(parts))
+
+
+def joint_integers(parts: list[Values]) -> dict[int, Integers]:
+    integers: dict[int, Integers] = {}
+    start = 0
+    for part in parts:
+        integers.update({start + j: column for j, column in part.integers.items()})
+        start += len(part.resolution)
+    return integers
 
 
 def joint_origin(parts: list[Values]) -> Floats | None:

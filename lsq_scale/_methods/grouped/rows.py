@@ -33,9 +33,15 @@ def rows_of(block: Block) -> Rows:
     xp = backend.xp
     values = backend.design(replace(block, w=None), np.zeros(block.p + block.k))
     w = xp.ones_like(values[:, 0]) if block.w is None else backend.as_float64(block.w)
-    if block.origin is None:
+    if block.origin is None and not block.integers:
         return Rows(values=values, low=None, w=w)
-    exact = two_sum(values, backend.from_host(np.append(0.0, block.origin), block.y))
+    origin = np.zeros(block.p + block.k) if block.origin is None else block.origin
+    exact = two_sum(values, backend.from_host(np.append(0.0, origin), block.y))
+    for j, column in block.integers.items():
+        given = column.exactly()
+        # Zero times the block's own value keeps the NaN of a masked entry.
+        exact.hi[:, 1 + j] = backend.from_host(given.hi, block.y) + 0.0 * values[:, 1 + j]
+        exact.lo[:, 1 + j] = backend.from_host(given.lo, block.y)
     return Rows(values=exact.hi, low=exact.lo, w=w)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..._backends import Key
+from ..._backends.integers import Integers
 from ..._types import Bools, Floats, Ints
 
 
@@ -21,10 +22,16 @@ class Numbers:
     origin: float = 0.0
     resolution: float = 0.0
     """The eps of the column's own type, or 0 for integers."""
+    integers: Integers | None = None
+    """A column of dates or long integers, as it was given."""
 
     @property
     def true_values(self) -> Floats:
         return self.array + self.origin if self.origin else self.array
+
+    def __getitem__(self, rows: slice | Ints) -> Numbers:
+        integers = None if self.integers is None else self.integers[rows]
+        return replace(self, array=self.array[rows], integers=integers)
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,7 @@ class Batch:
         return Batch(
             n=min(stop, self.n) - start,
             offset=self.offset + start,
-            numbers={name: replace(each, array=each.array[span]) for name, each in self.numbers.items()},
+            numbers={name: each[span] for name, each in self.numbers.items()},
             times={name: replace(each, ticks=each.ticks[span]) for name, each in self.times.items()},
             categories=cut(self.categories, span),
             nulls={name: mask[span] for name, mask in self.nulls.items()},
@@ -118,7 +125,7 @@ class Batch:
         return Batch(
             n=len(rows),
             offset=self.offset,
-            numbers={name: replace(each, array=each.array[rows]) for name, each in self.numbers.items()},
+            numbers={name: each[rows] for name, each in self.numbers.items()},
             times={name: replace(each, ticks=each.ticks[rows]) for name, each in self.times.items()},
             categories=_taken(self.categories, rows),
             nulls={name: mask for name, mask in nulls.items() if mask.any()},

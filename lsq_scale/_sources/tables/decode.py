@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._backends import Key
+from ..._backends.integers import Integers
 from ..._types import EPS, Bools, Ints, Labels
 from ..buffers import as_one_array, has_clock, null_mask, stored_values, values_and_nulls
 from ..keys import key_by_range
@@ -194,11 +195,12 @@ def _as_floats(values: NDArray[Any], nulls: Bools | None) -> Numbers:
         return Numbers(array=floats, resolution=float(np.finfo(values.dtype).eps))
     if values.itemsize < 8 or (int(values.min()) >= -(2**53) and int(values.max()) <= 2**53):
         return Numbers(array=values.astype(np.float64))
+    integers = Integers(values)
     if nulls is not None:
         values = np.ma.array(np.where(nulls, 0, values), mask=nulls)
     shifted = as_values("A column", values)
     origin = 0.0 if shifted.origin is None else float(shifted.origin[0])
-    return Numbers(array=shifted.array[:, 0].astype(np.float64, copy=False), origin=origin)
+    return Numbers(array=shifted.array[:, 0].astype(np.float64, copy=False), origin=origin, integers=integers)
 
 
 def _as_days(ticks: Ints, unit: str, nulls: Bools | None, shifted: bool) -> Numbers:
@@ -212,4 +214,5 @@ def _as_days(ticks: Ints, unit: str, nulls: Bools | None, shifted: bool) -> Numb
     elapsed = ((ticks >> 1) - (start >> 1)) * 2.0 + (
         (ticks & 1) - (start & 1)
     )  # halved, so as not to overflow
-    return Numbers(array=elapsed / per_day, origin=start / per_day, resolution=EPS)
+    integers = Integers(ticks, per_day) if shifted and per_day > 1 else None
+    return Numbers(array=elapsed / per_day, origin=start / per_day, resolution=EPS, integers=integers)
