@@ -226,7 +226,7 @@ def test_missing_values_and_labels(backend):
 @pytest.mark.parametrize(
     ("keywords", "error", "words"),
     [
-        ({"by": None}, TypeError, "use ols"),
+        ({"by": None}, TypeError, "ols makes one fit"),
         ({"by": 3}, TypeError, "a label for each row"),
         ({"by": "store"}, TypeError, "need a formula"),
         ({"by": [0, 1]}, ValueError, "must match row for row"),
