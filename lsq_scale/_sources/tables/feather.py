@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
 
 import pyarrow as pa
 
-from .arrow import describe, saved_index
-from .base import Column, Request, locate
+from .base import Request, locate
 from .batch import Places
 from .parts import Part, PendingBatch, RawBatch
 from .storage import DataFile, open_seekable
+from .typed import TypedFile
 
 
 def _opened(source: pa.NativeFile, positions: Sequence[int] = ()) -> pa.RecordBatchReader:
@@ -30,32 +29,14 @@ def _opened(source: pa.NativeFile, positions: Sequence[int] = ()) -> pa.RecordBa
 
 
 @dataclass(frozen=True)
-class FeatherFile:
-    file: DataFile
-
-    @cached_property
-    def _schema(self) -> pa.Schema:
+class FeatherFile(TypedFile):
+    def _read_schema(self) -> pa.Schema:
         with open_seekable(self.file) as source:
             return _opened(source).schema
 
-    @cached_property
-    def names(self) -> list[str]:
-        return list(self._schema.names)
-
-    @property
-    def ordinary(self) -> list[str]:
-        index = saved_index(self._schema)
-        return [name for name in self.names if name not in index]
-
-    def column(self, name: str) -> Column | None:
-        dtype = self._schema.field(name).type
-        if pa.types.is_null(dtype):
-            return None
-        array = pa.nulls(0, dtype)
-        if pa.types.is_dictionary(dtype) and dtype.ordered:
-            with closing(self.whole().batches(Request(uses={name: "category"}, batch_rows=1))) as batches:
-                array = next((batch.read().columns[name] for batch in batches), array)
-        return describe(name, array, f" in {self.file.path!r}")
+    def _first_values(self, name: str) -> pa.Array | None:
+        with closing(self.whole().batches(Request(uses={name: "category"}, batch_rows=1))) as batches:
+            return next((batch.read().columns[name] for batch in batches), None)
 
     def whole(self) -> _Batches:
         return _Batches(file=self.file, size=self.file.size)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..buffers import null_mask, stored_values
-from .arrow import describe, is_text, saved_index
-from .base import CODED, Column, Request, locate
+from .arrow import is_text
+from .base import CODED, Request, locate
 from .batch import Places
 from .parts import Part, PendingBatch, RawBatch
 from .storage import DataFile, open_seekable, unreadable
+from .typed import TypedFile
 
 _PART_ROWS = 2**18  # small row groups are read together
 _FEW_ROWS = 2**12
@@ -27,34 +27,15 @@ def _parquet(stream: pa.NativeFile, **options: object) -> pq.ParquetFile:
 
 
 @dataclass(frozen=True)
-class ParquetFile:
-    file: DataFile
-
-    @cached_property
-    def _schema(self) -> pa.Schema:
+class ParquetFile(TypedFile):
+    def _read_schema(self) -> pa.Schema:
         with open_seekable(self.file) as stream:
             return _parquet(stream).schema_arrow
 
-    @cached_property
-    def names(self) -> list[str]:
-        return list(self._schema.names)
-
-    @property
-    def ordinary(self) -> list[str]:
-        index = saved_index(self._schema)
-        return [name for name in self.names if name not in index]
-
-    def column(self, name: str) -> Column | None:
-        """Describe a column, unless this file says nothing about it."""
-        dtype = self._schema.field(name).type
-        if pa.types.is_null(dtype):
-            return None
-        array = pa.nulls(0, dtype)
-        if pa.types.is_dictionary(dtype) and dtype.ordered:
-            with open_seekable(self.file) as stream:
-                first_row = next(_parquet(stream).iter_batches(1, columns=[name]), None)
-            array = array if first_row is None else first_row.column(0)
-        return describe(name, array, f" in {self.file.path!r}")
+    def _first_values(self, name: str) -> pa.Array | None:
+        with open_seekable(self.file) as stream:
+            first_row = next(_parquet(stream).iter_batches(1, columns=[name]), None)
+        return None if first_row is None else first_row.column(0)
 
     def whole(self) -> Part:
         return _RowGroups(file=self.file, size=self.file.size)

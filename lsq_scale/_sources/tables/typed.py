@@ -1,0 +1,44 @@
+"""What Parquet and Feather files share: a schema that describes their columns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from .arrow import describe, saved_index
+from .base import Column
+from .storage import DataFile
+
+
+@dataclass(frozen=True)
+class TypedFile(ABC):
+    file: DataFile
+
+    @abstractmethod
+    def _read_schema(self) -> pa.Schema: ...
+
+    @abstractmethod
+    def _first_values(self, name: str) -> pa.Array | None:
+        """Return the start of a column, with its dictionary; None if there are no rows."""
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        return self._read_schema()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self._schema.names)
+
+    @property
+    def ordinary(self) -> list[str]:
+        index = saved_index(self._schema)
+        return [name for name in self.names if name not in index]
+
+    def column(self, name: str) -> Column | None:
+        """Describe a column, unless this file says nothing about it."""
+        dtype = self._schema.field(name).type
+        if pa.types.is_null(dtype):
+            return None
+        array = self._first_values(name) if pa.types.is_dictionary(dtype) and dtype.ordered else None
+        return describe(name, pa.nulls(0, dtype) if array is None else array, f" in {self.file.path!r}")
