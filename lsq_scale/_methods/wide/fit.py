@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -26,6 +27,7 @@ _RANGE = 1e100  # values up to this size, and down to its inverse, have products
 _MAX_GRAM_CONTRACTION = 1e-3  # past this QR needs fewer sweeps
 _MAX_CONTRACTION = 0.05
 _MAX_STEPS = 16
+_FEW_ROWS = 1500
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def solve_kernel(
 
     That is so if columns differ by some 1e12 in their units, or if α = 0 and the rows are nearly dependent.
     """
-    with np.errstate(all="ignore"):
+    # NumPy's BLAS has just formed the kernel. While its threads still spin, SciPy's would wait for a core.
+    with np.errstate(all="ignore"), serial_blas() if kernel.rows.n <= _FEW_ROWS else nullcontext():
         diagonal = alpha / kernel.rows.w
         if not is_in_range(kernel, diagonal, targets):
             return None
