@@ -15,6 +15,8 @@ from .._sources.dataset import Dataset
 from .._types import Floats, Ints
 
 _AT_ONCE = 8  # directions; the kernels take so many targets in one sweep
+_WIDE = 100  # columns, from which a CPU is quicker with many directions at once, by BLAS on exact slices
+_AT_ONCE_BY_BLAS = 128
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,9 @@ def _with_directions(
     if directions is None:
         return found
     columns = [found.sums.T]
-    for first in range(0, directions.coef.hi.shape[1], _AT_ONCE):
-        some = directions.coef[:, first : first + _AT_ONCE]
+    step = _AT_ONCE_BY_BLAS if block.p >= _WIDE and backend_of(block).device == "cpu" else _AT_ONCE
+    for first in range(0, directions.coef.hi.shape[1], step):
+        some = directions.coef[:, first : first + step]
         zeros = np.zeros(some.hi.shape[1])
         padded = np.append(shift[: block.p], zeros)
         columns.append(
