@@ -1,17 +1,13 @@
 """Fixed effects on a cluster of real worker processes."""
 
-import os
-import signal
-
 import numpy as np
 import pytest
 
 import lsq_scale as lsq
 from lsq_scale._methods.absorb.within import Within
+from tests.cluster import die_once
 from tests.methods.absorb.panels import KEYS, Dummies, panel
-from tests.optional import optional
 
-WorkerPlugin = optional("distributed").WorkerPlugin
 FORMULA = "y ~ a + b | person + firm + year"
 
 
@@ -30,24 +26,8 @@ def folder(tmp_path, monkeypatch):
 def test_a_killed_worker_changes_no_bit(read, client, folder, tmp_path):
     killed = tmp_path / "killed"
 
-    class DieOnce(WorkerPlugin):
-        """End one worker as it starts its third task of a read."""
-
-        def setup(self, worker):
-            self.started = {}
-
-        def transition(self, key, start, finish, **_):
-            if finish == "executing" and key[0].startswith("lsq-block"):
-                self.started[key[0]] = self.started.get(key[0], 0) + 1
-                if len(self.started) == read + 1 and self.started[key[0]] == 3:
-                    try:
-                        killed.mkdir()
-                    except FileExistsError:
-                        return
-                    os.kill(os.getpid(), signal.SIGKILL)
-
     expected = lsq.ols(FORMULA, folder, weights="w")
-    client.register_plugin(DieOnce(), name="die-once")
+    client.register_plugin(die_once(read, killed), name="die-once")
     try:
         fit = lsq.ols(FORMULA, folder, weights="w")
         client.wait_for_workers(2, timeout=60)

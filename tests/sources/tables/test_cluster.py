@@ -1,7 +1,6 @@
 """On a cluster the workers read their own files."""
 
 import os
-import signal
 from operator import add, attrgetter
 
 import pytest
@@ -10,13 +9,13 @@ pytest.importorskip("distributed")
 
 import dask.dataframe as dd
 import numpy as np
-from distributed import WorkerPlugin
 
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
 from lsq_scale._execution.run import Run
 from lsq_scale._sources.tables import parts
 from lsq_scale._sources.tables.decode import Decoder
+from tests.cluster import die_once
 from tests.samples import assert_same_fit, sample
 
 FRAME = sample(2400, gaps=True)
@@ -77,24 +76,8 @@ def test_a_dask_frame_of_files(client, tmp_path):
 def test_a_killed_worker_changes_no_bit(stage, client, tmp_path):
     folder, killed = write_parts(tmp_path / "data", "parquet"), tmp_path / "killed"
 
-    class DieOnce(WorkerPlugin):
-        """End one worker as it starts its third task of a pass."""
-
-        def setup(self, worker):
-            self.started = {}
-
-        def transition(self, key, start, finish, **_):
-            if finish == "executing" and key[0].startswith("lsq-block"):
-                self.started[key[0]] = self.started.get(key[0], 0) + 1
-                if len(self.started) == stage + 1 and self.started[key[0]] == 3:
-                    try:
-                        killed.mkdir()
-                    except FileExistsError:
-                        return
-                    os.kill(os.getpid(), signal.SIGKILL)
-
     expected, before = lsq.ols(FORMULA, folder), set(client.run(os.getpid).values())
-    client.register_plugin(DieOnce(), name="die-once")
+    client.register_plugin(die_once(stage, killed), name="die-once")
     try:
         fit = lsq.ols(FORMULA, folder)
         client.wait_for_workers(2, timeout=60)
