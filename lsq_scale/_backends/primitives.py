@@ -114,6 +114,13 @@ class Primitives:
             kept=rows if block.kept is None else self.take(block.kept, rows),
         )
 
+    def row_numbers(self, mask: Array) -> Array:
+        """Return the numbers of the rows that a mask has, as `select` takes them."""
+        return self.xp.astype(self.xp.nonzero(mask)[0], self.xp.int32)
+
+    def select_where(self, block: Block, mask: Array) -> Block:
+        return self.select(block, self.row_numbers(mask))
+
     def select_matrix(self, X: Array, rows: Array) -> Array:
         """Return some rows of X: a copy, or `SelectedRows` where kernels can read those."""
         if isinstance(X, SideBySide):

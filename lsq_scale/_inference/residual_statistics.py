@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from operator import add
+from typing import Any
 
 from .._backends import Block
 from .._errors import AccuracyWarning, correct_digits, warn
@@ -23,11 +24,9 @@ from .._sources.dataset import Dataset
 from .._types import EPS, Floats
 from .covariance.base import Robust, Sandwich
 from .covariance.confined import with_confined
-from .diagnostics import Checks
+from .covariance.left_out import LeftOut, Suspects
+from .diagnostics import Checks, Sums
 from .residuals import ResidualModel
-
-if TYPE_CHECKING:
-    from .covariance.left_out import LeftOut
 
 _ROWS_PER_LEVEL = 8  # fewer, and a table of sums by level would cost as much as the rows that it sums up
 
@@ -53,51 +52,49 @@ def residual_statistics(
 
     left_out = None
     if sandwich is not None and data.absorbed is not None and estimate.rank:
-        from .covariance.left_out import (
-            LeftOut,  # which imports the absorbing, and so SciPy's sparse matrices
-        )
-
         left_out = LeftOut(keys=sandwich.groups, n_rows=estimate.moments.n)
-    suspects = None
 
-    def read(model: ResidualModel) -> tuple[Robust | None, Diagnostics | None]:
+    def read(model: ResidualModel) -> _Found:
         checks = Checks.of(model, estimate) if diagnose else None
 
-        def attempt(squared: bool) -> tuple[Robust | None, Diagnostics | None]:
-            nonlocal suspects
+        def attempt(squared: bool) -> _Found:
             work = _Reduction(
                 model=model,
-                reducers=(sandwich, left_out, checks),
-                vectors=12 if checks else 4,
+                sandwich=sandwich,
+                left_out=left_out,
+                checks=checks,
                 squared=squared,
                 min_rows=min_rows,
             )
             label = "Robust errors" if sandwich else "Diagnostics"
             matrix_free = squared and data.source.is_coded and not model.whitens
-            sums = data.reduce(work, _merge, label, min_rows=min_rows, matrix_free=matrix_free)
-            suspects = sums[1] if left_out else None
-            found = checks.diagnostics(sums[-1], estimate, data.schema.vector, to_powers) if checks else None
-            return sandwich.finish(model, sums[0], estimate, data) if sandwich else None, found
+            sums: _Sums = data.reduce(work, add, label, min_rows=min_rows, matrix_free=matrix_free)
+            diagnostics = None
+            if checks is not None and sums.checks is not None:
+                diagnostics = checks.diagnostics(sums.checks, estimate, data.schema.vector, to_powers)
+            robust = sandwich.finish(model, sums.sandwich, estimate, data) if sandwich else None
+            return _Found(robust=robust, suspects=sums.suspects, diagnostics=diagnostics)
 
         method = "auto" if model.suits_gram else "tsqr"
         return gram_else_qr(method, lambda reduction: attempt(squared=reduction == "gram"))
 
     model = replace(ResidualModel.of(estimate, projection), frequency=data.frequency)
-    robust, diagnostics = read(model)
-    if robust is not None:
-        from_coef, from_inverse = _errors(robust, model, estimate)
-        if max(from_coef, from_inverse) > RSS_GOAL:
-            robust, diagnostics = read(model.refined(data, inverse_too=from_inverse > RSS_GOAL))
-            assert robust is not None
-            _warn_of_digits(PASS_ROUNDOFF[-1] * _row_magnification(robust, estimate), robust.covariance.kind)
-    if sandwich is None or robust is None:
-        return classical(estimate), diagnostics
+    found = read(model)
+    if sandwich is None or found.robust is None:
+        return classical(estimate), found.diagnostics
+    robust = found.robust
+    from_coef, from_inverse = _errors(robust, model, estimate)
+    if max(from_coef, from_inverse) > RSS_GOAL:
+        found = read(model.refined(data, inverse_too=from_inverse > RSS_GOAL))
+        assert found.robust is not None
+        robust = found.robust
+        _warn_of_digits(PASS_ROUNDOFF[-1] * _row_magnification(robust, estimate), robust.covariance.kind)
     covariance = with_confined(
         robust.covariance, estimate, data.absorbed, names or data.schema.names, sandwich.groups, endogenous
     )
-    if left_out is not None and suspects is not None:
-        covariance = left_out.finish(model, suspects, covariance, estimate, data)
-    return covariance, diagnostics
+    if left_out is not None and found.suspects is not None:
+        covariance = left_out.finish(model, found.suspects, covariance, estimate, data)
+    return covariance, found.diagnostics
 
 
 def _errors(robust: Robust, model: ResidualModel, estimate: Estimate) -> tuple[float, float]:
@@ -135,23 +132,47 @@ def _warn_of_digits(error: float, kind: str) -> None:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class _Found:
+    """The results of one read. What was not asked for is None."""
+
+    robust: Robust | None
+    suspects: Suspects | None
+    diagnostics: Diagnostics | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Sums:
+    sandwich: Any
+    suspects: Suspects | None
+    checks: Sums | None
+
+    def __add__(self, other: _Sums) -> _Sums:
+        return _Sums(
+            sandwich=merge_all([self.sandwich, other.sandwich], add),
+            suspects=merge_all([self.suspects, other.suspects], add),
+            checks=merge_all([self.checks, other.checks], add),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class _Reduction:
     model: ResidualModel
-    reducers: tuple[Sandwich[Any] | LeftOut | Checks | None, ...]
-    vectors: int
-    """Numbers that they hold for each row and target."""
+    sandwich: Sandwich[Any] | None
+    left_out: LeftOut | None
+    checks: Checks | None
     squared: bool
     min_rows: int
 
-    def __call__(self, block: Block) -> list[Any] | None:
-        rows = self.model.span_rows(block, block.k * self.vectors, self.min_rows)
-        return merge_all(map(self._of_span, block.split(rows)), _merge)
+    def __call__(self, block: Block) -> _Sums | None:
+        vectors = 12 if self.checks else 4  # numbers held for each row and target
+        rows = self.model.span_rows(block, block.k * vectors, self.min_rows)
+        return merge_all(map(self._of_span, block.split(rows)), add)
 
-    def _of_span(self, span: Block) -> list[Any]:
+    def _of_span(self, span: Block) -> _Sums:
         rows = self.model.rows(span)
-        return [reducer.reduce(self.model, rows, self.squared) for reducer in self.reducers if reducer]
-
-
-def _merge(ours: list[Any], theirs: list[Any]) -> list[Any]:
-    return [a + b for a, b in zip(ours, theirs, strict=True)]
+        return _Sums(
+            sandwich=self.sandwich.reduce(self.model, rows, self.squared) if self.sandwich else None,
+            suspects=self.left_out.reduce(self.model, rows) if self.left_out else None,
+            checks=self.checks.reduce(self.model, rows, self.squared) if self.checks else None,
+        )

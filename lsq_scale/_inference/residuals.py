@@ -169,6 +169,12 @@ class ResidualModel:
         r = residuals(self.linear, span, 1 / self.unit, self.nearly_exact)
         return ResidualRows(given=span, block=self.columns(span), w=self.weights(span), r=r)
 
+    def leverages(self, rows: ResidualRows) -> Array:
+        """Return w·‖u‖² for each row."""
+        block = rows.block.with_targets()
+        squares = backend_of(block).squared_norms(block, self.shift(block), self.inverse_factor)
+        return squares if rows.w is None else squares * rows.w
+
     def span_rows(self, block: Block, vectors: int, min_rows: int) -> int:
         """Return how many rows to take at once, with so many numbers held for each."""
         if not self.whitens:

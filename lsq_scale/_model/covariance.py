@@ -1,7 +1,8 @@
 """The covariance of an estimate, kept as a square root: it cannot go negative, or overflow early."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -44,6 +45,13 @@ class Covariance:
         """Return each matrix of `cov_factor`, with its low part."""
         lows = self.cov_factor_low
         return [with_low(high, None if lows is None else lows[t]) for t, high in enumerate(self.cov_factor)]
+
+    def with_unit_leverage(self, directions: Floats) -> Self:
+        """Add some directions to `unit_leverage`."""
+        if not directions.size:
+            return self
+        known = () if self.unit_leverage is None else (self.unit_leverage,)
+        return replace(self, unit_leverage=np.hstack([*known, directions]))
 
     @property
     def robust(self) -> bool:

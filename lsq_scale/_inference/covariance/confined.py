@@ -1,7 +1,6 @@
 """Marking the coefficients that one cluster alone determines, where absorbed effects hide that."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +31,4 @@ def with_confined(
         return covariance
     # Each direction is as long as the coefficient's classical standard error, for errors of variance 1.
     directions = np.diag(norms(high_part(estimate.full_inverse_factor), 1))[:, 1 + np.flatnonzero(found)]
-    if covariance.unit_leverage is not None:
-        directions = np.hstack([covariance.unit_leverage, directions])
-    return replace(covariance, unit_leverage=directions)
+    return covariance.with_unit_leverage(directions)

@@ -106,9 +106,7 @@ def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, float, Float
     backend = backend_of(block)
     xp = backend.xp
     G = model.inverse_factor
-    shift = model.shift(block)
-    leverages = backend.squared_norms(block, shift, G)
-    gaps = 1.0 - (leverages if rows.w is None else leverages * rows.w)
+    gaps = 1.0 - model.leverages(rows)
     zero = min(_MARGIN * model.inverse_factor_error, 1e-3)
     if model.has_exact_inverse:
         gaps = _with_exact_gaps(model, rows, gaps)
@@ -116,8 +114,8 @@ def _gaps(model: ResidualModel, rows: ResidualRows) -> tuple[Array, float, Float
     least = float(xp.min(gaps))
     if not least <= zero:
         return gaps, least, np.zeros((0, G.shape[1]))
-    found = backend.select(block, xp.astype(xp.nonzero(gaps <= zero)[0], xp.int32))
-    u = backend.predict(found, shift, G)
+    found = backend.select_where(block, gaps <= zero)
+    u = backend.predict(found, model.shift(block), G)
     u = backend.to_host(u if found.w is None else u * xp.sqrt(found.w)[:, None])
     gaps = xp.where(gaps <= zero, xp.inf, gaps)
     return gaps, float(xp.min(gaps)), u
@@ -131,7 +129,7 @@ def _with_exact_gaps(model: ResidualModel, rows: ResidualRows, gaps: Array) -> A
     close = gaps < _CLOSE
     if not xp.any(close):
         return gaps
-    found = backend.select(rows.given, xp.astype(xp.nonzero(close)[0], xp.int32))
+    found = backend.select_where(rows.given, close)
     u = exact_combinations(found, model.centre, model.full_inverse_factor)
     u = Double(np.asarray(backend.to_host(u.hi)), np.asarray(backend.to_host(u.lo)))
     weighted = u if found.w is None else u * backend.to_host(backend.as_float64(found.w))[:, None]

@@ -15,7 +15,6 @@ from operator import add
 import numpy as np
 
 from ..._backends import Block, backend_of
-from ..._methods.absorb.passes import OnlySingletons, absorb
 from ..._model.covariance import Covariance, is_exact
 from ..._model.estimate import Estimate
 from ..._numerics.double import high_part
@@ -60,13 +59,13 @@ class LeftOut:
     """Those of the clusters. Without any, single rows are suspected."""
     n_rows: int
 
-    def reduce(self, model: ResidualModel, rows: ResidualRows, squared: bool) -> Suspects:
+    def reduce(self, model: ResidualModel, rows: ResidualRows) -> Suspects:
         if not self.keys:
             xp = backend_of(rows.r).xp
             found = xp.any(xp.abs(rows.r) <= _NULL) and xp.any(_fit_themselves(model, rows))
             return Suspects((), has_rows=bool(found))
         block = rows.block
-        leverages = Block(block.y[:, :0], block.y[:, :0], _leverages(model, rows), large=block.large)
+        leverages = Block(block.y[:, :0], block.y[:, :0], model.leverages(rows), large=block.large)
         tables = []
         for name in self.keys:
             key = block.keys[name]
@@ -106,16 +105,10 @@ class LeftOut:
         return covariance
 
 
-def _leverages(model: ResidualModel, rows: ResidualRows) -> Array:
-    block = rows.block.with_targets()
-    squares = backend_of(block).squared_norms(block, model.shift(block), model.inverse_factor)
-    return squares if rows.w is None else squares * rows.w
-
-
 def _fit_themselves(model: ResidualModel, rows: ResidualRows) -> Array:
     """Return a mask of the rows that have leverage, and no residual."""
     xp = backend_of(rows.r).xp
-    found = xp.all(xp.abs(rows.r) <= _NULL, axis=1) & (_leverages(model, rows) >= _LEAST_LEVERAGE)
+    found = xp.all(xp.abs(rows.r) <= _NULL, axis=1) & (model.leverages(rows) >= _LEAST_LEVERAGE)
     return found & (rows.given.w == 1) if model.frequency else found
 
 
@@ -143,11 +136,6 @@ def _orthonormal(model: ResidualModel, block: Block) -> Block:
     return replace(block, X=U, origin=None, resolution=None, low=None, integers={})
 
 
-def _only(block: Block, mask: Array) -> Block:
-    backend = backend_of(block)
-    return backend.select(block, backend.xp.astype(backend.xp.nonzero(mask)[0], backend.xp.int32))
-
-
 def _grams(model: ResidualModel, name: str, labels: Labels, block: Block) -> Floats:
     """Return UᵀWU within each of some clusters."""
     places = _places(name, labels, block)
@@ -155,7 +143,7 @@ def _grams(model: ResidualModel, name: str, labels: Labels, block: Block) -> Flo
     block = block.with_targets(w=block.w)
     grams = np.zeros((len(labels), block.p, block.p))
     for at in range(len(labels)):
-        own = _only(block, places == at)
+        own = backend_of(block).select_where(block, places == at)
         if own.n:
             grams[at] = backend_of(own).gram(own, np.zeros(own.p))[1:, 1:]
     return grams
@@ -178,11 +166,15 @@ def _null_space(matrix: Floats) -> Floats:
 
 
 def _without(model: ResidualModel, chosen: _Chooser, block: Block) -> Block:
-    return _only(_orthonormal(model, block), ~chosen(block))
+    columns = _orthonormal(model, block)
+    return backend_of(columns).select_where(columns, ~chosen(block))
 
 
 def _tried(covariance: Covariance, data: Dataset, model: ResidualModel, chosen: _Chooser) -> Covariance:
     """Mark the directions that the effects span once some rows are left out."""
+    # A fit without effects must not wait for SciPy's sparse matrices, which the absorbing imports.
+    from ..._methods.absorb.passes import OnlySingletons, absorb
+
     assert data.absorbed is not None
     q = model.inverse_factor.shape[1]
     schema = replace(data.schema, names=tuple(map(str, range(q))))
@@ -195,7 +187,4 @@ def _tried(covariance: Covariance, data: Dataset, model: ResidualModel, chosen: 
         null = _null_space(reduce_to_factor(replace(within, stepped_schema=schema), "tsqr").R[:, :q])
     if not null.size:
         return covariance
-    directions = high_part(model.to_coefficients(null))
-    if covariance.unit_leverage is not None:
-        directions = np.hstack([covariance.unit_leverage, directions])
-    return replace(covariance, unit_leverage=directions)
+    return covariance.with_unit_leverage(high_part(model.to_coefficients(null)))

@@ -82,7 +82,7 @@ class Within:
             keys.append(levels.as_key(places + np.int32(key.first)))
         if dropped is None:
             return block, keys
-        kept = xp.astype(xp.nonzero(~dropped)[0], xp.int32)
+        kept = backend.row_numbers(~dropped)
         return backend.select(block, kept), [Key(backend.take(key.codes, kept), key.levels) for key in keys]
 
     def _exact(self, block: Block, keys: list[Key]) -> Double:
