@@ -32,6 +32,9 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def do_HEAD(self):
+        self._answer(403, b"")  # as a URL that is signed for GET gives
+
     def do_GET(self):
         web = self.server
         raw, _, query = self.path.partition("?")

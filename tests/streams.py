@@ -49,7 +49,6 @@ REREADABLE = {
     "DuckDB": lambda parts, folder: duckdb.connect().read_parquet(written(parts, folder)),
     "dataset": lambda parts, folder: ds.dataset(written(parts, folder), schema=as_arrow(parts).schema),
     "filtered dataset": lambda parts, _: ds.dataset(as_arrow(parts)).filter(ds.scalar(True)),
-    "scanner": lambda parts, _: ds.dataset(as_arrow(parts)).scanner(),
     "list of frames": lambda parts, _: list(parts),
     "iterable": lambda parts, _: Again(lambda: parts),
 }
@@ -60,4 +59,8 @@ READ_ONCE = {
     "Polars iterator": lambda parts, _: (pl.from_arrow(batch) for batch in as_arrow(parts).to_batches()),
     "Arrow iterator": lambda parts, _: iter(as_arrow(parts).to_batches()),
 }
-STREAMS = REREADABLE | READ_ONCE
+SCANNERS = {
+    "scanner": lambda parts, _: ds.dataset(as_arrow(parts)).scanner(),
+    "scanner of batches": lambda parts, _: ds.Scanner.from_batches(as_arrow(parts).to_reader()),
+}
+STREAMS = REREADABLE | READ_ONCE | SCANNERS

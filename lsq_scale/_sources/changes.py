@@ -26,8 +26,8 @@ def changed_data(evidence: str = "its values, or the way in which they pair up, 
 
 def read_only_once(purpose: str, remedy: str = "") -> ValueError:
     return ValueError(
-        f"{purpose} needs a second read of the data, and a stream or an iterator can be read only once. "
-        f"Pass arrays, frames, a query, a Dask collection or files instead.{remedy}"
+        f"{purpose} needs a second read of the data, and a stream, a scanner or an iterator can be read "
+        f"only once. Pass arrays, frames, a query, a dataset, a Dask collection or files instead.{remedy}"
     )
 
 

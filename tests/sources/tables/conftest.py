@@ -1,6 +1,7 @@
 import pytest
 
 from lsq_scale._sources.tables import csv
+from tests.servers import web  # noqa: F401  (a fixture)
 
 
 @pytest.fixture

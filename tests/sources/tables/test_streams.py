@@ -5,6 +5,7 @@ import itertools
 import json
 import subprocess
 import sys
+import traceback
 import weakref
 from unittest.mock import Mock
 
@@ -20,6 +21,7 @@ from lsq_scale._formula import opening
 from lsq_scale._reductions import coded_qr
 from lsq_scale._sources.tables import Hints, open_table
 from lsq_scale._sources.tables.streams.order import Order
+from tests.servers import SECRET, TOKEN
 from tests.streams import READ_ONCE, REREADABLE, STREAMS, Again, as_arrow, duckdb, pl, written
 
 pytestmark = pytest.mark.usefixtures("one_blas_thread")
@@ -195,6 +197,33 @@ def test_a_failed_fit_leaves_the_connection_free(call):
     with pytest.raises(ValueError, match=r"infinity|back") as kept:
         call("y ~ x", query)
     assert connection.sql("select 1").fetchall() == [(1,)], kept
+
+
+def test_the_error_of_an_engine_shows_no_secret(web, frame, fit):
+    url = web.put("a.parquet", b"").replace("//", f"//me:{SECRET}@") + f"?Signature={TOKEN}"
+    declared = pl.scan_parquet(url, schema={"x": pl.Float64, "y": pl.Float64, "c": pl.String})
+    refused = rf"OSError: .* {web.root}/a.parquet \(403, Forbidden\)"
+    sql = f"select '{url * 3}' as u, ('a' || i)::int as x, i as y, 'a' as c from range(3) t(i)"
+
+    def chained():
+        yield frame
+        raise RuntimeError("no luck") from OSError(f"/a.parquet?Signature={TOKEN}")
+
+    for make, message in (
+        (lambda: pl.scan_parquet(url), refused),
+        (lambda: declared, refused),
+        (lambda: iter(declared.collect_batches(lazy=True)), refused),
+        (lambda: declared.select("typo"), 'unable to find column "typo"'),
+        (lambda: duckdb.connect().sql(sql), "Could not convert string 'a0'"),
+        (chained, "RuntimeError: no luck"),
+    ):
+        for call in (lambda data: lsq.ols("y ~ x", data), fit.predict):
+            with pytest.raises(ValueError, match=message) as caught:
+                call(make())
+            shown = "".join(traceback.format_exception(caught.value))
+            assert caught.value.__context__ is None
+            assert SECRET not in shown
+            assert TOKEN[-6:] not in shown
 
 
 def test_a_buffer_may_be_used_again(frame):
@@ -405,6 +434,23 @@ def test_positions_need_an_order(unordered, frame, fit):
         assert_same(call(query.sort("t"), fit), call(frame, fit))
 
 
+def test_a_join_of_polars_may_keep_its_order(frame, fit):
+    lazy = pl.from_pandas(frame).lazy()
+    means = lazy.group_by("g").agg(pl.col("x").mean())
+    joined = lazy.drop("x").join(means, on="g", how="left", maintain_order="left")
+    both = lazy.join(lazy.select("t", other="z"), on="t", how="full", maintain_order="left_right")
+    for query in (joined, both):
+        assert_same(fit.predict(query), fit.predict(query.collect()))
+    for query in (
+        lazy.drop("x").join(means, on="g", maintain_order="right"),
+        lazy.drop("x").sort("t").join(means, on="g", how="full", maintain_order="left"),
+        lazy.unique().join(means, on="g", maintain_order="left"),
+        joined.join(lazy.select("t", other="z"), on="t"),
+    ):
+        with pytest.raises(ValueError, match=r'does not fix it.*maintain_order="left"'):
+            fit.predict(query)
+
+
 def test_a_plan_of_polars_is_judged_by_its_steps(frame, fit, monkeypatch):
     lazy = pl.from_pandas(frame).lazy()
     assert_same(fit.predict(lazy.filter(pl.col("c") != "a JOIN b")), fit.predict(frame))
@@ -426,9 +472,14 @@ def test_a_release_that_could_lose_rows_is_refused(frame, monkeypatch):
             lsq.ols("y ~ z", query)
 
 
-def test_a_scanner_of_batches_says_what_to_pass(frame):
-    with pytest.raises(ValueError, match="to_reader"):
-        lsq.ols("y ~ z", ds.Scanner.from_batches(pa.table(frame).to_reader()), cov="HC1")
+def test_a_scanner_is_read_once_in_a_call(frame):
+    scanner = ds.Scanner.from_batches(pa.table(frame).to_reader())
+    for call in TWO_READS.values():
+        with pytest.raises(ValueError, match=r"second read.*scanner.*a dataset"):
+            call(scanner, None)
+    assert_same(lsq.ols("y ~ x + c", scanner), lsq.ols("y ~ x + c", frame))
+    with pytest.raises(ValueError, match="and has been"):
+        lsq.ols("y ~ z", scanner)
 
 
 def test_many_iterators_each_get_their_first_frames_back(frame):

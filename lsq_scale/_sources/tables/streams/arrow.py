@@ -67,11 +67,21 @@ def _batches_of(options: dict[str, Any], group: ds.ParquetFileFragment) -> Any:
 
 
 class ArrowScanner(StreamedTable):
-    """Its columns and its reading ahead were fixed when it was made."""
+    """Its columns and its reading ahead were fixed when it was made.
+
+    One that was made from batches gives them once, and only a scan would show that. So none is read twice.
+    """
+
+    rereadable = False
+    may_change = False
 
     @staticmethod
     def accepts(data: object) -> bool:
         return is_instance(data, "pyarrow.dataset", "Scanner")
+
+    @staticmethod
+    def is_read_once(data: object) -> bool:
+        return True
 
     def __init__(self, data: ds.Scanner, hints: Hints) -> None:
         super().__init__(template_of(data.projected_schema))
@@ -81,11 +91,11 @@ class ArrowScanner(StreamedTable):
         try:
             yield from self._scanner.to_batches()
         except pa.ArrowInvalid as error:
-            if "OneShotFragment" not in str(error):  # Nothing tells of it before the second scan.
+            if "OneShotFragment" not in str(error):
                 raise
             raise ValueError(
                 "This scanner was made from batches, so it can be read only once, and has been. Make it "
-                "again, and pass its .to_reader()."
+                "again."
             ) from None
 
 

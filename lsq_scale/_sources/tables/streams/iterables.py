@@ -13,6 +13,7 @@ from ..base import Column
 from ..memory import MemoryTable
 from ..table import Hints
 from .drift import is_missing
+from .errors import drawn_without_leaks, without_leaks
 from .resuming import Resumed
 from .table import Frames, StreamedTable
 
@@ -41,7 +42,7 @@ class FrameIterable(StreamedTable):
         self.rereadable = not self.is_read_once(data)
         self.borrowed = not isinstance(data, list | tuple)
         self.may_change = self.rereadable and self.borrowed
-        self._rest: Iterator[object] | None = iter(data)
+        self._rest: Iterator[object] | None = without_leaks(data.__iter__)
         self._resumed = Resumed(owner=lambda: None) if self.rereadable else Resumed.of(data)
         first = next((frame for frame in self._ahead() if frame.n_rows), None)
         if first is None:
@@ -58,7 +59,7 @@ class FrameIterable(StreamedTable):
             if position == len(ahead):
                 if ahead and self.borrowed:
                     ahead[-1] = pickle.loads(pickle.dumps(ahead[-1]))  # a deep copy in every library
-                ahead.extend(islice(self._rest or (), 1))
+                ahead.extend(islice(drawn_without_leaks(self._rest or iter(())), 1))
             if position == len(ahead):
                 return
             frame = MemoryTable(_checked(ahead[position], position + 1), Hints())

@@ -31,7 +31,7 @@ def unordered(purpose: str, remedy: str) -> ValueError:
     return ValueError(
         f"{purpose} goes by the order of the rows, and this query does not fix it: after a join, a grouping "
         f"or the like, it may differ from run to run. {remedy or 'Collect the query'}, or end it with a sort "
-        "by a unique key."
+        'by a unique key. In Polars, a join keeps the order if it has maintain_order="left".'
     )
 
 

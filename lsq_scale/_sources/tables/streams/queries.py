@@ -12,6 +12,7 @@ from ...._backends import is_instance
 from ..base import Column
 from ..memory import MemoryTable
 from ..table import Hints
+from .errors import without_leaks
 from .order import Order
 from .table import Frames, StreamedTable, template_of
 
@@ -24,7 +25,10 @@ _POLARS_UNORDERED = re.compile(
     r"(?<!ASOF) JOIN\b|maintain_order: false|\b(AGGREGATE|UNIQUE)\b(?!.*maintain_order: true)"
     r"|\.(unique|value_counts|mode)\("
 )
-_POLARS_BRANCH = re.compile(r"UNION|HCONCAT|ASOF JOIN|MERGE")
+_POLARS_BRANCH = re.compile(r"UNION|HCONCAT|JOIN|MERGE")
+_POLARS_RIGHT_PLAN = re.compile(r"^( *)RIGHT PLAN.*\n(\1 .*\n)*", re.M)
+_POLARS_LOOKUPS = {(how, "left") for how in ("Inner", "Left", "Semi", "Anti")}
+"""The joins that follow their left input, in whichever order the right one comes."""
 _POLARS_RANDOM = re.compile(r"PYTHON|udf|(?i:random)|\.(sample|shuffle|top_k|bottom_k)")
 _POLARS_IN_ORDER = re.compile(
     r"\s*($|\[|.*maintain_order: true|(\w+ SCAN|DF|PROJECT|ESTIMATED ROWS|SELECT|WITH_COLUMNS|FILTER|FROM"
@@ -55,7 +59,7 @@ class PolarsQuery(StreamedTable):
 
         # Before 1.37, a query that fails midway just ends, and so would give fewer rows.
         _require_release("Polars", pl.__version__, (1, 37), "collect()")
-        super().__init__(MemoryTable(pl.DataFrame(schema=data.collect_schema()), hints))
+        super().__init__(MemoryTable(pl.DataFrame(schema=without_leaks(data.collect_schema)), hints))
         self._query = data
 
     def frames(self, names: Sequence[str], rows: int) -> Frames:
@@ -68,12 +72,40 @@ class PolarsQuery(StreamedTable):
     def order(self) -> Order:
         """The plan is printed from its last step to its first. A sort undoes the disorder of earlier ones."""
         plan = _QUOTED.sub("", self._query.explain(optimized=False))
+        joins = _joins_of(self._query) if " JOIN" in plan else set()
+        if joins and all(kept != "none" for _, kept in joins):
+            plan = plan.replace(" JOIN", "_JOIN")  # an unknown step, since a row may have several matches
+            if joins <= _POLARS_LOOKUPS:
+                plan = _POLARS_RIGHT_PLAN.sub("", plan)
         later, _, earlier = plan.partition("SORT BY ")
         if _POLARS_UNORDERED.search(plan if _POLARS_BRANCH.search(later) else later):
             return Order.ANY
         if _POLARS_UNORDERED.search(earlier) or _POLARS_RANDOM.search(plan):
             return Order.DOUBTFUL
         return Order.FIXED if all(map(_POLARS_IN_ORDER.match, plan.splitlines())) else Order.DOUBTFUL
+
+
+def _joins_of(query: pl.LazyFrame) -> set[tuple[str, str]]:
+    """Return the kind and the ``maintain_order`` of each join, which the printed plan leaves out.
+
+    This is the view of a plan that Polars gives to other engines. If it has another form, no join is known.
+    """
+    joins = set()
+    try:
+        plan: Any = query._ldf.visit()
+        nodes = [plan.get_node()]
+        for node in nodes:
+            plan.set_node(node)
+            inputs = plan.get_inputs()
+            nodes.extend(inputs)
+            step = plan.view_current_node() if len(inputs) == 2 else None
+            if step is not None and type(step).__name__ == "Join" and step.options[0][0] != "AsOf":
+                kept = step.options[5]
+                is_ordered = kept in ("left", "right", "left_right", "right_left")
+                joins.add((str(step.options[0]), kept if is_ordered else "none"))
+    except (AttributeError, IndexError, TypeError, NotImplementedError):
+        return set()
+    return joins
 
 
 class DuckDBQuery(StreamedTable):
@@ -86,7 +118,8 @@ class DuckDBQuery(StreamedTable):
 
         # Before 2.0, a result just ends when its connection runs another query, and so would give fewer rows.
         _require_release("DuckDB", duckdb.__version__, (2, 0), "df()")
-        super().__init__(template_of(data.limit(0).to_arrow_table().rename_columns(data.columns).schema))
+        empty = without_leaks(lambda: data.limit(0).to_arrow_table())
+        super().__init__(template_of(empty.rename_columns(data.columns).schema))
         self._query = data
 
     def first_column(self, name: str) -> Column:

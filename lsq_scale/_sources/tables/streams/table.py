@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ from ..parts import RawBatch, in_equal_batches
 from ..reader import Reader
 from ..table import Hints, Table
 from .drift import Drift
+from .errors import drawn_without_leaks, without_leaks
 from .order import Order
 from .reader import StreamReader
 
@@ -67,12 +69,12 @@ class StreamedTable(Table):
     def column(self, name: str) -> Column:
         return self._drift.column(name)
 
-    def select(self, request: Request) -> Reader:
-        return StreamReader(self._batches, self.order, request, self.rereadable)
+    def select(self, request: Request) -> StreamReader:
+        return StreamReader(self._batches, partial(without_leaks, self.order), request, self.rereadable)
 
     def select_beside(self, request: Request, arrays: Mapping[str, Array], data: object, run: Run) -> Reader:
         """The rows come in turn, so they need no counting: the read is held to the arrays' length."""
-        reader = StreamReader(self._batches, self.order, request, self.rereadable)
+        reader = self.select(request)
         what, first = next(iter(arrays.items()))
         reader.require_order(f"An array as {what}", "Make it a column of the query, and pass its name")
         reader.beside = brought_beside((), len(first), arrays, counted=what)
@@ -83,7 +85,8 @@ class StreamedTable(Table):
     def _batches(self, request: Request) -> Generator[RawBatch, None, None]:
         """Cut the rows by their count alone, so that no sum depends on how an engine's threads were timed."""
         with closing(self.frames(list(request.uses) or self.names[:1], request.batch_rows)) as frames:
-            checked = _with_indexes_checked(frames, self._indexes) if self._indexes else frames
+            drawn = drawn_without_leaks(frames)
+            checked = _with_indexes_checked(drawn, self._indexes) if self._indexes else drawn
             yield from in_equal_batches(self._pieces(checked, request), request.batch_rows)
 
     def _pieces(self, frames: Iterator[object], request: Request) -> Iterator[RawBatch]:

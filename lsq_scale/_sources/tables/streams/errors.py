@@ -1,0 +1,61 @@
+"""The errors of the libraries that give us frames. They fetch their own URLs, and quote them in full."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from typing import TypeVar
+
+from ...._urls import without_secrets
+
+T = TypeVar("T")
+
+_URL = re.compile(r"[a-z][a-z0-9+-]+://[^\s'\"]*", re.I)
+_MAY_BE_SECRET = re.compile(r"://|(\?|&|%3F|%26)[\w.-]+(=|%3D)|^LINE \d+:", re.I | re.M)
+"""A URL, a query without its URL, or DuckDB's excerpt of the SQL, which may start within a signature."""
+_STATUS = re.compile(r"(?:HTTP|status(?: code)?)[ :=]+([45]\d\d)\b")
+_END = object()
+
+
+def without_leaks(call: Callable[[], T]) -> T:
+    """Make a call. An error that may hold a secret is described anew, and any other passes as it is."""
+    try:
+        return call()
+    except Exception as error:
+        if not any(map(_MAY_BE_SECRET.search, _texts(error))):
+            raise
+        message = _described(error)
+    raise ValueError(message)  # outside the handler, or Python would chain the two
+
+
+def drawn_without_leaks(items: Iterator[object]) -> Iterator[object]:
+    while (item := without_leaks(lambda: next(items, _END))) is not _END:
+        yield item
+
+
+def _texts(error: BaseException) -> Iterator[str]:
+    """Yield what a traceback would show of an error, and of all that is chained to it."""
+    chain = [error]
+    for each in chain:
+        yield "\n".join([str(each), *getattr(each, "__notes__", ())])
+        linked = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
+        chain.extend(other for other in linked if isinstance(other, BaseException) and other not in chain)
+
+
+def _described(error: Exception) -> str:
+    """Keep the words before the first that may be secret. After it, a server's answer may quote a key."""
+    text = str(error)
+    secret = _MAY_BE_SECRET.search(text)
+    start = text if secret is None else re.sub(r"(?<!\S)\S*\Z", "", text[: secret.start()])
+    words = [f"{type(error).__name__}:", start.strip()]
+    url = _URL.search(text, len(start))
+    if url is not None and not text[len(start) : url.start()].strip("'\"[(<"):
+        words.append(without_secrets(url[0]))
+    status = _STATUS.search(text)
+    if status is not None and int(status[1]) in list(HTTPStatus):
+        words.append(f"({status[1]}, {HTTPStatus(int(status[1])).phrase})")
+    return (
+        f"The data cannot be read. {' '.join(words)}\nThe rest of that error is left out, as it may hold a "
+        "key or a signed query. To see it, read the data with its own library."
+    )
