@@ -35,7 +35,7 @@ class FormulaSource(Source):
         self._level_scans = 0
         self.intercept = builder.design.intercept
         self.n_rows = reader.n_rows
-        self.max_rows = reader.max_rows
+        self.likely_rows = reader.likely_rows
         self.rereadable = reader.rereadable
         self._builder = builder
         self.schema = schema

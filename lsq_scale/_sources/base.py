@@ -31,8 +31,8 @@ class Source(ABC):
     schema: Schema
     n_rows: int | None = None
     """The rows in the input, missing ones included, where that is known without a read."""
-    max_rows: int | None = None
-    """For a filtered input whose rows are not counted yet: those before the filter, if they are known."""
+    likely_rows: int | None = None
+    """Until the rows are counted: those before a filter, or an estimate. It serves to judge the work."""
     rereadable: bool = True
     may_change: bool = False
     """Whether each read computes the rows afresh, or finds them where another process could write."""

@@ -150,7 +150,7 @@ class Dataset:
     @property
     def large(self) -> bool | None:
         """`Block.large`; None where the size of the input is unknown."""
-        rows = self.source.max_rows if self.source.n_rows is None else self.source.n_rows
+        rows = self.source.likely_rows if self.source.n_rows is None else self.source.n_rows
         if rows is None:
             return None
         values = rows * (len(self.schema.names) + 1 if self.steps else self.source.stored_width)
@@ -214,7 +214,7 @@ class Dataset:
         if tally is None or tally.value is None:
             self.log.n_dropped = tally.dropped if tally else 0
             self.source.explain_no_rows(Run(self.threads))
-            raise ValueError(_why_empty(tally, self.source.max_rows or self.source.n_rows, self.frequency))
+            raise ValueError(_why_empty(tally, self.source.likely_rows or self.source.n_rows, self.frequency))
         if self.checksum is not None and tally.sums is not None:
             self.checksum.compare(tally.sums)
         self.log.n_rows = tally.rows

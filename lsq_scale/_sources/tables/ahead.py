@@ -14,7 +14,7 @@ from ..remote.loop import until
 from ..remote.store import Span
 from .base import Request
 from .batch import Batch
-from .parts import Part, PendingBatch, RawBatch, joined, small_runs
+from .parts import Part, PendingBatch, RawBatch, joined
 from .reader import PartJob, PartReader, PlacedPart
 from .storage import DataFile
 
@@ -123,12 +123,11 @@ def _alone(part: Part, needs: Sequence[Need]) -> _Ahead:
 
 
 class RemoteReader(PartReader):
-    """Cuts and joins the parts as for local files, so that a fit has the same bits."""
+    """Joins each run of parts as for local files, so that a fit has the same bits."""
 
     def __init__(
-        self, parts: Sequence[Part], needs: Sequence[Need | None], request: Request, indexed: bool
+        self, runs: Sequence[Sequence[Part]], needs: Sequence[Need | None], request: Request, indexed: bool
     ) -> None:
-        runs = small_runs(parts)
         remaining = iter(needs)
         self._needs = [list(filter(None, [next(remaining) for _ in run])) for run in runs]
         self._pass = _Pass(self._needs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -69,15 +70,14 @@ def batch_rows(columns: int) -> int:
 
 def locate(wanted: Collection[str], names: Sequence[str], place: str) -> dict[str, int]:
     """Return the position of each wanted column among the names."""
-    positions: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        positions.setdefault(name, []).append(position)
+    positions = {name: position for position, name in enumerate(names)}
+    counts = Counter(names if len(positions) < len(names) else ())
     for name in wanted:
         if name not in positions:
             raise ValueError(f"There is no column {name!r}{place}. {_suggestion(name, names)}")
-        if len(positions[name]) > 1:
-            raise ValueError(f"{len(positions[name])} columns{place} are named {name!r}. Rename all but one.")
-    return {name: positions[name][0] for name in wanted}
+        if counts.get(name, 1) > 1:
+            raise ValueError(f"{counts[name]} columns{place} are named {name!r}. Rename all but one.")
+    return {name: positions[name] for name in wanted}
 
 
 def _suggestion(name: str, names: Sequence[str]) -> str:

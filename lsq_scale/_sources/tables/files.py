@@ -18,8 +18,9 @@ from ..buffers import text_array
 from .base import Column, Request, batch_rows
 from .formats import Format
 from .hive import HiveColumns, WithConstants, without
+from .kept import KeepingReader, is_worth_keeping
 from .options import ReadOptions
-from .parts import SMALL_PART, Part, with_small_joined
+from .parts import SMALL_PART, Part, joined, small_runs, total_rows
 from .paths import WAITING_THREADS, find_files
 from .reader import PartReader, Reader
 from .repeats import refuse_combined, refuse_identical
@@ -30,8 +31,11 @@ from .typed import StoredFile
 
 _Path: TypeAlias = str | os.PathLike[str]
 
-_FEW_FILES = 64  # of more than so many, the small ones are not opened before their rows are read
+_FEW_FILES = 64
+_OPENED_FIRST = 8  # of more files than this, the small ones are not opened before their rows are read
 _FIRST_ROWS = 20
+_COST_OF_TEXT = 3  # of parsing a byte, against decoding one
+_NO_COLUMNS = Request(uses={}, batch_rows=batch_rows(1))
 _READERS: dict[Format, str] = {
     "Parquet": "parquet:ParquetFile",
     "CSV": "csv:CsvFile",
@@ -164,16 +168,29 @@ class FileTable(Table):
                 }
                 of_file = [WithConstants(part, constants) for part in of_file]
             parts.extend(of_file)
-        if not self._is_remote:
-            return PartReader(with_small_joined(parts), request, portable=True, indexed=self._indexed)
-        from .ahead import Need, RemoteReader
+        reader = self._reader_of(parts, bare, request)
+        if reader.n_rows is None and self._indexed:
+            reader.likely_rows = self._likely_rows()
+        return reader
 
-        needs = [Need.of(part, file, in_order=self._format in ("CSV", "Stata")) for part, file in bare]
-        return RemoteReader(parts, needs, request, self._indexed)
+    def _reader_of(self, parts: list[Part], bare: list[tuple[Part, DataFile]], request: Request) -> Reader:
+        runs = small_runs(parts, cost=_COST_OF_TEXT if self._format == "CSV" else 1)
+        if self._is_remote:
+            from .ahead import Need, RemoteReader
+
+            needs = [Need.of(part, file, in_order=self._format in ("CSV", "Stata")) for part, file in bare]
+            return RemoteReader(runs, needs, request, self._indexed)
+        if active_client() is None and is_worth_keeping(parts, self._files):
+            return KeepingReader(list(map(joined, runs)), self._files, request, self._indexed)
+        return PartReader(list(map(joined, runs)), request, portable=True, indexed=self._indexed)
+
+    def _likely_rows(self) -> int | None:
+        """Take every file to have as many rows for each byte as the first."""
+        rows = total_rows(self._first.parts(_NO_COLUMNS))
+        return rows * sum(file.size for file in self._files) // self._files[0].size if rows else None
 
     def _count_rows(self, file: DataFile) -> int:
-        request = Request(uses={}, batch_rows=batch_rows(1))
-        return self._reader(file).whole().counted(request, self._threads).n_rows or 0
+        return self._reader(file).whole().counted(_NO_COLUMNS, self._threads).n_rows or 0
 
     def _watched(self, parts: list[Part], position: int) -> list[Part]:
         """Watch every large file, the first, and the last of a few. If one report has totals, most have."""
@@ -186,7 +203,7 @@ class FileTable(Table):
         return watched(parts, file, position == 0) if isinstance(file, StoredFile) else parts
 
     def _parts_by_file(self, request: Request) -> Iterator[list[Part]]:
-        least = SMALL_PART if len(self._files) > _FEW_FILES else 0
+        least = SMALL_PART if len(self._files) > _OPENED_FIRST else 0
         to_open = [file for file in self._files if file.size >= least]
         threads = WAITING_THREADS if self._is_remote else self._threads
         readers = (self._first if file is self._files[0] else self._reader(file) for file in to_open)

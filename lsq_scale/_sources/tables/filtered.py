@@ -76,7 +76,7 @@ def _none_passes() -> ValueError:
 class FilteredReader(Reader):
     def __init__(self, reader: Reader, passes: Callable[[Batch], Bools], batch_rows: int) -> None:
         super().__init__(n_rows=None)
-        self.max_rows = reader.n_rows
+        self.likely_rows = reader.likely_rows
         self.scans = reader.scans
         self.beside = reader.beside
         self.rereadable = reader.rereadable

@@ -140,7 +140,8 @@ class _RowGroups(Part):
 
     def batches(self, request: Request) -> Iterator[PendingBatch]:
         with open_planned(self.file) as (stream, plan):
-            file = _parquet(stream)
+            buffer = max(min(_BUFFER, 32 * _BUFFER // max(len(request.uses), 1)), 2**12)
+            file = _parquet(stream, buffer_size=buffer)
             lengths = _group_lengths(file.metadata)
             groups = range(len(lengths)) if self.groups is None else self.groups
             expected = sum(lengths[groups.start : groups.stop])
@@ -151,7 +152,11 @@ class _RowGroups(Part):
                     yield RawBatch(columns={}, n=min(request.batch_rows, expected - start))
                 return
             places = Places.of_file(self.file.path)
-            file = self._tuned(stream, file, request, groups, expected)
+            dictionaries = self._dictionaries(file, request, groups, expected)
+            if dictionaries:
+                file = _parquet(
+                    stream, metadata=file.metadata, read_dictionary=dictionaries, buffer_size=buffer
+                )
             old = _old_timestamps(file, request)
             if old:
                 coarse = _parquet(stream, buffer_size=_BUFFER, coerce_int96_timestamp_unit="us")
@@ -173,23 +178,15 @@ class _RowGroups(Part):
     def _miscounted(self, found: int, expected: int) -> ValueError:
         return unreadable(self.file.path, ValueError(f"it gave {found:,} rows in place of {expected:,}."))
 
-    def _tuned(
-        self, stream: pa.NativeFile, file: pq.ParquetFile, request: Request, groups: range, n: int
-    ) -> pq.ParquetFile:
-        """Check that a file has the columns, and return the reader that suits them and its n rows."""
+    def _dictionaries(self, file: pq.ParquetFile, request: Request, groups: range, n: int) -> list[str]:
+        """Check that a file has the columns, and return those to read as dictionaries in its n rows."""
         schema = file.schema_arrow
         positions = locate(request.uses, schema.names, f" in {self.file.path!r}")
+        if n < _FEW_ROWS and self.groups is None:  # one small file of many is coded once they are joined
+            return []
         coded = [name for name, use in request.uses.items() if use in CODED]
         texts = [name for name in coded if is_text(schema.field(positions[name]).type)]
-        # The text of one small file of many is coded once they are joined.
-        if n < _FEW_ROWS and (self.groups is None or not texts) and len(groups) == file.num_row_groups:
-            return file
-        return _parquet(
-            stream,
-            metadata=file.metadata,
-            read_dictionary=_stored_as_dictionaries(texts, file.metadata, groups),
-            buffer_size=max(min(_BUFFER, 32 * _BUFFER // len(positions)), 2**12),
-        )
+        return _stored_as_dictionaries(texts, file.metadata, groups)
 
 
 def _old_timestamps(file: pq.ParquetFile, request: Request) -> list[str]:

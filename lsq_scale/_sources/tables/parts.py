@@ -15,9 +15,9 @@ from ..._execution.threads import in_order
 from .base import Request
 from .batch import Places
 
-SMALL_PART = 2**18
+SMALL_PART = 2**20
 """Bytes, below which the fixed cost of a batch would outweigh that of a part's rows."""
-_JOINED_SIZE = 2**21
+_JOINED_SIZE = 2**22
 _JOINED_COUNT = 128  # so that a cluster and the progress bar still have tasks to go by
 _MAX_PIECES = 2**12  # in one batch; each takes some hundred bytes a column
 
@@ -107,23 +107,19 @@ class _Counted(Part):
         return batch
 
 
-def with_small_joined(parts: Iterable[Part]) -> list[Part]:
-    """Join runs of small parts that give Arrow columns."""
-    return list(map(joined, small_runs(parts)))
-
-
-def small_runs(parts: Iterable[Part]) -> list[list[Part]]:
-    """The runs depend on the sizes alone."""
+def small_runs(parts: Iterable[Part], cost: int) -> list[list[Part]]:
+    """Group the small parts by their sizes alone. Each byte counts ``cost`` times."""
     runs: list[list[Part]] = []
     room = 0.0
     for part in parts:
-        small = part.size < SMALL_PART
-        if small and part.size < room and len(runs[-1]) < _JOINED_COUNT:
+        size = cost * part.size
+        small = size < SMALL_PART
+        if small and size < room and len(runs[-1]) < _JOINED_COUNT:
             runs[-1].append(part)
-            room -= part.size
+            room -= size
         else:
             runs.append([part])
-            room = _JOINED_SIZE - part.size if small else 0.0
+            room = _JOINED_SIZE - size if small else 0.0
     return runs
 
 

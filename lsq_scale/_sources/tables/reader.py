@@ -39,8 +39,8 @@ class Reader(ABC):
 
     def __init__(self, n_rows: int | None) -> None:
         self.n_rows = n_rows
-        self.max_rows = n_rows
-        """The same, before any filter."""
+        self.likely_rows = n_rows
+        """The same before any filter, or else an estimate, if there is one."""
         self.scans = 0
         """The reads that counting the rows has taken."""
         self.beside = Beside()
@@ -85,7 +85,7 @@ def stacked(arrays: list[Floats] | None, width: int) -> Floats:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def _unreported(size: float) -> None:
+def unreported(size: float) -> None:
     """Report to nobody."""
 
 
@@ -100,7 +100,7 @@ class PlacedPart:
     """The part's own rows of the arrays."""
 
     def results(
-        self, work: Callable[[Batch], T], threads: int = 1, advance: Callable[[float], None] = _unreported
+        self, work: Callable[[Batch], T], threads: int = 1, advance: Callable[[float], None] = unreported
     ) -> Iterator[T]:
         """Yield ``work`` of each batch in order, and ``advance`` by its size."""
         keep_freed_memory()
@@ -143,13 +143,13 @@ class PartReduction(Generic[T]):
     merge: Callable[[T, T], T]
 
     def __call__(
-        self, placed: PlacedPart, threads: int = 1, advance: Callable[[float], None] = _unreported
+        self, placed: PlacedPart, threads: int = 1, advance: Callable[[float], None] = unreported
     ) -> T | None:
         return merge_all(placed.results(self.work, threads, advance), self.merge)
 
 
 def _count_part(
-    placed: PlacedPart, threads: int = 1, advance: Callable[[float], None] = _unreported
+    placed: PlacedPart, threads: int = 1, advance: Callable[[float], None] = unreported
 ) -> list[Part]:
     return [placed.part.counted(placed.request, threads)]
 

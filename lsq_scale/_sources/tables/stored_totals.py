@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 from operator import add
@@ -61,8 +61,6 @@ class _Watched(Part):
     rows_before: int
     size: float
     n_rows: int | None
-    kept: list[tuple[Request, RawBatch]] = field(default_factory=list)
-    """The one batch of a report. Few rows are refined in any case, and this spares their second read."""
 
     def counted(self, request: Request, threads: int) -> Part:
         part = self.part.counted(request, threads)
@@ -72,19 +70,9 @@ class _Watched(Part):
         is_small = self.file.file.size <= MAX_REPORT_BYTES and (self.n_rows or 0) <= _MAX_REPORT_ROWS
         is_report = is_small and self.starts_file and self.ends_file
         part = Joined([self.part]) if is_report else self.part
-        if self.kept and self.kept[0][0] == request:
-            self.file.file.require_unchanged()
-            return iter([self.kept[0][1]])
         if not summed(request) or self.search.is_done:
             return part.batches(request)
-        return self._report(part, request) if is_report else self._ends_checked(request)
-
-    def _report(self, part: Part, request: Request) -> Iterator[RawBatch]:
-        file = self.file.file
-        for batch in self._searched(part, request):
-            if batch.n == self.n_rows and file.remote is None and file.is_settled:  # so any write shows
-                self.kept.append((request, batch))
-            yield batch
+        return self._searched(part, request) if is_report else self._ends_checked(request)
 
     def _ends_checked(self, request: Request) -> Iterator[RawBatch]:
         first: list[RawBatch] = []

@@ -11,6 +11,7 @@ import pytest
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
 from lsq_scale._execution.run import Run
+from lsq_scale._sources.tables import kept, storage
 from tests.samples import assert_same_fit, sample
 
 FRAME = sample(700, gaps=True)[["y", "x", "z", "a", "w"]]
@@ -48,7 +49,8 @@ def test_only_csv_takes_a_read_to_count_its_rows(write):
     assert fit.passes == expected.passes + (write.kind == "csv")
 
 
-def test_a_read_opens_each_file_once(write, monkeypatch):
+def test_a_fit_opens_each_file_once_if_there_is_room_for_its_rows(write, monkeypatch):
+    monkeypatch.setattr(storage, "_COARSEST_TICK", -1)
     folder = write(FRAME)
     opened = Counter()
 
@@ -65,6 +67,12 @@ def test_a_read_opens_each_file_once(write, monkeypatch):
     assert lsq.summarize("y ~ x + z", folder).passes == 1
     del opened[str(folder / f"0.{write.kind}")]  # it gives the columns too
     assert list(opened.values()) == [1] * (FILES - 1)
+    opened.clear()
+    fit = lsq.ols("y ~ x + a", folder, cov="HC1")
+    assert (fit.passes > 1, opened[str(folder / f"1.{write.kind}")]) == (True, 1)
+    monkeypatch.setattr(kept, "_MAX_VALUES", 1000)
+    np.testing.assert_array_equal(lsq.ols("y ~ x + a", folder, cov="HC1").stderr, fit.stderr)
+    assert opened[str(folder / f"1.{write.kind}")] == 1 + fit.passes
 
 
 def test_a_message_names_the_file_of_the_row(write):
