@@ -107,22 +107,25 @@ def _in_use(columns: Sequence[Column]) -> list[Labels]:
 
 def _distinct(columns: Sequence[Column]) -> Labels:
     """Return the labels of some columns once each: in order, unless they are objects."""
-    arrays = [_plain(each) for each in _in_use(columns) if len(each)]
+    arrays = [each if each.dtype.kind == "i" else _plain(each) for each in _in_use(columns) if len(each)]
     if len({each.dtype.kind for each in arrays}) > 1 or arrays[0].dtype == object:
         # Python compares an integer with a float exactly, where NumPy would round it.
         labels = dict.fromkeys(chain.from_iterable(map(as_list, arrays)))
         refuse_two_types(labels)
         distinct = _plain(np.fromiter(labels, object, len(labels)))
         return distinct if distinct.dtype == object else np.sort(distinct)
-    if arrays[0].dtype == np.int64:
+    if arrays[0].dtype.kind == "i":
         least = min(int(each.min()) for each in arrays)
         most = max(int(each.max()) for each in arrays)
         if _is_dense(least, most, sum(map(len, arrays))):
             seen = np.zeros(most - least + 1, dtype=bool)
             for each in arrays:
-                seen[each - least] = True
-            return np.flatnonzero(seen) + least
-    ordered: Labels = np.sort(np.concatenate(arrays))
+                seen[np.subtract(each, least, dtype=np.int64)] = True
+            found = np.flatnonzero(seen)
+            found += least
+            return found
+    ordered = _plain(np.concatenate(arrays))
+    ordered.sort()
     return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])])
 
 
@@ -224,11 +227,28 @@ class Levels:
             columns.append(column)
             own = [column.find(each) for each in arrays]
             if codes:
-                both = [_paired(a, b, len(labels)) for a, b in zip(codes, own, strict=True)]
+                # Each list gives way to the next as that is made, since they may be as long as the data.
+                both = [_paired(codes.pop(0), own.pop(0), len(labels)) for _ in lists]
                 pairs.append(LabelIndex(_distinct(both)))
-                own = [pairs[-1].find(each) for each in both]
+                own = [pairs[-1].find(both.pop(0)) for _ in lists]
             codes = own
         return Levels(columns=tuple(columns), pairs=tuple(pairs)), codes
+
+    @staticmethod
+    def of_used(
+        lists: Sequence[Columns], used: Sequence[Bools], in_order: bool
+    ) -> tuple[Levels, list[Codes]]:
+        """As `of`, for the entries that a mask marks in each list. The others get the number -1."""
+        partial = {at: mask for at, mask in enumerate(used) if not mask.all()}
+        kept = list(lists)
+        for at, mask in partial.items():
+            kept[at] = tuple(column[mask] for column in lists[at])
+        levels, places = Levels.of(kept, in_order)
+        for at, mask in partial.items():
+            numbers = np.full(len(mask), -1, dtype=np.int32)
+            numbers[mask] = places[at]
+            places[at] = numbers
+        return levels, places
 
     def __len__(self) -> int:
         return len((self.pairs or self.columns)[-1].labels)
@@ -253,7 +273,9 @@ class Levels:
 
 
 def _paired(earlier: Codes, own: Codes, count: int) -> Labels:
-    return earlier.astype(np.int64) * count + own
+    pairs: Labels = np.multiply(earlier, count, dtype=np.int64)
+    pairs += own
+    return pairs
 
 
 @dataclass(frozen=True)

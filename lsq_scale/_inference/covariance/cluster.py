@@ -1,7 +1,8 @@
 """The covariance that allows any correlation within a cluster: M = Σ sᵀs, with s = Σ w·r·x over a cluster."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -46,7 +47,7 @@ class Clustered(Sandwich[WaitingSums]):
         total = sums.total()
         labels = total.levels
         check_count(name, labels)
-        triangles = triangles_of(model, total.sums)
+        triangles = triangles_of(model, [total.sums])
         unit_leverage = single_cluster_directions(data, model, estimate, name, labels, total.sums, triangles)
         return clustered(
             self.kind, model, estimate, triangles, unit_leverage, len(labels), nested_rank(data, self.keys)
@@ -96,9 +97,9 @@ def check_count(name: str, labels: Labels) -> None:
         )
 
 
-def triangles_of(model: ResidualModel, sums: Floats) -> list[Floats]:
-    """Return each target's factor of M, from some `_score_sums`."""
-    return [_triangle(table, model.inverse_factor) for table in np.moveaxis(sums, 1, 0)]
+def triangles_of(model: ResidualModel, parts: list[Floats]) -> list[Floats]:
+    """Return each target's factor of M, from the `_score_sums` of all clusters in some parts."""
+    return [_triangle([part[:, t] for part in parts], model.inverse_factor) for t in range(parts[0].shape[1])]
 
 
 def single_cluster_directions(
@@ -149,13 +150,16 @@ def clustered(
     )
 
 
-def _triangle(table: Floats, G: Floats) -> Floats:
-    """Return the square R of table·G."""
-    block = Block(table, table[:, :0], large=is_large(table.size))
-    shift = np.zeros(block.p)
+def _triangle(tables: list[Floats], G: Floats) -> Floats:
+    """Return the square R of the stacked tables times G."""
+    large = is_large(sum(table.size for table in tables))
+    blocks = [Block(table, table[:, :0], large=large) for table in tables]
+    shift = np.zeros(len(G))
     without_ones = np.vstack([np.zeros(G.shape[1]), G])
+
+    def read(method: str) -> Floats:
+        products = (Products.of(block, shift, squared=method == "gram") for block in blocks)
+        return reduce(add, products).triangle(without_ones)
+
     with np.errstate(all="ignore"):
-        return gram_else_qr(
-            "auto" if block.large else "tsqr",
-            read=lambda method: Products.of(block, shift, squared=method == "gram").triangle(without_ones),
-        )
+        return gram_else_qr("auto" if large else "tsqr", read=read)

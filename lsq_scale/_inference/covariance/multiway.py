@@ -57,17 +57,19 @@ class Multiway(Clustered):
         counts: dict[tuple[int, ...], int] = {}
         terms: dict[tuple[int, ...], list[Floats]] = {}
         unit_leverage = []
-        for subset in (each for size in ways for each in combinations(ways, 1 + size)):
-            own = sums.total(subset)
-            counts[subset] = len(own.counts)
-            terms[subset] = triangles_of(model, own.sums)
-            if len(subset) == 1:
-                name = self.keys[subset[0]]
-                labels = own.levels
-                check_count(name, labels)
-                unit_leverage.append(
-                    single_cluster_directions(data, model, estimate, name, labels, own.sums, terms[subset])
-                )
+        for way, name in enumerate(self.keys):
+            own = sums.total([way])
+            labels = own.levels
+            check_count(name, labels)
+            counts[way,] = len(labels)
+            terms[way,] = triangles_of(model, [own.sums])
+            unit_leverage.append(
+                single_cluster_directions(data, model, estimate, name, labels, own.sums, terms[way,])
+            )
+        for subset in (each for size in ways[1:] for each in combinations(ways, 1 + size)):
+            parts = sums.unlabelled(subset)
+            counts[subset] = sum(map(len, parts))
+            terms[subset] = triangles_of(model, parts)
         unknown = _basis(np.hstack(unit_leverage))
 
         coarse = _coarsest(counts, ways)

@@ -108,23 +108,15 @@ class Waiting:
 
     def _added(self, shift: Floats, in_order: bool) -> tuple[Levels, Floats | None, list[Codes]]:
         """Return the levels that have rows, their sums, and the level of each table's entries."""
-        used = [None if table.sums is None else table.sums[:, 0] > 0 for table in self.tables]
-        used = [None if mask is None or mask.all() else mask for mask in used]
-        lists = [
-            table.labels if mask is None else tuple(each[mask] for each in table.labels)
-            for table, mask in zip(self.tables, used, strict=True)
-        ]
-        levels, places = Levels.of(lists, in_order)
-        if self.tables[0].sums is None:
+        lists = [table.labels for table in self.tables]
+        parts = [table.sums for table in self.tables if table.sums is not None]
+        if not parts:
+            levels, places = Levels.of(lists, in_order)
             return levels, None, places
+        levels, places = Levels.of_used(lists, [part[:, 0] > 0 for part in parts], in_order)
         sums = np.zeros((len(levels), 1 + len(shift)))
-        for at, (table, mask) in enumerate(zip(self.tables, used, strict=True)):
-            assert table.sums is not None
-            if mask is not None:
-                numbers = np.full(len(table), -1, dtype=np.int32)
-                numbers[mask] = places[at]
-                places[at] = numbers
-            host_backend(self.large).add_rows(sums, places[at], table.sums, np.append(0, table.shift - shift))
+        for table, part, codes in zip(self.tables, parts, places, strict=True):
+            host_backend(self.large).add_rows(sums, codes, part, np.append(0, table.shift - shift))
         return levels, sums, places
 
 
