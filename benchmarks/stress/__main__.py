@@ -1,6 +1,7 @@
 """Stress each method: ``python -m benchmarks.stress [--small] [CASE ...]``. It fails if any has a fault."""
 
 import argparse
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -37,6 +38,8 @@ def main() -> int:
     unknown = set(arguments.cases).difference(CASES)
     if unknown:
         parser.error(f"there is no case {min(unknown)}")
+    # glibc cannot trim the arenas of other threads, whose free memory would then serve a call unseen.
+    os.environ["MALLOC_ARENA_MAX"] = "1"
     print("| Case | CPU seconds: usual; ten times | Reads | Further MB | Longest wait of Ctrl-C | Faults |")
     print("|---|---:|---:|---:|---:|---|")
     return sum(not _passes(name, arguments.small) for name in arguments.cases or CASES)
