@@ -169,9 +169,14 @@ class Backend(Primitives):
         return [self.sums_by_code(block, shift, key.codes, len(key.levels), False).hi for key in keys]
 
     def add_rows(self, table: Floats, codes: Codes, rows: Floats, move: Floats) -> None:
-        """On the host, add row + row[0]·move to the row of a table that its code names; -1 names none."""
+        """On the host, add row + row[0]·move to a C-ordered table's row that its code names, unless -1."""
         named = codes >= 0
-        np.add.at(table, codes[named], rows[named] + rows[named, :1] * move)
+        if not named.all():
+            codes = codes[named]
+            rows = rows[named]
+        # NumPy is quick at this for vectors alone.
+        places = codes.astype(np.intp)[:, None] * len(move) + np.arange(len(move))
+        np.add.at(table.reshape(-1), places.ravel(), (rows + rows[:, :1] * move).ravel())
 
     # For each row
 

@@ -72,4 +72,4 @@ class Products:
 def square_triangle(matrix: Floats) -> Floats:
     """Return the R of a matrix, with rows of zeros to make it square."""
     R = triangular(matrix)
-    return np.pad(R, ((0, R.shape[1] - len(R)), (0, 0)))
+    return np.concatenate([R, np.zeros((R.shape[1] - len(R), R.shape[1]))])

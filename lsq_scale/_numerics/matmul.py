@@ -7,9 +7,10 @@ slices hold 53 bits or more, and the products of what they leave are too small f
 import numpy as np
 
 from .._types import Floats
-from .double import Double, exponent_of
+from .double import Double, exponent_of, two_sum
 
 _SLICES = 3
+_FEW_PRODUCTS = 2**11  # up to which one product of all the entries is quicker than the many small steps
 
 
 def exact_matmul(a: Double | Floats, b: Double | Floats) -> Double:
@@ -23,16 +24,22 @@ def exact_matmul(a: Double | Floats, b: Double | Floats) -> Double:
     b = b.ldexp(-inner[:, None])
     rows = exponent_of(np.abs(a.hi).max(axis=1, initial=0.0))[:, None]
     columns = exponent_of(np.abs(b.hi).max(axis=0, initial=0.0))
+    return _of_unit_size(a.ldexp(-rows), b.ldexp(-columns)).ldexp(rows + columns)
 
-    bits = (53 - len(size).bit_length()) // 2
-    a_slices, a_rests = _sliced(a.ldexp(-rows), bits)
-    b_slices, b_rests = _sliced(b.ldexp(-columns), bits)
+
+def _of_unit_size(a: Double, b: Double) -> Double:
+    """Multiply matrices whose entries are below 1."""
+    if 0 < a.hi.size * b.hi.shape[1] <= _FEW_PRODUCTS:
+        return (a.T[:, :, None] * b[:, None, :]).sum()
+    bits = (53 - len(b.hi).bit_length()) // 2
+    a_slices, a_rests = _sliced(a, bits)
+    b_slices, b_rests = _sliced(b, bits)
     total = Double.of(a_rests[_SLICES] @ b_rests[0])
     for i, a_slice in enumerate(a_slices):
         total += a_slice @ b_rests[_SLICES - i]
         for b_slice in b_slices[: _SLICES - i]:
             total += a_slice @ b_slice
-    return total.ldexp(rows + columns)
+    return total
 
 
 def _sliced(values: Double, bits: int) -> tuple[list[Floats], list[Floats]]:
@@ -43,7 +50,7 @@ def _sliced(values: Double, bits: int) -> tuple[list[Floats], list[Floats]]:
         # Floats near this are 2**(-i·bits) apart, so adding it rounds to a multiple of that.
         grid = 1.5 * 2.0 ** (52 - i * bits)
         slices.append((values.hi + grid) - grid)
-        values = values - slices[-1]
+        values = two_sum(values.hi - slices[-1], values.lo)
         rests.append(values.hi)
     return slices, rests
 

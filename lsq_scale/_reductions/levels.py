@@ -273,7 +273,8 @@ class Levels:
 
 
 def _paired(earlier: Codes, own: Codes, count: int) -> Labels:
-    pairs: Labels = np.multiply(earlier, count, dtype=np.int64)
+    is_short = (int(earlier.max(initial=0)) + 1) * count < 2**31
+    pairs: Labels = np.multiply(earlier, count, dtype=np.int32 if is_short else np.int64)
     pairs += own
     return pairs
 
@@ -323,7 +324,9 @@ class BlockLevels:
 
 def _by_row(key: Key) -> Column:
     if key.consecutive:
-        return np.asarray(np.add(key.codes, key.levels[0], dtype=key.levels.dtype, casting="unsafe"))
+        is_short = int(key.levels[0]) >= -(2**31) and int(key.levels[-1]) < 2**31
+        dtype = np.int32 if is_short else key.levels.dtype
+        return np.asarray(np.add(key.codes, key.levels[0], dtype=dtype, casting="unsafe"))
     return listed(key.levels, key.codes)
 
 

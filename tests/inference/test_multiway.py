@@ -79,6 +79,18 @@ def test_cells_that_recur_in_many_chunks():
     close(fit.covariance, sandwich(case.X[:, :1], r, None, shared(labels), 5) * 4 / 5)
 
 
+@pytest.mark.parametrize("repeated", [0, 5])
+@pytest.mark.parametrize("first", [-3, 2**31 - 20])
+def test_a_panel_whose_cells_hardly_ever_recur(monkeypatch, repeated, first):
+    monkeypatch.setattr("lsq_scale._reductions.levels._WAITING", 0)
+    case = problem(600)
+    cells = np.arange(600) % (600 - repeated)
+    labels = np.column_stack(np.divmod(cells, 15)) + first
+    da = pytest.importorskip("dask.array")
+    fit = lsq.ols(da.from_array(case.X, (10, 3)), case.y, cluster=labels)
+    close(fit.stderr, stderr(case, shared(labels), 15))
+
+
 def test_a_key_within_another_adds_nothing():
     case = problem()
     coarse = lsq.ols(case.X, case.y, cluster=case.groups // 2).stderr

@@ -15,7 +15,7 @@ def exact(values):
     return rational(values.hi) + rational(values.lo)
 
 
-@pytest.mark.parametrize("inner", [1, 7, 300])
+@pytest.mark.parametrize("inner", [1, 7, 300, 400])
 def test_a_product_has_thirty_digits_in_any_units(inner):
     rng = np.random.default_rng(inner)
     units = 10.0 ** rng.uniform(-100, 100, inner)

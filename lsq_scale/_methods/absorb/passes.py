@@ -175,7 +175,7 @@ class _FirstRead:
         links = None
         if len(keys) > 1:
             codes = [keys[at].codes for at in self.order[1:]]
-            sort = _links_type(large).sorted
+            sort = _links_type(large or bool(data.large)).sorted
             links = sort(groups, counts[self.order[0]], codes, bounds[1:] - bounds[1], w, threads)
             del codes
         weights = [key.sums[:, 0] for key in keys]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..._model.effects import Components, effects_rank
 from ..._types import Bools, Codes
 
 _AT_ONCE = 2**16  # rows
+_AT_FIRST = 2**10  # rows, which mostly show that a key is not nested
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,11 @@ class Structure:
 
 def is_nested(inner: Codes, count: int, outer: Codes, kept: Codes) -> bool:
     """Tell whether each of so many inner levels has one outer level, among the rows where kept is not -1."""
+    if np.array_equal(inner, outer):  # as where the clusters are the levels themselves
+        return True
     seen = np.full(count, -1, dtype=np.int32)
-    for start in range(0, len(inner), _AT_ONCE):
-        rows = slice(start, start + _AT_ONCE)
+    for start, end in pairwise([0, *range(_AT_FIRST, len(inner), _AT_ONCE), len(inner)]):
+        rows = slice(start, end)
         levels = inner[rows].astype(np.intp)
         theirs = outer[rows]
         if kept[rows].min() < 0:
