@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from operator import and_
 from typing import TypeVar
@@ -51,6 +51,10 @@ class FormulaSource(Source):
     @property
     def is_coded(self) -> bool:
         return any(group.is_coded for group in self._builder.design.groups)
+
+    @property
+    def key_columns(self) -> Mapping[str, str]:
+        return self._builder.selection.keys
 
     @property
     def spelt_keys(self) -> set[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -49,6 +49,11 @@ class Source(ABC):
     def stored_width(self) -> int:
         """The numbers and codes that a block holds for each row."""
         return len(self.schema.names) + len(self.schema.targets)
+
+    @property
+    def key_columns(self) -> Mapping[str, str]:
+        """For the keys that come from a table: their columns. Two keys may have the same."""
+        return {}
 
     @property
     def in_memory(self) -> bool:

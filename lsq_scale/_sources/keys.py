@@ -56,7 +56,8 @@ def key_by_range(labels: Array) -> Key | None:
     if most - least >= min(max(_LEVELS_PER_ROW * labels.shape[0], _SHORT_RANGE), 2**31):
         return None
     # In 32 bits a label may wrap around, but its distance from the least cannot.
-    codes = xp.astype(labels, xp.int32) - ((least + 2**31) % 2**32 - 2**31)
+    codes = xp.astype(labels, xp.int32)
+    codes -= (least + 2**31) % 2**32 - 2**31
     levels = np.arange(most - least + 1, dtype=np.int64 if most < 2**63 else np.uint64)
     levels += least
     return Key(codes, levels, consecutive=True)

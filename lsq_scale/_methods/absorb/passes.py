@@ -118,7 +118,8 @@ class _FirstRead:
     """Makes that read, and draws what is needed from the codes, which are large and so not kept long."""
 
     def __init__(self, data: Dataset, names: Mapping[str, tuple[str, ...]]) -> None:
-        work = SumsByLevel(keys=names, with_rows=True)
+        twins = _twins(data.source.key_columns, names)
+        work = SumsByLevel(keys=names, with_rows=True, twins=twins)
         found = data.reduce(work, add, "Sums by level", first_try=work.unscreened)
         self.gram = found.gram
         self.confined = {name: support.confined for name, support in found.supports.items()}
@@ -137,6 +138,7 @@ class _FirstRead:
         threads = ThreadMap(data.threads if large else 1)
         each_key = ThreadMap(1) if n > _HUGE else threads
         others = dict(zip(list(waiting), each_key.map(finished, list(waiting)), strict=True))
+        others |= {name: others[twin] for name, twin in twins.items()}
         keys = [others.pop(name) for name in names]
         if n > _HUGE:
             release_freed_memory()
@@ -200,6 +202,15 @@ class _FirstRead:
             rank_is_exact=self._structure.rank_is_exact,
             n_singletons=len(self.singletons.rows),
         )
+
+
+def _twins(columns: Mapping[str, str], names: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
+    """Return the absorbed key for each other one that has the same column, as clusters often do."""
+    parts = {part for own in names.values() for part in own}
+    absorbed = {columns[own[0]]: name for name, own in names.items() if len(own) == 1 and own[0] in columns}
+    return {
+        key: absorbed[column] for key, column in columns.items() if key not in parts and column in absorbed
+    }
 
 
 def _links_type(large: bool) -> type[Links]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -154,6 +154,8 @@ class SumsByLevel:
     """The block's keys that make up each absorbed one."""
     with_rows: bool
     """Whether to keep the rows' weights and codes, and those of the block's other keys too."""
+    twins: Container[str] = ()
+    """Those of the others that are the same as an absorbed key, and so need no codes of their own."""
 
     def __call__(self, block: Block) -> Sums | None:
         return self._of(block, screened_gram_of(block))
@@ -173,17 +175,21 @@ class SumsByLevel:
         weights: tuple[Floats, ...] = ()
         if self.with_rows and block.w is not None:
             weights = (np.array(backend.to_host(backend.as_float64(block.w))),)
-        supports = {name: Support.of(block, name) for name in keys if name not in self.keys}
+        supports = {name: Support.of(block, name) for name in self._others(block)}
         return Sums(gram=gram, keys=keys, weights=weights, supports=supports)
+
+    def _others(self, block: Block) -> list[str]:
+        absorbed = {name for names in self.keys.values() for name in names}
+        return [name for name in block.keys if self.with_rows and name not in absorbed]
 
     def _of_span(self, span: Block, shift: Floats, weight: float) -> Mapping[str, Waiting]:
         backend = backend_of(span)
         levels = {name: BlockLevels.of(span, names) for name, names in self.keys.items()}
         found = backend.sums_by_keys(span, span.local(shift), [key.as_key() for key in levels.values()])
         sums = dict(zip(levels, found, strict=True))
-        if self.with_rows:
-            absorbed = {name for names in self.keys.values() for name in names}
-            levels.update({name: BlockLevels.of(span, [name]) for name in span.keys if name not in absorbed})
+        levels |= {
+            name: BlockLevels.of(span, [name]) for name in self._others(span) if name not in self.twins
+        }
         waiting = {}
         for name, key in levels.items():
             rows: tuple[_Run, ...] | None = ()
