@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import threading
 from collections import OrderedDict
@@ -64,9 +65,11 @@ class RemoteFile:
     """Tells this listing of the file from any other, in every process."""
     fetches: list[Fetch] = field(default_factory=list, repr=False)
     """Those for the parts that are being read."""
+    early: dict[Span, Future[bytes]] = field(default_factory=dict, repr=False)
+    """Requests that were made before any reader asked. Each serves the first that does."""
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "fetches": []}
+        return {**vars(self), "fetches": [], "early": {}}
 
     @property
     def size(self) -> int:
@@ -87,10 +90,17 @@ class RemoteFile:
 
     def blocks(self) -> list[Span]:
         """Cut the file for a read in order. The first block is short, as it may be all that is read."""
-        starts = [0, *range(SMALL_FILE, self.size, BLOCK)]
+        starts = [0, *range(2 * SMALL_FILE, self.size, BLOCK)]
         return list(map(Span, starts, [*starts[1:], self.size]))
 
+    def start_early(self, spans: Iterable[Span]) -> None:
+        self.early.update((span, start(partial(self._request, span))) for span in spans)
+
     async def read(self, span: Span) -> bytes:
+        early = self.early.pop(span, None)
+        return await (self._request(span) if early is None else asyncio.wrap_future(early))
+
+    async def _request(self, span: Span) -> bytes:
         data = await self.store.read(self.path, self.entry, span) if span.size else b""
         if len(data) != span.size:
             raise Failure(f"a request for {span.size:,} of its bytes gave {len(data):,}.")

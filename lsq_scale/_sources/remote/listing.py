@@ -12,6 +12,7 @@ from ..._urls import Url
 from .failures import Failure, Missing, harmless
 from .file import RemoteFile
 from .loop import each, run
+from .s3 import S3Store
 from .store import FOLDER, Entry, Store
 
 _MAGIC = re.compile(r"[*?\[]")
@@ -19,6 +20,8 @@ _FEW_FOLDERS = 16  # of more that a glob matches, their parent is listed in one 
 
 
 def store_of(url: Url, options: Mapping[str, object]) -> Store:
+    if url.scheme in ("s3", "s3a"):
+        return S3Store(url, options)
     if not url.is_web:
         return Store(url, options)
     require("aiohttp", "http")

@@ -128,16 +128,10 @@ class Store:
             return await on_thread(lambda: of(self._instance(), method))
 
     async def entry(self, path: str) -> Entry:
-        return _entry_of(await self._ask("info", path))
+        return entry_of_info(await self._ask("info", path))
 
     async def may_be_folder(self, path: str) -> bool:
-        if self.url.scheme not in ("s3", "s3a"):
-            return bool(await self._ask("exists", path))
-        # One request, where s3fs would first ask for a file of that name.
-        bucket, key, _ = self._system.split_path(self._native(path))
-        request = {"Bucket": bucket, "Prefix": f"{key}/", "MaxKeys": 1, **self._system.req_kw}
-        async with slot():
-            return bool((await self._system._call_s3("list_objects_v2", **request)).get("Contents"))
+        return bool(await self._ask("exists", path))
 
     async def children(self, folder: str) -> dict[str, Entry]:
         return await self._named(folder, await self._ask("ls", folder, detail=True))
@@ -168,7 +162,7 @@ class Store:
             if root and not name.startswith(f"{root}/"):
                 raise Failure("its file system lists a file that is not within it.")
             path = f"{folder}/{name[len(root) :].removeprefix('/').removesuffix('/')}"
-            found[path] = await self.entry(path) if info["type"] == "link" else _entry_of(info)
+            found[path] = await self.entry(path) if info["type"] == "link" else entry_of_info(info)
         return found
 
     async def read(self, path: str, entry: Entry, span: Span) -> bytes:
@@ -182,7 +176,7 @@ def _inherits(kind: Any, method: str) -> bool:
     return getattr(kind, method) is getattr(fsspec.AbstractFileSystem, method)
 
 
-def _entry_of(info: Mapping[str, Any]) -> Entry:
+def entry_of_info(info: Mapping[str, Any]) -> Entry:
     if info["type"] == "directory":
         return FOLDER
     if info["type"] != "file" or info.get("size") is None:

@@ -25,6 +25,7 @@ from .store import FOLDER, Entry, Span, Store
 T = TypeVar("T")
 
 _MEASURED = 2**18  # bytes that are read of a file of untold size, to see whether it is small
+_BUFFER = 2**22  # bytes; with the default of 64 kB, aiohttp stops and starts the socket for each packet
 _PAUSES = (0.1, 1.0)  # seconds before a second and a third attempt
 _PASSING = (429, 500, 502, 503, 504)
 # The default limits the whole request, and so the time that a fit may take over one stream.
@@ -56,6 +57,7 @@ class WebStore(Store):
             headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
         if "timeout" not in self._system.client_kwargs:
             options.setdefault("timeout", _TIMEOUT)
+        options.setdefault("read_bufsize", _BUFFER)
         session: aiohttp.ClientSession = await self._system.set_session()
         return await session.get(self._address(path), headers=headers, auto_decompress=False, **options)
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
+from ..._execution.dask import active_client
 from ..._execution.run import Run
 from ..remote.file import WINDOW, Fetch, RemoteFile, offered, within_window
 from ..remote.loop import until
@@ -22,6 +24,7 @@ T = TypeVar("T")
 
 _AHEAD_BYTES = 4 * WINDOW
 _AHEAD_FILES = 128
+_CSV = re.compile(r"\.[ct]sv(\.(gz|zst))?$", re.I)
 
 
 @runtime_checkable
@@ -52,6 +55,17 @@ class Need:
     @property
     def size(self) -> int:
         return sum(span.size for span in self.spans)
+
+
+def start_early(file: DataFile) -> None:
+    """Ask for the bytes that a file of this name needs first, while its folder is still looked at."""
+    remote = file.remote
+    if remote is None or not remote.is_seekable:
+        return
+    if file.path.lower().endswith(".parquet"):
+        remote.start_early([remote.tail])
+    elif _CSV.search(file.path) and active_client() is None:
+        remote.start_early(within_window(remote.blocks()))
 
 
 class _Pass:

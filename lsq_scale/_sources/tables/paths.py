@@ -67,7 +67,10 @@ def find_files(
     _refuse_lakes(LocalFolders(), [each for each in found if each.file.remote is None])
     if listings:
         from ..remote.folders import RemoteFolders
+        from .ahead import start_early
 
+        if found:
+            start_early(found[0].file)
         folders = RemoteFolders((each.file.path, listings[url]) for url in listings for each in expanded[url])
         _refuse_lakes(folders, [each for each in found if each.file.remote is not None])
     listed = [each.file for each in found]

@@ -122,6 +122,22 @@ def test_a_parquet_file_takes_few_requests(web):
     assert web.requests.count("d.parquet") == 1 + 1 + 4 * fit.passes
 
 
+@pytest.mark.parametrize(("name", "kinds"), [("d.parquet", {"read", "info"}), ("d.csv", {"read"})])
+def test_the_first_requests_do_not_wait_for_each_other(name, kinds, mock, small_blocks):
+    """The footer comes while the folder is searched for a table's log, and the rows with their header."""
+    together = threading.Barrier(2, timeout=30)
+    turns = {kind: iter(range(2 // len(kinds))) for kind in kinds}
+
+    def before(kind, path):
+        is_listing = kind == "info" and path.endswith(name)
+        if kind in kinds and not is_listing and next(turns[kind], None) is not None:
+            together.wait()
+
+    mock.before = before
+    assert lsq.ols("y ~ x", mock.put(name, saved(FRAME, name))).n_rows == len(FRAME)
+    assert not together.broken
+
+
 def test_a_feather_file_of_small_batches_is_not_fetched_buffer_by_buffer(web):
     frame = wide(5000)
     url = web.put("d.feather", saved(frame, "d.feather", chunksize=50))

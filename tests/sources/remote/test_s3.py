@@ -15,6 +15,7 @@ from tests.samples import assert_same_fit, sample
 from tests.servers import assert_no_secret, saved, told
 
 FRAME = sample(900)
+LARGE = sample(20_000)  # of which only some ranges are fetched
 FORMULA = "y ~ x + a"
 
 
@@ -51,8 +52,14 @@ def test_a_bucket(s3, caplog):
         fit([url, f"{folder}/a=q"]),
     )
 
-    source = open_data("y ~ x", url, {"storage_options": s3.options}).source
+    given = {"storage_options": s3.options}
+    source = open_data("y ~ x", url, given).source
     s3.put("t/a=p/part 1.parquet", more.replace(b"pandas", b"PANDAS"))
+    with pytest.raises(ValueError, match="changed while it was being read"):
+        source.reduce(lambda block: block.n, int.__add__, Run(1))
+
+    source = open_data("y ~ x", s3.put("large.parquet", saved(LARGE, "d.parquet")), given).source
+    s3.put("large.parquet", saved(LARGE, "d.parquet").replace(b"pandas", b"PANDAS"))
     with pytest.raises(ValueError, match="changed while it was being read"):
         source.reduce(lambda block: block.n, int.__add__, Run(1))
 
