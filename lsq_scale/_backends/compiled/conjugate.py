@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._types import Array, Codes, Floats
-from .calling import aligned_zeros, doubles, run
+from .calling import aligned_zeros, rounded_up, run
+from .cpu import host
 from .sparse import rows_argument, stepped
 
 
@@ -40,16 +41,22 @@ class ConjugateGradients:
     """A search, which keeps its direction from one call to the next."""
 
     def __init__(self, problem: Problem) -> None:
-        p = len(problem.scale)
+        self._p = len(problem.scale)
+        size = rounded_up(self._p, host().lanes)
+        columns = aligned_zeros(5 * size).reshape(5, size)
+        given = (problem.scale, problem.rest, problem.penalty, problem.pull, problem.push)
+        np.stack(given, out=columns[:, : self._p])
+        scale, rest, penalty, pull, push = columns
         count = len(problem.share)
+        X, w = _by_length(problem.X, problem.w)
         self._problem = (
-            rows_argument(problem.X),
-            (np.zeros(1), 0, *stepped(problem.w)),
-            (p, doubles(problem.scale), doubles(problem.rest), doubles(problem.penalty)),
-            (count, problem.code, problem.pull, problem.push, problem.share, np.zeros(count)),
+            rows_argument(X),
+            *stepped(w),
+            (size, scale, rest, penalty),
+            (count, np.pad(problem.code, (0, size - self._p)), pull, push, problem.share, np.zeros(count)),
         )
-        self._table = aligned_zeros(2 * p + 2)
-        self._direction = np.zeros(p)
+        self._work = aligned_zeros(2 * size)
+        self._direction = aligned_zeros(size)
         self._square = np.inf
 
     def restart(self) -> None:
@@ -58,10 +65,20 @@ class ConjugateGradients:
 
     def advance(self, gradient: Floats, goal: float, most: int) -> Steps:
         """Take steps until the gradient is no longer than a goal."""
-        step = np.zeros(len(gradient))
-        gradient = gradient.copy()
+        p = self._p
+        step, moved = aligned_zeros(2 * len(self._direction)).reshape(2, -1)
+        moved[:p] = gradient
         numbers = np.array([self._square, 0.0, 0.0, 0.0])
-        search = (step, gradient, self._direction, numbers)
-        run("conjugate", "steps", *self._problem, search, self._table, float(goal) ** 2, most)
+        search = (step, moved, self._direction, numbers)
+        run("conjugate", "steps", *self._problem, search, self._work, float(goal) ** 2, most)
         self._square, fall, trace, count = numbers.tolist()
-        return Steps(step=step, gradient=gradient, fall=fall, trace=trace, count=int(count))
+        return Steps(step=step[:p], gradient=moved[:p], fall=fall, trace=trace, count=int(count))
+
+
+def _by_length(X: Array, w: Floats | None) -> tuple[Array, Floats | None]:
+    """Sort the rows by their number of stored values, so that the processor foresees where each one ends."""
+    lengths = np.diff(X.indptr)
+    if (lengths[1:] >= lengths[:-1]).all():
+        return X, w
+    order = np.argsort(np.minimum(lengths, 255).astype(np.uint8), stable=True)
+    return X[order], None if w is None else w[order]

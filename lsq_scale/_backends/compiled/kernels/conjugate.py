@@ -1,9 +1,13 @@
-"""Conjugate gradients on a CSR matrix. The notation is that of `Operator`."""
+"""Conjugate gradients on a CSR matrix. The notation is that of `Operator`.
+
+Each array over the columns is padded with zeros to whole vectors.
+"""
 
 from typing import NamedTuple
 
 from .pointers import Codes, Doubles, compiled, inlined
-from .sparse import Rows, Target, residual_sums
+from .sparse import Rows
+from .vectors import LANES, broadcast, fma, load, store, total
 
 
 class Columns(NamedTuple):
@@ -36,8 +40,7 @@ class Search(NamedTuple):
 
 
 @inlined
-def _project(p: int, sets: Sets, gradient: Doubles) -> None:
-    """Set θ for the gradient."""
+def _project(p: int, sets: Sets, gradient: Doubles, out: Doubles) -> None:
     for k in range(sets.size):
         sets.theta[k] = 0.0
     summed = 0.0
@@ -47,63 +50,84 @@ def _project(p: int, sets: Sets, gradient: Doubles) -> None:
         summed += pulled
     for k in range(sets.size):
         sets.theta[k] -= sets.share[k] * summed
+    for j in range(p):
+        out[j] = gradient[j] - sets.push[j] * sets.theta[sets.code[j]]
+
+
+@inlined
+def _sweep(
+    rows: Rows, w: Doubles, w_step: int, level: float, slopes: Doubles, products: Doubles
+) -> tuple[float, float]:
+    """Add XᵀWf to ``products``, and return Σw·f and Σw·f², for f = X·slopes - level."""
+    summed = squares = 0.0
+    for i in range(rows.n):
+        start = rows.starts[i]
+        end = rows.starts[i + 1]
+        fitted = -level
+        for place in range(start, end):
+            fitted += rows.values[place] * slopes[rows.indices[place]]
+        weighted = w[i * w_step] * fitted
+        summed += weighted
+        squares += weighted * fitted
+        for place in range(start, end):
+            products[rows.indices[place]] += rows.values[place] * weighted
+    return summed, squares
 
 
 @compiled
 def steps(
     rows: Rows,
-    zeros: Target,
+    w: Doubles,
+    w_step: int,
     columns: Columns,
     sets: Sets,
     search: Search,
-    table: Doubles,
+    work: Doubles,
     goal: float,
     most: int,
 ) -> None:
-    """Take steps until the gradient's square is at most a goal.
-
-    ``zeros`` is a target of 0, with the weights. ``table`` is room for `residual_sums`.
-    """
+    """Take steps until the gradient's square is at most a goal. ``work`` is room for two vectors."""
     p = columns.p
-    totals = table + 2 * p
+    slopes = work
+    products = work + p
     numbers = search.numbers
-    square = 0.0
-    for j in range(p):
-        square += search.gradient[j] * search.gradient[j]
+    zero = broadcast(0.0)
+    squares = zero
+    for j in range(0, p, LANES):
+        squares = fma(load(search.gradient, j), load(search.gradient, j), squares)
     for _ in range(most):
+        square = total(squares)
         if not square > goal:
             return
+        projected = search.gradient
         if sets.size:
-            _project(p, sets, search.gradient)
-        kept = square / numbers[0]
+            projected = slopes
+            _project(p, sets, search.gradient, projected)
+        kept = broadcast(square / numbers[0])
         numbers[0] = square
-        level = 0.0
-        length = 0.0
-        penalised = 0.0
-        for j in range(p):
-            d = kept * search.direction[j] + search.gradient[j]
-            if sets.size:
-                d -= sets.push[j] * sets.theta[sets.code[j]]
-            search.direction[j] = d
-            slope = columns.scale[j] * d
-            table[2 * j] = -slope
-            table[2 * j + 1] = 0.0
-            level += columns.rest[j] * slope
-            length += d * d
-            penalised += columns.penalty[j] * d * d
-        residual_sums(rows, zeros, 0.0, level, table, totals)
+        level = length = penalised = zero
+        for j in range(0, p, LANES):
+            d = fma(kept, load(search.direction, j), load(projected, j))
+            slope = load(columns.scale, j) * d
+            store(search.direction, j, d)
+            store(slopes, j, slope)
+            store(products, j, zero)
+            level = fma(load(columns.rest, j), slope, level)
+            length = fma(d, d, length)
+            penalised = fma(load(columns.penalty, j) * d, d, penalised)
+        summed, of_rows = _sweep(rows, w, w_step, total(level), slopes, products)
 
-        curvature = totals[1] + penalised
+        curvature = of_rows + total(penalised)
         size = square / curvature
         numbers[1] += size * square
-        numbers[2] += length / curvature
+        numbers[2] += total(length) / curvature
         numbers[3] += 1.0
-        summed = totals[0]
-        square = 0.0
-        for j in range(p):
-            d = search.direction[j]
-            image = columns.scale[j] * (table[2 * j + 1] - columns.rest[j] * summed) + columns.penalty[j] * d
-            search.step[j] += size * d
-            g = search.gradient[j] - size * image
-            search.gradient[j] = g
-            square += g * g
+        squares = zero
+        for j in range(0, p, LANES):
+            d = load(search.direction, j)
+            centred = fma(load(columns.rest, j), broadcast(-summed), load(products, j))
+            image = fma(load(columns.scale, j), centred, load(columns.penalty, j) * d)
+            gradient = fma(broadcast(-size), image, load(search.gradient, j))
+            store(search.step, j, fma(broadcast(size), d, load(search.step, j)))
+            store(search.gradient, j, gradient)
+            squares = fma(gradient, gradient, squares)
