@@ -72,6 +72,11 @@ class NumpyBackend(Backend):
             return np.zeros(block.n, dtype=np.int8)
         return super().row_faults(block)
 
+    def shifted(self, tile: Block, shift: Floats) -> tuple[Array, Array]:
+        if not isinstance(tile.X, np.ndarray) or tile.k:
+            return super().shifted(tile, shift)
+        return np.subtract(tile.X, shift[: tile.p], dtype=np.float64), self.as_float64(tile.y)
+
     def design(self, tile: Block, shift: Floats) -> Array:
         return self._design(tile, shift, "F")
 

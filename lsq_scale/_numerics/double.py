@@ -96,25 +96,31 @@ class Double:
 
     def sum(self) -> Double:
         """Add up a host array along its first axis."""
-        terms = np.concatenate([self.hi, self.lo])
-        if 0 < terms.size <= 128 and np.abs(terms).max() < 1e300:  # for so few, fsum is the quicker
-            columns = terms.reshape(len(terms), -1).T.tolist()
-            hi = [math.fsum(column) for column in columns]
-            lo = [math.fsum([*column, -top]) for column, top in zip(columns, hi, strict=True)]
-            return Double(*np.array([hi, lo]).reshape(2, *terms.shape[1:]))
-        # Rounded to a grid that leaves room for every carry, the terms add up exactly (Rump's extraction).
-        room = (len(terms) + 1).bit_length()
-        exponent = exponent_of(np.abs(self.hi).max(axis=0, initial=0.0))
-        terms = np.ldexp(terms, -exponent)
-        grid = 2.0**room
-        sums = []
-        for _ in range(2 if room < 11 else 3):
-            top = (terms + grid) - grid
-            terms -= top
-            sums.append(top.sum(axis=0))
-            grid *= 2.0 ** (room - 52)
-        total = two_sum(sums[0], sums[1])
-        return two_sum(total.hi, total.lo + sum(sums[2:], terms.sum(axis=0))).ldexp(exponent)
+        return exact_sum(np.concatenate([self.hi, self.lo]))
+
+
+def exact_sum(terms: Floats) -> Double:
+    """Add up a host array along its first axis. It may be overwritten."""
+    if 0 < terms.size <= 128 and np.abs(terms).max() < 1e300:  # for so few, fsum is the quicker
+        columns = terms.reshape(len(terms), -1).T.tolist()
+        hi = [math.fsum(column) for column in columns]
+        lo = [math.fsum([*column, -top]) for column, top in zip(columns, hi, strict=True)]
+        return Double(*np.array([hi, lo]).reshape(2, *terms.shape[1:]))
+    # Rounded to a grid that leaves room for every carry, the terms add up exactly (Rump's extraction).
+    room = (len(terms) + 1).bit_length()
+    top = np.abs(terms)
+    exponent = exponent_of(top.max(axis=0, initial=0.0))
+    times_powers_of_two(terms, -exponent, out=terms)
+    grid = 2.0**room
+    sums = []
+    for _ in range(2 if room < 11 else 3):
+        np.add(terms, grid, out=top)
+        top -= grid
+        terms -= top
+        sums.append(top.sum(axis=0))
+        grid *= 2.0 ** (room - 52)
+    total = two_sum(sums[0], sums[1])
+    return two_sum(total.hi, total.lo + sum(sums[2:], terms.sum(axis=0))).ldexp(exponent)
 
 
 def sparse_product(matrix: Array, values: Double) -> Double:

@@ -141,9 +141,18 @@ class DualSystem:
 
     def errors(self, a: Floats, lengths: Floats) -> Floats:
         """Return the errors of the slopes Zᵀa, for an a from K that has not been refined."""
-        load = norms(self.sizes[:, None] * a, 0)
-        of_product = lengths[:, None] * norms(a, 0)
-        return GRAM_MARGIN * EPS * (self._amplification * self.gains(lengths) * load + of_product)
+        responses = np.column_stack([self._amplification * self.gains(lengths), lengths])
+        loads = np.stack([norms(self.sizes[:, None] * a, 0), norms(a, 0)])
+        return np.asarray(responses @ (GRAM_MARGIN * EPS * loads))
+
+    def errors_after(self, step: DualStep, a: Floats, lengths: Floats) -> Floats:
+        """Return the same after a step from the exact residuals of the slopes Zᵀa, as they were rounded.
+
+        Of their rounding e, the step leaves e - Pe, for P = ZᵀM⁻¹Z. Row j of P is no longer than ‖Gᵀzⱼ‖.
+        """
+        rounding = GRAM_MARGIN * EPS * (norms(a, 0) + norms(step.a, 0))
+        through_rows = lengths.max() * rounding + self.contraction * step.length
+        return np.asarray(lengths[:, None] * rounding + self.gains(lengths) * through_rows)
 
 
 def _added(squares: Floats, diagonal: Floats) -> float:

@@ -118,6 +118,8 @@ class OneHotSets:
 def _likely_sets(means: Floats, variances: Floats) -> list[Ints]:
     """Return runs of columns that have the variance of zeros and ones, and whose means add up to 1."""
     binary = (variances > 0) & (np.abs(variances - means * (1 - means)) <= _CLOSE * variances)
+    if means @ binary < 1 - _CLOSE:
+        return []
     # Any other column ends a run, unless it is all zeros.
     shares = np.where(binary, means, 2.0 * ((variances > 0) | (means != 0)))
     before = np.append(0.0, np.cumsum(shares))

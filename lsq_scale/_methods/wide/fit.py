@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -36,6 +36,14 @@ class _Solution:
     coef: Double
     """As in `LinearModel`."""
 
+    def of(self, targets: Ints) -> _Solution:
+        return _Solution(a=self.a[:, targets], coef=self.coef[:, targets])
+
+    def put(self, targets: Ints, better: _Solution) -> None:
+        self.a[:, targets] = better.a
+        self.coef.hi[:, targets] = better.coef.hi
+        self.coef.lo[:, targets] = better.coef.lo
+
 
 def solve_kernel(
     kernel: Kernel, alpha: float, targets: Ints, refine: bool = True, fully: bool = False
@@ -44,14 +52,14 @@ def solve_kernel(
 
     That is so if columns differ by some 1e12 in their units, or if α = 0 and the rows are nearly dependent.
     """
-    # NumPy's BLAS has just formed the kernel. While its threads still spin, SciPy's would wait for a core.
-    with np.errstate(all="ignore"), serial_blas() if kernel.rows.n <= _FEW_ROWS else nullcontext():
+    with np.errstate(all="ignore"):
         diagonal = alpha / kernel.rows.w
         if not is_in_range(kernel, diagonal, targets):
             return None
-        system = DualSystem.of_kernel(kernel.products, diagonal, kernel.intercept)
-        if system is None or system.contraction > _MAX_GRAM_CONTRACTION:
-            system = DualSystem.of_triangle(kernel.triangle, diagonal, kernel.intercept)
+        with factoring(kernel):
+            system = DualSystem.of_kernel(kernel.products, diagonal, kernel.intercept)
+            if system is None or system.contraction > _MAX_GRAM_CONTRACTION:
+                system = DualSystem.of_triangle(kernel.triangle, diagonal, kernel.intercept)
         if system is None or not system.contraction <= _MAX_CONTRACTION:
             return None
         rank = _rank_finder(kernel, system)
@@ -63,6 +71,11 @@ def solve_kernel(
     if solution is None:
         return None
     return problem.estimate(solution, rank)
+
+
+def factoring(kernel: Kernel) -> AbstractContextManager[None]:
+    """Set up SciPy's BLAS. NumPy's has just run, and while its threads spin, others would wait for a core."""
+    return serial_blas() if kernel.rows.n <= _FEW_ROWS else nullcontext()
 
 
 def warn_of_interpolation(estimate: Estimate) -> None:
@@ -135,6 +148,7 @@ class _Problem:
         p = self.kernel.rows.p
         return np.concatenate([np.arange(p), p + self.targets])
 
+    @cached_property
     def _shifted_targets(self) -> Double:
         kernel = self.kernel
         shift: Floats = kernel.centre.hi[kernel.rows.p + self.targets]
@@ -142,36 +156,61 @@ class _Problem:
         return y + Double.of(-shift)
 
     def solved(self, refine: bool) -> _Solution | None:
-        """Solve in float64, and refine only the targets for which that does not keep the promise."""
+        """Solve in float64, and go on only with the targets for which that does not keep the promise."""
         system = self.system
         if not system.from_products or (system.diagonal.any() and system.contraction > RSS_GOAL):
             return self.refined(fully=False) if refine else None
         solution, accurate = self._unrefined()
         if accurate.all():
             return solution
-        rough = replace(self, targets=self.targets[~accurate])
-        better = rough.refined(fully=False) if refine else None
-        if better is None:
+        if not refine:
             return None
-        solution.a[:, ~accurate] = better.a
-        solution.coef.hi[:, ~accurate] = better.coef.hi
-        solution.coef.lo[:, ~accurate] = better.coef.lo
+        rough = np.flatnonzero(~accurate)
+        corrected, accurate = self._only(rough)._corrected(solution.of(rough))
+        solution.put(rough, corrected)
+        rough = rough[~accurate]
+        if len(rough):
+            refined = self._only(rough).refined(fully=False)
+            if refined is None:
+                return None
+            solution.put(rough, refined)
         return solution
+
+    def _only(self, some: Ints) -> _Problem:
+        return replace(self, targets=self.targets[some])
 
     def _unrefined(self) -> tuple[_Solution, Bools]:
         """Return the solution in float64, and which targets have their digits in it."""
         kernel = self.kernel
+        a = self.system.solve(self._shifted_targets.hi).a
+        coef = Double.of(self._coef(a, kernel.centre.lo[kernel.rows.p + self.targets]))
+        return _Solution(a=a, coef=coef), self._has_digits(coef, self.system.errors(a, kernel.lengths))
+
+    def _corrected(self, first: _Solution) -> tuple[_Solution, Bools]:
+        """Take one step from exact residuals. It mends the rounding of K, but not that of the product Zᵀa."""
         system = self.system
-        a = system.solve(self._shifted_targets().hi).a
-        scales = kernel.scales[:, None]
-        slopes = kernel.rows.transposed_product(kernel.shift, a) / scales**2
-        remainder = kernel.centre.lo[self._columns]
-        p = len(slopes)
-        slopes -= np.outer(remainder[:p], a.sum(axis=0)) / scales**2
-        coef = Double.of(led_by(remainder[p:] - remainder[:p] @ slopes, slopes))
-        errors = system.errors(a, kernel.lengths)
-        has_slopes = (errors <= GOAL * self._yardstick(slopes * scales)).all(axis=0)
-        return _Solution(a=a, coef=coef), has_slopes & self._has_intercept(coef, errors, GOAL)
+        a = Double.of(first.a)
+        step = system.solve(self._miss(a, first.coef[0], first.coef[1:]).hi, -a.sum().hi)
+        coef = first.coef + self._coef(step.a, step.constant)
+        errors = system.errors_after(step, first.a, self.kernel.lengths)
+        return _Solution(a=first.a + step.a, coef=coef), self._has_digits(coef, errors)
+
+    def _coef(self, a: Floats, level: Floats) -> Floats:
+        """Return the coefficients that belong to an a, and to a level at the exact means, in float64."""
+        kernel = self.kernel
+        remainder = kernel.centre.lo[: kernel.rows.p]
+        slopes = kernel.rows.transposed_product(kernel.shift, a)
+        slopes -= np.outer(remainder, a.sum(axis=0))
+        slopes /= kernel.scales[:, None] ** 2
+        return np.asarray(led_by(level - remainder @ slopes, slopes))
+
+    def _miss(self, a: Double, constant: Double, slopes: Double) -> Double:
+        """Return y - c - Zb - Da, by which the equations fail."""
+        fitted = self.kernel.rows.exact_product(self.kernel.shift, slopes)
+        return self._shifted_targets - constant - fitted - self._residuals(a)
+
+    def _has_digits(self, coef: Double, errors: Floats) -> Bools:
+        return self._has_slopes(coef.hi[1:], errors, GOAL) & self._has_intercept(coef, errors, GOAL)
 
     def refined(self, fully: bool) -> _Solution | None:
         """Add up steps in double-double arithmetic, until 11 digits are safe or, ``fully``, all of them."""
@@ -180,7 +219,7 @@ class _Problem:
         rows = kernel.rows
         scales = kernel.scales[:, None]
         gains = system.gains(kernel.lengths)
-        y = self._shifted_targets()
+        y = self._shifted_targets
         a = Double.of(np.zeros(y.hi.shape))
         slopes = Double.of(np.zeros((rows.p, len(self.targets))))
         constant = Double.of(np.zeros(len(self.targets)))
@@ -194,29 +233,36 @@ class _Problem:
             slopes += rows.exact_transposed_product(kernel.shift, step.a) * scales**-2
 
             remaining = system.contraction * step.length
+            errors = gains * remaining
             rounding = PASS_ROUNDOFF[-1] * kernel.lengths[:, None] * norms(a.hi, 0)
-            errors = gains * remaining + rounding
-            values = slopes.hi * scales
             # √w·r = √α·√D·a, and ‖√D·δa‖ is at most ‖R·δa‖, and at most ‖√D·G‖ times that.
             of_residuals = min(np.sqrt(system.shrinkage), 1.0) * remaining
-            residuals = norms(np.sqrt(system.diagonal)[:, None] * a.hi, 0)
-            if all_true(errors <= GOAL / 4 * self._yardstick(values)) and all_true(
-                of_residuals <= GOAL * residuals
-            ):
+            has_rss = all_true(of_residuals <= GOAL * norms(np.sqrt(system.diagonal)[:, None] * a.hi, 0))
+            if has_rss and self._has_slopes(slopes.hi, errors + rounding, GOAL / 4).all():
                 found = _Solution(a=a.hi, coef=Double.joined(constant[None], slopes))
-                has_slopes = not fully or all_true(
-                    gains * remaining <= LAST_DIGIT * np.abs(values) + rounding
-                )
-                has_intercept = self._has_intercept(
-                    found.coef, gains * remaining, LAST_DIGIT if fully else GOAL
-                )
-                if has_slopes and has_intercept.all():
+                settled = not fully or all_true(errors <= LAST_DIGIT * np.abs(slopes.hi * scales) + rounding)
+                if settled and self._has_intercept(found.coef, errors, LAST_DIGIT if fully else GOAL).all():
                     break
             if step.length.max() > previous / 2:
                 break
             previous = step.length.max()
-            miss = y - constant - rows.exact_product(kernel.shift, slopes) - self._residuals(a)
+            miss = self._miss(a, constant, slopes)
         return found
+
+    def _has_slopes(self, slopes: Floats, errors: Floats, goal: float) -> Bools:
+        """Judge each target's slopes by the errors of those of Z.
+
+        A slope near zero has no leading digits to get right. It is measured against the size that is usual
+        for a column of its length, or that at which its effect is a sixteenth of y, if that is less.
+        """
+        lengths = self.kernel.lengths[:, None]
+        sizes = np.abs(slopes)
+        sizes *= self.kernel.scales[:, None]
+        floor = lengths * (norms(sizes, 0) / (norm(self.kernel.lengths) or 1.0))
+        effect = norms(self._shifted_targets.hi, 0) / 16 * (1 / np.where(lengths > 0, lengths, 1.0))
+        np.maximum(sizes, np.minimum(floor, effect, out=floor), out=sizes)
+        sizes *= goal
+        return np.asarray((errors <= sizes).all(axis=0))
 
     def _has_intercept(self, coef: Double, errors: Floats, goal: float) -> Bools:
         """Judge ȳ - x̄·b by the errors of the slopes of Z. It can be far smaller than its terms."""
@@ -230,17 +276,6 @@ class _Problem:
         w = self.kernel.rows.w[:, None]
         diagonal = self.system.diagonal[:, None]
         return a * Double(diagonal, (-two_product(diagonal, w) + self.alpha).hi / w)
-
-    def _yardstick(self, slopes: Floats) -> Floats:
-        """Return what the error of each slope of Z is measured against.
-
-        A slope near zero has no leading digits to get right. It is measured against the size that is usual
-        for a column of its length, or that at which its effect is a sixteenth of y, if that is less.
-        """
-        lengths = self.kernel.lengths[:, None]
-        usual = lengths * (norms(slopes, 0) / (norm(self.kernel.lengths) or 1.0))
-        effect = norms(self._shifted_targets().hi, 0) / 16 / np.where(lengths > 0, lengths, 1.0)
-        return np.asarray(np.maximum(np.abs(slopes), np.minimum(usual, effect)))
 
     def estimate(self, solution: _Solution, rank: Callable[[], int | None]) -> Estimate:
         kernel = self.kernel

@@ -24,7 +24,7 @@ from ..._sources.dataset import Dataset
 from ..._types import EPS, Floats, Ints
 from ..direct import SMALL, first_solution, refine_as_asked
 from ..subsets import of_columns, with_zero_slopes
-from .fit import has_independent_rows, is_in_range, solve_kernel
+from .fit import factoring, has_independent_rows, is_in_range, solve_kernel
 from .kernel import Kernel
 
 _MAX_STEPS = 40
@@ -59,7 +59,8 @@ def solve_positive(data: Dataset, alpha: float, standardize: bool) -> Estimate |
         if not alpha:
             warn_of_ties(data.schema.names, shortest=True)
         return _with_held(estimate, columns, kernel)
-    return None if alpha else _inexact_fit(data, kernel, Z, y)
+    with factoring(kernel):
+        return None if alpha else _inexact_fit(data, kernel, Z, y)
 
 
 def _with_held(estimate: Estimate, columns: Ints, kernel: Kernel) -> Estimate:
@@ -104,7 +105,8 @@ def _free_columns(kernel: Kernel, Z: Floats, y: Floats, alpha: float) -> Ints | 
     a = np.zeros(rows.n)
     pull = np.zeros(rows.p)
     for _ in range(_MAX_STEPS):
-        system = DualSystem.of_kernel(products, diagonal, kernel.intercept)
+        with factoring(kernel):
+            system = DualSystem.of_kernel(products, diagonal, kernel.intercept)
         if system is None or not system.contraction <= _MAX_CONTRACTION:
             return None
         solution = system.solve(y)
