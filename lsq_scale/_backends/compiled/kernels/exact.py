@@ -5,7 +5,7 @@ A tile holds [1, X, y] as they are, and then the weights. A pair (high, low) sta
 
 from .pointers import Doubles, Integers, compiled, inlined, prefetch
 from .residuals import write
-from .tiles import Tiles, padded, plan_fetches, read_tile
+from .tiles import Tiles, padded, plan_fetches, read_tile, row_ahead
 from .vectors import LANES, Vector, broadcast, fma, load, store, two_sum
 
 
@@ -83,7 +83,7 @@ def exact_residuals(
     pace = plan_fetches(tiles, p + k, plan)
     for first in range(0, tiles.n, tiles.height):
         count = read_tile(tiles, first)
-        subtract_shift(tiles, p + k, padded(count), shift, lows, plan, first + tiles.height, pace)
+        subtract_shift(tiles, p + k, padded(count), shift, lows, plan, row_ahead(tiles, first), pace)
         for t in range(k):
             _residuals(tiles, p, t, padded(count), coef, lows, r)
             write(r, count, out + (t * tiles.n + first), 1)
@@ -118,7 +118,7 @@ def exact_products(
     pace = plan_fetches(tiles, p + k, plan)
     for first in range(0, tiles.n, tiles.height):
         rows = padded(read_tile(tiles, first))
-        subtract_shift(tiles, p + k, rows, shift, lows, plan, first + tiles.height, pace)
+        subtract_shift(tiles, p + k, rows, shift, lows, plan, row_ahead(tiles, first), pace)
         for t in range(k):
             _residuals(tiles, p, t, rows, coef, lows, r)
             sums = out + t * (p + 2) * 2 * LANES

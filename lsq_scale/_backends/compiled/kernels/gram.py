@@ -2,7 +2,7 @@
 
 from .pointers import Doubles, Integers, compiled, inlined
 from .products import add_band_products, add_triangle, sweeps_for
-from .tiles import Fetch, Tiles, padded, plan_fetches, read_tile
+from .tiles import Fetch, Tiles, padded, plan_fetches, read_tile, row_ahead
 from .vectors import BAND, LANES, add_exactly, broadcast, load, store, total
 
 CHAIN = 16
@@ -37,7 +37,7 @@ def gram(tiles: Tiles, recent: Doubles, high: Doubles, low: Doubles, plan: Integ
     chain = 0
     for first in range(0, tiles.n, tiles.height):
         rows = padded(read_tile(tiles, first))
-        ahead = first + tiles.height
+        ahead = row_ahead(tiles, first)
         runs = plan
         for j in range(-lead, tiles.width, BAND):
             band = tiles.tile + j * stride
@@ -46,7 +46,7 @@ def gram(tiles: Tiles, recent: Doubles, high: Doubles, low: Doubles, plan: Integ
             add_triangle(band, band, stride, rows, out + j * size, size, Fetch(runs, ahead, pace))
             runs = runs + 4
         chain += 1
-        if chain == CHAIN or ahead >= tiles.n:
+        if chain == CHAIN or first + tiles.height >= tiles.n:
             chain = 0
             if not carry(recent, high, low, size * size):
                 return

@@ -8,7 +8,7 @@ from .exact import subtract_shift
 from .gram import CHAIN, carry
 from .pointers import Doubles, Integers, address_of, compiled, inlined
 from .products import add_band_products
-from .tiles import Fetch, Tiles, padded, plan_fetches, read_tile
+from .tiles import Fetch, Tiles, padded, plan_fetches, read_tile, row_ahead
 from .vectors import BAND, LANES, Vector, broadcast, fma, load, store, where_less
 
 
@@ -88,7 +88,7 @@ def images(
     chain = 0
     for first in range(0, tiles.n, tiles.height):
         rows = padded(read_tile(tiles, first))
-        ahead = first + tiles.height
+        ahead = row_ahead(tiles, first)
         subtract_shift(tiles, p, rows, shift, lows, plan, ahead, pace)
         _combine(tiles, lows, q, m, rows, G, n_low, top, U)
         for t in range(0, m, BAND):
@@ -98,6 +98,6 @@ def images(
             add_band_products(tiles.tile, q, weighted, stride, rows, recent + t, m, idle)
             add_band_products(U, t + BAND, weighted, stride, rows, recent + (q * m + t), m, idle)
         chain += 1
-        if chain == CHAIN or ahead >= tiles.n:
+        if chain == CHAIN or first + tiles.height >= tiles.n:
             chain = 0
             carry(recent, high, low, (q + m) * m)

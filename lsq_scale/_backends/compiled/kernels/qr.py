@@ -14,7 +14,7 @@ import math
 from ..cpu import host
 from .pointers import Doubles, Integers, compiled, inlined
 from .products import add_band_products, add_projections, sweeps_for
-from .tiles import Fetch, Tiles, padded, plan_fetches, read_tile
+from .tiles import Fetch, Tiles, padded, plan_fetches, read_tile, row_ahead
 from .vectors import (
     BAND,
     LANES,
@@ -142,6 +142,6 @@ def r_factors(
             R = factor + (j * size + j)
             count = size - j - BAND
             _factor_band(band, max(lead - j, 0), stride, rows, R, size, steps, skipped + j)
-            fetch = Fetch(runs, first + tiles.height, pace)
+            fetch = Fetch(runs, row_ahead(tiles, first), pace)
             runs = add_band_products(band + BAND * stride, count, band, stride, rows, products, BAND, fetch)
             _apply_band(band, count, stride, rows, R, size, steps, products)

@@ -52,6 +52,12 @@ def padded(count: int) -> int:
 
 
 @inlined
+def row_ahead(tiles: Tiles, first: int) -> int:
+    """Return the row from which to fetch the next tile. Fetches past the end of an array are very slow."""
+    return max(min(first + tiles.height, tiles.n - tiles.height), 0)
+
+
+@inlined
 def _rows_of(part: Integers, n: int, first: int, count: int) -> tuple[object, ...]:
     """Return the first arguments of a reader."""
     source = (codes_at(part, _VALUES), codes_at(part, _ROWS), part[_SELECTED])
