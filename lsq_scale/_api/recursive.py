@@ -216,7 +216,7 @@ class RecursiveLeastSquares:
         check_width(len(data.schema.names))
         if self._state is not None:
             _check_columns(self._state.schema, data.schema)
-        return data.read_once()
+        return replace(data.read_once(), is_batch=True)
 
     def _read(self, data: Dataset) -> RecursiveState | None:
         first_try = plain_memory_of if self._forgetting == 1 else None

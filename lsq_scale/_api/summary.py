@@ -18,6 +18,7 @@ from .._solvers.bounded.solution import Bounded
 from .._solvers.lasso.coordinate_descent import Penalty
 from .._solvers.lasso.solution import Lasso
 from .._solvers.ols import least_squares
+from .._sources.dataset import Dataset
 from .._storage.container import write_file
 from .._storage.pickles import State, from_state, to_state
 from .._types import Floats
@@ -236,7 +237,10 @@ def summarize(
     >>> (monday + tuesday).ols().coef.round(4)
     array([1.9429])
     """
-    data = open_data(X, y, with_frequency(options, frequency), defer_levels=True)
+    return summary_of(open_data(X, y, with_frequency(options, frequency), defer_levels=True), method)
+
+
+def summary_of(data: Dataset, method: str) -> Summary:
     with data.blas_limited():
         factor = accurate_factor(data, method)
     if data.frequency:

@@ -80,6 +80,8 @@ class Dataset:
     """The fixed effects that a step takes out of the columns."""
     frequency: bool = False
     """Whether each weight counts equal rows. Passes see plain weights, and `Estimate.expanded` recounts."""
+    is_batch: bool = False
+    """Whether the rows are one update of a model, which is likely to get many."""
     _limits: list[ExitStack] = field(default_factory=list)
 
     @property
@@ -155,7 +157,7 @@ class Dataset:
             return None
         values = rows * (len(self.schema.names) + 1 if self.steps else self.source.stored_width)
         # A matrix-free method reads many times. Portable code is slow on keys, steps and sparse data.
-        work = 8 if self.matrix_free or self.keyed or self.steps else 1
+        work = 8 if self.matrix_free or self.is_batch or self.keyed or self.steps else 1
         return is_large(values * work * (8 if self.source.is_sparse else 1))
 
     def reduce(

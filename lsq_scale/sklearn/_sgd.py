@@ -14,7 +14,7 @@ from .._api.arguments import Data, check_count, check_number
 from .._api.descent import fit_by_descent
 from .._api.fit import Fit
 from .._api.lasso import lasso
-from .._api.summary import Summary, summarize, summary_record_of
+from .._api.summary import Summary, summarize, summary_of, summary_record_of
 from .._methods.iterative.rounds import Settings
 from .._reductions.column_stats import column_stats
 from .._types import Array, Floats, PerTarget
@@ -154,7 +154,7 @@ class SGDRegressor(Estimator):
         alpha, l1_ratio = self._penalty()
         with translated():
             # Factors from QR stay accurate when they are merged, whatever the later rows are.
-            summary = summarize(rows.X, rows.y, method="tsqr", **rows.options)
+            summary = summary_of(replace(rows.open(), is_batch=True), "tsqr")
             if before is not None:
                 names = summary_record_of(before).schema
                 summary = before + Summary(replace(summary_record_of(summary), schema=names))

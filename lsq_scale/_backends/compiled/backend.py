@@ -125,7 +125,8 @@ class CompiledBackend(NumpyBackend):
             factors = np.zeros((-(-span.n // (_QR_CHAIN * tiles.height)), size, size))
             work = np.zeros(BAND * (2 * BAND + size))
             run("qr", "r_factors", tiles, _QR_CHAIN, factors, skipped, work, _plan(size * size // 8))
-            R = triangular(R, *factors[:, lead:, lead:])
+            triangles = factors[:, lead:, lead:]
+            R = triangular(R, *triangles) if len(R) or len(triangles) > 1 else triangles[0]
         lengths = norms(R, 0)
         in_range = (lengths < _SAFE) & ((lengths > 1 / _SAFE) | (lengths == 0))
         if (in_range & (skipped[lead:] <= EPS * EPS * lengths)).all():
