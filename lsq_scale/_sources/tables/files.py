@@ -18,7 +18,7 @@ from ..buffers import text_array
 from .base import Column, Request, batch_rows
 from .formats import Format
 from .hive import HiveColumns, WithConstants, without
-from .kept import KeepingReader, is_worth_keeping
+from .kept import KeepingFileReader, is_worth_keeping
 from .options import ReadOptions
 from .parts import SMALL_PART, Part, joined, small_runs, total_rows
 from .paths import WAITING_THREADS, find_files
@@ -181,7 +181,7 @@ class FileTable(Table):
             needs = [Need.of(part, file, in_order=self._format in ("CSV", "Stata")) for part, file in bare]
             return RemoteReader(runs, needs, request, self._indexed)
         if active_client() is None and is_worth_keeping(parts, self._files):
-            return KeepingReader(list(map(joined, runs)), self._files, request, self._indexed)
+            return KeepingFileReader(list(map(joined, runs)), self._files, request, self._indexed)
         return PartReader(list(map(joined, runs)), request, portable=True, indexed=self._indexed)
 
     def _likely_rows(self) -> int | None:

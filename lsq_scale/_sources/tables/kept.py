@@ -1,4 +1,4 @@
-"""Small local files, whose batches are kept from one read to the next."""
+"""Small tables in memory and small local files, whose batches are kept from one read to the next."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MAX_VALUES = 2**21  # in the batches, which a compressed file may have far more
 _VALUES_PER_LEVEL = 16
 
 
-def is_worth_keeping(parts: Sequence[Part], files: Sequence[DataFile]) -> bool:
+def is_worth_keeping(parts: Sequence[Part], files: Sequence[DataFile] = ()) -> bool:
     unsettled = sum(file.size for file in files if not file.is_settled)
     return max(sum(part.size for part in parts), unsettled) <= _MAX_BYTES
 
@@ -62,6 +62,21 @@ class _KeptPart(PlacedPart):
 
 
 class KeepingReader(PartReader):
+    def __init__(self, parts: Sequence[Part], request: Request, indexed: bool = False) -> None:
+        super().__init__(parts, request, indexed=indexed)
+        self._store = _Store()
+
+    def count_rows(self, run: Run) -> int:
+        if self.n_rows is None:  # so the offsets of the batches so far are wrong
+            self._store = _Store()
+        return super().count_rows(run)
+
+    def _placed(self) -> list[PlacedPart]:
+        placed = enumerate(super()._placed())
+        return [_KeptPart(**vars(each), store=self._store, position=position) for position, each in placed]
+
+
+class KeepingFileReader(KeepingReader):
     """Each read still makes sure that no file has changed.
 
     A write may not show in the times of a file that has not settled, so its bytes are compared. If they
@@ -71,15 +86,9 @@ class KeepingReader(PartReader):
     def __init__(
         self, parts: Sequence[Part], files: Sequence[DataFile], request: Request, indexed: bool
     ) -> None:
-        super().__init__(parts, request, indexed=indexed)
+        super().__init__(parts, request, indexed)
         self._files = files
-        self._store = _Store()
         self._contents: list[bytes] | None = None
-
-    def count_rows(self, run: Run) -> int:
-        if self.n_rows is None:  # so the offsets of the batches so far are wrong
-            self._store = _Store()
-        return super().count_rows(run)
 
     def _placed(self) -> list[PlacedPart]:
         for file in self._files if self._store.batches else ():
@@ -88,8 +97,7 @@ class KeepingReader(PartReader):
         if contents != self._contents:
             self._store = _Store()
             self._contents = contents
-        placed = enumerate(super()._placed())
-        return [_KeptPart(**vars(each), store=self._store, position=position) for position, each in placed]
+        return super()._placed()
 
 
 def _bytes_of(file: DataFile) -> bytes:

@@ -22,6 +22,7 @@ from ..indexes import check_indexes
 from ..labels import plain_label
 from .arrow import describe, saved_index, unusable
 from .base import Column, Request, locate
+from .kept import KeepingReader, is_worth_keeping
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
 from .reader import PartReader, Reader
 from .table import Hints, Table
@@ -101,7 +102,8 @@ class MemoryTable(Table):
         return as_one_array(_as_arrow(name, self._stored(self._positions[name])[start:stop]))
 
     def select(self, request: Request) -> Reader:
-        return PartReader([self.part(request)], request)
+        parts = [self.part(request)]
+        return (KeepingReader if is_worth_keeping(parts) else PartReader)(parts, request)
 
     def part(self, request: Request) -> Part:
         """Return all the rows as one part."""
