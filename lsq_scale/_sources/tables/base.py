@@ -62,6 +62,10 @@ class Request:
     def is_coded(self, name: str) -> bool:
         return self.uses[name] in CODED or name in self.also_coded
 
+    def is_plain(self, name: str) -> bool:
+        """Tell whether a column is wanted as numbers alone."""
+        return self.uses[name] == "number" and name not in self.also_coded
+
 
 def batch_rows(columns: int) -> int:
     """Return the rows that hide the fixed cost of a batch, in a few megabytes for each thread."""

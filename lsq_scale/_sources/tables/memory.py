@@ -111,8 +111,7 @@ class MemoryTable(Table):
         others = {}
         for name, position in locate(request.uses, self.names, "").items():
             stored = self._stored(position)
-            plain = request.uses[name] == "number" and not request.is_coded(name)
-            view = _float_view(stored) if plain else None
+            view = _float_view(stored) if request.is_plain(name) else None
             if name in request.keys and self.n_rows > request.batch_rows:
                 others[name] = _encoded_if_varied(name, stored)
             elif view is None:

@@ -19,7 +19,6 @@ SMALL_PART = 2**20
 """Bytes, below which the fixed cost of a batch would outweigh that of a part's rows."""
 _JOINED_SIZE = 2**22
 _JOINED_COUNT = 128  # so that a cluster and the progress bar still have tasks to go by
-_MAX_PIECES = 2**12  # in one batch; each takes some hundred bytes a column
 
 
 @dataclass(frozen=True)
@@ -145,46 +144,20 @@ class Joined(Part):
             if not batch.n:
                 continue
             if waiting and (rows + batch.n > request.batch_rows or not _same_types(waiting[0], batch)):
-                yield _concatenated(waiting)
+                yield concatenated(waiting)
                 waiting = []
                 rows = 0
             waiting.append(batch)
             rows += batch.n
         if waiting:
-            yield _concatenated(waiting)
-
-
-def in_equal_batches(pieces: Iterable[RawBatch], rows: int) -> Iterator[RawBatch]:
-    """Cut and join pieces into batches of so many rows. A batch ends early where a column's type changes."""
-    waiting: list[RawBatch] = []
-    room = rows
-    for piece in pieces:
-        if waiting and (len(waiting) == _MAX_PIECES or not _same_types(waiting[0], piece)):
-            yield _concatenated(waiting)
-            waiting = []
-            room = rows
-        while piece.n >= room:
-            yield _concatenated([*waiting, _rows_of(piece, 0, room)])
-            piece = _rows_of(piece, room, piece.n)
-            waiting = []
-            room = rows
-        if piece.n:
-            waiting.append(piece)
-            room -= piece.n
-    if waiting:
-        yield _concatenated(waiting)
-
-
-def _rows_of(batch: RawBatch, start: int, stop: int) -> RawBatch:
-    columns = {name: column[start:stop] for name, column in batch.columns.items()}
-    return RawBatch(columns=columns, n=stop - start, places=batch.places)
+            yield concatenated(waiting)
 
 
 def _same_types(a: RawBatch, b: RawBatch) -> bool:
     return all(column.type == b.columns[name].type for name, column in a.columns.items())
 
 
-def _concatenated(batches: Sequence[RawBatch]) -> RawBatch:
+def concatenated(batches: Sequence[RawBatch]) -> RawBatch:
     """Join batches that each come from one place."""
     *starts, n = accumulate((batch.n for batch in batches), initial=0)
     columns = {

@@ -42,7 +42,7 @@ class Drift:
 
     def joined(self, name: str, array: pa.Array, frame: MemoryTable, request: Request) -> pa.Array:
         """Take note of some rows of a frame, and return them. The decoder holds numbers to their kind."""
-        if request.uses[name] == "number" and not request.is_coded(name):
+        if request.is_plain(name):
             return array
         if is_missing(array):
             return pa.nulls(len(array))

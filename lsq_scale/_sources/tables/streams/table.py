@@ -20,9 +20,10 @@ from ..base import Column, Request
 from ..batch import Places
 from ..beside import TABLE, brought_beside
 from ..memory import MemoryTable
-from ..parts import RawBatch, in_equal_batches
+from ..parts import RawBatch
 from ..reader import Reader
 from ..table import Hints, Table
+from .cutting import in_equal_batches
 from .drift import Drift
 from .errors import drawn_without_leaks, without_leaks
 from .order import Order
@@ -87,7 +88,7 @@ class StreamedTable(Table):
         with closing(self.frames(list(request.uses) or self.names[:1], request.batch_rows)) as frames:
             drawn = drawn_without_leaks(frames)
             checked = _with_indexes_checked(drawn, self._indexes) if self._indexes else drawn
-            yield from in_equal_batches(self._pieces(checked, request), request.batch_rows)
+            yield from in_equal_batches(self._pieces(checked, request), request, self.borrowed)
 
     def _pieces(self, frames: Iterator[object], request: Request) -> Iterator[RawBatch]:
         for number, frame in enumerate(frames, 1):
@@ -100,8 +101,6 @@ class StreamedTable(Table):
             for start in range(0, table.n_rows, request.batch_rows):
                 n = min(request.batch_rows, table.n_rows - start)
                 columns = {name: table.arrow(name, start, start + n) for name in request.uses}
-                if self.borrowed:
-                    columns = {name: pa.concat_arrays([column]) for name, column in columns.items()}
                 columns = {
                     name: self._drift.joined(name, column, table, request) for name, column in columns.items()
                 }
