@@ -111,6 +111,14 @@ def kernels(monkeypatch):
     monkeypatch.setattr("lsq_scale._backends.compiled.calling.CHECK_BOUNDS", True)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def dask_frames_run_as_tasks():
+    """The frames of the tests are small, and stand for large ones."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lsq_scale._sources.tables.dask._MAX_GATHERED", -1)
+        yield
+
+
 @pytest.fixture
 def one_blas_thread():
     """BLAS's threads only slow down the small matrices of a test, above all on a busy machine."""

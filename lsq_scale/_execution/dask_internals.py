@@ -10,7 +10,10 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import getitem
 from typing import TYPE_CHECKING, Any, Literal
+
+from .._backends import is_instance
 
 if TYPE_CHECKING:
     from dask.highlevelgraph import HighLevelGraph
@@ -40,6 +43,19 @@ def held_chunks(array: Any) -> list[Any] | None:
                 return None
             chunks.append(chunk)
     return chunks
+
+
+def held_partition(graph: Mapping[Any, Any], key: Hashable) -> Any:
+    """Return the pandas frame that a graph holds for a key, or that it picks columns of; else None."""
+    from dask.task_spec import Alias, DataNode, List, Task
+
+    node = graph[key]
+    is_projection = isinstance(node, Task) and node.func is getitem and isinstance(node.args[1], list | List)
+    if (is_projection or isinstance(node, Alias)) and len(node.dependencies) == 1:
+        (source,) = node.dependencies
+        return None if source == key else held_partition(graph, source)  # a future refers to itself
+    value = node.value if isinstance(node, DataNode) else node
+    return value if is_instance(value, "pandas", "DataFrame") else None
 
 
 def frame_graph(frames: Sequence[Any], optimize: bool = True) -> tuple[dict[Any, Any], list[list[Any]]]:

@@ -100,3 +100,16 @@ def test_only_chunks_in_this_process_are_held(client):
         assert sorted(chunk.tolist() for chunk in internals.held_chunks(array)) == [[1, 2, 3], [4, 5, 6]]
     for array in (lazy, da.arange(6, chunks=3), lazy.persist()):
         assert internals.held_chunks(array) is None
+
+
+def test_only_partitions_in_this_process_are_held(client):
+    def held(frame):
+        graph, (keys,) = internals.frame_graph([frame[["a", "c"]]])
+        return internals.held_partition(graph, keys[1])
+
+    frame = dd.from_pandas(TABLE, 2)
+    persisted = frame.persist(scheduler="sync")
+    for each in (frame, persisted):
+        pd.testing.assert_frame_equal(held(each)[["a", "c"]], TABLE[30:][["a", "c"]])
+    for each in (frame + 1, persisted[persisted.a > 2], persisted.assign(a=0), frame.persist()):
+        assert held(each) is None

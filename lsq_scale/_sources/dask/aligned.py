@@ -13,11 +13,12 @@ import numpy as np
 
 from ..._backends import backend_of
 from ..._execution.dask import map_graph, on_top, reduce_graph, unique_name
+from ..._execution.dask_internals import held_partition
 from ..._execution.merge import merge_all
 from ..._execution.run import Run
 from ..._types import Array
 from ..arrays import row_mismatch
-from ..changes import changed_data
+from ..changes import changed_data, is_stored
 from ..indexes import IndexComparison, indexes_of
 from . import chunks
 from .order import in_one_order, require_known_order
@@ -56,6 +57,27 @@ class AlignedRows:
         for what, total in totals.items():
             if lead in totals and total != totals[lead]:
                 raise row_mismatch(what, total, totals[lead], lead)
+
+    def gathered(self, max_values: int) -> Any:
+        """Return a lone frame as one of pandas, if it is small and its graph holds its partitions."""
+        import pandas as pd
+
+        table, *others = self.arguments
+        if others:
+            return None
+        columns = table.empty.columns
+        parts = []
+        for (key,) in table.bands:
+            part = held_partition(self._graph, key)
+            if part is None or not part.columns.is_unique or is_stored(part):
+                return None
+            max_values -= len(part) * len(columns)
+            if max_values < 0:
+                return None
+            parts.append(part if part.columns.equals(columns) else part[columns])
+        # pandas would convert columns whose types differ.
+        types = [list(part.dtypes) for part in parts]
+        return pd.concat(parts, ignore_index=True) if types.count(types[0]) == len(types) else None
 
     def count(self, run: Run) -> int:
         """Find the lengths that are unknown, in one read of the arguments concerned. Return the rows."""

@@ -16,7 +16,8 @@ from .base import Column, Request
 from .batch import Batch
 from .beside import TABLE, as_beside
 from .memory import MemoryTable
-from .reader import PartReduction, PlacedPart, Reader, renumbered, stacked
+from .parts import Part
+from .reader import PartReader, PartReduction, PlacedPart, Reader, renumbered, stacked
 from .table import Hints, Table
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from ..dask.aligned import AlignedRows, Segment
 
 T = TypeVar("T")
+
+_MAX_GATHERED = 2**18  # values, which take less time to join than a few tasks take to run
 
 
 class DaskTable(Table):
@@ -62,7 +65,24 @@ class DaskTable(Table):
 
         labels = [self._labels[name] for name in request.uses or self.names[:1]]
         # Dask cuts a frame by the columns that are chosen, so every pass must use this one graph.
-        return _PartitionReader(AlignedRows({TABLE: self._frame[labels], **arrays}), request)
+        rows = AlignedRows({TABLE: self._frame[labels], **arrays})
+        partitions = _PartitionReader(rows, request)
+        gathered = rows.gathered(_MAX_GATHERED) if request.fitting else None
+        if gathered is None:
+            return partitions
+        self.may_change = False
+        return _GatheredReader(MemoryTable(gathered, Hints()).part(request), request, partitions)
+
+
+class _GatheredReader(PartReader):
+    """Reads a small frame as a table in memory, and still gives lazy results by partition."""
+
+    def __init__(self, whole: Part, request: Request, partitions: Reader) -> None:
+        super().__init__([whole], request)
+        self._partitions = partitions
+
+    def lazily(self, work: Callable[[Batch], list[T]], run: Run) -> Array | None:
+        return self._partitions.lazily(work, run)
 
 
 class _PartitionReader(Reader):

@@ -7,8 +7,10 @@ import pytest
 
 pytest.importorskip("distributed")
 
+import dask
 import dask.dataframe as dd
 import numpy as np
+from dask.callbacks import Callback
 
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
@@ -86,3 +88,21 @@ def test_a_killed_worker_changes_no_bit(stage, client, tmp_path):
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert (fit.names, fit.n_rows, fit.n_dropped) == (expected.names, expected.n_rows, expected.n_dropped)
     assert (fit.coef.tobytes(), fit.stderr.tobytes()) == (expected.coef.tobytes(), expected.stderr.tobytes())
+
+
+def test_a_small_frame_in_this_process_takes_no_task(monkeypatch):
+    monkeypatch.setattr("lsq_scale._sources.tables.dask._MAX_GATHERED", 4 * len(FRAME))
+    frame = dd.from_pandas(FRAME, 5)
+    for data, formula, has_tasks in (
+        (frame, FORMULA, False),
+        (frame.persist(scheduler="sync"), FORMULA, False),
+        (frame, f"{FORMULA} + z", True),
+        (frame.map_partitions(lambda part: part), FORMULA, True),
+    ):
+        tasks = []
+        with dask.config.set(scheduler="sync"), Callback(pretask=lambda key, *_, ran=tasks: ran.append(key)):
+            fit = lsq.ols(formula, data, cov="HC1")
+        assert_same_fit(fit, lsq.ols(formula, FRAME, cov="HC1"))
+        assert bool(tasks) == has_tasks
+    for call in (fit.predict, lambda data: lsq.ols_rolling("y ~ x", data, window=9, where="x > 0").coef):
+        np.testing.assert_allclose(call(frame).compute(scheduler="sync"), call(FRAME), rtol=1e-9)

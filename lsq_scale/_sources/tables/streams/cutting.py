@@ -32,7 +32,8 @@ class _Gathered:
         }
 
     def fits(self, piece: RawBatch) -> bool:
-        return len(self._pieces) < _MAX_PIECES and [each.type for each in piece.columns.values()] == self._types
+        types = [column.type for column in piece.columns.values()]
+        return types == self._types and len(self._pieces) < _MAX_PIECES
 
     def add(self, piece: RawBatch, start: int) -> int:
         """Take as many of a piece's rows from ``start`` on as there is room for. Return where they stop."""
