@@ -6,14 +6,15 @@ to the result. That costs no digits unless the column is nearly constant: see `C
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
-from .._numerics.double import Double
+from .._numerics.double import Double, exact_sum
 from .._numerics.lapack import triangular
 from .._types import Array, Floats, Ints
 from .block import Block
@@ -30,6 +31,8 @@ _UNCHANGED = (
 """What does not depend on X."""
 
 _CANCELLED = 64.0  # a square that a shift makes so many times smaller has lost two digits
+_MAX_CELLS = 2**9  # combinations of levels, whose sums stay in the cache
+_ROWS_PER_CELL = 256  # which pay for adding up the cells
 _FEW_DUMMIES = 2**17  # values, up to which one exact product with them takes less than sums by code
 _SPARSE_SHARE = 0.04  # of the values may be stored, for a sparse matrix to be quicker than dummies
 
@@ -111,6 +114,10 @@ class CodedBackend(Backend):
         """Return the products of the coded columns. The shift is that of the `numeric_part`."""
         numeric = numeric_part(block)
         groups = block.X.groups
+        are_plain = len(groups) > 1 and all(group.values is None for group in groups)
+        cells = math.prod(max(group.count, 2) for group in groups)  # which bounds the number of groups too
+        if are_plain and cells <= min(_MAX_CELLS, block.n // _ROWS_PER_CELL):
+            return self._products_by_cell(numeric, shift, groups)
         sums = []
         squares = []
         for group in groups:
@@ -128,6 +135,27 @@ class CodedBackend(Backend):
             )
             pairs.append(totals.reshape(first.count, second.count))
         return CodedProducts(sums=tuple(sums), squares=tuple(squares), pairs=tuple(pairs))
+
+    def _products_by_cell(
+        self, numeric: Block, shift: Floats, groups: Sequence[CodedColumns]
+    ) -> CodedProducts:
+        """Go through the rows once, by each combination of levels. Every product is a sum of such cells."""
+        counts = [group.count for group in groups]
+        codes = groups[0].codes
+        for group in groups[1:]:
+            codes = codes * group.count + group.codes
+        cells = self.dense.sums_by_code(numeric, shift, codes, math.prod(counts), exactly=True)
+        table = np.stack([cells.hi, cells.lo], axis=1).reshape(*counts, 2, -1)
+
+        def margin(terms: Floats, *kept: int) -> Floats:
+            shape = [counts[axis] for axis in kept]
+            terms = np.moveaxis(terms, kept, range(-len(kept) - 1, -1))
+            return np.asarray(exact_sum(terms.copy().reshape(-1, *shape, terms.shape[-1])).hi)
+
+        axes = range(len(groups))
+        sums = tuple(margin(table, axis) for axis in axes)
+        pairs = tuple(margin(table[..., :1], *pair)[..., 0] for pair in combinations(axes, 2))
+        return CodedProducts(sums=sums, squares=tuple(each[:, 0] for each in sums), pairs=pairs)
 
     def _times(self, w: Array | None, group: CodedColumns) -> Array | None:
         """Multiply by a group's values. None stands for ones."""

@@ -27,6 +27,7 @@ MAX_UNASKED_LEVELS = 1_000
 """For text that is not in C(): so many levels are a sign of an identifier, or of numbers kept as text."""
 
 _HEAD_ROWS = 1024  # which often have every level, and so spare a count of the rest
+_FEW_RARE = 8  # levels that they lack, which are quicker to search for
 
 Sightings: TypeAlias = Mapping[Level, str]
 """Each level of a factor, and for messages a place where it occurs."""
@@ -43,9 +44,11 @@ def given_levels(factor: Factor, uses: Mapping[str, Use]) -> tuple[Level, ...] |
 def used_codes(key: Key) -> Ints:
     """Return the codes that occur in a key with no missing label."""
     if len(key.codes) > 8 * _HEAD_ROWS and len(key.levels) < _HEAD_ROWS:
-        used = np.flatnonzero(np.bincount(key.codes[:_HEAD_ROWS]))
-        if len(used) == len(key.levels):
-            return used
+        used = np.bincount(key.codes[:_HEAD_ROWS], minlength=len(key.levels)) > 0
+        rare = np.flatnonzero(~used)
+        if len(rare) <= _FEW_RARE:
+            used[rare] = [code in key.codes for code in rare.tolist()]
+            return np.flatnonzero(used)
     return np.flatnonzero(np.bincount(key.codes))
 
 

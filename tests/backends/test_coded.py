@@ -168,3 +168,23 @@ def test_blocks_with_their_own_levels_merge_by_label(place, weighted):
     assert_allclose(found.products, wanted.products, atol=1e-11)
     assert_allclose(found.moments.mean.hi, wanted.moments.mean.hi, rtol=1e-13)
     assert (found.noise**2 >= found.products.diagonal() * (1 - 1e-15)).all()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_few_combinations_of_levels_are_summed_at_once(weighted, place, monkeypatch):
+    monkeypatch.setattr("lsq_scale._backends.coded._ROWS_PER_CELL", 1)
+    rng = np.random.default_rng(0)
+    counts = (5, 2, 3)
+    codes = [rng.integers(count, size=N, dtype=np.int32) for count in counts]
+    groups = tuple(
+        CodedColumns(1 + sum(counts[:g]), count - (g == 2), codes[g], np.arange(count))
+        for g, count in enumerate(counts)
+    )
+    x = rng.normal(5, 1, (N, 1))
+    X = np.column_stack([x, *(dummies(group.codes, group.width) for group in groups)])
+    plain = Block(X, rng.normal(size=(N, 2)), rng.uniform(0.5, 2, N) if weighted else None)
+    coded = place(replace(plain, X=CodedMatrix(x, np.array([0]), groups)))
+    backend = backend_of(coded)
+    monkeypatch.setattr(type(backend), "_totals", lambda *_: pytest.fail("a pair was counted apart"))
+    shift = np.c_[X, plain.y].mean(axis=0)
+    assert_allclose(backend.gram(coded, shift), NUMPY.gram(plain, shift), atol=1e-11)

@@ -218,3 +218,11 @@ def test_a_new_kind_of_table_is_a_class_and_one_line(monkeypatch):
     folds = lsq.ols_cv(formula, database, split="forward").cv.mse
     np.testing.assert_allclose(folds, lsq.ols_cv(formula, frame, split="forward").cv.mse)
     database.close()
+
+
+@pytest.mark.parametrize("declared", [5, 50])
+def test_a_level_is_found_however_late_and_only_if_a_row_has_it(declared):
+    codes = np.arange(9000) % 2
+    codes[-1] = 3
+    frame = pd.DataFrame({"y": np.sin(range(9000)), "c": pd.Categorical.from_codes(codes, range(declared))})
+    assert list(lsq.ols("y ~ c", frame).names) == ["c[T.1]", "c[T.3]"]

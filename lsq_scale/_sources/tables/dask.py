@@ -15,9 +15,10 @@ from ..._types import Array, Floats
 from .base import Column, Request
 from .batch import Batch
 from .beside import TABLE, as_beside
+from .kept import KeepingReader
 from .memory import MemoryTable
 from .parts import Part
-from .reader import PartReader, PartReduction, PlacedPart, Reader, renumbered, stacked
+from .reader import PartReduction, PlacedPart, Reader, renumbered, stacked
 from .table import Hints, Table
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class DaskTable(Table):
         return _GatheredReader(MemoryTable(gathered, Hints()).part(request), request, partitions)
 
 
-class _GatheredReader(PartReader):
+class _GatheredReader(KeepingReader):
     """Reads a small frame as a table in memory, and still gives lazy results by partition."""
 
     def __init__(self, whole: Part, request: Request, partitions: Reader) -> None:
