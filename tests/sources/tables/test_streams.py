@@ -226,6 +226,28 @@ def test_the_error_of_an_engine_shows_no_secret(web, frame, fit):
             assert TOKEN[-6:] not in shown
 
 
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        "'https://me:it's-{0}@host/a.csv' (HTTP 403) key {0}",
+        "https://me:{0} {0}@host/a.csv",
+        "https://me:12/{0}@host/a.csv",
+        "https://host/a.csv%3Fsig%3D{0}",
+        "https://host/a.csv?to=me@{0}/",
+        "[s3://bucket/a.csv?s3_secret_access_key={0}]",
+        "a.csv?sig={0}",
+    ],
+)
+def test_a_url_is_cut_short_however_it_is_spelt(quoted):
+    def failing():
+        yield from ()
+        raise OSError(f"cannot open {quoted.format(SECRET)}")
+
+    with pytest.raises(ValueError, match="OSError: cannot open") as caught:
+        lsq.ols("y ~ x", failing())
+    assert SECRET not in str(caught.value)
+
+
 def test_a_buffer_may_be_used_again(frame):
     table = frame.assign(x=frame.x.where(frame.t >= 60))  # so that several frames are held for its type
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import TypeVar
 
-from ...._urls import without_secrets
-
 T = TypeVar("T")
 
-_URL = re.compile(r"[a-z][a-z0-9+-]+://[^\s'\"]*", re.I)
+_URL = re.compile(r"['\"\[(<]*([a-z][a-z0-9+-]+://)(?:[^\s/?#]*@)?([\w.-]*(?::\d+)?/[\w./=*+~-]*)", re.I)
+"""Its groups leave out the login, and end before any character with which a query could begin."""
 _MAY_BE_SECRET = re.compile(r"://|(\?|&|%3F|%26)[\w.-]+(=|%3D)|^LINE \d+:", re.I | re.M)
 """A URL, a query without its URL, or DuckDB's excerpt of the SQL, which may start within a signature."""
 _STATUS = re.compile(r"(?:HTTP|status(?: code)?)[ :=]+([45]\d\d)\b")
@@ -49,9 +48,9 @@ def _described(error: Exception) -> str:
     secret = _MAY_BE_SECRET.search(text)
     start = text if secret is None else re.sub(r"(?<!\S)\S*\Z", "", text[: secret.start()])
     words = [f"{type(error).__name__}:", start.strip()]
-    url = _URL.search(text, len(start))
-    if url is not None and not text[len(start) : url.start()].strip("'\"[(<"):
-        words.append(without_secrets(url[0]))
+    url = _URL.match(text, len(start))
+    if url is not None and "@" not in text[url.end() :].partition("://")[0]:  # or a password has a slash
+        words.append(url[1] + url[2])
     status = _STATUS.search(text)
     if status is not None and int(status[1]) in list(HTTPStatus):
         words.append(f"({status[1]}, {HTTPStatus(int(status[1])).phrase})")
