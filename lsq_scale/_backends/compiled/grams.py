@@ -12,23 +12,44 @@ from .calling import Argument, aligned_zeros, doubles, rounded_up, run
 
 _PIECE_VALUES = 2**21
 _CACHED_VALUES = 2**19
+_TILE = 128  # rows
+_TILED_GROUP = 6  # rows in a group, on average, from which tiles are quicker than single rows
 _BATCH = 8  # as in `kernels.grams`
 
 
 class CompiledGrams(GramArithmetic):
     def piece_rows(self, layout: Layout, count: int) -> int:
-        # A copy of the rows may take as much memory as their totals, of which each piece makes a table.
-        return max(max(_PIECE_VALUES, count * layout.width) // layout.m, 1024)
+        # Each piece makes a table of totals, to be merged. Where that is small, the rows stay in the cache.
+        table = count * layout.width
+        values = max(_CACHED_VALUES, min(16 * table, _PIECE_VALUES), table)
+        return max(values // layout.m, 1024)
 
     def totals(self, rows: Rows, codes: Array, count: int, layout: Layout) -> Grams:
         records = _codes(codes)
         order = np.arange(rows.n, dtype=np.int32)
-        if count * layout.width > _CACHED_VALUES:
-            # In the order of their codes, the rows find their record in the cache.
-            run("by_code", "rows_by_code", records, rows.n, count, np.zeros(count, dtype=np.int64), order)
-            records = records.take(order)
+        ends = np.array([rows.n])
+        if count > 1:
+            ends = np.zeros(count, dtype=np.int64)
+            run("by_code", "rows_by_code", records, rows.n, count, ends, order)
         totals = Grams.empty(count, layout)
-        _add_rows(rows, order, records, records, 1.0, totals)
+        if layout.parts == 2 and rows.n >= _TILED_GROUP * count:
+            stride = _TILE + PADDING
+            z, weighted = aligned_zeros(4 * layout.m * stride).reshape(2, -1)
+            work = (_TILE, stride, aligned_zeros(stride), z, weighted, np.zeros(layout.m + PADDING))
+            run(
+                "totals",
+                "group_totals",
+                _described(layout),
+                _rows(rows),
+                order,
+                ends,
+                count,
+                totals.table,
+                work,
+            )
+        else:
+            records = records.take(order)
+            _add_rows(rows, order, records, records, 1.0, totals)
         return totals
 
     def running(self, rows: Rows, starts: Bools, seeds: Grams, seed_of: Ints, decay: float) -> Grams:
@@ -134,13 +155,17 @@ def _work(layout: Layout) -> Floats:
     return aligned_zeros(5 * _BATCH * layout.parts * layout.column_step)
 
 
-def _add_rows(rows: Rows, index: Array, sources: Array, targets: Array, decay: float, grams: Grams) -> None:
+def _rows(rows: Rows) -> Argument:
+    """Return the fields of `kernels.grams.Rows`."""
     values = low = rows.values
     if rows.low is not None:
         values = doubles(rows.values)
         low = doubles(rows.low)
     down, across = (stride // values.itemsize for stride in values.strides)
-    order = (rows.n, index, _codes(sources), _codes(targets))
-    steps = (*order, values, low, rows.low is not None, down, across, doubles(rows.w), float(decay))
+    return (values, low, rows.low is not None, down, across, doubles(rows.w))
+
+
+def _add_rows(rows: Rows, order: Array, sources: Array, targets: Array, decay: float, grams: Grams) -> None:
+    steps = (rows.n, _rows(rows), order, _codes(sources), _codes(targets), float(decay))
     layout = grams.layout
     run("grams", f"add_rows_{layout.parts}", _described(layout), steps, grams.table, _work(layout))

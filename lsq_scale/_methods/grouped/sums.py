@@ -95,7 +95,9 @@ class FirstRead:
         return sums if sums is not None and np.isfinite(sums.keyed.grams.sums.rounded).all() else None
 
     def _of_piece(self, piece: Block, large: bool) -> KeyedGrams:
-        key, _ = compacted(piece, piece.keys[_GROUP])
+        key = piece.keys[_GROUP]
+        if len(key.levels) * self.layout.width > piece.n:  # or records of no rows cost less than a count
+            key, _ = compacted(piece, key)
         rows = rows_of(piece)
         keyed = KeyedGrams.of(rows, key, self.layout, large)
         if piece.w is None:

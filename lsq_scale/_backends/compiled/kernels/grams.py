@@ -46,19 +46,23 @@ class Layout(NamedTuple):
     origin_mask: Doubles
 
 
-class Steps(NamedTuple):
-    """Step t adds row ``rows[t]`` to record ``source[t]``, and writes that to record ``target[t]``."""
-
-    n: int
-    rows: Codes
-    source: Codes
-    target: Codes
+class Rows(NamedTuple):
     values: Doubles
     low: Doubles
     has_low: bool
     down: int
     across: int
     w: Doubles
+
+
+class Steps(NamedTuple):
+    """Step t adds row ``order[t]`` to record ``source[t]``, and writes that to record ``target[t]``."""
+
+    n: int
+    rows: Rows
+    order: Codes
+    source: Codes
+    target: Codes
     decay: float
 
 
@@ -78,6 +82,13 @@ def larger(a: Vector, b: Vector) -> Vector:
 
 
 @inlined
+def prefetch_row(rows: Rows, m: int, row: int) -> None:
+    prefetch(address_of(rows.w + row))
+    for j in range(m):
+        prefetch(address_of(rows.values + (row * rows.down + j * rows.across)))
+
+
+@inlined
 def _repeat(zero: Wide, layout: Layout, row: Doubles, stride: int) -> None:
     """Put a row after itself, so that it can be read turned by any number of places."""
     for j in range((layout.m - 1) // LANES * LANES, -1, -LANES):
@@ -88,24 +99,23 @@ def _repeat(zero: Wide, layout: Layout, row: Doubles, stride: int) -> None:
 def _prepare_row(zero: Wide, layout: Layout, steps: Steps, t: int, table: Doubles, work: Doubles) -> None:
     """Update all of a record but its sums. Leave w·z in ``work``, and after it z twice."""
     step = layout.column_step
-    later = steps.rows[min(t + _AHEAD, steps.n - 1)]
-    if abs(later - steps.rows[t]) > _AHEAD:
-        prefetch(address_of(steps.w + later))
-        for j in range(layout.m):
-            prefetch(address_of(steps.values + (later * steps.down + j * steps.across)))
-    row = steps.rows[t] * steps.down
-    w = steps.w[steps.rows[t]]
+    rows = steps.rows
+    later = steps.order[min(t + _AHEAD, steps.n - 1)]
+    if abs(later - steps.order[t]) > _AHEAD:
+        prefetch_row(rows, layout.m, later)
+    row = steps.order[t] * rows.down
+    w = rows.w[steps.order[t]]
     source = table + steps.source[t] * layout.width
     target = table + steps.target[t] * layout.width
     count = source[0]
     target[0] = count + (w > 0)
-    for j in range(0, step, LANES):
+    for j in range(0, layout.m, LANES):
         origin = (load(source, 1 + j), load(source, 1 + step + j))
         z = zero
         if w > 0:
-            columns = row_offsets(steps.rows, False, j, layout.m - 1, steps.across, LANES)
-            high = gather(steps.values + row, columns)
-            low = gather(steps.low + row, columns) if steps.has_low else broadcast(0.0)
+            columns = row_offsets(steps.order, False, j, layout.m - 1, rows.across, LANES)
+            high = gather(rows.values + row, columns)
+            low = gather(rows.low + row, columns) if rows.has_low else broadcast(0.0)
             if count == 0:
                 mask = load(layout.origin_mask, j)
                 origin = (high * mask, low * mask)
@@ -131,7 +141,7 @@ def _add_rows(zero: Wide, layout: Layout, steps: Steps, table: Doubles, work: Do
         for t in range(batch):
             source = sums + steps.source[first + t] * layout.width
             target = sums + steps.target[first + t] * layout.width
-            for j in range(0, step, LANES):
+            for j in range(0, layout.m, LANES):
                 row = work + (t * size + j)
                 left = load_wide(row, 3 * step, zero)
                 for band in range(layout.m // 2 + 1):
