@@ -7,13 +7,12 @@ import numpy as np
 from ..._numerics.expansion import Expansion
 from ..._types import Array, Bools, Floats, Ints
 from ..grams.portable import GramArithmetic
-from ..grams.records import MIN_PIVOT, PADDING, Earlier, Eliminated, Grams, Layout, Pivoting, Rows
+from ..grams.records import MIN_PIVOT, PADDING, TILE, Earlier, Eliminated, Grams, Layout, Pivoting, Rows
 from .calling import Argument, aligned_zeros, doubles, rounded_up, run
 
 _PIECE_VALUES = 2**21
 _CACHED_VALUES = 2**19
-_TILE = 128  # rows
-_TILED_GROUP = 6  # rows in a group, on average, from which tiles are quicker than single rows
+_TILED_GROUP = 12  # rows in a group, on average, from which tiles are quicker than single rows
 _BATCH = 8  # as in `kernels.grams`
 
 
@@ -33,9 +32,9 @@ class CompiledGrams(GramArithmetic):
             run("by_code", "rows_by_code", records, rows.n, count, ends, order)
         totals = Grams.empty(count, layout)
         if layout.parts == 2 and rows.n >= _TILED_GROUP * count:
-            stride = _TILE + PADDING
+            stride = TILE + PADDING
             z, weighted = aligned_zeros(4 * layout.m * stride).reshape(2, -1)
-            work = (_TILE, stride, aligned_zeros(stride), z, weighted, np.zeros(layout.m + PADDING))
+            work = (TILE, stride, aligned_zeros(stride), z, weighted, np.zeros(layout.m + PADDING))
             run(
                 "totals",
                 "group_totals",
@@ -101,8 +100,8 @@ class CompiledGrams(GramArithmetic):
         head = np.empty((2 * m + 2, stride))
         summary = np.empty((solved + 4 * (m - q) + 4, stride))
         matrix = np.empty((pivoting.kept_parts, m + 1, m, stride))
-        room = aligned_zeros(((m + 4) * layout.parts + 5) * m * PADDING).reshape(-1, m * PADDING)
-        work = (room[5 + 3 * layout.parts :], room[5 : 5 + 3 * layout.parts], *room[:5])
+        room = aligned_zeros((m + 9) * layout.parts * m * PADDING).reshape(m + 9, -1)
+        work = (room[8:], room[5:8], *room[:5])
         table = doubles(grams.table)
         matrices = (n, table, False, table, order, table, False)
         if earlier is not None:
@@ -152,7 +151,7 @@ def _described(layout: Layout) -> Argument:
 
 
 def _work(layout: Layout) -> Floats:
-    return aligned_zeros(5 * _BATCH * layout.parts * layout.column_step)
+    return aligned_zeros(5 * _BATCH * layout.parts * layout.column_step + layout.part_step)
 
 
 def _rows(rows: Rows) -> Argument:

@@ -49,6 +49,8 @@ class GramArithmetic:
 
         At a row that ``starts`` a run, as the first must, the one before is its entry of ``seeds``.
         """
+        if seeds.layout.parts == 1:
+            return self.running(rows, starts, seeds.resized(2), seed_of, decay).resized(1)
         each = self._of_each(rows, seeds.layout)
         factors = np.full(rows.n, decay)
         seeded = self.merged(seeds, np.where(starts, seed_of, -1), each, np.arange(rows.n), factors)
@@ -75,7 +77,7 @@ class GramArithmetic:
         stays = (b.count == 0)[:, None]
         choices = zip(a.origin.parts, b.origin.parts, strict=True)
         origin = Expansion(tuple(xp.where(stays, ours, theirs) for ours, theirs in choices))
-        step = a.origin.resized(layout.parts) - origin
+        step = (a.origin.resized(layout.parts) - origin).resized(layout.parts)
         step = step.each(lambda part: xp.where((a.count == 0)[:, None], xp.zeros_like(part), part))
         sums = self._moved(a.sums, step, layout)
         diagonal = self._columns(a.sums, layout.entry.diagonal()).rounded
@@ -154,7 +156,7 @@ class GramArithmetic:
 
         work = np.zeros((layout.parts, m + 1, m, len(grams)))
         work[:, :m] = sums[layout.entry[np.ix_(order, order)]].parts
-        work[:2, m] = (-origin).parts
+        work[:, m] = (-origin).resized(layout.parts).parts
         work[0, m, 0] = 1.0
         matrix = Expansion(tuple(work))
         inverse = np.zeros((m, len(grams)))

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from ..._numerics.expansion import Expansion
-from ..._types import Array, Bools, Floats, Ints
+from ..._types import EPS, Array, Bools, Floats, Ints
 
 PADDING = 8
 """Each field of a record is a multiple of this long, and so of every processor's vectors."""
 
+TILE = 64
+"""The rows of a group that a kernel may sum at once, in two floats."""
+
 MIN_PIVOT = 1e-250
 """A smaller pivot has lost its low parts to underflow."""
+
+_ELIMINATION = 16  # the roundings of elimination, counted as so many further rows
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ class Layout:
     m: int
     """The columns, with the constant."""
     parts: int
-    """The floats in each sum: 2 or 3."""
+    """The floats in each sum: 2 or 3. Running sums may have 1, if they have no decay and no `Rows.low`."""
     centred: bool
     """Whether the origin is one of the rows. Otherwise it is zero, as a model without an intercept needs."""
 
@@ -96,6 +101,17 @@ class Layout:
     def width(self) -> int:
         return 1 + 4 * self.column_step + self.parts * self.part_step
 
+    def roundoff(self, count: Floats) -> Floats:
+        """Return the error of sums of so many rows, and of their elimination, beside the columns' norms.
+
+        Rounding errors are taken to have independent signs, but for those within a `TILE`. There equal terms
+        pile theirs up, by a calibrated share of the square of their number.
+        """
+        if self.parts == 1:  # These sums are compensated.
+            return np.full(1, EPS * np.sqrt(_ELIMINATION + self.m))
+        piled = np.minimum(count, TILE) ** 2 / 32 if self.parts == 2 else 0.0
+        return np.asarray(EPS**self.parts * np.sqrt(_ELIMINATION + count + piled**2))
+
     def field(self, number: int) -> slice:
         start = 1 + number * self.column_step
         return slice(start, start + self.m)
@@ -110,13 +126,10 @@ class Layout:
         band, place = np.divmod(np.arange(self.part_step), self.column_step)
         return place % self.m, (place + band) % self.m
 
-    @cached_property
+    @property
     def entry(self) -> Ints:
         """The number of the sum at each place in the whole matrix."""
-        i, j = np.sort(np.indices((self.m, self.m)), axis=0)
-        forward = (j - i) * self.column_step + i
-        backward = (self.m - (j - i)) * self.column_step + j
-        return np.asarray(np.where(j - i <= self.m // 2, forward, backward))
+        return _entries(self.m, self.column_step)
 
     @property
     def triangle(self) -> Ints:
@@ -129,6 +142,14 @@ class Layout:
         mask = np.zeros(self.column_step)
         mask[1 : self.m] = self.centred
         return mask
+
+
+@lru_cache(8)
+def _entries(m: int, column_step: int) -> Ints:
+    i, j = np.sort(np.indices((m, m)), axis=0)
+    forward = (j - i) * column_step + i
+    backward = (m - (j - i)) * column_step + j
+    return np.asarray(np.where(j - i <= m // 2, forward, backward))
 
 
 @dataclass(frozen=True)
@@ -176,6 +197,8 @@ class Grams:
         resized = Grams.empty(len(self), replace(self.layout, parts=parts))
         width = min(self.layout.width, resized.layout.width)
         resized.table[:, :width] = self.table[:, :width]
+        if parts == 1 < self.layout.parts:  # The errors at the peak were those of two floats.
+            resized.peak[:] *= self.layout.roundoff(self.count[:, None]) / EPS
         return resized
 
 

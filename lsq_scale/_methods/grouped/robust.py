@@ -129,7 +129,7 @@ class _Scores:
             kind=kind,
             large=large,
             origin=solutions.grams.origin.each(np.ascontiguousarray),
-            transform=solutions.triangle()[columns].each(lambda part: np.moveaxis(part, -1, 0).copy()),
+            transform=solutions.triangle[columns].each(lambda part: np.moveaxis(part, -1, 0).copy()),
             inverse=inverse.each(lambda part: np.where(usable, part, 0.0).T.copy()),
             per_variance=np.where(noisy, solutions.count / solutions.rss, 0.0).T.copy(),
             delicate=cancellation.max(axis=0) > _PLAIN * solutions.roundoff,

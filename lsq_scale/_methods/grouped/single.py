@@ -63,7 +63,7 @@ def _estimate(solutions: Solutions, resolution: Floats, log_weights: float) -> E
     shift = mean.rounded * model.intercept
     # The fit passes through the means. About the shift, the constant term makes up for their rounding.
     rounding = (mean - Expansion.of(shift)) * Expansion.of(float(model.intercept))
-    V = solutions.triangle()[:, :, 0]
+    V = solutions.triangle[:, :, 0]
     level = Expansion.of(np.eye(1, model.m)[0] * model.intercept).resized(3)
     for j, row in enumerate(range(model.m)[model.slopes]):
         level = level - V[row] * rounding[j]

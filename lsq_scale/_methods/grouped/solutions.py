@@ -5,8 +5,8 @@ place of eps. Entry (i, j) of a matrix H is off by about gᵢ·gⱼ, for g² = u
 
     contraction = Σ gⱼ²·(H⁻¹)ⱼⱼ,      load = g_y² + Σ gⱼ²·bⱼ²
 
-H⁻¹ is off by the share ``contraction``, rss by ``load``, and bⱼ by √((H⁻¹)ⱼⱼ·contraction·load). Two floats
-give 11 digits up to κ of about 1e9, and three for every κ that the rule for the rank lets pass.
+H⁻¹ is off by the share ``contraction``, rss by ``load``, and bⱼ by √((H⁻¹)ⱼⱼ·contraction·load). One float
+gives 11 digits up to κ of about 10, two up to 1e9, and three wherever the rule for the rank allows a fit.
 
 The last axis of every array is that of the fits.
 """
@@ -32,7 +32,7 @@ RANGE = 1e60
 MAX_COLUMNS = 500
 """Each fit holds a matrix of the square of its columns, and takes their cube in operations."""
 
-_ELIMINATION = 16  # the roundings of elimination, counted as so many further rows
+_SETTLED = 1e-20  # leaves a coefficient 11 digits of its standard error, for any number of rows
 _ZERO = 1e3  # a residual sum of squares below so many times its error is that of an exact fit
 
 
@@ -77,6 +77,15 @@ class Model:
     def layout(self, parts: int) -> Layout:
         return Layout(m=self.m, parts=parts, centred=self.intercept)
 
+    def triangle_of(self, matrix: Expansion) -> Expansion:
+        """Return the V in an `Eliminated.matrix`."""
+        V = matrix[: self.m].each(lambda part: np.zeros(part.shape))
+        for ours, given in zip(V.parts, matrix.parts, strict=True):
+            for i in range(self.q):
+                ours[i, i + 1 :] = given[i, i + 1 :]
+        V.rounded[np.arange(self.m), np.arange(self.m)] = 1.0
+        return V
+
     def pivoting(self, resolution: Floats, kept_parts: int = 0) -> Pivoting:
         """Apply the rule for the rank, unless a penalty determines every coefficient."""
         raw_noise = np.zeros(self.m)
@@ -110,11 +119,9 @@ def solve(
             plain = arithmetic.eliminated(grams, replace(model, alpha=0.0).pivoting(resolution), earlier)
         has_constant = plain.remainder[0] <= plain.floor[model.p]
 
-    def matrices(some: Ints) -> Floats:
-        again = arithmetic.eliminated(
-            penalised[some], replace(pivoting, kept_parts=1), earlier and earlier[some]
-        )
-        return np.asarray(again.matrix.rounded)
+    def matrices(some: Ints, parts: int) -> Expansion:
+        kept = replace(pivoting, kept_parts=parts)
+        return arithmetic.eliminated(penalised[some], kept, earlier and earlier[some]).matrix
 
     return Solutions(
         model=model,
@@ -153,8 +160,8 @@ class Solutions:
     exponent: Ints
     has_constant: Bools
     """Whether the model holds every constant, so that R² is centred."""
-    matrices: Callable[[Ints], Floats]
-    """Gives `Eliminated.matrix` of some fits, which ``eliminated`` may not have kept."""
+    matrices: Callable[[Ints, int], Expansion]
+    """Gives so many parts of `Eliminated.matrix` for some fits, which ``eliminated`` may not have kept."""
 
     @property
     def count(self) -> Floats:
@@ -193,19 +200,16 @@ class Solutions:
 
     def functions(self) -> Floats:
         """Return G of shape (1 + p, q, ·), with GGᵀ the covariance of the parameters for unit noise."""
-        V = self.triangle().rounded[:, : self.model.q]
-        last = self.eliminated.matrix.rounded[-1, : self.model.q]
-        return self._by_parameter(V[self.model.slopes], last) * np.sqrt(
-            self.eliminated.inverse[: self.model.q]
-        )
+        q = self.model.q
+        last = self.eliminated.matrix.rounded[-1, :q]
+        functions = self._by_parameter(self.triangle.rounded[self.model.slopes, :q], last)
+        functions *= np.sqrt(self.eliminated.inverse[:q])
+        return functions
 
+    @cached_property
     def triangle(self) -> Expansion:
-        """Return V, of shape (m, m, ·)."""
-        m = self.model.m
-        held = np.triu(np.ones((m, m), dtype=bool), 1) & (np.arange(m) < self.model.q)[:, None]
-        V = self.eliminated.matrix[:m].each(lambda part: np.where(held[:, :, None], part, 0.0))
-        V.rounded[np.arange(m), np.arange(m)] = 1.0
-        return V
+        """V, of shape (m, m, ·)."""
+        return self.model.triangle_of(self.eliminated.matrix)
 
     @cached_property
     def undetermined(self) -> Bools:
@@ -221,7 +225,7 @@ class Solutions:
         if not len(some):
             return undetermined
         variances = self.eliminated.variances[:, some]
-        matrices = self.matrices(some)
+        matrices = self.matrices(some, 1).rounded
         moves = np.zeros((q + 1, len(some)), dtype=bool)
         for j in range(q):
             rows = np.append(np.arange(j), -1)
@@ -238,8 +242,8 @@ class Solutions:
 
     @cached_property
     def roundoff(self) -> Floats:
-        """u. Rounding errors are taken to have independent signs."""
-        return np.asarray(EPS**self.grams.layout.parts * np.sqrt(_ELIMINATION + self.count))
+        """u."""
+        return self.grams.layout.roundoff(self.count)
 
     @cached_property
     def contraction(self) -> Floats:
@@ -257,7 +261,10 @@ class Solutions:
     @cached_property
     def _exact(self) -> Bools:
         """Which targets are known to have no residual. Two floats cannot tell it from a small one."""
-        exact: Bools = (self.load == 0) | ((self.df <= 0) & (not self.model.alpha))
+        exact: Bools = self.load == 0
+        if self.grams.layout.parts == 1:
+            return exact
+        exact |= (self.df <= 0) & (not self.model.alpha)
         if self.grams.layout.parts == 2:
             return exact
         # A far origin of next to no weight inflates the load. Zero must still be within the rounding of y.
@@ -283,17 +290,36 @@ class Solutions:
 
     @cached_property
     def inexact(self) -> Bools:
-        """Which fits may lack digits. With two floats the goal is strict, as a third is at hand."""
-        goal = RSS_GOAL if self.grams.layout.parts > 2 else GOAL
+        """Which fits may lack digits. The goal is strict while another float is at hand."""
+        parts = self.grams.layout.parts
+        goal = RSS_GOAL if parts > 2 else GOAL
         remainder = self._remainder
-        # A coefficient is measured against its standard error.
-        close = self.contraction * self.load * np.maximum(self.df, 1.0) <= GOAL**2 * remainder
+        # A coefficient is measured against √((H⁻¹)ⱼⱼ·rss / scale): its standard error.
+        scale = np.maximum(self.df, 1.0)
+        if (
+            parts == 1
+        ):  # Or, as in `Accuracy.relative`, less than would move y by a sixteenth of the residual.
+            scale = np.minimum(scale, 16**2 * self.eliminated.amplification)
+        close = self.contraction * self.load * scale <= GOAL**2 * remainder
         sound = (self._exact | (close & (self.load <= goal * remainder))).all(axis=0) & (
             self.contraction <= GOAL
         )
         # A pivot is rightly passed over only if the sums are finer than the noise of the columns.
-        coarse = 16 * self.roundoff * self.eliminated.coarseness > 1
+        coarse = (parts == 1) | (16 * self.roundoff * self.eliminated.coarseness > 1)
+        if parts == 1 and not self.model.intercept:  # The same goes for `has_constant`.
+            sound &= self.roundoff * self.eliminated.load[0] <= goal * self.eliminated.remainder[0]
         return np.asarray((self.count > 0) & (~sound | ((self.rank < self.model.q) & coarse)))
+
+    @property
+    def is_settled(self) -> Bools:
+        """Which matrices are off by under the share `_SETTLED` in every direction.
+
+        Further rows only add to each direction. So the errors of these sums cannot harm a fit that has more.
+        """
+        found = self.eliminated
+        others = (self.roundoff * found.load <= _SETTLED * found.remainder).all(axis=0)
+        full = self.rank == self.model.q
+        return np.asarray(full & others & (self.contraction <= _SETTLED) & ~self.out_of_range)
 
     # Results
 

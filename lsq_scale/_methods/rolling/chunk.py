@@ -9,12 +9,12 @@ import numpy as np
 
 from ..._backends import Key
 from ..._backends.grams.portable import GramArithmetic
-from ..._backends.grams.records import Grams, Rows
+from ..._backends.grams.records import Earlier, Grams, Layout, Rows
 from ..._messages import Keyword, Message
 from ..._numerics.double import exponent_of
-from ..._types import Bools, Floats, Ints
+from ..._types import Floats, Ints
 from ..grouped.rows import host_arithmetic, pays_kernels
-from ..grouped.solutions import Model, solve
+from ..grouped.solutions import Model, Solutions, solve
 from .forgetting import forgetting_stderr
 from .series import Series
 from .windows import Piece, Runs, Window, WindowSums, faded, totals, window_starts
@@ -22,6 +22,8 @@ from .windows import Piece, Runs, Window, WindowSums, faded, totals, window_star
 _PIECE_VALUES = 2**19  # in the records of a piece, which should stay in the cache
 _ORDINARY = 100  # binary digits; a column whose typical size is within so many of 1 is not scaled
 _SAMPLE = 1024
+_SHORT_VALUES = 2**14
+_FEW_WINDOWS = 64  # say little about how many floats the later ones need
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,17 +180,36 @@ class Chunk:
         return replace(history, tail=tail, carried=carried, exponent=self._exponent)
 
     def _sums_before(self, last: Ints, group: Ints) -> tuple[Grams, ...]:
-        """Sum each group up to its last row, in three floats: no later read could refine these."""
+        """Sum each group up to its last row, as well as three floats would: no later read could refine it."""
         ages = last[group] - 1 - np.arange(len(group))
         found = []
         for (rows, decay), before in zip(self._streams, self._carried, strict=True):
             earlier = faded(replace(rows, w=np.where(ages < 0, 0.0, rows.w)), decay, np.maximum(ages, 0))
-            more = totals(self._arithmetic, earlier, group, len(last), before.layout)
+            more = self._totals(earlier, group, len(last), before.layout)
             factors = decay ** (last - self.first[last])
             found.append(
                 self._arithmetic.merged(before, self._seed_of[last], more, np.arange(len(last)), factors)
             )
         return tuple(found)
+
+    def _totals(self, rows: Rows, group: Ints, count: int, layout: Layout) -> Grams:
+        """Sum each group in two floats, and again in three unless its sums are `Solutions.is_settled`."""
+        coarse = totals(self._arithmetic, rows, group, count, replace(layout, parts=2))
+        grams = coarse.resized(layout.parts)
+        if rows.m == 1:  # A sum of weights does not cancel.
+            return grams
+        unsettled = ~self._solve(coarse).is_settled
+        if unsettled.any():
+            some = np.flatnonzero(unsettled[group])
+            numbers = (np.cumsum(unsettled) - 1)[group[some]]
+            fine = totals(self._arithmetic, rows.taken(some), numbers, int(unsettled.sum()), layout)
+            grams.table[unsettled] = fine.table
+        return grams
+
+    def _solve(self, grams: Grams, earlier: Earlier | None = None, kept_parts: int = 0) -> Solutions:
+        model = self.rolling.model
+        exponent = self._scales[:, None]
+        return solve(self._arithmetic, grams, model, self.ordered.resolution, exponent, kept_parts, earlier)
 
     def table(self, out: Floats | None = None) -> Floats:
         """Return `Solutions.table` of the new rows; below it their positions, and 1 where digits may lack."""
@@ -204,21 +225,28 @@ class Chunk:
         table[:-3, np.flatnonzero(table[-3] < rolling.min_rows)] = np.nan
         if not len(wanted):
             return table
-        runs = Runs.of(self._starts, wanted, max(_PIECE_VALUES // rolling.model.layout(2).width, 8))
+        least = self._least_parts
+        runs = Runs.of(self._starts, wanted, max(_PIECE_VALUES // rolling.model.layout(least).width, 8))
         coarse, fine = (self._sums(runs, parts) for parts in (2, 3))
+        sums = {1: coarse, 2: coarse, 3: fine}
         with np.errstate(all="ignore"):
             for piece in runs.pieces:
-                places = self.order[piece.ends]
-                adjacent = (np.diff(places) == 1).all()
-                span = slice(places[0], places[-1] + 1)
-                fits = table[:, span] if adjacent else np.empty((len(table), len(places)))
-                inexact, out_of_range = self._fit(coarse, piece, fits[:-2])
-                if (inexact & ~out_of_range).any():
-                    inexact, out_of_range = self._fit(fine, piece, fits[:-2])
-                table[-1][places] = inexact | out_of_range
-                if not adjacent:
-                    table[:-2, places] = fits[:-2]
+                # The windows that lack digits are fitted again, with one more float.
+                left = piece
+                for parts in range(least, 4):
+                    left = self._fit(sums[parts], left, parts, table)
+                    if not len(left.ends):
+                        break
+                    if parts == 1 and 2 * len(left.ends) > len(piece.ends) > _FEW_WINDOWS:
+                        least = 2
         return table
+
+    @property
+    def _least_parts(self) -> int:
+        """One float is for speed alone, so a short series gets all its digits from two."""
+        rows = self.ordered.rows
+        is_short = (self.history.rows + self.new.n) * rows.m < _SHORT_VALUES
+        return 2 if is_short or rows.low is not None or self.rolling.forgetting < 1 else 1
 
     def _counts(self) -> Floats:
         """Return the observations in each window."""
@@ -239,22 +267,19 @@ class Chunk:
             for (rows, decay), before in zip(self._streams, self._carried, strict=True)
         ]
 
-    def _fit(self, sums: list[WindowSums], piece: Piece, out: Floats) -> tuple[Bools, Bools]:
-        """Write the table of a piece. Return which of its fits are inexact, and which out of range."""
-        (grams, earlier), *others = (each(piece) for each in sums)
-        solutions = solve(
-            self._arithmetic,
-            grams,
-            self.rolling.model,
-            self.ordered.resolution,
-            self._scales[:, None],
-            kept_parts=grams.layout.parts if others else 0,
-            earlier=earlier,
-        )
+    def _fit(self, sums: list[WindowSums], piece: Piece, parts: int, table: Floats) -> Piece:
+        """Write the fits of a piece to the table, and return those that more parts would improve."""
+        (grams, earlier), *others = (each(piece, parts) for each in sums)
+        solutions = self._solve(grams, earlier, kept_parts=1 if others else 0)
         if others:
             squared, ones = (self._arithmetic.added(*each) for each in others)
             stderr = forgetting_stderr(solutions, squared, ones.sums.rounded[:, 0])
         else:
             stderr = solutions.classical_stderr()
-        solutions.table(stderr, out)
-        return solutions.inexact, solutions.out_of_range
+        places = self.order[piece.ends]
+        if (np.diff(places) == 1).all():
+            solutions.table(stderr, table[:-2, places[0] : places[-1] + 1])
+        else:
+            table[:-2, places] = solutions.table(stderr)
+        table[-1][places] = solutions.inexact | solutions.out_of_range
+        return replace(piece, ends=piece.ends[solutions.inexact & ~solutions.out_of_range])

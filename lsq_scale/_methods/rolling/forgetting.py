@@ -16,12 +16,14 @@ def forgetting_stderr(solutions: Solutions, squared: Grams, memory: Floats) -> F
     model = solutions.model
     q = model.q
     pivots = model.order[:q]
-    V = solutions.triangle()[:q, :q]
-    B = squared.sums.each(np.transpose)[squared.layout.entry[np.ix_(pivots, pivots)]]
-    M = np.einsum("iln,icn->lcn", V.rounded, np.einsum("ijn,jcn->icn", B.rounded, V.rounded))
+    entries = squared.layout.entry[np.ix_(pivots, pivots)]
+    V = solutions.triangle.rounded[:q, :q]
+    M = np.einsum("iln,icn->lcn", V, np.einsum("ijn,jcn->icn", squared.sums.rounded.T[entries], V))
     delicate = np.flatnonzero(solutions.contraction > _PLAIN * solutions.roundoff)
     if len(delicate):
-        M[..., delicate] = _congruent(B[..., delicate], V[..., delicate]).rounded
+        B = squared[delicate].sums.each(np.transpose)[entries]
+        exact_V = model.triangle_of(solutions.matrices(delicate, squared.layout.parts))
+        M[..., delicate] = _congruent(B, exact_V[:q, :q]).rounded
     scales = np.sqrt(solutions.eliminated.inverse[:q])
     M *= scales * scales[:, None]
     G = solutions.functions()

@@ -143,21 +143,24 @@ class WindowSums:
     def _layout(self) -> Layout:
         return self.seeds.layout
 
-    def __call__(self, piece: Piece) -> tuple[Grams, Earlier | None]:
-        """Return the sums of each window within its own run, and those of the run before."""
+    def __call__(self, piece: Piece, parts: int) -> tuple[Grams, Earlier | None]:
+        """Return the sums of each window within its own run, and those of the run before.
+
+        They have the parts of the seeds, or fewer. The piece may have lost some of its windows.
+        """
         runs = self.runs
         ends = piece.ends
         starts = runs.starts[ends]
         first = runs.first[ends]
         low, before = self._before[piece.number]
-        heads = self._heads(low, int(ends[-1]), before)
+        heads = self._heads(low, int(ends[-1]), before.resized(parts))
         heads = heads[-len(ends) :] if ends[-1] - ends[0] < len(ends) else heads[ends - low]
         reaches_back = starts < first
         if not reaches_back.any():
             return heads, None
         high, after = self._after[piece.number]
         factors = np.ones(len(ends)) if self.decay == 1 else self.decay ** (ends - first + 1)
-        tails = self._tails(int(starts[0]), high, after)
+        tails = self._tails(int(starts[0]), high, after.resized(parts))
         return heads, Earlier(grams=tails, places=np.where(reaches_back, high - starts, -1), factors=factors)
 
     def _heads(self, low: int, high: int, before: Grams) -> Grams:
@@ -167,9 +170,8 @@ class WindowSums:
         numbers = np.full(len(begins), -1)
         if len(self.seeds):
             seeded = np.flatnonzero(begins & (self.seed_of[span] >= 0))
-            before = Grams(
-                np.vstack([before.table, self.seeds.table[self.seed_of[span][seeded]]]), self._layout
-            )
+            seeds = self.seeds[self.seed_of[span][seeded]].resized(before.layout.parts)
+            before = Grams(np.vstack([before.table, seeds.table]), before.layout)
             numbers[seeded] = 1 + np.arange(len(seeded))
         numbers[0] = 0
         begins[0] = True

@@ -22,6 +22,12 @@ def short_pieces(monkeypatch):
     monkeypatch.setattr("lsq_scale._methods.rolling.chunk._PIECE_VALUES", 1200)
 
 
+@pytest.fixture
+def one_float_first(monkeypatch):
+    """Treat a few rows as a long series."""
+    monkeypatch.setattr("lsq_scale._methods.rolling.chunk._SHORT_VALUES", 0)
+
+
 def problem(n=150, p=2, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
@@ -95,7 +101,10 @@ def test_drift(backend):
 
 
 @pytest.mark.parametrize("spike", [1e9, 1e300])
-def test_a_spike_leaves_no_trace(kernels, spike):
+@pytest.mark.parametrize("is_long", [False, True])
+def test_a_spike_leaves_no_trace(request, kernels, spike, is_long):
+    if is_long:
+        request.getfixturevalue("one_float_first")
     X, y = problem(n=900)
     clean = lsq.ols_rolling(X, y, window=250)
     X[300, 0] = spike
@@ -123,6 +132,56 @@ def test_ill_conditioned_windows_have_their_digits(short_pieces, window):
             digits([fits.intercept[i], *fits.coef[i], *fits.stderr[i]], [*exact.parameters, *exact.stderr])
             > 11
         )
+
+
+@pytest.mark.parametrize(
+    ("backend", "window"), [("numpy", 25), ("compiled", 25), ("compiled", None)], indirect=["backend"]
+)
+@pytest.mark.parametrize("hardness", ["origin", "collinear", "tight", "outlier"])
+def test_each_window_of_a_long_series_takes_the_floats_that_it_needs(
+    backend, one_float_first, window, hardness
+):
+    X, y = problem(n=160)
+    fading = np.geomspace(1e-12, 1e3, len(y)).clip(1e-9, 1)
+    if hardness == "origin":
+        X += [1e9, -1e6]
+    elif hardness == "collinear":
+        X[:, 1] = X[:, 0] + fading * X[:, 1]
+    elif hardness == "tight":
+        y = X @ [1, 2] + 5 + fading * np.cos(np.arange(len(y)))
+    else:
+        X[50] = y[75] = 1e7
+    w = np.full(len(y), 0.1)
+    fits = lsq.ols_rolling(backend.put(X), y, window=window, weights=w, min_rows=25)
+    for i in range(24, len(y), 9):
+        rows = slice(i - 24 if window else 0, i + 1)
+        exact = exact_fit(X[rows], y[rows], w[rows])
+        found = [fits.intercept[i], *fits.coef[i], *fits.stderr[i]]
+        assert digits(found, [*exact.parameters, *exact.stderr]) > 11
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_long_series_has_the_same_ranks_and_constants(request, kernels, intercept):
+    X, y = problem(n=120, p=3)
+    X[:40, 2] = 0.1 * X[:40, 1]
+    X[40:80, 2] = 0.7 - X[40:80, 1]
+    short = lsq.ols_rolling(X, y, window=20, min_rows=1, intercept=intercept).table()
+    request.getfixturevalue("one_float_first")
+    long = lsq.ols_rolling(X, y, window=20, min_rows=1, intercept=intercept).table()
+    assert short.iloc[39].isna().any()
+    assert_allclose(long, short, rtol=1e-11)
+
+
+def test_only_well_conditioned_groups_are_carried_in_two_floats(short_pieces, kernels):
+    X, y = problem(n=300, p=3)
+    g = np.arange(len(y)) % 2
+    X[g == 1] = conditioned(np.random.default_rng(2), 150, 3, 1e12)
+    X[-2] *= 1e9  # Its group is ill-conditioned from here on.
+    fits = lsq.ols_rolling(X, y, window=None, by=g, min_rows=100)
+    for i in (298, 299):
+        exact = exact_fit(X[i % 2 :: 2], y[i % 2 :: 2])
+        found = [fits.intercept[i], *fits.coef[i], *fits.stderr[i]]
+        assert digits(found, [*exact.parameters, *exact.stderr]) > 11
 
 
 def test_units_and_long_integers_do_not_matter(short_pieces):

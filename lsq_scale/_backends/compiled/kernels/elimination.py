@@ -1,4 +1,4 @@
-"""Eliminating many small Gram matrices, one in each lane, with sums of two parts or of three."""
+"""Eliminating many small Gram matrices, one in each lane, with sums of one, two or three parts."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from .expansions import (
     widen,
 )
 from .grams import Layout, larger
-from .pointers import Codes, Doubles, compiled, inlined
+from .pointers import LINE, Codes, Doubles, address_of, compiled, inlined, prefetch
 from .vectors import (
     LANES,
     Vector,
@@ -70,12 +70,12 @@ class Work(NamedTuple):
     matrix: Doubles
     """As `Eliminated.matrix`, with the parts of an entry side by side."""
     steps: Doubles
-    """For each column: d, s and s + W·d of a merge."""
+    """For each column: d, s and s + W·d of a merge. Later, the multiples of the pivots for one column."""
+    inverses: Doubles
     noises: Doubles
     peaks: Doubles
     centred: Doubles
     extents: Doubles
-    inverses: Doubles
 
 
 @inlined
@@ -170,21 +170,42 @@ def _describe_columns(zero: Wide, m: int, plan: Pivoting, work: Work) -> Vector:
 
 
 @inlined
-def _pivot(zero: Wide, m: int, j: int, inverse: Wide, work: Doubles) -> None:
-    """Take from each later column what column j explains: in V, the lower triangle and the last row."""
+def _add_multiples(
+    zero: Wide, one: Doubles, other: Doubles, j: int, span: tuple[int, int], factors: Doubles
+) -> None:
+    """In two rows, add multiples of some entries to entry j. Each sum runs while the other waits."""
+    size = len(zero) * LANES
+    first = load_wide(one + j * size, LANES, zero)
+    second = load_wide(other + j * size, LANES, zero)
+    for at in range(span[0] * size, span[1] * size, size):
+        factor = load_wide(factors + at, LANES, zero)
+        first = plus_product(first, load_wide(one + at, LANES, zero), factor)
+        second = plus_product(second, load_wide(other + at, LANES, zero), factor)
+    store_each(one + j * size, LANES, first)
+    store_each(other + j * size, LANES, second)
+
+
+@inlined
+def _reduce_column(zero: Wide, m: int, j: int, pivots: int, work: Work) -> None:
+    """Take from column j what the first pivots explain: in the lower triangle, the last row and V."""
     size = len(zero) * LANES
     down = m * size
-    pivots = work + j * size
-    for later in range(j + 1, m):
-        column = work + later * size
-        multiplier = times(negated(load_wide(pivots + later * down, LANES, zero)), inverse)
-        store_each(column + j * down, LANES, multiplier)
-        for r in range(j + m + 1 - later):
-            at = (r if r < j else r - j + later) * down
-            entry = load_wide(column + at, LANES, zero)
-            store_each(
-                column + at, LANES, plus_product(entry, load_wide(pivots + at, LANES, zero), multiplier)
-            )
+    matrix = work.matrix
+    factors = work.steps
+    for i in range(pivots):
+        entry = load_wide(matrix + (j * down + i * size), LANES, zero)
+        factor = times(negated(entry), load_wide(work.inverses + i * size, LANES, zero))
+        store_each(factors + i * size, LANES, factor)
+        store_each(matrix + (i * down + j * size), LANES, factor)
+    for i in range(j, m + 1, 2):
+        _add_multiples(zero, matrix + i * down, matrix + min(i + 1, m) * down, j, (0, pivots), factors)
+    for i in range(0, pivots - 1, 2):
+        # Row i of V starts one entry before the next row does.
+        row = matrix + i * down
+        entry = load_wide(row + (i + 1) * size, LANES, zero)
+        factor = load_wide(factors + (i + 1) * size, LANES, zero)
+        store_each(row + j * size, LANES, plus_product(load_wide(row + j * size, LANES, zero), entry, factor))
+        _add_multiples(zero, row, row + down, j, (i + 2, pivots), factors)
 
 
 @inlined
@@ -196,9 +217,9 @@ def _summarise(m: int, q: int, order: Codes, size: int, work: Work, out: Doubles
     coarseness = nothing
     for i in range(q + 1):
         row = matrix + (i if i < q else m) * m * size
-        variance = load(work.inverses, i * LANES) if i < q else nothing
+        variance = load(work.inverses, i * size) if i < q else nothing
         for j in range(i + 1 if i < q else 0, q):
-            variance += load(row, j * size) * load(row, j * size) * load(work.inverses, j * LANES)
+            variance += load(row, j * size) * load(row, j * size) * load(work.inverses, j * size)
         store(out, i * stride, variance)
         for j in range(q, m):
             store(out, (q + 1 + i * (m - q) + j - q) * stride, load(row, j * size))
@@ -229,6 +250,20 @@ def _summarise(m: int, q: int, order: Codes, size: int, work: Work, out: Doubles
     store_each(rest + 4 * (m - q) * stride, stride, (amplification, largest, least, coarseness))
 
 
+@inlined
+def _prefetch_records(layout: Layout, matrices: Matrices, first: int, share: int) -> None:
+    """Ask for one of m shares of the next records, whose entries are read in no order."""
+    length = (8 * layout.width // layout.m + LINE) & -LINE
+    for t in range(first, min(first + LANES, matrices.n)):
+        own = address_of(matrices.table + t * layout.width)
+        earlier = (
+            address_of(matrices.earlier + matrices.places[t] * layout.width) if matrices.has_earlier else own
+        )
+        for line in range(share * length, min((share + 1) * length, 8 * layout.width), LINE):
+            prefetch(own + line)
+            prefetch(earlier + line)
+
+
 @compiled
 def _eliminate(
     zero: Wide, layout: Layout, plan: Pivoting, matrices: Matrices, out: Outputs, work: Work
@@ -246,6 +281,8 @@ def _eliminate(
             out.head + (2 * m * stride + first), stride, (count, _describe_columns(zero, m, plan, work))
         )
         for j in range(m):
+            _prefetch_records(layout, matrices, first + LANES, j)
+            _reduce_column(zero, m, j, min(j, plan.pivots), work)
             floor = load(work.noises, j * LANES)
             for i in range(min(j, plan.pivots)):
                 v = load(work.matrix, (i * m + j) * size)
@@ -254,14 +291,18 @@ def _eliminate(
             if j < plan.pivots:
                 pivot = load_wide(work.matrix + (j * m + j) * size, LANES, zero)
                 inverse = above(pivot[0], floor + broadcast(plan.min_pivot), reciprocal(pivot, zero))
-                _pivot(zero, m, j, inverse, work.matrix)
-            store(work.inverses, j * LANES, inverse[0])
+            store_each(work.inverses + j * size, LANES, inverse)
             store_each(out.head + (j * stride + first), m * stride, (inverse[0], floor))
         _summarise(m, plan.pivots, plan.order, size, work, out.summary + first, stride)
         for part in range(plan.kept_parts):
             matrix = out.matrix + (part * (m + 1) * m * stride + first)
             for i in range((m + 1) * m):
                 store(matrix, i * stride, load(work.matrix, i * size + part * LANES))
+
+
+@compiled
+def eliminate_1(layout: Layout, plan: Pivoting, matrices: Matrices, out: Outputs, work: Work) -> None:
+    _eliminate(zeros(1), layout, plan, matrices, out, work)
 
 
 @compiled

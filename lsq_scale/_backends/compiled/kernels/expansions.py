@@ -8,7 +8,7 @@ from numba.core.typing import Context as TypingContext
 from numba.extending import intrinsic
 
 from .pointers import Intrinsic, inlined
-from .vectors import Vector, _call, _emitting, _gather, _load, _places, broadcast, fma, vector
+from .vectors import Vector, _call, _emitting, _gather, _load, _places, broadcast, fma, vector, zeros
 
 Wide: TypeAlias = tuple[Vector, ...]
 
@@ -93,8 +93,8 @@ def negated(_: TypingContext, a: types.Type) -> Intrinsic:
 
 @intrinsic
 def widen(_: TypingContext, a: types.Type, zero: types.Type) -> Intrinsic:
-    """Give an expansion as many parts as another, which is zero."""
-    return _emitting(zero(a, zero), lambda _, parts, zeros: [*parts, *zeros[len(parts) :]])
+    """Give an expansion as many parts as another, which is zero. It may lose its last ones."""
+    return _emitting(zero(a, zero), lambda _, parts, rest: [*parts, *rest][: len(rest)])
 
 
 @intrinsic
@@ -139,7 +139,8 @@ def gather_wide(
 def reciprocal(a: Wide, zero: Wide) -> Wide:
     """Refine 1/a by Newton's method. For two parts, its residual 1 - a·x needs only one."""
     first = broadcast(1.0) / a[0]
-    x: Wide = widen((first, first * fma(-a[1], first, fma(-a[0], first, broadcast(1.0)))), zero)
+    high, low = widen(a, zeros(2))
+    x: Wide = widen((first, first * fma(-low, first, fma(-high, first, broadcast(1.0)))), zero)
     if len(a) > 2:
         x = plus_product(x, x, plus_product(widen((broadcast(1.0),), zero), negated(a), x))
     return x

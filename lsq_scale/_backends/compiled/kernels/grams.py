@@ -1,6 +1,7 @@
 """Summing many small Gram matrices in extended precision. `_backends.grams` describes their records.
 
 Each kernel is compiled for sums of two parts, and of three. ``zero`` is an expansion of that length.
+Running sums may also be rounded to one.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from .vectors import (
     LANES,
     Vector,
     broadcast,
+    fma,
     gather,
     load,
     row_offsets,
@@ -214,6 +216,34 @@ def _merge(zero: Wide, layout: Layout, merges: Merges, empty: Doubles, out: Doub
                         total = times(total, (broadcast(merges.factors[t]),))
                     total = plus(total, load_wide(b + at, layout.part_step, zero))
                     store_each(out + (t * layout.width + at), layout.part_step, total)
+
+
+@compiled
+def add_rows_1(layout: Layout, steps: Steps, table: Doubles, work: Doubles) -> None:
+    """Do as for more parts, without decay. While the steps continue one sum, Kahan's method corrects it."""
+    step = layout.column_step
+    sums = table + (1 + 4 * step)
+    excess = work + BATCH * 3 * step
+    for first in range(0, steps.n, BATCH):
+        last = min(first + BATCH, steps.n)
+        for t in range(first, last):
+            _prepare_row(zeros(1), layout, steps, t, table, work + (t - first) * 3 * step)
+        for t in range(first, last):
+            if t == 0 or steps.source[t] != steps.target[t - 1]:
+                for at in range(0, layout.part_step, LANES):
+                    store(excess, at, broadcast(0.0))
+            source = sums + steps.source[t] * layout.width
+            target = sums + steps.target[t] * layout.width
+            for j in range(0, layout.m, LANES):
+                row = work + ((t - first) * 3 * step + j)
+                left = load(row, 0)
+                for band in range(layout.m // 2 + 1):
+                    at = band * step + j
+                    before = load(source, at)
+                    term = fma(left, load(row, step + band), -load(excess, at))
+                    after = before + term
+                    store(target, at, after)
+                    store(excess, at, (after - before) - term)
 
 
 @compiled
