@@ -13,7 +13,7 @@ import numpy as np
 
 from .._numerics.double import Double, exponent_of, two_sum
 from .._types import Array, Codes, Floats, Ints
-from . import descent, exact, many_targets
+from . import descent, exact, many_targets, newton
 from .block import Block, Key
 from .primitives import Primitives
 
@@ -186,6 +186,13 @@ class Backend(Primitives):
         for key in keys:
             columns -= self.take(self.from_host(table.take(key.levels, axis=0), block.y), key.codes)
         return columns
+
+    def newton_columns(self, x: Array, nodes: Double, scales: Floats, exactly: bool) -> Array:
+        """Return the running products of (x - node)·scale, of shape (1 + exactly, nodes, n).
+
+        ``exactly``, they are in double-double, with their low parts second. The scales are powers of two.
+        """
+        return newton.columns(self, x, nodes, scales, exactly)
 
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
         """Return A·coef. The block has no target."""

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from .._backends import Block, backend_of
+from .._backends import Block, SideBySide, backend_of
 from .._execution.merge import merge_all
 from .._model.images import Images
 from .._numerics.double import Double, led_by, two_sum
@@ -106,9 +106,10 @@ def _of_true_columns(multiply: _Multiply, block: Block, shift: Floats, coef: Dou
     p = block.p
     if block.low is not None:
         # X + low is the matrix [X, low] with each coefficient twice.
+        both = (backend.as_float64(block.X), block.low)
         wide = replace(
             block,
-            X=backend.xp.concat([backend.as_float64(block.X), block.low], axis=1),
+            X=SideBySide(both) if isinstance(block.low, np.ndarray) else backend.xp.concat(both, axis=1),
             low=None,
             origin=None if block.origin is None else np.insert(block.origin, p, np.zeros(p)),
         )

@@ -229,6 +229,14 @@ class CompiledBackend(NumpyBackend):
         run("by_code", "less_effects", tiles, pointers_to(arrays), len(keys), doubles(table), *spare, out)
         return out.T
 
+    def newton_columns(self, x: Array, nodes: Double, scales: Floats, exactly: bool) -> Array:
+        n = len(x)
+        padded = np.append(x, np.zeros(-n % host().lanes))
+        out = np.empty((1 + exactly, len(scales), len(padded)))
+        steps = (len(scales), doubles([nodes.hi, nodes.lo]), doubles(scales))
+        run("newton", "newton_columns", padded, len(padded), *steps, exactly, out)
+        return out[..., :n]
+
     def predict(self, block: Block, shift: Floats, coef: Floats) -> Array:
         if block.p > _MAX_TILED or coef.shape[1] > _MAX_TARGETS:
             return super().predict(block, shift, coef)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import decimal
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from itertools import accumulate
-from operator import mul
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +17,11 @@ from ..._backends import Block, backend_of
 from ..._errors import AccuracyWarning, warn
 from ..._model.basis import OfPowers, power_names
 from ..._model.linear import LinearModel
-from ..._numerics.double import Double, nearest_float, two_sum
+from ..._numerics.double import Double, two_sum
 from ..._numerics.tolerances import rank_noise
 from ..._solvers.accuracy import GOAL
 from ..._sources.dataset import Dataset
-from ..._types import EPS, Array, Floats
+from ..._types import EPS, Floats
 from .leja import Points, leja_points
 
 Rationals = NDArray[np.object_]
@@ -31,7 +29,6 @@ Decimals = NDArray[np.object_]
 
 LARGEST_X = 1e250
 _SPARE_DIGITS = 25
-_TEMPORARIES = 8  # arrays of a product in double-double, which together should stay in the cache
 
 _rational: Callable[[Floats], Rationals] = np.frompyfunc(Fraction, 1, 1)
 _decimal: Callable[[Rationals], Decimals] = np.frompyfunc(
@@ -87,24 +84,14 @@ class Basis:
     def names(self, x: str) -> tuple[str, ...]:
         return power_names(x, self.degree)
 
-    def _steps(self) -> Iterator[tuple[tuple[float, float], float]]:
-        return zip(self.nodes[: self.degree], self.scales[: self.degree], strict=True)
-
     def expand(self, block: Block, exactly: bool = False) -> Block:
         """Replace x by the columns. Column k is off by about k·eps, unless ``exactly`` adds `Block.low`."""
         backend = backend_of(block)
         x = backend.as_float64(block.X)[:, 0]
         origin = 0.0 if block.origin is None else float(block.origin[0])
-        steps = [(two_sum(node[0], -origin) + node[1], scale) for node, scale in self._steps()]
-        columns = backend.xp.empty((1 + exactly, self.degree, block.n), dtype=x.dtype, device=x.device)
-        rows = backend.tile_values // _TEMPORARIES
-        for start in range(0, block.n, rows):
-            span = slice(start, min(start + rows, block.n))
-            factors = (_factor(x[span], at, scale, exactly) for at, scale in steps)
-            for k, term in enumerate(accumulate(factors, mul)):
-                columns[0, k, span] = term.hi if exactly else term
-                if exactly:
-                    columns[1, k, span] = term.lo
+        high, low = np.transpose(self.nodes)[:, : self.degree]
+        scales = np.array(self.scales[: self.degree])
+        columns = backend.newton_columns(x, two_sum(high, -origin) + low, scales, exactly)
         return replace(
             block,
             X=columns[0, ...].T,
@@ -115,7 +102,7 @@ class Basis:
 
     def to_powers(self) -> Floats:
         """Return the matrix that takes an intercept and coefficients in this basis to those of 1, x, x², …"""
-        matrix = _rounded(_powers(self, 0.0, 1.0))
+        matrix = _powers(self, 0.0, 1.0).rounded()
         return np.where(np.isinf(matrix), np.nan, matrix)
 
     def parameters(self, linear: LinearModel, at: float = 0.0, unit: float = 1.0) -> Floats:
@@ -123,7 +110,7 @@ class Basis:
 
         The conversion cancels without bound for x far from zero, so it is done in rational numbers.
         """
-        return _rounded(_powers(self, at, unit) @ _unshifted(linear))
+        return (_powers(self, at, unit) @ _Ratios.of(_unshifted(linear))).rounded()
 
     def restrictions(self, linear: LinearModel, functions: Sequence[OfPowers]) -> tuple[Floats, Floats]:
         """Return a well-conditioned C, and C·coef - d, which is zero if and only if some functions are.
@@ -131,7 +118,8 @@ class Basis:
         For x far from zero the rows that give those are parallel to hundreds of digits. So they are made
         orthonormal in as many digits as that takes.
         """
-        powers = _powers(self, 0.0, 1.0)
+        ratios = _powers(self, 0.0, 1.0)
+        powers = ratios.numerators * Fraction(1, ratios.denominator)
         rows = np.array([sum(powers[j] * weight for j, weight in each.items()) for each, _ in functions])
         exact = rows @ _unshifted(linear) + np.array([[constant] for _, constant in functions])
         digits = 4 * _SPARE_DIGITS
@@ -166,13 +154,6 @@ class Basis:
         return [np.polynomial.Polynomial(each, domain=[at - unit, at + unit]) for each in coef.T]
 
 
-def _factor(x: Array, node: Double, scale: float, exactly: bool) -> Array:
-    """Return (x - node)·scale; as a `Double` if ``exactly``."""
-    gap = two_sum(x, -node.hi) if exactly else x - node.hi
-    gap = gap - node.lo if node.lo else gap
-    return Double(gap.hi * scale, gap.lo * scale) if exactly else gap * scale
-
-
 def _unshifted(linear: LinearModel) -> Rationals:
     """Return a model's exact coefficients of the constant 1 and the columns."""
     coef: Rationals = _rational(linear.coef.hi) + _rational(linear.coef.lo)
@@ -198,17 +179,47 @@ def _orthonormal(rows: Decimals, width: int, least: Decimal) -> Decimals | None:
     return rows
 
 
+@dataclass(frozen=True)
+class _Ratios:
+    """Rational numbers over one denominator, so that their arithmetic needs no greatest common divisors."""
+
+    numerators: NDArray[np.object_]
+    denominator: int
+
+    @staticmethod
+    def of(values: Rationals) -> _Ratios:
+        listed: list[Fraction] = values.ravel().tolist()
+        denominator = math.lcm(*(value.denominator for value in listed))
+        numerators = [value.numerator * (denominator // value.denominator) for value in listed]
+        return _Ratios(np.array(numerators, dtype=object).reshape(values.shape), denominator)
+
+    def __matmul__(self, other: _Ratios) -> _Ratios:
+        return _Ratios(self.numerators @ other.numerators, self.denominator * other.denominator)
+
+    def rounded(self) -> Floats:
+        values = [_quotient(numerator, self.denominator) for numerator in self.numerators.ravel().tolist()]
+        return np.array(values).reshape(self.numerators.shape)
+
+
+def _quotient(numerator: int, denominator: int) -> float:
+    try:
+        return numerator / denominator
+    except OverflowError:
+        return math.inf if numerator > 0 else -math.inf
+
+
 @functools.lru_cache(maxsize=4)
-def _powers(basis: Basis, at: float, unit: float) -> Rationals:
+def _powers(basis: Basis, at: float, unit: float) -> _Ratios:
     """Return M, whose columns hold the constant 1 and the basis in powers of (x - at) / unit."""
-    terms = [np.array([1] + [0] * basis.degree, dtype=object)]
-    for node, scale in basis._steps():
-        # With u = (x - at) / unit, x - node = offset + unit·u.
-        offset = Fraction(at) - sum(map(Fraction, node))
-        last = terms[-1] * Fraction(scale)
-        terms.append(last * offset + np.r_[0, last[:-1]] * Fraction(unit))
-    return np.column_stack(terms)
-
-
-def _rounded(values: Rationals) -> Floats:
-    return np.array([nearest_float(value) for value in values.ravel().tolist()]).reshape(values.shape)
+    M = np.zeros((1 + basis.degree, 1 + basis.degree), dtype=object)
+    M[0, 0] = 1
+    denominators = [1]
+    for k in range(basis.degree):
+        # With u = (x - at) / unit, (x - node)·scale = offset + slope·u.
+        gap = Fraction(at) - sum(map(Fraction, basis.nodes[k]))
+        factor = _Ratios.of(np.array([gap, Fraction(unit)]) * Fraction(basis.scales[k]))
+        offset, slope = factor.numerators
+        M[:, k + 1] = M[:, k] * offset
+        M[1:, k + 1] += M[:-1, k] * slope
+        denominators.append(denominators[-1] * factor.denominator)
+    return _Ratios(M * (denominators[-1] // np.array(denominators, dtype=object)), denominators[-1])

@@ -319,3 +319,18 @@ def test_coordinate_descent_meets_the_optimality_conditions(p, count):
     descent = products - H @ b - ridge * b
     np.testing.assert_allclose(descent[b != 0], np.where(b > 0, right, left)[b != 0], atol=1e-11)
     assert ((left <= descent) & (descent <= right))[b == 0].all()
+
+
+@pytest.mark.parametrize("exactly", [False, True])
+@pytest.mark.parametrize("degree", [0, 1, 5])
+def test_newton_columns(exactly, degree):
+    rng = np.random.default_rng(degree)
+    nodes = Double(rng.normal(size=degree), 1e-17 * rng.normal(size=degree))
+    scales = 2.0 ** rng.integers(-3, 3, degree)
+    for n in LENGTHS:
+        x = rng.normal(size=2 * n)[::2]
+        found = kernel().newton_columns(x, nodes, scales, exactly)
+        wanted = PORTABLE.newton_columns(x, nodes, scales, exactly)
+        assert found.shape == wanted.shape
+        errors = np.abs((found - wanted).sum(axis=0))
+        assert (errors <= 16 * EPS**2 * exactly * np.abs(wanted[0])).all()
