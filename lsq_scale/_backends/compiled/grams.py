@@ -79,6 +79,23 @@ class CompiledGrams(GramArithmetic):
         )
         return Grams(out, layout)
 
+    def transformed(self, rows: Rows, codes: Ints, origins: Floats, matrices: Floats) -> Floats:
+        width = matrices.shape[2]
+        out = np.empty(rows.n * width + PADDING)
+        tables = (doubles(origins), np.append(matrices, np.zeros(PADDING)), width)
+        run(
+            "grams",
+            "transform_rows",
+            _rows(rows),
+            rows.n,
+            rows.m,
+            _codes(codes),
+            *tables,
+            np.empty(rows.m),
+            out,
+        )
+        return out[:-PADDING].reshape(rows.n, width)
+
     def eliminated(self, grams: Grams, pivoting: Pivoting, earlier: Earlier | None = None) -> Eliminated:
         layout = grams.layout
         m = layout.m

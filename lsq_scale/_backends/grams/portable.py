@@ -15,6 +15,8 @@ from ..._types import Array, Bools, Floats, Ints
 from ..primitives import Primitives
 from .records import MIN_PIVOT, Earlier, Eliminated, Grams, Layout, Pivoting, Rows
 
+_GATHERED = 2**17  # values in the matrices of the rows that are transformed at once
+
 
 class GramArithmetic:
     def __init__(self, backend: Primitives) -> None:
@@ -132,6 +134,21 @@ class GramArithmetic:
         for number, part in enumerate(sums.parts):
             table[:, layout.part(number)] = part
         return Grams(table, layout)
+
+    def transformed(self, rows: Rows, codes: Ints, origins: Floats, matrices: Floats) -> Floats:
+        """Return (row - origin)·matrix in float64, with the origin and the matrix of each host row's code.
+
+        ``origins`` has shape (·, 2, m), for the high parts and the low ones.
+        """
+        out = np.empty((rows.n, matrices.shape[2]))
+        size = max(_GATHERED // matrices[0].size, 1)
+        for start in range(0, rows.n, size):
+            span = slice(start, start + size)
+            origin = origins.take(codes[span], axis=0)
+            low = 0.0 if rows.low is None else rows.low[span]
+            z = (rows.values[span] - origin[:, 0]) + (low - origin[:, 1])
+            out[span] = np.einsum("ni,nij->nj", z, matrices.take(codes[span], axis=0))
+        return out
 
     def added(self, grams: Grams, earlier: Earlier | None) -> Grams:
         if earlier is None:

@@ -41,9 +41,10 @@ class GroupFits:
 
 
 def fit_groups(data: Dataset, keys: tuple[str, ...], model: Model, cov: str) -> GroupFits:
-    # Robust errors need 1 - h of rows that nearly fit themselves, and their read costs far more than this.
+    # Robust errors need 1 - h of rows that nearly fit themselves, so small data gets three floats at once.
     # And a stream has no second read in which to make up for too few digits.
-    read = FirstRead(keys, model.layout(2 if cov == "classical" and data.source.rereadable else 3))
+    starts_coarse = data.source.rereadable and (cov == "classical" or data.large)
+    read = FirstRead(keys, model.layout(2 if starts_coarse else 3))
     sums = data.reduce(read, add, "Groups", min_rows=_LONG_BLOCK, matrix_free=True, first_try=read.unscreened)
     large = sums.keyed.large
     occurring = np.flatnonzero(sums.keyed.grams.count)
@@ -60,25 +61,32 @@ def fit_groups(data: Dataset, keys: tuple[str, ...], model: Model, cov: str) -> 
 
     exponent = np.zeros((len(grams), model.m), dtype=np.int64)
     found = solver(grams, exponent)
-    again = np.flatnonzero(found.out_of_range | (found.inexact & (grams.layout.parts == 2)))
-    if len(again):
-        exponent[found.out_of_range] = _exponents(grams[found.out_of_range], model)
-        second = SecondRead(
-            chosen=ChosenGroups(keys=keys, levels=levels[again], exponent=exponent[again]),
-            layout=model.layout(3),
-            large=large,
-        )
+
+    def refined(grams: Grams, again: Ints) -> Grams:
+        """Sum some groups in three floats, and update what was found."""
+        chosen = ChosenGroups(keys=keys, levels=levels[again], exponent=exponent[again])
+        second = SecondRead(chosen=chosen, layout=model.layout(3), large=large)
         finer = data.reduce(second, add, "Refining groups", matrix_free=True).in_order(len(again))
         found.update(again, solver(finer, exponent[again]))
         grams = grams.resized(3)
         grams.table[again] = finer.table
+        return grams
+
+    again = np.flatnonzero(found.out_of_range | (found.inexact & (grams.layout.parts == 2)))
+    if len(again):
+        exponent[found.out_of_range] = _exponents(grams[found.out_of_range], model)
+        grams = refined(grams, again)
 
     robust = None
-    if cov != "classical":
+    while cov != "classical":
+        grams = grams.resized(3)
         solutions = solve(solver.arithmetic, grams, model, solver.resolution, exponent.T, kept_parts=3)
         chosen = ChosenGroups(keys=keys, levels=levels, exponent=exponent)
-        robust = robust_errors(data, chosen, solutions, cov, solver.arithmetic, large)
+        robust = robust_errors(data, chosen, solutions, found.safe_gap, cov, solver.arithmetic, large)
         found.table[:] = solutions.table(robust.stderr)
+        if not len(robust.doubtful):
+            break
+        grams = refined(grams, robust.doubtful)
 
     products = GroupProducts(
         origin=Double(*grams.origin.each(np.ascontiguousarray).parts),
@@ -124,6 +132,7 @@ class _Found:
     undetermined: Bools
     inexact: Bools
     out_of_range: Bools
+    safe_gap: Floats
 
     def update(self, some: Ints, other: _Found) -> None:
         for name, values in vars(self).items():
@@ -157,6 +166,7 @@ class _Solver:
                 undetermined=np.asarray(solutions.undetermined.any(axis=0)),
                 inexact=solutions.inexact,
                 out_of_range=solutions.out_of_range,
+                safe_gap=solutions.safe_gap,
             )
 
 

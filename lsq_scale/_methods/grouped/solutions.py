@@ -33,6 +33,7 @@ MAX_COLUMNS = 500
 """Each fit holds a matrix of the square of its columns, and takes their cube in operations."""
 
 _SETTLED = 1e-20  # leaves a coefficient 11 digits of its standard error, for any number of rows
+_GAP_MARGIN = 1e4  # as a robust standard error may be far smaller than the classical one
 _ZERO = 1e3  # a residual sum of squares below so many times its error is that of an exact fit
 
 
@@ -320,6 +321,18 @@ class Solutions:
         others = (self.roundoff * found.load <= _SETTLED * found.remainder).all(axis=0)
         full = self.rank == self.model.q
         return np.asarray(full & others & (self.contraction <= _SETTLED) & ~self.out_of_range)
+
+    @property
+    def safe_gap(self) -> Floats:
+        """The least 1 - h of a row that leaves robust errors their digits; -∞ where no more are to be had.
+
+        A leverage is off by ``contraction``, a residual by √(contraction·load), and 1 - h divides both.
+        """
+        if self.grams.layout.parts > 2:
+            return np.full(len(self.grams), -np.inf)
+        of_noise = np.where(self.load > 0, self.load * self.df / self._remainder, 0.0).max(axis=0)
+        error = self.contraction + np.sqrt(self.contraction * of_noise)
+        return np.where(self.df > 0, _GAP_MARGIN * error / GOAL, -np.inf)
 
     # Results
 

@@ -65,6 +65,11 @@ def test_each_operation(p, k, intercept, parts):
         merges = (running, rng.integers(-1, N, 11), totals, rng.integers(-1, 3, 11), rng.random(11))
         assert_same(portable, compiled.merged(*merges), portable.merged(*merges))
 
+        observed = rows.w > 0
+        origins = np.stack(totals.origin.parts, axis=1)
+        tables = (rows[observed], codes[observed], origins, rng.normal(size=(3, model.m, model.m + 2)))
+        assert_allclose(compiled.transformed(*tables), portable.transformed(*tables), rtol=1e-11)
+
         earlier = Earlier(totals, np.array([1, -1, 0, 1, 2]), np.array([1, 1, 0.3, 1, 1]))
         given = (totals[np.array([0, 1, 2, 0, 1])], model.pivoting(np.ones(p), kept_parts=parts), earlier)
         found = compiled.eliminated(*given)

@@ -103,6 +103,19 @@ def test_robust_errors_of_an_ill_conditioned_group_and_of_a_spike():
         assert_allclose(fits.stderr[key], lsq.ols(X[g == key], y[g == key], cov="HC3").stderr, rtol=1e-9)
 
 
+@pytest.mark.parametrize(("spike", "passes"), [(1e3, 2), (1e8, 4)])
+def test_robust_errors_of_large_data_take_three_floats_where_a_row_nearly_fits_itself(request, spike, passes):
+    X, y, g = problem(n=120, groups=3)
+    X[np.argmax(g == 2), 0] = spike
+    w = np.random.default_rng(1).uniform(0.1, 9, len(y))
+    small = lsq.ols_by(X, y, by=g, weights=w, cov="HC3")
+    request.getfixturevalue("kernels")
+    fits = lsq.ols_by(X, y, by=g, weights=w, cov="HC3")
+    assert (small.passes, fits.passes) == (2, passes)
+    assert_allclose(fits.stderr, small.stderr, rtol=1e-12)
+    assert_allclose(fits[2].stderr, small.stderr[2], rtol=1e-12)
+
+
 @pytest.mark.parametrize("noise", [0.0, 1e-13])
 def test_fits_that_are_exact_or_nearly(noise):
     rng = np.random.default_rng(3)
@@ -185,7 +198,10 @@ def test_a_group_with_no_row_to_spare_has_no_standard_errors():
 
 
 @pytest.mark.parametrize("cov", ["HC0", "HC3"])
-def test_a_row_of_leverage_one_withholds_what_rests_on_it(cov):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_row_of_leverage_one_withholds_what_rests_on_it(request, cov, is_large):
+    if is_large:
+        request.getfixturevalue("kernels")
     X, y, g = problem(n=80, groups=2)
     X[g == 1, 2] = np.arange(np.count_nonzero(g == 1)) == 3
     with pytest.warns(lsq.RankWarning, match=f"1 of 2 groups .* {cov} standard errors are NaN"):

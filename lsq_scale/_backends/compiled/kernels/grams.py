@@ -264,3 +264,33 @@ def merge_2(layout: Layout, merges: Merges, empty: Doubles, out: Doubles, work: 
 @compiled
 def merge_3(layout: Layout, merges: Merges, empty: Doubles, out: Doubles, work: Doubles) -> None:
     _merge(zeros(3), layout, merges, empty, out, work)
+
+
+@compiled
+def transform_rows(
+    rows: Rows,
+    n: int,
+    m: int,
+    codes: Codes,
+    origins: Doubles,
+    matrices: Doubles,
+    width: int,
+    z: Doubles,
+    out: Doubles,
+) -> None:
+    """Write (row - origin)·matrix, with those of each row's code. An origin is m high parts and m low ones.
+
+    The matrices and the result have ``width`` columns, and room for a vector past their end.
+    """
+    for i in range(n):
+        origin = origins + codes[i] * 2 * m
+        for j in range(m):
+            at = i * rows.down + j * rows.across
+            low = rows.low[at] if rows.has_low else 0.0
+            z[j] = (rows.values[at] - origin[j]) + (low - origin[m + j])
+        matrix = matrices + codes[i] * m * width
+        for column in range(0, width, LANES):
+            total = broadcast(0.0)
+            for j in range(m):
+                total = fma(broadcast(z[j]), load(matrix, j * width + column), total)
+            store(out, i * width + column, total)
