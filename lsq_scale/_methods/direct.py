@@ -1,5 +1,6 @@
 """The direct methods: reduce the data to its factor, solve, and read again only where the digits need it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -72,11 +73,17 @@ def refine_as_asked(
     return refine(data, solution, fully) if fully or not solution.is_accurate else solution
 
 
-def first_solution(data: Dataset, method: str, solver: Solver, may_refine: bool = True) -> AssessedSolution:
+def first_solution(
+    data: Dataset,
+    method: str,
+    solver: Solver,
+    may_refine: bool = True,
+    reduce: Callable[[Dataset, str], RFactor] = reduce_to_factor,
+) -> AssessedSolution:
     """Solve from XᵀX if that is good enough, perhaps after refinement, and else from QR."""
     solution = gram_else_qr(
         method_for(data, method),
-        read=lambda reduction: solver(reduce_to_factor(data, reduction), data.intercept),
+        read=lambda reduction: solver(reduce(data, reduction), data.intercept),
         accept=lambda found: found.worth_refining if may_refine else found.needs_no_pass,
     )
     check_solvable(solution)

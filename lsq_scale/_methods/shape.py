@@ -16,13 +16,14 @@ from .._model.estimate import Estimate, joined_targets
 from .._model.factor import MAX_SIDE, RFactor
 from .._model.region import Region
 from .._reductions.column_stats import ColumnStats
+from .._solvers.ols import least_squares
 from .._solvers.ridge import Ridge
 from .._solvers.solution import Solver
 from .._sources.dataset import Dataset
 from .._types import Floats, Ints
 from .choice import check_method
 from .direct import SMALL, check_refine, complete, first_solution, solve_data, solve_factor
-from .dummies import least_squares_for
+from .dummies import factor_with_sets
 
 # The methods for other shapes are imported where they are chosen, which spares a tall fit their loading.
 if TYPE_CHECKING:
@@ -81,7 +82,8 @@ def solve_ols(data: Dataset, method: str, refinement: bool | str, stderr: bool =
         if estimate is not None:
             warn_of_interpolation(estimate)
             return estimate
-    return solve_data(data, method, refinement, least_squares_for(data))
+    first = first_solution(data, method, least_squares, may_refine=bool(refinement), reduce=factor_with_sets)
+    return complete(first, data, refinement)
 
 
 def solve_ridge(

@@ -32,6 +32,20 @@ class Gram:
     noise: Floats
     """The norms of the columns that were multiplied; more, where their values repeat."""
 
+    def norms(self) -> Floats:
+        """Return those of the centred columns."""
+        return np.ldexp(np.sqrt(np.maximum(self.squares, 0.0)), units_of(self.noise))
+
+    def of_columns(self, kept: Ints) -> Gram:
+        """Return that of some columns of ``[X y]``, which include all the targets."""
+        moments = self.moments
+        return Gram(
+            moments=moments.of_columns(moments.mean[kept], kept[kept < len(moments.resolution)]),
+            products=self.products[np.ix_(kept[kept < len(self.products)], kept)],
+            squares=self.squares[kept],
+            noise=self.noise[kept],
+        )
+
 
 def units_of(noise: Floats) -> Ints:
     """Return the power of two in which to hold each column: 0, unless its square would be out of range."""

@@ -85,12 +85,14 @@ def _rank_of_varying(R: Floats, size: Floats, noise: Floats) -> Rank:
     p = len(size)
     # No diagonal entry of a triangle is below its least singular value.
     if len(R) < p or not all_true(np.abs(R.diagonal()) > noise):
-        return _deficient(R, noise, min(_count_singular_values(R, noise), p - 1))
+        pivoted, order = _pivoted(R, noise)
+        rank = _clear_rank(pivoted) or _count_singular_values(R, noise)
+        return _deficient(pivoted, order, noise, min(rank, p - 1))
     inverse = Inverse.of(invert(R))
     if not norm(noise * inverse.row_norms) <= _CLEARLY_REGULAR:
         rank = _count_singular_values(R, noise)
         if rank < p:
-            return _deficient(R, noise, rank)
+            return _deficient(*_pivoted(R, noise), noise, rank)
     columns = np.arange(p)
     empty = np.zeros((p, 0))
     return Rank(
@@ -108,9 +110,22 @@ def _count_singular_values(R: Floats, noise: Floats) -> int:
     return int(np.count_nonzero(np.linalg.svd(R / noise, compute_uv=False) > 1))
 
 
-def _deficient(R: Floats, noise: Floats, rank: int) -> Rank:
-    """Choose so many independent columns by pivoted QR, and express the others by them."""
+def _pivoted(R: Floats, noise: Floats) -> tuple[Floats, Ints]:
+    """Return the triangle of pivoted QR, in units of the noise, and the order of its columns."""
     pivoted, order = scipy_linalg().qr(R / noise, mode="r", pivoting=True)
+    return pivoted, order
+
+
+def _clear_rank(pivoted: Floats) -> int | None:
+    """Return the rank if no SVD is needed. For [[U, T], [0, S]], σᵣ ≥ 1/‖U⁻¹‖ and σᵣ₊₁ ≤ ‖S‖."""
+    rank = int(np.count_nonzero(np.minimum.accumulate(np.abs(pivoted.diagonal())) > 1))
+    if not norm(pivoted[rank:, rank:].ravel()) <= _CLEARLY_REGULAR:
+        return None
+    return rank if norm(invert(pivoted[:rank, :rank]).ravel()) <= _CLEARLY_REGULAR else None
+
+
+def _deficient(pivoted: Floats, order: Ints, noise: Floats, rank: int) -> Rank:
+    """Take so many columns of pivoted QR as the independent ones, and express the others by them."""
     U = pivoted[:rank, :rank]
     T = back_substitute(U, pivoted[:rank, rank:])
     # In these units each column is good to within 1. So U·t = x holds to within ‖(1, t)‖, and entry i of t

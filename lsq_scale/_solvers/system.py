@@ -82,11 +82,12 @@ class TriangularSystem:
         counts = np.count_nonzero(in_use, axis=0).astype(np.float64)
         if scaled.penalty is not None or np.delete(in_use, self.rank.independent, axis=0).any():
             patterns, own = np.unique(in_use.T, axis=0, return_inverse=True)
-            systems = (self._restricted(np.flatnonzero(pattern)) for pattern in patterns)
+            systems = (self.restricted(np.flatnonzero(pattern)) for pattern in patterns)
             counts = np.array([system.effective_columns() for system in systems], np.float64)[own.ravel()]
         return np.asarray(counts + scaled.intercept)
 
-    def _restricted(self, columns: Ints) -> TriangularSystem:
+    def restricted(self, columns: Ints) -> TriangularSystem:
+        """Return the system of some columns, which may be this one."""
         same = not len(self.rank.dependent) and np.array_equal(columns, self.rank.independent)
         return self if same else TriangularSystem.of(self.scaled, columns)
 

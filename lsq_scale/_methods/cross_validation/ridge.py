@@ -10,11 +10,13 @@ import numpy as np
 
 from ..._model.estimate import Estimate
 from ..._model.factor import RFactor
+from ..._solvers.ols import least_squares
 from ..._solvers.paths import RidgePath
+from ..._solvers.ridge import Ridge
 from ..._sources.dataset import Dataset
 from ..._types import Floats, Ints
 from ..direct import first_solution
-from ..dummies import least_squares_for
+from ..dummies import factor_with_sets
 from ..shape import is_wide, ridge_of_factor, ridge_of_kernel, solve_ridge
 from ..wide.kernel import Kernel
 from .folds import Plan, rows_of_folds
@@ -63,7 +65,7 @@ class RidgeValidation:
         if plan is not None:
             return of_folds(data, Folds.of(data, plan, method), method, standardize)
         data.require_rereadable('folds="loo"')
-        plain = first_solution(data, method, least_squares_for(data), may_refine=False)
+        plain = first_solution(data, method, least_squares, may_refine=False, reduce=factor_with_sets)
         if plain.factor.moments.n < 2:
             raise ValueError("Leaving one row out needs at least two observations.")
         warn_if_rough([plain])
@@ -108,7 +110,9 @@ def _spread(factor: RFactor) -> Floats:
 
 def _refit(data: Dataset, method: str, path: RidgePath, alpha: float | Floats) -> Estimate:
     factor = path.plain.factor
-    if is_wide(data, method) or factor.known_nullity:
+    # Along one-hot sets only the penalty holds a solution, and a small one may ask too much of XᵀX.
+    least = Ridge(float(np.min(alpha)), path.standardize)
+    if is_wide(data, method) or (factor.known_nullity and not least(factor, data.intercept).worth_refining):
         return solve_ridge(data, method, alpha, path.standardize)
     return ridge_of_factor(factor, data.intercept, data.schema.names, alpha, path.standardize, data)
 

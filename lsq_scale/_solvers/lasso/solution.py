@@ -118,7 +118,7 @@ class LassoSolution(AssessedSolution):
 
     def moved_to(self, coef: Double, rss: Floats) -> Self:
         in_use = self.problem.in_use()
-        system = TriangularSystem.of(self.scaled, np.flatnonzero(in_use.any(axis=1)))
+        system = self.system.restricted(np.flatnonzero(in_use.any(axis=1)))
         # A step to zero cancels only the leading part of a coefficient.
         coef = coef * led_by(np.ones(len(rss)), in_use)
         return replace(self, system=system, accuracy=_LassoAccuracy(system), coef=coef, rss=rss)
