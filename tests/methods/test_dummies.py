@@ -26,6 +26,18 @@ def test_every_figure_is_that_of_qr(intercept):
         assert_allclose(getattr(fit, name), getattr(dense, name), rtol=1e-11)
 
 
+@pytest.mark.parametrize("targets", [1, 70])
+def test_one_product_serves_beside_a_column_whose_squares_overflow(targets):
+    X, _, _ = _problem()
+    y = np.random.default_rng(1).standard_normal((400, targets)) + 9 * X[:, -1:]
+    X[:, -2] *= 1e200
+    with pytest.warns(lsq.RankWarning):
+        fit, dense = (lsq.ols(each, y, refine=False) for each in (sparse.csr_array(X), X))
+    assert (fit.method, fit.passes) == ("gram", 2)
+    assert_allclose(fit.predict(X), dense.predict(X), rtol=0, atol=1e-12)
+    assert_allclose(fit.stderr, dense.stderr, rtol=1e-11)
+
+
 def test_a_further_near_dependence_takes_qr():
     X, y, _ = _problem()
     X[:, -1] = X[:, -2] + 1e-9 * X[:, -1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._types import Array, Codes, Floats
-from .calling import aligned_zeros, rounded_up, run
+from .calling import aligned_zeros, rounded_up, run, words_of
 from .cpu import host
 from .sparse import rows_argument, stepped
 
@@ -55,6 +55,7 @@ class ConjugateGradients:
             (size, scale, rest, penalty),
             (count, np.pad(problem.code, (0, size - self._p)), pull, push, problem.share, np.zeros(count)),
         )
+        self._words = tuple(words_of(self._problem))
         self._work = aligned_zeros(2 * size)
         self._direction = aligned_zeros(size)
         self._square = np.inf
@@ -70,7 +71,7 @@ class ConjugateGradients:
         moved[:p] = gradient
         numbers = np.array([self._square, 0.0, 0.0, 0.0])
         search = (step, moved, self._direction, numbers)
-        run("conjugate", "steps", *self._problem, search, self._work, float(goal) ** 2, most)
+        run("conjugate", "steps", self._words, search, self._work, float(goal) ** 2, most)
         self._square, fall, trace, count = numbers.tolist()
         return Steps(step=step[:p], gradient=moved[:p], fall=fall, trace=trace, count=int(count))
 

@@ -12,11 +12,12 @@ import numpy as np
 import scipy
 
 from ..._backends import has_kernels
-from .conjugate import ConjugateBasis, Search
+from .conjugate import ConjugateBasis, Probe, Search
 from .operator import Operator
 
 _MAX_STORED = 2**21  # values, past which threads gain more than the kernel does
-_STEPS = 6  # between two looks at a search
+_STEPS = 32  # between two looks at a search
+_PROBE_STEPS = 6  # the same for a probe, whose end the kernel cannot tell from the gradient
 _MAX_TRACE = 1e7  # of H⁻¹ on those steps' directions, past which one of them may be null
 
 
@@ -72,8 +73,9 @@ class Recurrence:
     def _take(self, search: Search, trace: float, most: int) -> int:
         self._kernel.restart()
         count = 0
+        steps = _PROBE_STEPS if isinstance(search, Probe) else _STEPS
         while self._trusted and count < most and not search.round_over:
-            found = self._kernel.advance(search.gradient, search.gradient_goal, min(_STEPS, most - count))
+            found = self._kernel.advance(search.gradient, search.gradient_goal, min(steps, most - count))
             count += found.count
             self._trusted = bool(found.trace < _MAX_TRACE and np.isfinite(found.gradient).all())
             if not (self._trusted and found.count):
