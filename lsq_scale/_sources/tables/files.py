@@ -157,8 +157,8 @@ class FileTable(Table):
         }
         parts: list[Part] = []
         bare: list[tuple[Part, DataFile]] = []
-        for position, of_file in enumerate(self._parts_by_file(without(request, keys))):
-            bare.extend((part, self._files[position]) for part in of_file)
+        for position, (of_file, planned) in enumerate(self._parts_by_file(without(request, keys))):
+            bare.extend((part, self._files[position]) for part in planned)
             if seeks_totals:
                 of_file = self._watched(of_file, position)
             if keys:
@@ -202,11 +202,21 @@ class FileTable(Table):
         file = self._first if is_known else self._reader(stored)
         return watched(parts, file, position == 0) if isinstance(file, StoredFile) else parts
 
-    def _parts_by_file(self, request: Request) -> Iterator[list[Part]]:
+    def _parts_by_file(self, request: Request) -> Iterator[tuple[list[Part], list[Part]]]:
+        """Yield the parts of each file, and for each a part that tells which bytes to fetch first."""
         least = SMALL_PART if len(self._files) > _OPENED_FIRST else 0
-        to_open = [file for file in self._files if file.size >= least]
+
+        def is_opened(file: DataFile) -> bool:
+            return file.size >= least or (file.remote is not None and not file.remote.is_small)
+
+        to_open = list(filter(is_opened, self._files))
         threads = WAITING_THREADS if self._is_remote else self._threads
         readers = (self._first if file is self._files[0] else self._reader(file) for file in to_open)
         opened = iter(list(in_order(lambda reader: reader.parts(request), readers, threads)))
         for file in self._files:
-            yield next(opened) if file.size >= least else [self._reader(file).whole()]
+            parts = next(opened) if is_opened(file) else []
+            if file.size >= least:
+                yield parts, parts
+            else:
+                whole = [self._reader(file).whole()]
+                yield whole, parts[:1] or whole

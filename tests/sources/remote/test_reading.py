@@ -153,6 +153,18 @@ def test_the_next_files_are_fetched_while_one_is_awaited(mock):
     assert lsq.ols("y ~ x", f"{mock.root}/d", threads=1, read_options={"totals": "keep"}).n_rows == len(FRAME)
 
 
+def test_the_columns_of_many_small_files_are_fetched_ahead(mock, small_blocks, monkeypatch, tmp_path):
+    for number in range(9):
+        data = saved(FRAME[number::9], "d.parquet")
+        assert len(data) > file.SMALL_FILE
+        mock.put(f"d/{number}.parquet", data)
+        (tmp_path / f"{number}.parquet").write_bytes(data)
+    assert_same_fit(lsq.ols(FORMULA, f"{mock.root}/d"), lsq.ols(FORMULA, tmp_path), rtol=0)
+    source = open_data(FORMULA, f"{mock.root}/d", {"read_options": {"totals": "keep"}}).source
+    monkeypatch.setattr(RangeStream, "_fetched", lambda *_, **__: pytest.fail("a request came late"))
+    assert source.reduce(lambda block: block.n, int.__add__, Run(1)) == len(FRAME)
+
+
 def test_a_long_row_group_is_streamed(mock, small_blocks, monkeypatch):
     """What is fetched stays within a few windows of what has been decoded."""
     monkeypatch.setattr(parquet, "_BUFFER", 2**12)
