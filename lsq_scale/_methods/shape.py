@@ -15,7 +15,6 @@ from .._messages import Keyword, Message
 from .._model.estimate import Estimate, joined_targets
 from .._model.factor import MAX_SIDE, RFactor
 from .._model.region import Region
-from .._reductions.column_stats import ColumnStats
 from .._solvers.ols import least_squares
 from .._solvers.ridge import Ridge
 from .._solvers.solution import Solver
@@ -170,14 +169,11 @@ def ridge_of_kernel(data: Dataset, kernel: Kernel, alpha: float | Floats) -> Est
                 ".",
             )
         )
-    if estimate is None or estimate.intercept or estimate.centred_norm is not None:
+    if estimate is None or estimate.has_constant:
         return estimate
-    # The rows may depend on each other, and the columns may still span a constant, as one-hot sets do.
-    from .iterative.constant import centred_if_constant
-    from .iterative.operator import Operator
+    from .wide.constant import centred_if_constant
 
-    stats = ColumnStats(moments=kernel.moments, norms=kernel.centred_norms, longest=rows.n, batch=None)
-    return centred_if_constant(estimate, Operator.of(replace(data, matrix_free=True), stats, 0.0), stats)
+    return centred_if_constant(estimate, data, kernel)
 
 
 def ridge_of_factor(

@@ -110,7 +110,7 @@ class WorkingSets:
             if self._holds_for_all(columns, b):
                 solution.warn(tuple(self._data.schema.names[j] for j in columns))
                 estimate = self._estimate(solution, columns)
-                return centred_if_constant(estimate, self._operator, self._stats), solution.converged
+                return centred_if_constant(estimate, self._operator.data, self._stats), solution.converged
 
     def _holds_for_all(self, columns: Ints, b: Floats) -> bool:
         """Tell whether a solution on some columns leaves the others at zero. If not, it is the next start."""

@@ -1,37 +1,76 @@
-"""Whether columns that were never factored together span a constant, so that R² is taken about the mean."""
+"""Whether columns that were never factored together span a constant, so that R² is taken about the mean.
+
+Let A be the centred columns, and m their means, both in units of the standard deviations. The columns span
+a constant if A·c = 0 for some c with m·c = 1. Conjugate gradients on AᵀA·z = m give evidence either way:
+
+- With q = m·z, the coefficients c = z/(1 + q) miss the constant by 1/√(1 + q). If there is an exact c, then z
+  diverges along it, and the miss vanishes beside ‖c‖.
+- Each residual s = m - AᵀA·z has s·c = 1 for an exact c, and the residuals are orthogonal. So ‖c‖² ≥ Σ 1/‖s‖²
+  (Bessel). That sum diverges if there is no such c. For a one-hot set, in any order and units, ‖c‖ < 1.
+"""
+
+from dataclasses import replace
+
+import numpy as np
 
 from ..._model.estimate import Estimate
+from ..._numerics.norms import norm
 from ..._reductions.column_stats import ColumnStats
+from ..._sources.dataset import Dataset
+from ..._types import EPS
 from .operator import Operator
 
-_MAX_READS = 50
-_SPANNED = 1e-12  # of the constant's squared norm; the recurrence for it is good to about 1e-15
-_FLAT = 1e-6  # a squared gradient this far below the squared residual marks a minimum, as in LSQR
+SPANNED = 1e-9  # the miss beside ‖c‖
+_LONGEST = 1e6  # the ‖c‖ past which columns are not taken to give a constant
+
+_PATIENCE = 100
+"""The reads after which weaker evidence will do, as ill-conditioned columns need."""
+ROW_SHARE = 0.1  # of the miss that one row without a level would leave
+_LONG = 1e3
+_MAX_READS = 2000
 
 
-def centred_if_constant(estimate: Estimate, operator: Operator, stats: ColumnStats) -> Estimate:
+def centred_if_constant(estimate: Estimate, data: Dataset, stats: ColumnStats) -> Estimate:
     """Give its `centred_norm` to an estimate without an intercept, if all the columns span a constant."""
-    if estimate.intercept or estimate.centred_norm is not None or not _fits_constant(operator, stats):
+    if estimate.has_constant or not spans_constant(data, stats):
         return estimate
-    return estimate.changed(centred_norm=stats.norms[operator.p :])
+    return estimate.changed(centred_norm=stats.norms[len(data.schema.names) :])
 
 
-def _fits_constant(operator: Operator, stats: ColumnStats) -> bool:
-    """Minimise ‖u - Ac‖² by conjugate gradients, for the constant u of norm 1. Aᵀu holds the means."""
-    gradient = stats.moments.mean.hi[: operator.p] * operator.inverse
-    direction = gradient
-    steepness = gradient @ gradient
-    left = 1.0
-    for _ in range(_MAX_READS):
-        if steepness <= _FLAT * left:
+def spans_constant(data: Dataset, stats: ColumnStats) -> bool:
+    """Where the reads run out, the columns have come close to it, and nothing has told against it."""
+    operator = Operator.of(replace(data, intercept=True, matrix_free=True), stats, 0.0)
+    means = stats.moments.mean.hi[: operator.p]
+    if means[operator.inverse == 0].any():
+        return True
+    residual = means * operator.inverse
+    rounding = 64 * EPS * norm(residual)
+    direction = residual
+    z = np.zeros(operator.p)
+    q = 0.0
+    least_squared_length = 0.0
+    for reads in range(_MAX_READS):
+        patient = reads < _PATIENCE
+        size = norm(residual)
+        if size <= max(rounding, 1 / _LONGEST):
             return False
-        length = (direction @ direction) ** 0.5
+        least_squared_length += size**-2
+        if least_squared_length**0.5 > (_LONGEST if patient else _LONG):
+            return False
+
+        length = norm(direction)
         product, curvature = operator.products(direction[:, None] / length, "Constant")
-        step = steepness / (curvature[0] * length**2)
-        left -= step * steepness
-        if left <= _SPANNED:
+        step = (size / length) ** 2 / max(curvature[0], EPS**2)
+        z += step * direction
+        q += step * size**2
+        miss = (1 + q) ** -0.5
+        c_length = norm(z) / (1 + q)
+        if miss <= SPANNED * c_length:
             return True
-        gradient = gradient - step * length * product[:, 0]
-        direction = gradient + (gradient @ gradient) / steepness * direction
-        steepness = gradient @ gradient
-    return False
+        # As c converges, its length meets the bound from below.
+        settled = not patient and least_squared_length <= 2 * c_length**2
+        if settled and miss * stats.moments.n**0.5 <= ROW_SHARE * min(c_length, 1.0):
+            return True
+        residual = residual - step * length * product[:, 0]
+        direction = residual + (norm(residual) / size) ** 2 * direction
+    return True

@@ -6,17 +6,15 @@ import numpy as np
 
 from ..._errors import RankWarning, constant_columns, listing, warn
 from ..._messages import Keyword, Message
-from ..._numerics.norms import norm, norms, unit_columns
+from ..._numerics.norms import norms, unit_columns
 from ..._reductions.column_stats import ColumnStats
 from ..._solvers.null_space import sampled_dependence, shortened
 from ..._types import EPS, Floats, Ints
 from .conjugate import LEAST_ACCURACY, Probe
-from .operator import Operator
 from .rounds import Descent
 from .row_space import MAX_COUNTED, RowSpace
 
 _MAX_PROBES = 24
-_LEAST_CONSTANT_EPOCHS = 100
 _LEAST_SINGULAR = 1e-9  # a singular value that the projection of a random vector is sure to meet
 _SAME_FIT = 1e-9  # how far a step along the null space may move the fitted values, beside the spread of y
 
@@ -155,29 +153,6 @@ def _by_descent(descent: Descent, stats: ColumnStats, tied: Ints) -> Shortest | 
     if not (second.converged and drift < LEAST_ACCURACY / 100):
         return None
     return Shortest(b=second.b * ratio[:, None], nullity=None, error=drift)
-
-
-def spans_constant(descent: Descent, stats: ColumnStats, b: Floats) -> bool:
-    """Tell whether X spans a constant: whether its centred columns cancel along a c with mean·c ≠ 0."""
-    operator = descent.operator
-    if operator.one_hot is not None:
-        return True
-    p = operator.p
-    mean = stats.moments.mean.hi
-    centred = Operator.of(replace(operator.data, intercept=True), stats, 0.0)
-    if mean[:p][centred.inverse == 0].any():
-        return True
-    # Least squares leaves residuals of mean zero, if it can fit a constant.
-    mean_residual = mean[p:] / operator.unit - (mean[:p] * operator.inverse) @ b
-    tolerance = 100 * max(descent.settings.tol, LEAST_ACCURACY) * (1 + norms(b, 0))
-    if not descent.settings.alpha and descent.converged and (np.abs(mean_residual) > tolerance).any():
-        return False
-    epochs = max(2 * len(descent.falls), _LEAST_CONSTANT_EPOCHS)
-    search = Descent(centred, stats, replace(descent.settings, rate=None, max_epochs=epochs))
-    for target in search.targets:
-        target.finished = True
-    level = mean[:p] * centred.inverse
-    return any(abs(level @ probe.b) > norm(level) * probe.null_error for probe in search.null_probes(1))
 
 
 def warn_of_rank(descent: Descent, tied: Ints, shortest: bool) -> None:

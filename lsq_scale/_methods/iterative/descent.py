@@ -7,6 +7,7 @@ import numpy as np
 from ..._errors import ConvergenceWarning, warn
 from ..._messages import Keyword, Message, Remedy
 from ..._model.estimate import Estimate
+from ..._numerics.norms import norms
 from ..._reductions.column_stats import ColumnStats, column_stats
 from ..._reductions.passes import reduce_to_factor
 from ..._solvers.ridge import Ridge
@@ -14,7 +15,8 @@ from ..._sources.dataset import Dataset
 from ..._types import Floats
 from ..direct import refine_as_asked
 from .conjugate import LEAST_ACCURACY
-from .dependence import Shortest, shortest_solution, spans_constant, tied_columns, warn_of_rank
+from .constant import spans_constant
+from .dependence import Shortest, shortest_solution, tied_columns, warn_of_rank
 from .operator import Operator
 from .rounds import Descent, Settings
 
@@ -65,7 +67,7 @@ def estimate_of(descent: Descent, stats: ColumnStats, shortest: Shortest, method
     columns = min(varying - known - (shortest.nullity or 0), stats.moments.n - intercept)
     # The trace of the hat matrix, or a rank that the searches have not shown, would take a p × p matrix.
     is_counted = not descent.settings.alpha and shortest.nullity is not None
-    has_constant = not intercept and spans_constant(descent, stats, shortest.b)
+    has_constant = not intercept and _has_constant(descent, stats, shortest.b)
     return Estimate(
         linear=operator.linear(shortest.b),
         moments=stats.moments,
@@ -78,6 +80,20 @@ def estimate_of(descent: Descent, stats: ColumnStats, shortest: Shortest, method
         target_df=None if is_counted else np.full(len(rss), np.nan),
         centred_norm=stats.norms[operator.p :] if has_constant else None,
     )
+
+
+def _has_constant(descent: Descent, stats: ColumnStats, b: Floats) -> bool:
+    """Tell whether X spans a constant, without a read where the descent has shown it."""
+    operator = descent.operator
+    if operator.one_hot is not None:
+        return True
+    # Least squares leaves residuals of mean zero, if it can fit a constant.
+    mean = stats.moments.mean.hi
+    mean_residual = mean[operator.p :] / operator.unit - (mean[: operator.p] * operator.inverse) @ b
+    tolerance = 100 * max(descent.settings.tol, LEAST_ACCURACY) * (1 + norms(b, 0))
+    if not descent.settings.alpha and descent.converged and (np.abs(mean_residual) > tolerance).any():
+        return False
+    return spans_constant(operator.data, stats)
 
 
 def _shortest_by_qr(data: Dataset, operator: Operator, alpha: float) -> Shortest | None:

@@ -1,0 +1,54 @@
+"""Whether the columns span a constant, where the rows depend on each other or nearly so.
+
+Ridge with next to no penalty δ fits the ones but for δ·a, where (K + δ)·a = 1. Its coefficients c = Zᵀa have
+the squared norm a·(1 - δ·a).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._model.estimate import Estimate
+from ..._numerics.norms import norm
+from ..._reductions.column_stats import ColumnStats
+from ..._solvers.dual import DualSystem
+from ..._sources.dataset import Dataset
+from ..._types import EPS
+from ..iterative import constant
+from .kernel import Kernel
+
+_NOISE = 512 * EPS  # as in the rule for the rank
+
+
+def centred_if_constant(estimate: Estimate, data: Dataset, kernel: Kernel) -> Estimate:
+    """Give its `centred_norm` to an estimate without an intercept, if the columns span a constant."""
+    if not _spans_constant(data, kernel):
+        return estimate
+    return estimate.changed(centred_norm=kernel.centred_norms[kernel.rows.p :])
+
+
+def _spans_constant(data: Dataset, kernel: Kernel) -> bool:
+    n = kernel.rows.n
+    if data.source.is_sparse:  # QR would make it dense.
+        stats = ColumnStats(moments=kernel.moments, norms=kernel.centred_norms, longest=n, batch=None)
+        return constant.spans_constant(data, stats)
+    size = norm(kernel.lengths) / np.sqrt(n)
+    with np.errstate(all="ignore"):
+        penalty = np.full(n, _NOISE * size**2)
+        if _fits_ones(DualSystem.of_kernel(kernel.products, penalty, intercept=False), size):
+            return True
+        # K has lost the weak directions, and the columns in small units.
+        alike = replace(kernel, scales=np.where(kernel.lengths > 0, kernel.lengths * kernel.scales, 1.0))
+        size = np.sqrt(np.count_nonzero(kernel.lengths) / n)
+        penalty = np.full(n, (_NOISE * size) ** 2)
+        return _fits_ones(DualSystem.of_triangle(alike.triangle, penalty, intercept=False), size)
+
+
+def _fits_ones(system: DualSystem | None, size: float) -> bool:
+    """``size`` is the length of a usual row."""
+    if system is None:
+        return False
+    a = system.solve(np.ones((len(system.diagonal), 1))).a[:, 0]
+    miss = system.diagonal * a
+    c_length = np.sqrt(a @ (1 - miss))
+    return bool(norm(miss) <= np.minimum(constant.SPANNED * size * c_length, constant.ROW_SHARE))

@@ -1,0 +1,76 @@
+"""R² without an intercept, from the methods that never factor all the columns."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import lsq_scale as lsq
+
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
+
+def chained(kind, n=500):
+    """Two keys whose levels are linked along a chain, beside five columns that are nearly the same."""
+    rng = np.random.default_rng(0)
+    first = rng.integers(300, size=n)
+    keys = first, first + (rng.random(n) < 0.2)
+    A, B = (1.0 * (key[:, None] == np.unique(key)) for key in keys)
+    alike = 3 + rng.standard_normal((n, 1)) + 1e-3 * rng.standard_normal((n, 5))
+    X = np.c_[A, B[:, 1:], alike]
+    if kind == "shuffled":
+        X = rng.permutation(X * 2.0 ** rng.integers(-2, 3, X.shape[1]), axis=1)
+    elif kind == "empty row":
+        X[0] = 0.0
+    elif kind == "nearly constant":
+        X = np.c_[X[:, 2:], 1e5 + rng.standard_normal(n)]
+        X[:2, :-1] = 0.0
+    return X
+
+
+def spectra(kind):
+    """Smooth curves, of which two are the same."""
+    rng = np.random.default_rng(0)
+    peaks = np.exp(-50 * (np.linspace(0, 1, 200) - rng.random((8, 1))) ** 2)
+    X = rng.random((60, 8)) @ peaks
+    if kind != "low rank":
+        X += 1e-7 * rng.standard_normal(X.shape)
+    X[1] = X[0]
+    return X
+
+
+def is_centred(fit, y):
+    """Tell which of the two totals R² was taken against."""
+    total = fit.rss / (1 - fit.r2)
+    centred = total == pytest.approx(len(y) * y.var(), rel=1e-9)
+    assert centred or total == pytest.approx(y @ y, rel=1e-9)
+    return centred
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("kind", "spans"), [("plain", True), ("shuffled", True), ("empty row", False), ("nearly constant", False)]
+)
+def test_weakly_linked_one_hot_columns(kind, spans, stored):
+    X = chained(kind, n=360)
+    y = 5 + np.random.default_rng(1).standard_normal(len(X))
+    fit = lsq.ridge(stored(X), y, 10.0, intercept=False)
+    assert fit.method in ("kernel", "conjugate-gradient")
+    assert is_centred(fit, y) == spans
+
+
+@pytest.mark.parametrize(("kind", "spans"), [("noisy", True), ("low rank", False)])
+def test_rows_that_nearly_depend_on_each_other(kind, spans, backend):
+    X = spectra(kind)
+    y = 5 + np.random.default_rng(1).standard_normal(len(X))
+    fit = lsq.ridge(backend.put(X), backend.put(y), intercept=False)
+    assert fit.method == "kernel"
+    assert is_centred(fit, y) == spans
+
+
+def test_a_lasso_on_working_sets():
+    X = chained("shuffled", n=1500)
+    y = 5 + np.random.default_rng(1).standard_normal(len(X))
+    X = sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(X), 5000))], format="csr")
+    fit = lsq.lasso(X, y, 0.5, intercept=False)
+    assert fit.method == "working-set"
+    assert is_centred(fit, y)
