@@ -47,6 +47,8 @@ class Block:
     """Shape (p,). The eps of each column's type as the user gave it, 0 for integers. None: that of X."""
     low: Array | None = None
     """Shape (n, p). What computed columns lost in rounding, for refinement: the exact X is ``X + low``."""
+    y_low: Array | None = None
+    """Shape (n, k). The same for y."""
     offset: int = 0
     """Position in the input of the block's first row, dropped or not. Valid in a pass with offsets."""
     kept: Array | None = None
@@ -78,7 +80,7 @@ class Block:
         """Return the same X beside computed targets and weights, or none."""
         y = self.y[:, :0] if y is None else y
         origin = None if self.origin is None else np.pad(self.origin[: self.p], (0, y.shape[1]))
-        return replace(self, y=y, w=w, origin=origin)
+        return replace(self, y=y, w=w, origin=origin, y_low=None)
 
     def rows(self, start: int, stop: int) -> Block:
         """Return a view of some rows."""
@@ -92,6 +94,7 @@ class Block:
             w=None if self.w is None else self.w[span],
             keys={name: replace(key, codes=key.codes[span]) for name, key in self.keys.items()},
             low=None if self.low is None else self.low[span, :],
+            y_low=None if self.y_low is None else self.y_low[span, :],
             integers=in_rows(self.integers, span),
             offset=self.offset + start if self.kept is None else self.offset,
             kept=None if self.kept is None else self.kept[span],

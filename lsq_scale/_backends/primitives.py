@@ -110,6 +110,7 @@ class Primitives:
             w=None if block.w is None else self.take(block.w, rows),
             keys={name: replace(key, codes=self.take(key.codes, rows)) for name, key in block.keys.items()},
             low=None if block.low is None else self.take(block.low, rows),
+            y_low=None if block.y_low is None else self.take(block.y_low, rows),
             integers=in_rows(block.integers, self.to_host(rows)) if block.integers else {},
             kept=rows if block.kept is None else self.take(block.kept, rows),
         )
@@ -194,6 +195,7 @@ class Primitives:
             X=self.as_float64(piece.X) * a[:p] * b[:p],
             y=self.as_float64(piece.y) * a[p:] * b[p:] if piece.k else piece.y,
             low=None if piece.low is None else piece.low * a[:p] * b[:p],
+            y_low=None if piece.y_low is None else piece.y_low * a[p:] * b[p:],
             origin=None if piece.origin is None else np.ldexp(piece.origin, exponent),
         )
 

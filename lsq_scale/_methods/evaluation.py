@@ -7,6 +7,7 @@ import numpy as np
 from .._backends import Block, backend_of
 from .._model.linear import LinearModel
 from .._numerics.double import Double
+from .._reductions.low_parts import LowParts
 from .._reductions.residual_products import about_local_shift
 from .._types import Array, Floats
 
@@ -62,6 +63,7 @@ def _exact_residuals(block: Block, shift: Floats, coef: Double) -> Double:
     backend = backend_of(block)
     local, moved = about_local_shift(block, shift, coef)
     r = backend.exact_residuals(block, local.hi, moved)
-    if block.low is not None:
-        r -= block.low @ backend.from_host(coef.hi[1:], r.hi)
+    lows = LowParts.of(block)
+    if lows is not None:
+        r -= lows.values @ backend.from_host(lows.slopes(coef).hi, r.hi)
     return r

@@ -104,7 +104,11 @@ class _AsTargets:
         origin = block.origin
         if origin is not None:
             origin = np.append(origin if self.keeps_y else origin[: block.p], origin[self.columns])
-        return replace(block, y=y, origin=origin)
+        y_low = None
+        if block.low is not None and block.y_low is not None:
+            y_low = backend.xp.take(block.low, backend.from_host(self.columns, y), axis=1)
+            y_low = backend.xp.concat([block.y_low, y_low], axis=1) if self.keeps_y else y_low
+        return replace(block, y=y, origin=origin, y_low=y_low)
 
 
 def _stages(solution: TwoStage, data: Dataset) -> Stages:

@@ -246,4 +246,4 @@ def _with_targets(targets: Ints, block: Block) -> Block:
     backend = backend_of(block)
     y = backend.xp.take(block.y, backend.from_host(targets, block.y), axis=1)
     origin = None if block.origin is None else block.origin[np.append(np.arange(block.p), block.p + targets)]
-    return replace(block, y=y, origin=origin)
+    return replace(block, y=y, origin=origin, y_low=None)

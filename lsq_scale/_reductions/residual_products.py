@@ -8,12 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from .._backends import Block, SideBySide, backend_of
+from .._backends import Block, backend_of
 from .._execution.merge import merge_all
 from .._model.images import Images
 from .._numerics.double import Double, led_by, two_sum
 from .._sources.dataset import Dataset
 from .._types import Floats, Ints
+from .low_parts import LowParts
 
 _Multiply = Callable[[Block, Floats, Double], tuple[Double, Floats]]
 
@@ -102,22 +103,22 @@ def products_of_block(shift: Floats, coef: Double, slices: int, block: Block) ->
 
 def _of_true_columns(multiply: _Multiply, block: Block, shift: Floats, coef: Double) -> tuple[Double, Floats]:
     """Take products with the columns as they are stored, and allow for the block's origin and low parts."""
-    backend = backend_of(block)
+    lows = LowParts.of(block)
+    if lows is None:
+        return _about_origin(multiply, block, shift, coef)
+    # X + low is the matrix [X, low] with each coefficient twice.
     p = block.p
-    if block.low is not None:
-        # X + low is the matrix [X, low] with each coefficient twice.
-        both = (backend.as_float64(block.X), block.low)
-        wide = replace(
-            block,
-            X=SideBySide(both) if isinstance(block.low, np.ndarray) else backend.xp.concat(both, axis=1),
-            low=None,
-            origin=None if block.origin is None else np.insert(block.origin, p, np.zeros(p)),
-        )
-        twice = coef[np.r_[0 : 1 + p, 1 : 1 + p]]
-        products, squares = _of_true_columns(multiply, wide, np.insert(shift, p, np.zeros(p)), twice)
-        low = products.hi[np.r_[0, 1 + p : 1 + 2 * p]]
-        low[0] = 0.0
-        return products[: 1 + p] + low, squares
+    wide_shift = np.insert(shift, p, np.zeros(len(lows.columns)))
+    wide_coef = Double.joined(coef, lows.slopes(coef))
+    products, squares = _about_origin(multiply, lows.beside(block), wide_shift, wide_coef)
+    of_x = lows.columns < p
+    low = np.zeros(coef.hi.shape)
+    low[1 + lows.columns[of_x]] = products.hi[1 + p :][of_x]
+    return products[: 1 + p] + low, squares
+
+
+def _about_origin(multiply: _Multiply, block: Block, shift: Floats, coef: Double) -> tuple[Double, Floats]:
+    p = block.p
     if block.origin is None:
         return multiply(block, shift, coef)
     # The local shift is hi + lo, and (X - hi - lo)ᵀWr = (X - hi)ᵀWr - lo·Σw·r.

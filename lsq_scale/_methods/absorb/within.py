@@ -10,6 +10,7 @@ import numpy as np
 from ..._backends import Block, Key, backend_of
 from ..._numerics.double import Double, two_sum
 from ..._reductions.levels import BlockLevels, Levels
+from ..._reductions.low_parts import LowParts
 from ..._sources.changes import changed_data
 from ..._types import Array, Bools, Floats
 
@@ -49,17 +50,20 @@ class Within:
         backend = backend_of(block)
         p = block.p
         low = None
+        y_low = None
         if self.exactly:
             exact = self._exact(block, keys)
             columns = exact.hi
             low = exact.lo[:, :p]
+            y_low = exact.lo[:, p:]
         else:
             columns = backend.less_effects(block, block.local(self.shift), self.effects, keys)
         resolution = block.resolution
         if resolution is None:
             resolution = np.full(p, backend.resolution(block.X))
         X = columns[:, :p]
-        return replace(block, X=X, y=columns[:, p:], origin=None, resolution=resolution, low=low)
+        y = columns[:, p:]
+        return replace(block, X=X, y=y, origin=None, resolution=resolution, low=low, y_low=y_low, integers={})
 
     def without_singletons(self, block: Block) -> Block:
         return self._located(block)[0]
@@ -101,6 +105,9 @@ class Within:
         for tile in backend.tiles(block):
             values = xp.concat([backend.as_float64(tile.X), backend.as_float64(tile.y)], axis=1)
             left = two_sum(values, -shift.hi) - shift.lo
+            rounded_away = LowParts.of(tile)
+            if rounded_away is not None:
+                left += rounded_away.values @ placed(np.eye(len(self.shift))[rounded_away.columns])
             for key, high, low in zip(keys, highs, lows, strict=True):
                 codes = key.codes[start : start + tile.n]
                 effects = backend.take(high, codes)

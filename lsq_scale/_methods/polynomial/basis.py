@@ -19,6 +19,7 @@ from ..._model.basis import OfPowers, power_names
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double, two_sum
 from ..._numerics.tolerances import rank_noise
+from ..._reductions.low_parts import LowParts
 from ..._solvers.accuracy import GOAL
 from ..._sources.dataset import Dataset
 from ..._types import EPS, Floats
@@ -91,7 +92,16 @@ class Basis:
         origin = 0.0 if block.origin is None else float(block.origin[0])
         high, low = np.transpose(self.nodes)[:, : self.degree]
         scales = np.array(self.scales[: self.degree])
-        columns = backend.newton_columns(x, two_sum(high, -origin) + low, scales, exactly)
+        nodes = two_sum(high, -origin) + low
+        columns = backend.newton_columns(x, nodes, scales, exactly)
+        rounded_away = LowParts.of(block.with_targets()) if exactly else None
+        if rounded_away is not None:
+            # Each column moves by its derivative, which the product rule gives, times what x has lost.
+            change = 0.0
+            for k, (node, scale) in enumerate(zip(nodes.hi.tolist(), scales.tolist(), strict=True)):
+                before = columns[0, k - 1, :] if k else 1.0
+                change = (change * (x - node) + before * rounded_away.values[:, 0]) * scale
+                columns[1, k, :] += change
         return replace(
             block,
             X=columns[0, ...].T,

@@ -1,0 +1,61 @@
+"""Columns that float64 must round keep their digits: nanoseconds over decades, and y less its effects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lsq_scale as lsq
+from tests.exact import digits, exact_fit
+
+N = 48
+DAY = 86_400 * 10**9
+
+
+def stamps():
+    """Each row ends within 0.1 ms of its start, and is checked within a second."""
+    rng = np.random.default_rng(0)
+    start = rng.integers(-(10**17), 17 * 10**17, N)
+    frame = pd.DataFrame({"start": start, "k": np.arange(N) % 2, "y": rng.standard_normal(N)})
+    return frame.assign(end=start + rng.integers(10**5, size=N), check=start + rng.integers(10**9, size=N))
+
+
+MODELS = [(["start"], "end"), (["start", "check"], "y")]
+
+
+@pytest.mark.parametrize(("columns", "target"), MODELS)
+def test_arrays(columns, target, backend):
+    if backend.device == "cuda" or backend.name == "strict":
+        pytest.skip("only the host keeps the integers")
+    X, y = (stamps()[names].to_numpy() for names in (columns, target))
+    expected = exact_fit(X, y)
+    fit = lsq.ols(backend.put(X), backend.put(y))
+    assert digits(fit.coef, expected.coef) > 14
+    assert digits([*fit.stderr, fit.rss], [*expected.stderr, expected.rss]) > 12
+
+
+@pytest.mark.parametrize(("columns", "target"), MODELS)
+@pytest.mark.parametrize("terms", ["+ C(k)", "| k"])
+def test_formulas_with_rows_left_out(columns, target, terms):
+    frame = stamps()
+    frame["end"] = frame.start + (frame.end - frame.start) * 4001  # which leaves the effects their digits
+    expected = exact_fit(frame[[*columns, "k"]].to_numpy()[3:], frame[target].to_numpy()[3:])
+    frame["k"] = frame.k.where(frame.index >= 3)
+    fit = lsq.ols(f"{target} ~ {' + '.join(columns)} {terms}", frame)
+    table = fit.table().loc[columns]
+    assert digits(table.coef, expected.coef[:-1]) > 12
+    assert digits([*table.stderr, fit.rss], [*expected.stderr[:-1], expected.rss]) > 11
+
+
+def test_dates_and_polynomials():
+    frame = stamps()
+    expected = exact_fit(frame.start.to_numpy(), frame.end.to_numpy())
+    fit = lsq.ols("end ~ start", frame[["start", "end"]].apply(pd.to_datetime))
+    assert digits([*fit.stderr, fit.rss * DAY**2], [*expected.stderr, expected.rss]) > 12
+    assert digits(lsq.polyfit(frame.start.to_numpy(), frame.end.to_numpy(), 1).rss, expected.rss) > 12
+
+
+def test_robust_errors():
+    """Those of the slope are the same for the duration, which float64 holds."""
+    frame = stamps()
+    expected = lsq.ols(frame.start, frame.end - frame.start, cov="HC1")
+    assert digits(lsq.ols(frame.start, frame.end, cov="HC1").stderr, expected.stderr) > 11
