@@ -7,6 +7,7 @@ Where the standard errors need it, the first read corrects the inverse factor to
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -31,6 +32,7 @@ _ELEVEN_DIGITS = GOAL / 4
 
 def refine(data: Dataset, solution: AssessedSolution, fully: bool) -> AssessedSolution:
     """Read the data until 11 digits are safe or, ``fully``, all of them; or until no step helps."""
+    solution = solution.prepared(partial(_images, data, solution))
     scaled = solution.scaled
     least_slices = max(solution.least_slices, int(fully))
     previous = np.inf
@@ -61,6 +63,15 @@ def refine(data: Dataset, solution: AssessedSolution, fully: bool) -> AssessedSo
         previous = length if slices == _MAX_SLICES else np.inf
         least_slices = slices + 1
     return replace(solution, refined_errors=remaining + rounding)
+
+
+def _images(data: Dataset, solution: AssessedSolution, coef: Double) -> Double:
+    """Return AᵀWA·coef in the finest arithmetic."""
+    scaled = solution.scaled
+    directions = Directions(coef, _MAX_SLICES)
+    found = residual_pass(data, scaled.exponent, scaled.mean.hi, solution.coef, 0, directions)
+    assert found.images is not None
+    return found.images.products
 
 
 def _cheapest_pass(solution: AssessedSolution, least_slices: int, fully: bool) -> int:

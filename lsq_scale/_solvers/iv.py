@@ -6,6 +6,7 @@ first-stage coefficients. One pass over the residuals then refines both.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -147,6 +148,10 @@ class TwoStage(Unpenalised):
         if not self.knows_instruments:
             return np.inf
         return max(super().condition_number, self.first.rank.condition.value, self.accuracy.weakness)
+
+    def prepared(self, read: Callable[[Double], Double]) -> Self:
+        """The system is of the fitted regressors, and not of the columns that a pass reads."""
+        return self
 
     @property
     def can_refine(self) -> bool:

@@ -13,6 +13,7 @@ from .._numerics.tolerances import FACTOR_ROUNDING
 from .._types import Bools, Floats
 from .accuracy import RSS_GOAL
 from .equilibrated import EquilibratedFactor
+from .exact_dependence import is_rough, with_exact_dependence
 from .inverse_factor import INVERSE_FACTOR_GOAL, GradedInverse, bordered
 from .relations import relations_of
 from .solution import AssessedSolution
@@ -32,6 +33,11 @@ class Unpenalised(AssessedSolution):
     @property
     def inverse_factor_error(self) -> float:
         return self.accuracy.contraction / 2 if self.corrected_inverse is None else INVERSE_FACTOR_GOAL
+
+    def prepared(self, read: Callable[[Double], Double]) -> Self:
+        if not is_rough(self.system):
+            return self
+        return self.of(with_exact_dependence(self.system, self.accuracy.contraction, read))
 
     def rough_inverse(self) -> GradedInverse | None:
         return (

@@ -194,6 +194,10 @@ class AssessedSolution:
         """Return the solution after a `step`. One that can change the linear problem assesses that anew."""
         return replace(self, coef=coef, rss=rss)
 
+    def prepared(self, read: Callable[[Double], Double]) -> Self:
+        """Mend what no residual of y would show. ``read`` multiplies by AᵀWA, at the cost of a pass."""
+        return self
+
     def rough_inverse(self) -> GradedInverse | None:
         """Return the inverse factor, if the results need it corrected."""
         return None

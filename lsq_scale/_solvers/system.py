@@ -32,6 +32,14 @@ class TriangularSystem:
     def of(scaled: EquilibratedFactor, columns: Ints | None = None) -> TriangularSystem:
         """Solve for all columns; or for the given ones, in ascending order, with the rest held at zero."""
         A, rank = _stacked(scaled, columns)
+        return TriangularSystem._solved(scaled, A, rank, columns)
+
+    def with_rank(self, rank: Rank) -> TriangularSystem:
+        """Solve again, for another account of the dependences. There is no penalty."""
+        return TriangularSystem._solved(self.scaled, self.scaled.R, rank, None)
+
+    @staticmethod
+    def _solved(scaled: EquilibratedFactor, A: Floats, rank: Rank, columns: Ints | None) -> TriangularSystem:
         r = len(rank.independent)
         if rank.inverse is None:
             targets = np.arange(A.shape[1] - scaled.y.shape[1], A.shape[1])
