@@ -28,11 +28,12 @@ from ..._types import Array, Floats, Labels
 from ..residuals import ResidualModel, ResidualRows
 
 _DOMINANT = 0.4
-"""The share of a direction's squares from which a cluster is left out. If the cluster alone determines it,
-that share is 1 less the effects' own leverage there: about the share of the rows that lie elsewhere."""
+"""If a cluster alone determines a direction, its share of that direction's squares is 1 less the effects' own
+leverage there: about the share of the weight that lies elsewhere. It is left out from so much of that."""
 
 _NEGLECTED = 0.05  # of a cluster's leverage, over all blocks
-_LEAST_LEVERAGE = 0.01  # of a row that may alone determine a direction
+_LEAST_LEVERAGE = 1e-6  # of a row that may alone determine a direction
+_CHANCE = 1e-4  # times its leverage: a residual that hardly any fit has by chance, however many rows it has
 _NULL = 1e-7  # a residual, or a singular value of the orthonormal columns, that counts as zero
 
 _Chooser = Callable[[Block], Array]
@@ -41,7 +42,7 @@ _Chooser = Callable[[Block], Array]
 @dataclass(frozen=True)
 class Suspects:
     clusters: tuple[WaitingSums | None, ...]
-    """For each key: the leverages of the clusters that have much."""
+    """For each key and the clusters that have much: their leverage, plus `_DOMINANT` times their weight."""
     has_rows: bool
 
     def __add__(self, other: Suspects) -> Suspects:
@@ -65,11 +66,12 @@ class LeftOut:
             found = xp.any(xp.abs(rows.r) <= _NULL) and xp.any(_fit_themselves(model, rows))
             return Suspects((), has_rows=bool(found))
         block = rows.block
-        leverages = Block(block.y[:, :0], block.y[:, :0], model.leverages(rows), large=block.large)
+        shares = model.leverages(rows) + _DOMINANT / self.n_rows * (1.0 if rows.w is None else rows.w)
+        weighted = Block(block.y[:, :0], block.y[:, :0], shares, large=block.large)
         tables = []
         for name in self.keys:
             key = block.keys[name]
-            sums = reduce_by_key(leverages, key, np.zeros(0)).hi
+            sums = reduce_by_key(weighted, key, np.zeros(0)).hi
             heavy = np.flatnonzero(sums[:, 0] > _NEGLECTED * block.n / self.n_rows)
             table = KeyedSums(
                 labels=(listed(key.levels, heavy),), counts=np.ones_like(heavy), sums=sums[heavy]
@@ -88,6 +90,9 @@ class LeftOut:
         """Add to `Covariance.unit_leverage` what it lacks."""
         if is_exact(estimate).all():
             return covariance
+        known = _marked(model, covariance)
+        if known.shape[0] == known.shape[1]:
+            return covariance
         if suspects.has_rows:
             covariance = _tried(covariance, data, model, partial(_rows_that_fit_themselves, model))
         for name, waiting in zip(self.keys, suspects.clusters, strict=True):
@@ -95,12 +100,13 @@ class LeftOut:
                 continue
             total = waiting.total()
             labels = total.levels[total.sums[:, 0] >= _DOMINANT - _NEGLECTED]
-            if not len(labels) or not _unmarked(model, covariance).size:
+            if not len(labels):
                 continue
             work = partial(_grams, model, name, labels)
             for at, gram in enumerate(data.reduce(work, add, "Leverages of clusters")):
-                others = _unmarked(model, covariance)
-                if np.linalg.eigvalsh(others.T @ gram @ others).max(initial=0.0) >= _DOMINANT:
+                least = _DOMINANT * (1 - gram[0, 0] / (self.n_rows * model.mean_weight))
+                held = np.count_nonzero(np.linalg.eigvalsh(gram[1:, 1:]) >= least)
+                if held > np.count_nonzero(np.linalg.eigvalsh(known.T @ gram[1:, 1:] @ known) >= least):
                     covariance = _tried(covariance, data, model, partial(_in_cluster, name, labels, at))
         return covariance
 
@@ -108,7 +114,9 @@ class LeftOut:
 def _fit_themselves(model: ResidualModel, rows: ResidualRows) -> Array:
     """Return a mask of the rows that have leverage, and no residual."""
     xp = backend_of(rows.r).xp
-    found = xp.all(xp.abs(rows.r) <= _NULL, axis=1) & (model.leverages(rows) >= _LEAST_LEVERAGE)
+    leverages = model.leverages(rows)
+    zero = xp.clip(_CHANCE * leverages, max=_NULL)[:, None]
+    found = xp.all(xp.abs(rows.r) <= zero, axis=1) & (leverages >= _LEAST_LEVERAGE)
     return found & (rows.given.w == 1) if model.frequency else found
 
 
@@ -137,27 +145,28 @@ def _orthonormal(model: ResidualModel, block: Block) -> Block:
 
 
 def _grams(model: ResidualModel, name: str, labels: Labels, block: Block) -> Floats:
-    """Return UᵀWU within each of some clusters."""
+    """Return [1 U]ᵀW[1 U] within each of some clusters."""
     places = _places(name, labels, block)
     block = _orthonormal(model, block)
     block = block.with_targets(w=block.w)
-    grams = np.zeros((len(labels), block.p, block.p))
+    grams = np.zeros((len(labels), 1 + block.p, 1 + block.p))
     for at in range(len(labels)):
         own = backend_of(block).select_where(block, places == at)
         if own.n:
-            grams[at] = backend_of(own).gram(own, np.zeros(own.p))[1:, 1:]
+            grams[at] = backend_of(own).gram(own, np.zeros(own.p))
     return grams
 
 
-def _unmarked(model: ResidualModel, covariance: Covariance) -> Floats:
-    """Return a basis of the combinations of U that are orthogonal to those of unknown variance."""
+def _marked(model: ResidualModel, covariance: Covariance) -> Floats:
+    """Return an orthonormal basis of the combinations of U whose variance is already taken as unknown."""
     identity = np.eye(model.inverse_factor.shape[1])
     if covariance.unit_leverage is None:
-        return identity
+        return identity[:, :0]
     G = high_part(model.to_coefficients(identity))
     size = np.maximum(norms(G, 1), np.finfo(np.float64).tiny)[:, None]
     marked = np.linalg.lstsq(G / size, covariance.unit_leverage / size)[0].astype(np.float64)
-    return _null_space((marked / np.maximum(norms(marked, 0), _NULL)).T)
+    basis, values, _ = np.linalg.svd(marked / np.maximum(norms(marked, 0), _NULL), full_matrices=False)
+    return np.asarray(basis[:, values > _NULL])
 
 
 def _null_space(matrix: Floats) -> Floats:

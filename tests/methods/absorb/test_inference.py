@@ -259,6 +259,35 @@ def test_what_one_cluster_determines_behind_the_effects(terms, errors):
     assert np.isfinite(fit.stderr[0])
 
 
+def test_a_cluster_that_outweighs_the_others_and_alone_determines_a_coefficient():
+    frame = states().assign(w=lambda rows: np.where(rows.state == 4, 200, 1))
+    with pytest.warns(lsq.RankWarning, match="'wage'"):
+        fit = lsq.ols("y ~ x + wage | state + year", frame, cluster="state", weights="w")
+    assert np.isnan(fit.stderr).tolist() == [False, True]
+
+
+def test_a_row_that_outweighs_the_others_and_alone_determines_a_coefficient():
+    frame = states().assign(w=lambda rows: 1 + 5000 * rows.event)
+    with pytest.warns(lsq.RankWarning, match="'event'"):
+        fit = lsq.ols("y ~ x + event | state + year", frame, cov="HC1", weights="w")
+    assert np.isnan(fit.stderr).tolist() == [False, True]
+
+
+def test_two_clusters_that_each_determine_a_coefficient():
+    """Each holds little of the combination that is orthogonal to the other's."""
+    state, year = np.divmod(np.arange(9), 3)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"state": state, "year": year, "y": rng.standard_normal(9)})
+    frame["a"] = year + (state == 0) * (year == 2)
+    frame["b"] = year + (state == 1) * (year == 2)
+    frame["x"] = (state - 1) * (year == 0) - (state - 1) * (year == 1)
+    with pytest.warns(lsq.RankWarning):
+        dummies = lsq.ols("y ~ x + a + b + C(state) + C(year)", frame, cluster="state").table().stderr
+    with pytest.warns(lsq.RankWarning):
+        fit = lsq.ols("y ~ x + a + b | state + year", frame, cluster="state")
+    assert np.isnan(fit.stderr).tolist() == dummies[fit.names].isna().tolist() == [False, True, True]
+
+
 def test_one_changing_cluster_on_each_backend(backend):
     frame = states()
     X, y, keys = (backend.put(frame[names].to_numpy()) for names in (["x", "wage"], "y", ["state", "year"]))
