@@ -37,7 +37,6 @@ def test_arrays(columns, target, backend):
 @pytest.mark.parametrize("terms", ["+ C(k)", "| k"])
 def test_formulas_with_rows_left_out(columns, target, terms):
     frame = stamps()
-    frame["end"] = frame.start + (frame.end - frame.start) * 4001  # which leaves the effects their digits
     expected = exact_fit(frame[[*columns, "k"]].to_numpy()[3:], frame[target].to_numpy()[3:])
     frame["k"] = frame.k.where(frame.index >= 3)
     fit = lsq.ols(f"{target} ~ {' + '.join(columns)} {terms}", frame)
@@ -59,3 +58,18 @@ def test_robust_errors():
     frame = stamps()
     expected = lsq.ols(frame.start, frame.end - frame.start, cov="HC1")
     assert digits(lsq.ols(frame.start, frame.end, cov="HC1").stderr, expected.stderr) > 11
+
+
+@pytest.mark.parametrize(("errors", "weighted"), [("classical", False), ("HC1", True), ("cluster", True)])
+def test_an_almost_exact_fit_beside_fixed_effects(errors, weighted, backend):
+    """y less 3·x is exact in float64, and has the same residuals."""
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(N), 6)
+    x = 1.0 * rng.integers(2**48, size=N)
+    rest = 1.0 * rng.integers(100, size=N) + firm * year
+    options = {"absorb": np.c_[firm, year], "weights": rng.random(N) + 0.1 if weighted else None}
+    options |= {"cluster": firm} if errors == "cluster" else {"cov": errors}
+    expected = lsq.ols(x, rest, **options)
+    placed = {name: each if name == "cov" else backend.put(each) for name, each in options.items()}
+    fit = lsq.ols(backend.put(x), backend.put(3 * x + rest), **placed)
+    assert digits([*fit.stderr, fit.rss], [*expected.stderr, expected.rss]) > 10

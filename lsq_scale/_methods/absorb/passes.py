@@ -6,7 +6,8 @@ subtracts them, and is a usual one.
 An error δ of a column's effects lies in their span, to which the exact remainders are orthogonal. So with σ
 the least singular value of the remainders, δ/σ shows in residuals and robust standard errors, and only its
 square in the coefficients. Where δ/σ is too large, as when the effects span a column or nearly do, a further
-read sums what is left, and corrects the effects to double-double.
+read sums what is left, and corrects the effects to double-double. Where the rounding of those sums is still
+too large, one more takes them exactly.
 """
 
 from __future__ import annotations
@@ -34,6 +35,7 @@ from ..._sources.dataset import Dataset, is_large
 from ..._types import EPS, Bools, Floats, Ints
 from ..direct import SMALL
 from .equations import Equations, Solution
+from .exact_sums import exact_sums
 from .singletons import Singletons, count_rows, drop_counted_singletons, drop_singletons
 from .structure import Structure, is_nested
 from .sums import KeySums, Sums, SumsByLevel, Waiting
@@ -45,6 +47,7 @@ _GOAL = 1e-12
 _LOST = 1e-11  # a squared singular value that the difference of two Gram matrices cannot tell from zero
 _HUGE = 2**24  # rows, from which memory comes before speed
 _MAX_REFINEMENTS = 4
+_FURTHER_BITS = 36
 
 
 class OnlySingletons(ValueError):
@@ -254,6 +257,10 @@ class _Products:
         squares = self.squares - solution.explained_squares
         return _Products(exponent=self.exponent, products=self.products - solution.explained, squares=squares)
 
+    def of_columns(self, kept: Bools) -> _Products:
+        products = self.products[np.ix_(kept[: len(self.products)], kept)]
+        return _Products(exponent=self.exponent[kept], products=products, squares=self.squares[kept])
+
     def least_singular_value(self) -> float:
         """Return about the least of X beside any one target; 0 where these products cannot tell it."""
         p = len(self.products)
@@ -263,7 +270,7 @@ class _Products:
         whitened = vectors.T @ self.products[:, p:] / np.sqrt(values)[:, None]
         slopes = whitened / np.sqrt(values)[:, None]
         left = (self.squares[p:] - (whitened**2).sum(axis=0)) / (1 + (slopes**2).sum(axis=0))
-        least = min(values.min(initial=1.0), left.min())
+        least = min(values.min(initial=1.0), left.min(initial=1.0))
         return float(np.sqrt(least)) if least >= _LOST else 0.0
 
 
@@ -310,7 +317,7 @@ def _refined(data: Dataset, names: Mapping[str, tuple[str, ...]], first: _FirstR
         )
         sums = [_by_level(read.sums.keys[str(at)], first.lookups[at], zero) for at in first.order]
         products = _Products.of(read.sums.gram, zero)
-        solution = first.equations.solve(sums, products.exponent, 0.0, rows=0)
+        solution = first.equations.solve(sums, products.exponent, 0.0, rows=len(products.products))
         step = np.ldexp(solution.effects, products.exponent)
         effects = two_sum(within.effects, step if within.low is None else within.low + step)
 
@@ -332,9 +339,34 @@ def _refined(data: Dataset, names: Mapping[str, tuple[str, ...]], first: _FirstR
             errors=np.ldexp(solution.errors, products.exponent) * ~spanned,
             converged=solution.converged,
         )
-        if not solution.converged or (spanned | (16 * left >= products.squares)).all():
+        if not solution.converged:
             return found
+        if (spanned | (16 * left >= products.squares)).all():
+            least = products.less(solution).of_columns(~spanned).least_singular_value()
+            if solution.errors[~spanned].max(initial=0.0) <= RSS_GOAL * least:
+                return found
+            return _polished(data, first, found, products.exponent)
     return replace(found, converged=False)
+
+
+def _polished(data: Dataset, first: _FirstRead, found: _Found, exponent: Ints) -> _Found:
+    """Correct the effects beyond eps of what they leave, whose norms are about ``2**exponent``."""
+    within = found.within
+    weight = first.sums[0][:, 0].sum()
+    exact = exact_sums(data, within, np.ldexp(np.sqrt(weight), exponent))
+    sums = [np.column_stack([own[:, 0], exact[at]]) for own, at in zip(first.sums, first.order, strict=True)]
+    # The iteration ends at eps of the unit that it is given.
+    exponent = exponent - _FURTHER_BITS
+    solution = first.equations.solve(sums, exponent, 0.0, rows=0)
+    if not solution.converged:
+        return found
+    assert within.low is not None
+    effects = two_sum(within.effects, within.low + np.ldexp(solution.effects, exponent))
+    return replace(
+        found,
+        within=replace(within, effects=effects.hi, low=effects.lo),
+        errors=np.minimum(found.errors, np.ldexp(solution.errors, exponent)),
+    )
 
 
 def _by_level(waiting: Waiting, lookup: Lookup, shift: Floats) -> Floats:
