@@ -83,7 +83,7 @@ def ols_by(
         n_dropped=data.log.n_dropped,
         device=data.log.device,
         passes=data.passes,
-        weights_name=data.column_names.get("weights"),
+        weights_name=None if options.get("weights") is None else data.column_names.get("weights", ""),
         intercept=model.intercept,
         **vars(Results.of(found.table.T, model)),
         key_names=groups.names,

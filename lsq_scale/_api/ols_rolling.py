@@ -87,7 +87,7 @@ def ols_rolling(
         n_dropped=dropped,
         device="cpu",
         passes=data.passes,
-        weights_name=data.column_names.get("weights"),
+        weights_name=None if options.get("weights") is None else data.column_names.get("weights", ""),
         intercept=data.intercept,
         **vars(Results.of(table, rolling.model)),
         key_names=opened.by.names,

@@ -27,7 +27,7 @@ class ResultRecord:
     device: str
     passes: int
     weights_name: str | None = None
-    """That of the column of weights; empty for weights under forgetting, which nothing else shows."""
+    """That of the column of weights; empty for weights without a name, where no moments show them."""
 
 
 def merged_device(a: str, b: str) -> str:

@@ -88,7 +88,8 @@ def _facts(fit: FitRecord, t: int, digits: int) -> dict[str, str]:
         "Weights": (fit.weights_name or "yes") if fit.weighted else "",
         "Standard errors": _covariance(fit),
         "Rows": f"{fit.n_rows:,}",
-        "R-squared": share(goodness.r2),
+        "R-squared": share(goodness.r2) if fit.estimate.has_constant else "",
+        "Uncentred R-squared": "" if fit.estimate.has_constant else share(goodness.r2),
         "Within R-squared": share(goodness.r2_within) if fit.effects else "",
         "First-stage F": ", ".join(number(each, digits) for each in tests.first_stage) if tests else "",
     }

@@ -125,6 +125,8 @@ def sections(fits: FitsRecord, whole: str = "table()") -> list[Section]:
     facts = [counted(count, "window" if fits.groups is None else "group")]
     if fits.groups is not None:
         facts.append(counted(int(fits.n_rows.sum()), "row"))
+    if fits.weights_name is not None:
+        facts.append(f"weights '{shortened([fits.weights_name])[0]}'" if fits.weights_name else "weighted")
     if fits.n_dropped:
         facts.append(f"{counted(fits.n_dropped, 'row')} left out for a missing value")
     if fits.cov_type is not None:

@@ -158,3 +158,10 @@ def test_a_damaged_file_is_refused(sales, tmp_path, damage):
             bad.writestr(name, json.dumps(header) if name == "lsq_scale.json" else good.read(name))
     with pytest.raises(ValueError, match="is damaged"):
         lsq.load(tmp_path / "bad.lsq")
+
+
+def test_print_names_the_weights(sales):
+    table = sales.dropna().assign(w=2.0)
+    assert "weights 'w'" in repr(lsq.ols_by("y ~ x", table, by="store", weights="w"))
+    assert "weighted" in repr(lsq.ols_rolling(table.x, table.y, window=9, weights=np.full(len(table), 2)))
+    assert "weight" not in repr(lsq.ols_by("y ~ x", table, by="store"))

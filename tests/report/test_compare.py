@@ -108,3 +108,11 @@ def test_what_is_no_list_of_fits_is_refused():
     ]:
         with pytest.raises(error, match=message):
             lsq.compare(given)
+
+
+def test_an_uncentred_r2_has_a_row_of_its_own():
+    fits = [lsq.ols(formula, table()) for formula in ("y ~ a", "y ~ 0 + a", "y ~ 0 + a + w")]
+    found = lsq.compare(fits)
+    centred, uncentred, _ = (f"{fit.r2:.4f}" for fit in fits)
+    assert found.loc["R-squared"].tolist() == [centred, "", centred]
+    assert found.loc["Uncentred R-squared"].tolist() == ["", uncentred, ""]
