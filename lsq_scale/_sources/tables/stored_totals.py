@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, compress, islice, pairwise
 from operator import add
 
 import numpy as np
 import pyarrow as pa
 
-from ..._types import Floats
+from ..._types import Bools, Floats
 from ..buffers import as_one_array, floats_of
 from .base import Request, Use
 from .parts import Joined, Part, PendingBatch, RawBatch, total_rows
+from .runs import Scale, Start, chains, without_gaps
 from .spans import Spans
-from .sums import may_hold_sums, may_sum_up
+from .sums import outer_rows, peaks
 from .totals import FileSearch, Stretch, may_be_labels, searched, summed
 from .typed import StoredFile
 
@@ -24,6 +26,7 @@ MAX_REPORT_BYTES = 2**18
 _MAX_REPORT_ROWS = 2**14
 _FEW_ROWS = 2**12
 _END = 1000  # rows
+_SIGN = 3.0  # digits of evidence
 
 
 def watched(parts: Sequence[Part], file: StoredFile, is_first: bool) -> list[Part]:
@@ -46,10 +49,10 @@ def watched(parts: Sequence[Part], file: StoredFile, is_first: bool) -> list[Par
 
 @dataclass(frozen=True, kw_only=True)
 class _Watched(Part):
-    """A report is small, and is searched as it is read.
+    """A file of few rows is searched as it is read. Of any other, the numbers say whether to read its text.
 
-    Totals and subtotals lie below their rows or above them, so a large file that has some starts or ends with
-    one, or has a value that towers over its rows. Only then is it read once more, with its text.
+    Totals and subtotals lie below their rows or above them, so a file that has some starts or ends with one,
+    or has a value that towers over its rows.
     """
 
     part: Part
@@ -66,53 +69,123 @@ class _Watched(Part):
         part = self.part.counted(request, threads)
         return replace(self, part=part, n_rows=part.n_rows)
 
-    def batches(self, request: Request) -> Iterator[PendingBatch]:
+    @property
+    def _is_report(self) -> bool:
         is_small = self.file.file.size <= MAX_REPORT_BYTES and (self.n_rows or 0) <= _MAX_REPORT_ROWS
-        is_report = is_small and self.starts_file and self.ends_file
-        part = Joined([self.part]) if is_report else self.part
+        return is_small and self.starts_file and self.ends_file
+
+    def batches(self, request: Request) -> Iterator[PendingBatch]:
+        part = Joined([self.part]) if self._is_report else self.part
         if not summed(request) or self.search.is_done:
             return part.batches(request)
-        return self._searched(part, request) if is_report else self._ends_checked(request)
+        if self._is_report and (self.n_rows or 0) <= _END:
+            return self._searched(part, request, self.search)
+        return self._checked(part, request)
 
-    def _ends_checked(self, request: Request) -> Iterator[RawBatch]:
+    def _checked(self, part: Part, request: Request) -> Iterator[RawBatch]:
         first: list[RawBatch] = []
         last: list[RawBatch] = []
         n = self.rows_before
-        for pending in self.part.batches(request):
+        for pending in part.batches(request):
             batch = pending.read()  # these formats defer nothing
             first = first or [batch]
             last = [*last[-1:], batch]
             n += batch.n
             yield batch
-        heads = [_values(batch, request, slice(_END)) for batch in first if self.starts_file]
-        tails = [_values(batch, request, slice(-_END, None)) for batch in last if self.ends_file]
-        tail = np.hstack(tails)[:, ::-1][:, :_END] if tails else np.empty((0, 0))
-        largest = self.file.largest(summed(request)) if tail.size and self.of_first_file else 0.0
-        is_suspect = tail.size > 0 and (may_sum_up(tail) or may_hold_sums(largest, tail, n))
-        if is_suspect or any(map(may_sum_up, heads)):
-            numbers = replace(request, uses=dict.fromkeys(summed(request), "number"))
-            for _ in self._searched(Joined([self.file.whole()]), numbers):
-                pass
+        if first:
+            reach = _MAX_REPORT_ROWS if self.of_first_file or self._is_report else _END + 1
+            head = tail = _values(first[0], request, slice(reach))
+            if n > head.shape[1]:
+                tail = np.hstack([_values(each, request, slice(-reach, None)) for each in last])[:, -reach:]
+            self._follow_signs(_from_outer_row(head), _from_outer_row(tail[:, ::-1]), n, request)
+        self.search.is_done = True
 
-    def _searched(self, whole: Part, request: Request) -> Iterator[RawBatch]:
-        """Yield the batches of a whole file, each after it has been searched."""
+    @np.errstate(all="ignore")
+    def _follow_signs(self, head: Floats, tail: Floats, n: int, request: Request) -> None:
+        """Search the whole file if a sum may reach far, or else an end of it that gives cause.
+
+        The ``head`` and the ``tail`` each start at their end of the part, which stops at row n of the file.
+        """
+        ends = list(compress((tail, head), (self.ends_file, self.starts_file)))
+        length = min(_END + 1, *(rows.shape[1] for rows in ends))
+        if length < 3:
+            return
+        is_wary = self.of_first_file or self._is_report  # if one file has totals, most have
+        near = np.stack([rows[:, :length] for rows in ends], axis=1)
+        sizes = np.abs(without_gaps(near))
+        others = sizes[..., 1:].sum(axis=2)
+        is_far = ((sizes[..., 0] > others) & (others > 0)).any()
+        scale = Scale(ends[0])
+        if self._is_report:
+            starts = [Start(row, step) for row in peaks(head) for step in (1, -1)]
+            is_far |= max(chains(head, starts, scale, links=1, longest=0), default=0.0) >= _SIGN
+        elif self.ends_file:
+            largest = self.file.largest(summed(request)) if self.of_first_file else 0.0
+            is_far |= _may_hold_sums(largest, sizes[:, 0], n)
+        starts = [Start(at * length, 1) for at in range(len(ends))]
+        evidence = chains(near.reshape(len(near), -1), starts, scale, links=3)
+        signs = np.array(evidence) >= (_SIGN / 2 if is_wary else _SIGN)
+        if is_wary:
+            signs |= _are_like_statistics(near, ends)
+        numbers = replace(request, uses=dict.fromkeys(summed(request), "number"))
+        search = FileSearch(self.file.file.path, "Row")
+        if is_far:
+            whole = replace(self, starts_file=True, ends_file=True, rows_before=0)
+            deque(whole._searched(Joined([self.file.whole()]), numbers, search), maxlen=0)
+        elif signs.any():
+            batches = self._searched(Joined([self.part]), numbers, search)
+            deque(batches if self.ends_file and signs[0] else islice(batches, 1), maxlen=0)
+
+    def _searched(self, part: Part, request: Request, search: FileSearch) -> Iterator[RawBatch]:
+        """Yield the batches of a part, each after it has been searched."""
         texts = searched(self.file.texts)
         use: Use = "text" if (self.n_rows or 0) > _FEW_ROWS else "number"  # as codes, or as it is stored
         uses = {**dict.fromkeys(texts, use), **request.uses}
-        batches = (pending.read() for pending in whole.batches(replace(request, uses=uses)))
-        start = 0
-        for index, (batch, following) in enumerate(pairwise(chain(batches, [None]))):
+        batches = (pending.read() for pending in part.batches(replace(request, uses=uses)))
+        start = self.rows_before
+        first_index = 0 if self.starts_file else 1
+        for index, (batch, following) in enumerate(pairwise(chain(batches, [None])), first_index):
             assert batch is not None
             stretch = Stretch(
                 values=_values(batch, request, slice(None)),
                 labels=_labels([as_one_array(batch.columns[name]) for name in texts]),
                 number_of=partial(add, start + 1),
                 index=index,
-                last=following is None,
+                last=following is None and self.ends_file,
             )
-            self.search.add(stretch)
+            search.add(stretch)
             start += batch.n
             yield replace(batch, columns={name: batch.columns[name] for name in request.uses})
+
+
+def _from_outer_row(rows: Floats) -> Floats:
+    return rows[:, min(outer_rows(rows), default=rows.shape[1]) :]
+
+
+def _may_hold_sums(largest: Floats | float, sizes: Floats, n: int) -> bool:
+    """Tell whether most columns have a value as large as a twentieth of n rows with such sizes."""
+    place = 9 * sizes.shape[1] // 10
+    usual = np.partition(sizes, place, axis=1)[:, place]
+    towers = (np.maximum(largest, sizes.max(axis=1)) > max(n / 20, 20) * usual) & (usual > 0)
+    return bool(2 * towers.sum() > len(towers))
+
+
+def _are_like_statistics(near: Floats, wider: Sequence[Floats]) -> Bools:
+    """Tell of each end whether its row resembles a mean, a median or a maximum, or stands far apart.
+
+    ``near`` is columns × ends × rows, from that row on. The ``wider`` rows of each give one more mean.
+    """
+    mean = np.array([without_gaps(each).sum(axis=1) / np.isfinite(each).sum(axis=1) for each in wider]).T
+    rows = near[..., 0]
+    ordered = np.sort(np.where(np.isfinite(near), near, mean[..., None])[..., 1:])
+    low, median, high = ordered[..., np.array([1, 3, 5]) * ordered.shape[2] // 6].transpose(2, 0, 1)
+    local = ordered.mean(axis=2)
+    spread = (high - low) / 2 + np.abs(local - median)
+    offsets = np.abs([rows - local, rows - mean, rows - median])
+    is_central = (offsets <= 0.1 * spread).all(axis=1).any(axis=0)
+    is_large = (np.abs(rows) > 5 * np.abs(mean) + 2 * spread) | (rows == ordered[..., -1])
+    is_mean_of_trend = (offsets[0] > 2 * (ordered[..., -1] - ordered[..., 0])).any(axis=0)
+    return np.asarray(is_central | is_large.all(axis=0) | is_mean_of_trend)
 
 
 def _labels(columns: Sequence[pa.Array]) -> list[Spans]:

@@ -1,18 +1,17 @@
-"""The signs that a row sums up others, and is no observation.
-
-Here ``values`` has a row for each column that is summed, and a column for each row of the file.
-"""
+"""The signs that a row sums up others, and is no observation."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import log
 
 import numpy as np
 
 from ..._types import Bools, Floats, Ints
+from .runs import CERTAIN, Scale, Start, chains, without_gaps
 
-_LONGEST_RUN = 5000
+_MAX_LABELS = 100  # whose runs are compared
 STATISTICS: dict[str, Callable[[Floats], float | np.floating]] = {
     "median": np.median,
     "count": len,
@@ -25,77 +24,133 @@ STATISTICS: dict[str, Callable[[Floats], float | np.floating]] = {
 }
 
 
-def without_gaps(values: Floats) -> Floats:
-    known = np.isfinite(values)
-    return values if known.all() else np.where(known, values, 0.0)
+def outer_rows(values: Floats) -> list[int]:
+    """Return the first and the last row with a number, if there is one. Notes may lie beyond them."""
+    if values.size and np.isfinite(values[0, 0]) and np.isfinite(values[0, -1]):
+        return [0, values.shape[1] - 1]
+    rows = np.flatnonzero(np.isfinite(values).any(axis=0))
+    return [int(rows[0]), int(rows[-1])] if len(rows) else []
 
 
-def unlabelled_totals(values: Floats) -> list[int]:
-    """Return rows that their numbers alone give away. Gaps must have been set to zero."""
-    return _totals_of_first_rows(values) or _chain_of_subtotals(values) or _rollup(values)
+def peaks(values: Floats) -> list[int]:
+    """Return the row with the largest multiple of its column's mean size, if that is unusual."""
+    sizes = np.abs(without_gaps(values))
+    multiples = sizes.max(axis=1) / sizes.mean(axis=1)
+    column = np.fmax(multiples, 0.0).argmax()
+    return [int(sizes[column].argmax())] if multiples[column] > 0.8 * log(values.shape[1]) else []
 
 
-def holds_sums(row: Floats, sums: Floats) -> bool:
-    """Tell whether a row agrees with some sums, which may be rounded, in more digits than chance explains."""
-    return _significant_digits(row, _agree(row, sums, 1e-6)) >= 5
+def is_half_in_block(rows: Floats, scale: Scale) -> bool:
+    """Tell whether the first rows hold half of all sums, as a block of subtotals does."""
+    rows = without_gaps(rows)
+    half = rows.sum(axis=1) / 2
+    block = rows[:, : 2 * rows.shape[1] // 5]
+    if 2 * (np.abs(half) < np.abs(block.sum(axis=1))).sum() <= len(half):
+        return False
+    return chains(np.column_stack([half, block]), [Start(0, 1)], scale, links=1)[0] >= CERTAIN
 
 
-@np.errstate(all="ignore")
-def may_sum_up(values: Floats) -> bool:
-    """Tell whether the first row with numbers towers over all the others together, or sums the next."""
-    values = without_gaps(values)
-    start = values.any(axis=0).argmax() if values.size else 0
-    row = values[:, start : start + 1]
-    rest = values[:, start + 1 :]
-    sizes = np.abs(rest).sum(axis=1, keepdims=True)
-    running = rest.cumsum(axis=1)
-    is_sum = _agree(row, running, 1e-6) & (row != rest[:, :1])
-    ends = np.flatnonzero(2 * is_sum.sum(axis=0) > len(row))[:1]
-    is_subtotal = any(_significant_digits(row[:, 0], is_sum[:, end]) >= 4 for end in ends)
-    return is_subtotal or bool(((np.abs(row) > sizes) & (sizes > 0)).any())
+def tally(values: Floats) -> Floats:
+    """Return for each column the count of its values, and their sum, sum of sizes and sum of squares."""
+    filled = without_gaps(values)
+    counts = np.full(len(values), values.shape[1]) if filled is values else np.isfinite(values).sum(axis=1)
+    squares = np.einsum("ij,ij->i", filled, filled)
+    return np.array([counts, filled.sum(axis=1), np.abs(filled).sum(axis=1), squares])
 
 
-def may_hold_sums(largest: Floats | float, sample: Floats, n: int) -> bool:
-    """Tell whether most columns have a value as large as a twentieth of n rows like those of a sample."""
-    sizes = np.abs(without_gaps(sample))
-    place = 9 * sizes.shape[1] // 10
-    usual = np.partition(sizes, place, axis=1)[:, place]
-    towers = (np.maximum(largest, sizes.max(axis=1)) > max(n / 20, 20) * usual) & (usual > 0)
-    return bool(2 * towers.sum() > len(towers))
+def sum_up_tallies(rows: Floats, tallies: Floats, scale: Scale, are_ends: Bools) -> Bools:
+    """Tell of each row whether it holds the sums of rows that are known by their `tally`, or their means.
 
-
-def are_totals(values: Floats, rows: Ints, alone: bool, ends: Sequence[int]) -> bool:
-    """Judge the rows whose label has one of the words, ``alone`` or among others. ``ends`` are the file's.
-
-    A firm may be called Total too. Its rows are then like the others.
+    Each set of subtotals among those adds one more copy of the total. Means count only at an end of the file.
     """
-    if alone and len(rows) == 1:
-        return _stands_out(values, rows[0], ends) or _sum_up(values, rows, reach=0.0)
-    # Weighted means lie anywhere within the range of their runs. But so may a firm, amid the others.
-    reach = 0.0 if not alone else 1.0 if rows[0] in ends or rows[-1] in ends else 0.2
-    return _sum_up(values, rows, reach)
+    counts, sums, sizes, squares = tallies[..., None]
+    copies = np.arange(1.0, 5.0)
+    rows = rows[..., None]
+    size = np.abs(rows)
+    is_near_sum = np.abs(rows * copies - sums) < 0.01 * size
+    if not (is_near_sum.any() or (np.abs(rows * counts - sums) < 0.02 * sizes).all(axis=0).any()):
+        return np.zeros_like(are_ends)
+    as_sums, as_means = scale.widths(rows, sums / copies, counts)
+    # The sum must have several parts of some weight. A value that comes twice is none, nor is 1 + 2 + 4 + ….
+    digits = _digits((sizes**2 > 3.3 * copies * squares) * size / as_sums)
+    # By Markov's inequality, at most one row in m has m times the mean size.
+    rarity = _digits((digits > 0) * size * counts / sizes).max(axis=0)
+    # An exact sum of five rows or more needs half the evidence, at the end where a total is expected.
+    is_exact = ((np.abs(rows - sums) < 1e-9 * size) & (counts >= 5)).all(axis=0)[:, 0]
+    is_plain = are_ends & is_exact & (digits.sum(axis=0) + rarity >= CERTAIN / 2)[:, 0]
+    digits[..., 0] = np.maximum(digits, _digits(are_ends[:, None] * scale.spread / as_means))[..., 0]
+    evidence = digits.sum(axis=0) + rarity - (digits == 0).sum(axis=0) / 2
+    return np.asarray(is_plain | (evidence >= CERTAIN).any(axis=1))
 
 
-def _stands_out(values: Floats, row: int, ends: Sequence[int]) -> bool:
-    """Tell whether a row has gaps, is the last, is as large as a sum, or lies where a mean may."""
-    known = np.asarray(np.isfinite(values).all(axis=0))
-    above = values[:, :row][:, known[:row]]
-    below = values[:, row + 1 :][:, known[row + 1 :]]
-    if not (known[row] and below.size):
+def _digits(odds: Floats) -> Floats:
+    return np.log10(np.fmax(odds, 1.0))
+
+
+def are_totals(values: Floats, rows: Ints, scale: Scale, needed: float, reach: float) -> bool:
+    """Tell whether some rows with a label hold sums or means: of the runs between them, or of all others.
+
+    They must give the ``needed`` digits of evidence. For weighted means, it is enough that each lies within
+    its run, and on average within about ``reach`` standard deviations of its mean.
+    """
+    others = values.copy()
+    others[:, rows] = np.nan
+    known = np.isfinite(others)
+    starts = np.concatenate([[0], rows[:_MAX_LABELS]])
+    rows = starts[1:]
+
+    def of_runs(function: np.ufunc, terms: Floats) -> Floats:
+        """Reduce the run above each row, and that below it, into an array of columns × rows × 2."""
+        runs = function.reduceat(terms, starts, axis=1)
+        return np.stack([runs[:, :-1], runs[:, 1:]], axis=2)
+
+    totals = values[:, rows, None]
+    counts = of_runs(np.add, known.astype(np.float64))
+    sums = of_runs(np.add, np.where(known, others, 0.0))
+    means = sums / counts
+    origin = np.fmin.reduce(others, axis=1, keepdims=True)
+    squares = of_runs(np.add, np.where(known, others - origin, 0.0) ** 2)
+    least = of_runs(np.fmin, others)
+    most = of_runs(np.fmax, others)
+    spread = np.sqrt(np.fmax(squares / counts - (means - origin[..., None]) ** 2, 0.0)) * (least < most)
+    are_apart = (counts > 0).mean(axis=1, keepdims=True) >= 0.4  # as the rows of a sorted level are not
+    is_judged = are_apart & (counts > 1) & np.isfinite(totals)
+    as_sums, as_means = scale.widths(totals, sums, counts)
+    agrees = np.minimum(as_sums, as_means) < np.inf
+    # Each row that agrees with its run counts for the label, and each that does not against it.
+    digits = np.where(agrees, _digits(np.fmax(np.abs(totals) / as_sums, 2 * spread / as_means)), -1.0)
+    if np.maximum(digits.sum(axis=1, where=is_judged), -0.5).sum(axis=0).max() >= needed:
         return True
-    own = values[:, row]
-    others = np.hstack([above, below])
-    runs = np.hstack([above[:, ::-1].cumsum(axis=1)[:, 1:], below.cumsum(axis=1)[:, 1:]])
-    if (2 * _agree(own[:, None], runs, 0.005).sum(axis=0) >= len(own)).any():
+    is_judged &= spread > 0
+    offsets = np.abs(totals - means)
+    room = np.where(totals > means, most - means, means - least)
+    allowed = reach * np.minimum(spread * (1 + 2 / np.sqrt(counts)), 1.5 * room)
+    is_near = (offsets - allowed).sum(axis=1, where=is_judged) <= 0
+    is_within = (offsets <= room).all(axis=1, where=is_judged)
+    if reach and ((is_near & is_within).all(axis=0) & is_judged.any(axis=(0, 1))).any():
         return True
-    tops = np.abs(own) > np.abs(others).max(axis=1)
-    if tops.any():
-        is_large = 4 * np.abs(own) > np.abs(others.sum(axis=1))  # the others may be several breakdowns
-        is_cut = len(ends) < 2  # its run may lie beyond these rows
-        return is_cut or bool((is_large | _agree(own[:, None], runs, 1e-6).any(axis=1))[tops].any())
-    low, high = np.quantile(others, [0.2, 0.8], axis=1)
-    is_central = (np.abs(own - others.mean(axis=1)) <= others.std(axis=1) / 2) & (low <= own) & (own <= high)
-    return not above.size or bool(is_central.all())
+    # Sorted by their label, subtotals lie apart from their runs, but still add up to the same.
+    count, whole = tally(others)[:2, :, None, None]
+    together = tally(values)[1, :, None, None] - whole
+    as_sums, as_means = scale.widths(together, whole, count)
+    odds = np.fmax(np.abs(together) / as_sums, (len(rows) == 1) * scale.spread / as_means)
+    if np.where(odds > 0, _digits(odds), -0.5).sum() >= needed:
+        return True
+    around = [Start(rows[0], 1), Start(rows[0], -1)]
+    return max(chains(values, around, scale)) >= needed + (len(rows) > 1)
+
+
+def is_as_large_as_sum(values: Floats, row: int, is_cut: bool) -> bool:
+    """Tell whether a row may be the sum of rows that the file lacks or of several breakdowns, or a maximum.
+
+    If the values are ``cut`` from a longer file, its run may lie beyond them.
+    """
+    own = np.abs(values[:, row])
+    others = np.abs(without_gaps(np.delete(values, row, axis=1)))
+    sums = others.sum(axis=1)
+    least = 0.0 if is_cut else np.clip(4 * sums / max(others.shape[1], 1), sums / 4, sums)
+    largest = others.max(axis=1, initial=0.0)
+    return bool(((own >= largest) & (own > least) & (sums > 0)).any() or (own == largest).all())
 
 
 def statistics_in_footer(
@@ -121,135 +176,3 @@ def statistics_in_footer(
         if sum(word in found for found in words) == 1
         and (np.abs(values[:, at] - [STATISTICS[word](column) for column in columns]) <= rounding).all()
     ]
-
-
-def _agree(totals: Floats, sums: Floats, tolerance: float = 1e-12) -> Bools:
-    return np.abs(totals - sums) < tolerance * np.abs(totals)
-
-
-def _halves(rows: Floats, sums: Floats) -> Ints:
-    """Return the first places where a row is half of a sum that includes it, as a total is.
-
-    It must be so in the first column, and in most.
-    """
-    found = np.flatnonzero(_agree(2 * rows[0], sums[0]))
-    if len(found):
-        agrees = _agree(2 * np.broadcast_to(rows, sums.shape)[:, found], sums[:, found])
-        found = found[2 * agrees.sum(axis=0) > len(sums)]
-    return found[:20]
-
-
-def _significant_digits(row: Floats, agrees: Bools) -> int:
-    """Count the digits in which a row agrees with some sums; none, unless it does in most columns."""
-    spelt = (f"{abs(value):.14e}".partition("e")[0].replace(".", "") for value in row[agrees])
-    return sum(len(digits.rstrip("0")) for digits in spelt) if 2 * agrees.sum() > len(row) else 0
-
-
-def _totals_of_first_rows(values: Floats, again: bool = True) -> list[int]:
-    """Return the rows that are the sum of all above or of all others, and the first if it sums the next."""
-    first = values[0]
-    if np.count_nonzero(first) < 4:
-        return []
-    running = values.cumsum(axis=1)
-    rows = np.arange(len(first))
-    largest = int(np.abs(first).argmax())
-    is_half = _agree(2 * values[:, largest], running[:, -1])
-    suspects = [(largest, rows != largest)] if is_half.any() else []
-    suspects += [(at, rows < at) for at in _halves(values, running)]
-    suspects += [(0, (rows > 0) & (rows <= end)) for end in _halves(values[:, :1], running)]
-    for at, summed in suspects:
-        row = values[:, at]
-        agrees = _agree(row, values @ summed)
-        count = np.count_nonzero(first[summed])
-        if count < 3 or not (np.abs(row) > np.abs(values[:, summed]).max(axis=1))[agrees].any():
-            continue
-        # Small counts add up by chance. Then the sum must be the whole file's, or be followed by another.
-        digits = _significant_digits(row, agrees)
-        rest = values[:, max(at, rows[summed][-1]) + 1 :]
-        is_plain = (digits >= 4 and count >= 4) or (digits >= 2 and count >= 6 and agrees.sum() > 1)
-        if digits >= 8 or (is_plain and not rest.size):
-            return [at]
-        if digits >= 3 and (not again or _totals_of_first_rows(rest, again=False)):
-            return [at]
-    return []
-
-
-def _chain_of_subtotals(values: Floats) -> list[int]:
-    """Return the rows that each sum the run above them. One short run proves nothing, but several do."""
-    found: list[int] = []
-    digits = 0
-    start = 0
-    for _ in range(20):
-        rest = values[:, start : start + _LONGEST_RUN]
-        agrees = _agree(2 * rest, rest.cumsum(axis=1))
-        ends = np.flatnonzero(2 * agrees.sum(axis=0) > len(values))
-        if not len(ends):
-            break
-        end = int(ends[0])
-        if end > 1 and (np.abs(rest[:, end]) > np.abs(rest[:, :end]).max(axis=1))[agrees[:, end]].all():
-            found.append(start + end)
-            digits += _significant_digits(rest[:, end], agrees[:, end])
-        start += end + 1
-    if len(found) < 2 or (np.diff(values[0, :start]) >= 0).all():  # a series such as Fibonacci's only grows
-        return []
-    is_whole = start >= values.shape[1] - 1  # but for a grand total
-    return found if digits >= (6 if is_whole else 12) else []
-
-
-def _rollup(values: Floats) -> list[int]:
-    """Return a grand total amid up to three sets of subtotals, or the end of a block of subtotals."""
-    n = values.shape[1]
-    if np.count_nonzero(values[0]) < 12:
-        return []
-    whole = values.sum(axis=1)
-    largest = int(np.abs(values[0]).argmax())
-    row = values[:, largest]
-    copies = np.rint(whole[0] / row[0])
-    if 3 <= copies <= 5 and _significant_digits(row, _agree(copies * row, whole)) >= 6:
-        return [largest]
-    for end, block in ((0, values[:, : n // 4]), (n - 1, values[:, : -1 - n // 4 : -1])):
-        for count in np.flatnonzero(_agree(whole[0], 2 * block[0].cumsum()))[:1] + 1:
-            half = block[:, :count].sum(axis=1)
-            if _significant_digits(half, _agree(whole, 2 * half)) >= 6:
-                return [end]
-    return []
-
-
-def _sum_up(values: Floats, rows: Ints, reach: float) -> bool:
-    """Tell whether most of some rows hold sums or means: of the runs between them, or of all other rows.
-
-    For weighted means, it is enough that each lies within the range of its run, and on average within
-    ``reach`` times that range of the run's mean.
-    """
-    totals = values[:, rows]
-    others = values.copy()
-    others[:, rows] = np.nan
-    known = np.isfinite(others)
-    if not known.any(axis=1).all():
-        return False
-    starts = np.concatenate([[0], rows])
-    sums = np.add.reduceat(np.where(known, others, 0.0), starts, axis=1)
-    counts = np.add.reduceat(known, starts, axis=1, dtype=np.int64)
-    least = np.fmin.reduceat(others, starts, axis=1)
-    most = np.fmax.reduceat(others, starts, axis=1)
-    spread = np.std(others, axis=1, where=known, keepdims=True)
-    rounding = 0.005 * np.minimum(spread, np.abs(totals)) + 1e-9 * np.abs(totals)
-    whole = sums.sum(axis=1, keepdims=True)
-    sides = (slice(-1), slice(1, None))  # the run above each, and the run below
-    for run, count in (*((sums[:, side], counts[:, side]) for side in sides), (whole, known.sum(1)[:, None])):
-        is_sum = (np.abs(totals - run) <= rounding) & (count > 1)
-        is_mean = (np.abs(totals - run / count) <= rounding) & (count > 1)
-        in_every_column = ((is_sum | is_mean).all(axis=0) & totals.any(axis=0)).sum()
-        in_one_column = (is_sum & (totals != 0)).sum(axis=1).max()
-        if 2 * in_every_column >= len(rows) or in_one_column > max(len(rows) / 2, 1):
-            return True
-    for side in sides if reach else ():
-        offsets = np.abs(totals - sums[:, side] / counts[:, side]).sum(axis=1)
-        is_near = offsets <= reach * (most - least)[:, side].sum(axis=1) + rounding.sum(axis=1)
-        if is_near.all() and ((least[:, side] <= totals) & (totals <= most[:, side])).all():
-            return True
-    # Sorted by their label, subtotals lie apart from their runs, but still add up to the same.
-    together = np.nansum(totals, axis=1)
-    agrees = _agree(together, whole[:, 0], 1e-6)
-    is_plain = agrees.sum() > 1 and 3 * len(rows) <= values.shape[1]  # so few rows reach it by no chance
-    return _significant_digits(together, agrees) >= (2 if is_plain else 4)

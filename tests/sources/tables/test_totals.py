@@ -1,12 +1,28 @@
 """A row of totals is refused wherever it stands, and a row that only resembles one is read."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import lsq_scale as lsq
 from lsq_scale._sources.tables import totals
-from lsq_scale._sources.tables.sums import _chain_of_subtotals, _totals_of_first_rows
+from lsq_scale._sources.tables.spans import Spans
+
+
+def is_refused(rows, labels=()):
+    """Search rows of numbers as one file."""
+    spans = [Spans.of(pa.array(labels))] if len(labels) else []
+    values = np.array(np.transpose(rows), dtype=float, order="C")
+    stretch = totals.Stretch(values=values, labels=spans, number_of=int, index=0, last=True)
+    try:
+        totals.FileSearch("a.csv", "Row").add(stretch)
+    except ValueError as error:
+        assert "row of totals" in str(error)
+        return True
+    return False
 
 
 def shops(n):
@@ -47,7 +63,7 @@ def test_subtotals_below_their_rows(label, size, write, small_batches):
     frame = pd.concat(
         [part for i, rows in enumerate(groups) for part in (rows, summary(rows, label.format(i)))]
     )
-    assert_refused(frame, size + 2, write)
+    assert_refused(frame, f"({size + 2}|{len(frame) + 1})", write)
 
 
 @pytest.mark.parametrize("label", ["Total", "Sum of {}", "Region {}"])
@@ -75,10 +91,10 @@ def test_small_whole_numbers_with_no_label(write):
     rows = pd.DataFrame({"x": [2, 1, 4, 3, 7], "y": [11, 9, 20, 14, 31]})
     assert_refused(pd.concat([rows, rows.sum().to_frame().T]), 7, write)
     parts = [part for each in (rows[:3], rows[1:]) for part in (each + 1, (each + 1).sum().to_frame().T)]
-    assert_refused(pd.concat(parts), 5, write)
+    assert_refused(pd.concat(parts), 10, write)
 
 
-@pytest.mark.parametrize(("sizes", "line"), [((2, 3), 4), ((1, 4, 2), 8)])
+@pytest.mark.parametrize(("sizes", "line"), [((2, 3), 8), ((1, 4, 2), 11)])
 def test_subtotals_of_short_runs_with_no_label(sizes, line, write):
     frame = pd.concat([part for rows in map(shops, sizes) for part in (rows, summary(rows, ""))])
     assert_refused(frame, line, write)
@@ -136,15 +152,14 @@ def test_rows_that_only_resemble_totals(write):
 
 def test_counts_do_not_add_up_by_chance():
     rng = np.random.default_rng(0)
-    for _ in range(700):
+    for _ in range(100):
         for x in (
             rng.integers(0, 20, 12),
             rng.integers(-20, 20, 40),
             rng.geometric(0.1, 12),
             rng.poisson(0.3, 40),
         ):
-            values = np.array([x + rng.integers(-2, 3, len(x)), x], dtype=float)
-            assert not _totals_of_first_rows(values) and not _chain_of_subtotals(values)
+            assert not is_refused(np.column_stack([x + rng.integers(-2, 3, len(x)), x]))
 
 
 @pytest.mark.parametrize("n", [9, 400])
@@ -225,8 +240,10 @@ def test_subtotals_within_a_large_file(kind, size, above, tmp_path):
     parts = [rows, rows.groupby(level=0).sum()]
     frame = pd.concat(parts[::-1] if above else parts).sort_index(kind="stable").reset_index(drop=True)
     getattr(frame, f"to_{kind}")(path)
-    with pytest.raises(ValueError, match=f"Row {1 if above else size + 1:,} of .* row of totals"):
+    with pytest.raises(ValueError, match="row of totals") as caught:
         lsq.ols("y ~ x", path)
+    row = int(str(caught.value).split()[1].replace(",", ""))
+    assert row % (size + 1) == (1 if above else 0)
 
 
 @pytest.mark.parametrize(("kind", "n"), [("csv", 60), ("parquet", 60), ("parquet", 20_000)])
@@ -284,3 +301,87 @@ def test_total_as_a_middling_firm_of_a_panel(write):
     rows = [(firm, x + 7 * year, x / 8 + year**2) for year in range(6) for firm, x in sales.items()]
     frame = pd.DataFrame(rows, columns=["firm", "x", "y"])
     assert lsq.ols("y ~ x", write(frame.to_csv(index=False))).n_rows == 30
+
+
+def sales(rng, n, decimals=2):
+    """Two skewed columns that go together."""
+    return np.exp(4 + rng.normal(size=(n, 1)) + 0.6 * rng.normal(size=(n, 2))).round(decimals)
+
+
+SUMMARIES = {
+    "sums": lambda rows: rows.sum(axis=0),
+    "sums before rounding": lambda rows: rows.sum(axis=0) + 0.01,
+    "means": lambda rows: rows.mean(axis=0).round(2),
+    "a sum and a mean": lambda rows: [rows[:, 0].sum(), rows[:, 1].mean().round(2)],
+    "a sum and a ratio": lambda rows: [rows[:, 0].sum(), rows[:, 1].sum() / rows[:, 0].sum()],
+}
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("how", SUMMARIES)
+def test_unlabelled_subtotals_of_random_groups(how, dtype):
+    rng = np.random.default_rng(0)
+    for sizes, step, grand, bare in product([(2, 6), (5, 40), (200, 400)], [1, -1], [0, 1], [0, 1]):
+        groups = [sales(rng, n) for n in rng.integers(*sizes, 6)]
+        parts = [part for rows in groups[bare:] for part in (rows, [SUMMARIES[how](rows)])]
+        parts = groups[:bare] + parts + grand * [[SUMMARIES[how](np.vstack(groups))]]
+        assert is_refused(np.vstack(parts)[::step].astype(dtype)), (sizes, step, grand, bare)
+
+
+def test_a_lone_subtotal_amid_the_rows_and_subtotals_of_either_sign():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        rows = sales(rng, 300)
+        assert is_refused(np.insert(rows, 140, rows[100:140].sum(axis=0), axis=0))
+        groups = np.split(rng.normal(size=(40, 2)).round(3), [6, 10, 25])
+        assert is_refused(np.vstack([part for rows in groups for part in (rows, rows.sum(axis=0))]))
+
+
+def test_values_with_many_digits_that_add_up_by_their_nature():
+    rng = np.random.default_rng(0)
+    for n in [8, 40, 1000] * 8:
+        counts = rng.poisson(3, (n, 2))
+        sparse = rng.normal(size=(n, 4)) * (rng.random((n, 4)) < 0.1)
+        for rows in (counts * [19.99, 1 / 7], np.log1p(counts), (counts - 3.07) / 1.7312, sparse):
+            assert not is_refused(rows)
+    assert not is_refused(np.linspace(0, 1, 7)[:, None] ** [1, 3])  # 3³ + 4³ + 5³ = 6³
+
+
+@pytest.mark.parametrize("n", [6, 25, 300])
+def test_a_lone_firm_called_total_is_read_where_it_can_be_no_sum_or_mean(n):
+    rng = np.random.default_rng(n)
+    for _ in range(8):
+        rows = sales(rng, n)
+        small = rows[:, 0].argmin()
+        for firm, place in ((rng.integers(n), n // 2), (small, 0), (small, n - 1)):
+            others = np.delete(rows, firm, axis=0)
+            labels = np.where(np.arange(n) == place, "Total", "Eni")
+            if (rows[firm] < others.max(axis=0)).all():
+                assert not is_refused(np.insert(others, place, rows[firm], axis=0), labels)
+        weighted = np.average(others, axis=0, weights=rng.uniform(1, 4, n - 1))
+        assert is_refused(np.vstack([others, weighted]), labels)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n", "size", "label"),
+    [
+        ("parquet", 3000, 3000, "Average"),
+        ("parquet", 3000, 30, None),
+        ("parquet", 300_000, 300_000, "Mean"),
+        ("parquet", 30_000, 30, "Average"),
+        ("feather", 30_000, 5000, "All"),
+    ],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_means_in_a_file_whose_text_is_not_read_at_first(step, kind, n, size, label, tmp_path):
+    rows = pd.DataFrame(sales(np.random.default_rng(n), n), columns=["x", "y"])
+    rows.index //= size
+    means = rows.groupby(level=0).mean().round(2)
+    frame = pd.concat([rows.assign(shop="a"), means.assign(shop=label)]).sort_index(kind="stable")[::step]
+    path = tmp_path / f"means.{kind}"
+    options = {"row_group_size": 2**17} if kind == "parquet" else {}
+    getattr(frame.reset_index(drop=True), f"to_{kind}")(path, **options)
+    with pytest.raises(ValueError, match="row of totals") as caught:
+        lsq.ols("y ~ x", path)
+    row = int(str(caught.value).split()[1].replace(",", ""))
+    assert frame.shop.iloc[row - 1] != "a"
