@@ -8,6 +8,7 @@ from ..._numerics.expansion import Expansion
 from ..._types import Array, Bools, Floats, Ints
 from ..grams.portable import GramArithmetic
 from ..grams.records import MIN_PIVOT, PADDING, TILE, Earlier, Eliminated, Grams, Layout, Pivoting, Rows
+from ..portable import Backend
 from .calling import Argument, aligned_zeros, doubles, rounded_up, run
 
 _PIECE_VALUES = 2**21
@@ -17,6 +18,8 @@ _BATCH = 8  # as in `kernels.grams`
 
 
 class CompiledGrams(GramArithmetic):
+    backend: Backend
+
     def piece_rows(self, layout: Layout, count: int) -> int:
         # Each piece makes a table of totals, to be merged. Where that is small, the rows stay in the cache.
         table = count * layout.width
@@ -25,27 +28,18 @@ class CompiledGrams(GramArithmetic):
 
     def totals(self, rows: Rows, codes: Array, count: int, layout: Layout) -> Grams:
         records = _codes(codes)
-        order = np.arange(rows.n, dtype=np.int32)
-        ends = np.array([rows.n])
-        if count > 1:
-            ends = np.zeros(count, dtype=np.int64)
-            run("by_code", "rows_by_code", records, rows.n, count, ends, order)
+        if (records[1:] < records[:-1]).any():
+            order, ends = self.backend.rows_by_code(records, count)
+        else:
+            order = np.arange(rows.n, dtype=np.int32)
+            ends = np.searchsorted(records, np.arange(count, dtype=np.int32), side="right")
         totals = Grams.empty(count, layout)
         if layout.parts == 2 and rows.n >= _TILED_GROUP * count:
             stride = TILE + PADDING
             z, weighted = aligned_zeros(4 * layout.m * stride).reshape(2, -1)
             work = (TILE, stride, aligned_zeros(stride), z, weighted, np.zeros(layout.m + PADDING))
-            run(
-                "totals",
-                "group_totals",
-                _described(layout),
-                _rows(rows),
-                order,
-                ends,
-                count,
-                totals.table,
-                work,
-            )
+            groups = (order, ends, count)
+            run("totals", "group_totals", _described(layout), _rows(rows), *groups, totals.table, work)
         else:
             records = records.take(order)
             _add_rows(rows, order, records, records, 1.0, totals)
@@ -82,18 +76,8 @@ class CompiledGrams(GramArithmetic):
     def transformed(self, rows: Rows, codes: Ints, origins: Floats, matrices: Floats) -> Floats:
         width = matrices.shape[2]
         out = np.empty(rows.n * width + PADDING)
-        tables = (doubles(origins), np.append(matrices, np.zeros(PADDING)), width)
-        run(
-            "grams",
-            "transform_rows",
-            _rows(rows),
-            rows.n,
-            rows.m,
-            _codes(codes),
-            *tables,
-            np.empty(rows.m),
-            out,
-        )
+        tables = (_codes(codes), doubles(origins), np.append(matrices, np.zeros(PADDING)), width)
+        run("grams", "transform_rows", _rows(rows), rows.n, rows.m, *tables, np.empty(rows.m), out)
         return out[:-PADDING].reshape(rows.n, width)
 
     def eliminated(self, grams: Grams, pivoting: Pivoting, earlier: Earlier | None = None) -> Eliminated:

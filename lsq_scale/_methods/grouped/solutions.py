@@ -243,7 +243,7 @@ class Solutions:
 
     @cached_property
     def roundoff(self) -> Floats:
-        """u."""
+        """u, for each fit or for all."""
         return self.grams.layout.roundoff(self.count)
 
     @cached_property
@@ -297,9 +297,8 @@ class Solutions:
         remainder = self._remainder
         # A coefficient is measured against √((H⁻¹)ⱼⱼ·rss / scale): its standard error.
         scale = np.maximum(self.df, 1.0)
-        if (
-            parts == 1
-        ):  # Or, as in `Accuracy.relative`, less than would move y by a sixteenth of the residual.
+        if parts == 1:
+            # Or, as in `Accuracy.relative`, against what moves y by at most a sixteenth of the residual.
             scale = np.minimum(scale, 16**2 * self.eliminated.amplification)
         close = self.contraction * self.load * scale <= GOAL**2 * remainder
         sound = (self._exact | (close & (self.load <= goal * remainder))).all(axis=0) & (

@@ -96,7 +96,7 @@ class FirstRead:
 
     def _of_piece(self, piece: Block, large: bool) -> KeyedGrams:
         key = piece.keys[_GROUP]
-        if len(key.levels) * self.layout.width > piece.n:  # or records of no rows cost less than a count
+        if len(key.levels) * self.layout.width > piece.n:  # A few empty records cost less than counting rows.
             key, _ = compacted(piece, key)
         rows = rows_of(piece)
         keyed = KeyedGrams.of(rows, key, self.layout, large)

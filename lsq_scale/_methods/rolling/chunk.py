@@ -22,8 +22,8 @@ from .windows import Piece, Runs, Window, WindowSums, faded, totals, window_star
 _PIECE_VALUES = 2**19  # in the records of a piece, which should stay in the cache
 _ORDINARY = 100  # binary digits; a column whose typical size is within so many of 1 is not scaled
 _SAMPLE = 1024
-_SHORT_VALUES = 2**14
-_FEW_WINDOWS = 64  # say little about how many floats the later ones need
+_SHORT_VALUES = 2**14  # in a series for which two floats take about a millisecond
+_TRIAL = 256  # windows, which show whether one float serves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,19 +226,18 @@ class Chunk:
         if not len(wanted):
             return table
         least = self._least_parts
-        runs = Runs.of(self._starts, wanted, max(_PIECE_VALUES // rolling.model.layout(least).width, 8))
+        length = max(_PIECE_VALUES // rolling.model.layout(least).width, 8)
+        runs = Runs.of(self._starts, wanted, length, trial=_TRIAL if least == 1 else 0)
         coarse, fine = (self._sums(runs, parts) for parts in (2, 3))
-        sums = {1: coarse, 2: coarse, 3: fine}
         with np.errstate(all="ignore"):
             for piece in runs.pieces:
                 # The windows that lack digits are fitted again, with one more float.
-                left = piece
-                for parts in range(least, 4):
-                    left = self._fit(sums[parts], left, parts, table)
-                    if not len(left.ends):
-                        break
-                    if parts == 1 and 2 * len(left.ends) > len(piece.ends) > _FEW_WINDOWS:
-                        least = 2
+                left = self._fit(coarse, piece, 1, table) if least == 1 else piece
+                if 3 * len(left.ends) > 2 * len(piece.ends):  # One float then costs more than it saves.
+                    least = 2
+                for sums, parts in (coarse, 2), (fine, 3):
+                    if len(left.ends):
+                        left = self._fit(sums, left, parts, table)
         return table
 
     @property

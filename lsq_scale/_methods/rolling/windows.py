@@ -102,14 +102,18 @@ class Runs:
     """So few rows beside a piece are summed with it, which is quicker than a sum of their own."""
 
     @staticmethod
-    def of(starts: Ints, wanted: Ints, length: int) -> Runs:
-        """Put the windows that end at the ``wanted`` rows in pieces of about a length."""
+    def of(starts: Ints, wanted: Ints, length: int, trial: int) -> Runs:
+        """Put the windows that end at the ``wanted`` rows in pieces of about a length.
+
+        A ``trial`` of so many windows comes first, unless that is 0.
+        """
         begins = run_starts(starts)
         bounds = np.append(np.flatnonzero(begins), len(starts))
         lengths = np.diff(bounds)
         # Both ends of the windows move by a bounded amount within a piece.
         path = wanted + starts[wanted]
-        cuts = np.unique(np.searchsorted(path, np.arange(path[0], path[-1] + 1, 2 * length)))
+        cuts = np.searchsorted(path, np.arange(path[0], path[-1] + 1, 2 * length))
+        cuts = np.union1d(cuts, [trial if 4 * trial < min(length, len(wanted)) else 0])
         return Runs(
             starts=starts,
             begins=begins,
