@@ -26,7 +26,7 @@ _LONGEST = 1e6  # the ‖c‖ past which columns are not taken to give a constan
 _PATIENCE = 100
 """The reads after which weaker evidence will do, as ill-conditioned columns need."""
 ROW_SHARE = 0.1  # of the miss that one row without a level would leave
-_LONG = 1e3
+_LONG = 1e3  # then takes the place of `_LONGEST`
 _MAX_READS = 2000
 
 
@@ -52,7 +52,7 @@ def spans_constant(data: Dataset, stats: ColumnStats) -> bool:
     for reads in range(_MAX_READS):
         patient = reads < _PATIENCE
         size = norm(residual)
-        if size <= max(rounding, 1 / _LONGEST):
+        if size <= max(rounding, 1 / _LONGEST):  # which also keeps its inverse square in range
             return False
         least_squared_length += size**-2
         if least_squared_length**0.5 > (_LONGEST if patient else _LONG):
