@@ -145,13 +145,13 @@ class DualSystem:
         loads = np.stack([norms(self.sizes[:, None] * a, 0), norms(a, 0)])
         return np.asarray(responses @ (GRAM_MARGIN * EPS * loads))
 
-    def errors_after(self, step: DualStep, a: Floats, lengths: Floats) -> Floats:
-        """Return the same after a step from the exact residuals of the slopes Zᵀa, as they were rounded.
+    def errors_after(self, length: Floats | float, rounding: Floats, lengths: Floats) -> Floats:
+        """Return the same after a step of some ``length`` from the exact residuals of rounded slopes.
 
-        Of their rounding e, the step leaves e - Pe, for P = ZᵀM⁻¹Z. Row j of P is no longer than ‖Gᵀzⱼ‖.
+        Slope j was off by eⱼ = ‖zⱼ‖·rounding. Of that the step leaves e - Pe, for P = ZᵀM⁻¹Z, and row j of P
+        is no longer than ‖Gᵀzⱼ‖.
         """
-        rounding = GRAM_MARGIN * EPS * (norms(a, 0) + norms(step.a, 0))
-        through_rows = lengths.max() * rounding + self.contraction * step.length
+        through_rows = lengths.max() * rounding + self.contraction * length
         return np.asarray(lengths[:, None] * rounding + self.gains(lengths) * through_rows)
 
 

@@ -252,12 +252,13 @@ def test_only_the_targets_that_need_it_are_refined(as_large, monkeypatch):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_one_step_mends_the_rounding_of_the_kernel(intercept, as_large, monkeypatch):
+@pytest.mark.parametrize("common", [30, 3000])
+def test_one_step_mends_the_rounding_of_the_kernel(common, intercept, as_large, monkeypatch):
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((N, P)) + 30 * np.outer(rng.standard_normal(N), rng.standard_normal(P))
+    X = rng.standard_normal((N, P)) + common * np.outer(rng.standard_normal(N), rng.standard_normal(P))
     y = X[:, :5].sum(axis=1) + 7
     wanted = exact_wide(X, y, 0, intercept=intercept)[0]
-    monkeypatch.delattr(WideRows, "exact_transposed_product")
+    monkeypatch.delattr("lsq_scale._methods.wide.fit._Problem.refined")
     with warnings.catch_warnings(action="ignore"):
         fit, unrefined = (lsq.ols(X, y, intercept=intercept, refine=each) for each in ("auto", False))
     assert (fit.method, unrefined.method) == ("kernel", "tsqr")

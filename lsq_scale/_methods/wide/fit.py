@@ -17,7 +17,7 @@ from ..._numerics.blas_threads import serial_blas
 from ..._numerics.double import Double, led_by, two_product
 from ..._numerics.norms import norm, norms
 from ..._numerics.tolerances import INPUT_ROUNDING, all_true
-from ..._solvers.accuracy import GOAL, PASS_ROUNDOFF, RSS_GOAL
+from ..._solvers.accuracy import GOAL, GRAM_MARGIN, PASS_ROUNDOFF, RSS_GOAL
 from ..._solvers.dual import DualSystem
 from ..._types import EPS, Bools, Floats, Ints
 from ..refine import LAST_DIGIT
@@ -187,12 +187,27 @@ class _Problem:
         return _Solution(a=a, coef=coef), self._has_digits(coef, self.system.errors(a, kernel.lengths))
 
     def _corrected(self, first: _Solution) -> tuple[_Solution, Bools]:
-        """Take one step from exact residuals. It mends the rounding of K, but not that of the product Zᵀa."""
+        """Take one step from exact residuals. It mends the rounding of K, but not that of the product Zᵀa.
+
+        So that product is first made again, exactly, for the targets that its rounding alone would spoil.
+        """
+        kernel = self.kernel
         system = self.system
         a = Double.of(first.a)
-        step = system.solve(self._miss(a, first.coef[0], first.coef[1:]).hi, -a.sum().hi)
-        coef = first.coef + self._coef(step.a, step.constant)
-        errors = system.errors_after(step, first.a, self.kernel.lengths)
+        coef = first.coef
+        rounding = GRAM_MARGIN * EPS * norms(first.a, 0)
+        spoiled = ~self._has_digits(coef, system.errors_after(0.0, rounding, kernel.lengths))
+        if spoiled.any():
+            slopes = kernel.rows.exact_transposed_product(kernel.shift, first.a[:, spoiled])
+            slopes -= np.outer(kernel.centre.lo[: kernel.rows.p], a[:, spoiled].sum().hi)
+            slopes *= kernel.scales[:, None] ** -2
+            coef.hi[1:, spoiled] = slopes.hi
+            coef.lo[1:, spoiled] = slopes.lo
+            rounding[spoiled] *= PASS_ROUNDOFF[-1] / EPS
+        step = system.solve(self._miss(a, coef[0], coef[1:]).hi, -a.sum().hi)
+        coef += self._coef(step.a, step.constant)
+        rounding += GRAM_MARGIN * EPS * norms(step.a, 0)
+        errors = system.errors_after(step.length, rounding, kernel.lengths)
         return _Solution(a=first.a + step.a, coef=coef), self._has_digits(coef, errors)
 
     def _coef(self, a: Floats, level: Floats) -> Floats:
