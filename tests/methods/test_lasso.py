@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet
 
 import lsq_scale as lsq
-from lsq_scale._solvers.lasso import active_set
+from lsq_scale._solvers.lasso import active_set, start
 from tests.exact import conditioned, digits, parameters, repeated
 from tests.methods.oracles import exact_lasso
 
@@ -15,6 +15,12 @@ def sparse_problem(seed, n=60, p=8):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p)) + rng.standard_normal((n, 1)) + 2
     return X, 5 + X[:, :3] @ [3.0, -2.0, 1.0] + rng.standard_normal(n), rng.random(n) + 0.1
+
+
+@pytest.fixture(params=["pivoted", "zero"])
+def any_start(request, monkeypatch):
+    if request.param == "zero":
+        monkeypatch.setattr(start, "_MAX_ROUNDS", 0)
 
 
 def exact_digits(fit, X, y, **options):
@@ -44,7 +50,7 @@ def test_equals_scikit_learn(backend, l1_ratio, weighted, intercept):
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 1e-6])
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("alpha", [1.0, 1e-2, 1e-9])
-def test_has_every_digit_in_mixed_units(l1_ratio, standardize, alpha):
+def test_has_every_digit_in_mixed_units(l1_ratio, standardize, alpha, any_start):
     X, y, w = sparse_problem(1)
     X *= 10.0 ** np.array([-8, 8, 0, 4, -4, 1, -1, 7])
     options = {"weights": w, "standardize": standardize}
@@ -97,7 +103,7 @@ def test_more_columns_than_rows(backend, l1_ratio, alpha):
     assert exact_digits(fit, X, y) > 12
 
 
-def test_a_column_replaces_those_that_it_combines():
+def test_a_column_replaces_those_that_it_combines(any_start):
     X, y, _ = sparse_problem(5)
     X = np.c_[X, 0.55 * X[:, 0] - 0.5 * X[:, 1] + 0.1 * X[:, 2], np.full(len(y), 0.1)]
     fit = lsq.lasso(X, y, 1e-4)
@@ -197,7 +203,16 @@ def test_several_hundred_columns_meet_the_optimality_conditions():
     assert_allclose(pull[used], np.sign(fit.coef[used]), rtol=1e-9)
 
 
+@pytest.mark.parametrize("positive", [False, True])
+def test_pivoting_finds_the_solution(positive):
+    X, y, _ = sparse_problem(0)
+    b = start.pivoted_start(X.T @ X, X.T @ y, np.full(8, 0.3 * len(y)), positive)
+    model = ElasticNet(0.3, l1_ratio=1, fit_intercept=False, positive=positive, tol=1e-14, max_iter=10**6)
+    assert_allclose(b, model.fit(X, y).coef_, rtol=1e-9)
+
+
 def test_an_open_duality_gap_is_reported(monkeypatch):
+    monkeypatch.setattr(start, "_MAX_ROUNDS", 0)
     monkeypatch.setattr(active_set, "ROUNDS_PER_COLUMN", 0)
     X, y, _ = sparse_problem(15)
     with pytest.warns(lsq.ConvergenceWarning, match="duality gap"):

@@ -134,6 +134,7 @@ def test_the_duality_gap_is_the_one_of_the_objective(monkeypatch):
     assert_array_equal(fit.sparse_coef_.toarray(), fit.coef_)
     # A search that never starts stays at 0, where the dual point is y times alpha over the largest gradient.
     monkeypatch.setattr(ActiveSet, "solve", lambda self, z, kinks, start, residual=0.0: start)
+    monkeypatch.setattr("lsq_scale._solvers.lasso.start._MAX_ROUNDS", 0)
     with pytest.warns(exceptions.ConvergenceWarning):
         stuck = ours.Lasso(0.4).fit(X, y)
     share = 0.4 / np.abs(np.cov(X.T, y, bias=True)[-1, :-1]).max()

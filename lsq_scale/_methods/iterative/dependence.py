@@ -169,7 +169,7 @@ def warn_of_rank(descent: Descent, tied: Ints, shortest: bool) -> None:
         outcome = " They get the solution of minimum norm." if shortest else ""
         findings.append(
             Message(
-                f"These columns depend on each other: {listing([names[j] for j in tied.tolist()])}.{outcome} Leave "
+                f"These columns depend on each other: {listing([names[j] for j in tied])}.{outcome} Leave "
                 "some out, or raise ",
                 Keyword("alpha"),
                 ".",

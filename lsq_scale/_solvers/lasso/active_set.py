@@ -61,7 +61,7 @@ class ActiveSet:
         # The largest coefficients come first, since a column is the cheaper to take out the later it stands.
         self.free = np.argsort(-np.abs(start), kind="stable")[: np.count_nonzero(start)]
         while True:
-            self._Q, self._R = orthogonal_factors(self.columns(self.free))
+            self._Q, self._R = self._factors()
             first = self.free[: len(self._R)]
             least = np.maximum(_CLEARLY_NEW * np.hypot(self._size, ridge), noise)
             independent = first[np.abs(self._R.diagonal()) > least[first]]
@@ -71,6 +71,15 @@ class ActiveSet:
         self.sign = np.zeros(len(start))
         """The side of its kink on which each coefficient lies; 0 for one that is fixed on it."""
         self.sign[self.free] = np.sign(start[self.free])
+
+    def _factors(self) -> tuple[Floats, Floats]:
+        """Factor the free columns. Each pivots on its own ridge, which could otherwise swamp the data."""
+        columns = self.columns(self.free)
+        if not self._ridge_rows:
+            return orthogonal_factors(columns)
+        rows = np.append(self.free, np.delete(np.arange(len(columns)), self.free))
+        Q, R = orthogonal_factors(np.asfortranarray(columns[rows]))
+        return np.asfortranarray(Q[np.argsort(rows)]), R
 
     def columns(self, which: Ints) -> Floats:
         """Return some columns of diag(ridge) stacked on A."""

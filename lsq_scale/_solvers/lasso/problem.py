@@ -21,12 +21,15 @@ from ..ridge import Ridge, penalty_scales
 from ..system import TriangularSystem
 from .active_set import ActiveSet, Kinks
 from .coordinate_descent import Penalty
+from .start import pivoted_start
 from .ties import shortest_solution
 
 GAP_GOAL = 1e-12
 """The duality gap that a solution may have, as a share of the objective at b = 0."""
 
 _MAX_CONDITION = 1e6  # up to which two steps by the inverse factor leave only rounding
+_FEW_COLUMNS = 256  # up to which a guess that fails costs little
+_MAX_GUESS = 1e4  # longer slopes cancel so far that XᵀX may have their signs wrong
 _MAX_EXPONENT = 900  # of an L1 weight; far below this, its coefficient is zero already
 
 
@@ -61,10 +64,23 @@ class LassoProblem:
         if self._l1_ratio < 1 or not self._factored or start is not None:
             self._restart(alpha * (1 - self._l1_ratio), start)
         self._l1 = l1_weights(self.scaled, alpha, self._l1_ratio, self._scales)
+        if not (self._factored or self.slopes.any()):
+            self._guess()
         for t, active in enumerate(self._sets):
             l1 = self._l1[:, t]
             kinks = self._kinks(np.zeros(self.scaled.p), -l1, l1, l1)
             self.slopes[:, t] = active.solve(self.scaled.y[:, t], kinks, self.slopes[:, t])
+
+    def _guess(self) -> None:
+        """Find slopes to start from, where there are none."""
+        X = self.scaled.X
+        if self.scaled.p > min(len(X), _FEW_COLUMNS):
+            return
+        H = X.T @ X + np.diag(self._ridge**2)
+        for t, products in enumerate(self.scaled.y.T @ X):
+            b = pivoted_start(H, products, self._l1[:, t], self._positive)
+            if np.abs(b).sum() < _MAX_GUESS:
+                self.slopes[:, t] = b
 
     def along_segment(self, alpha: float, smaller: Floats) -> Floats:
         """Return the slopes for as many of some falling alphas as keep the signs of the last solution.
