@@ -56,6 +56,7 @@ class ConjugateGradients:
             (count, np.pad(problem.code, (0, size - self._p)), pull, push, problem.share, np.zeros(count)),
         )
         self._words = tuple(words_of(self._problem))
+        """They hold only addresses, so `_problem` keeps the arrays alive."""
         self._work = aligned_zeros(2 * size)
         self._direction = aligned_zeros(size)
         self._square = np.inf
