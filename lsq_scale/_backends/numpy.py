@@ -87,7 +87,8 @@ class NumpyBackend(Backend):
         for part in (*parts_of(tile.X), tile.y):
             Z[:, column : column + part.shape[1]] = self.dense(part)
             column += part.shape[1]
-        Z[:, 1:] -= shift
+        if shift.any():
+            Z[:, 1:] -= shift
         if tile.w is not None:
             Z *= np.sqrt(tile.w, dtype=np.float64)[:, None]
         return Z

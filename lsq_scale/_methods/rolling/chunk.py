@@ -233,7 +233,7 @@ class Chunk:
             for piece in runs.pieces:
                 # The windows that lack digits are fitted again, with one more float.
                 left = self._fit(coarse, piece, 1, table) if least == 1 else piece
-                if 3 * len(left.ends) > 2 * len(piece.ends):  # One float then costs more than it saves.
+                if 4 * len(left.ends) > len(piece.ends):  # One float then costs more than it saves.
                     least = 2
                 for sums, parts in (coarse, 2), (fine, 3):
                     if len(left.ends):

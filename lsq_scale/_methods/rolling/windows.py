@@ -157,15 +157,26 @@ class WindowSums:
         starts = runs.starts[ends]
         first = runs.first[ends]
         low, before = self._before[piece.number]
+        if first[0] > low:  # The piece has lost the windows of its first runs.
+            low = int(first[0])
+            before = self._seed(low)
         heads = self._heads(low, int(ends[-1]), before.resized(parts))
         heads = heads[-len(ends) :] if ends[-1] - ends[0] < len(ends) else heads[ends - low]
         reaches_back = starts < first
         if not reaches_back.any():
             return heads, None
         high, after = self._after[piece.number]
+        if runs.stop[starts[-1]] <= high:  # The same, at its other end.
+            high = int(runs.stop[starts[-1]]) - 1
+            after = Grams.empty(1, self._layout)
         factors = np.ones(len(ends)) if self.decay == 1 else self.decay ** (ends - first + 1)
         tails = self._tails(int(starts[0]), high, after.resized(parts))
         return heads, Earlier(grams=tails, places=np.where(reaches_back, high - starts, -1), factors=factors)
+
+    def _seed(self, first: int) -> Grams:
+        """Return what came before the run that starts at a row."""
+        seed = self.seed_of[first]
+        return self.seeds[seed : seed + 1] if seed >= 0 else Grams.empty(1, self._layout)
 
     def _heads(self, low: int, high: int, before: Grams) -> Grams:
         """Sum from the start of its run up to each row from low to high."""
@@ -200,8 +211,7 @@ class WindowSums:
             row = int(piece.ends[0])
             first = int(self.runs.first[row])
             if first > done:
-                seed = self.seed_of[first]
-                total = self.seeds[seed : seed + 1] if seed >= 0 else Grams.empty(1, self._layout)
+                total = self._seed(first)
                 done = first
             if row - done > self.runs.near:
                 more = self._total(done, row, newest=row - 1)
