@@ -47,6 +47,7 @@ _GOAL = 1e-12
 _LOST = 1e-11  # a squared singular value that the difference of two Gram matrices cannot tell from zero
 _HUGE = 2**24  # rows, from which memory comes before speed
 _MAX_REFINEMENTS = 4
+_LEAST_TERM = 1e-280  # of a sum, whose second float must not underflow either
 _FURTHER_BITS = 36
 
 
@@ -124,6 +125,7 @@ class _FirstRead:
         twins = _twins(data.source.key_columns, names)
         work = SumsByLevel(keys=names, with_rows=True, twins=twins)
         found = data.reduce(work, add, "Sums by level", first_try=work.unscreened)
+        _refuse_underflow(found.gram)
         self.gram = found.gram
         self.confined = {name: support.confined for name, support in found.supports.items()}
         n = found.gram.moments.n
@@ -204,6 +206,16 @@ class _FirstRead:
             rank=self._structure.rank,
             rank_is_exact=self._structure.rank_is_exact,
             n_singletons=len(self.singletons.rows),
+        )
+
+
+def _refuse_underflow(gram: Gram) -> None:
+    """The sums by level are not scaled, and would lose the products w·x."""
+    spreads = gram.noise[gram.noise > 0]
+    if (spreads * (np.sqrt(gram.moments.weight) / gram.moments.n) < _LEAST_TERM).any():
+        raise ValueError(
+            "The values of a column, times any weights, are below 1e-280, which is too small for fixed "
+            "effects. Use a smaller unit."
         )
 
 

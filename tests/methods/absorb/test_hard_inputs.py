@@ -192,3 +192,12 @@ def test_the_flights_agree_with_fixest(name, reference_data):
         np.testing.assert_allclose(fit.coef, [model["coef"][each] for each in fit.names], rtol=1e-8)
         # One parameter more or less in K would change these by 1.5e-6.
         np.testing.assert_allclose(fit.stderr, [expected["stderr"][each] for each in fit.names], rtol=5e-7)
+
+
+def test_products_of_weights_and_values_that_underflow_are_refused():
+    frame = panel()
+    X, y = (np.ldexp(frame[each].to_numpy(), -400) for each in (["a", "b"], "y"))
+    with pytest.raises(ValueError, match="too small for fixed effects"):
+        lsq.ols(X, y, absorb=frame.firm, weights=np.full(len(y), 2.0**-700))
+    fit = lsq.ols(X, y, absorb=frame.firm, weights=np.full(len(y), 2.0**-500))
+    np.testing.assert_allclose(fit.coef, lsq.ols("y ~ a + b | firm", frame).coef, rtol=1e-13)
