@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import os
 import threading
+import weakref
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -94,17 +95,16 @@ class RemoteFile:
         return list(map(Span, starts, [*starts[1:], self.size]))
 
     def start_early(self, spans: Iterable[Span]) -> None:
-        self.early.update((span, start(partial(self._request, span))) for span in spans)
+        """The requests do not refer to the file, and end with it if the call fails before any reader asks."""
+        for span in spans:
+            self.early[span] = start(partial(_request, self.store, self.path, self.entry, span))
+        weakref.finalize(self, _cancel, self.early)
 
     async def read(self, span: Span) -> bytes:
         early = self.early.pop(span, None)
-        return await (self._request(span) if early is None else asyncio.wrap_future(early))
-
-    async def _request(self, span: Span) -> bytes:
-        data = await self.store.read(self.path, self.entry, span) if span.size else b""
-        if len(data) != span.size:
-            raise Failure(f"a request for {span.size:,} of its bytes gave {len(data):,}.")
-        return data
+        if early is None:
+            return await _request(self.store, self.path, self.entry, span)
+        return await asyncio.wrap_future(early)
 
     async def check(self) -> None:
         self.entry.require_same(await self.store.entry(self.path))
@@ -123,6 +123,18 @@ class RemoteFile:
     def start_reading(self, span: Span) -> Future[bytes]:
         self.store.connect()
         return start(partial(self.read, span))
+
+
+async def _request(store: Store, path: str, entry: Entry, span: Span) -> bytes:
+    data = await store.read(path, entry, span) if span.size else b""
+    if len(data) != span.size:
+        raise Failure(f"a request for {span.size:,} of its bytes gave {len(data):,}.")
+    return data
+
+
+def _cancel(requests: Mapping[Span, Future[bytes]]) -> None:
+    for request in requests.values():
+        request.cancel()
 
 
 class Fetch:

@@ -15,6 +15,7 @@ from click.testing import CliRunner
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
 from lsq_scale._execution.run import Run
+from lsq_scale._sources.remote.loop import AT_ONCE
 from lsq_scale._sources.tables.paths import find_files
 from lsq_scale.cli import main
 from tests.samples import assert_same_fit, sample
@@ -276,3 +277,23 @@ def test_an_error_does_not_wait_for_the_requests_of_other_threads(web, monkeypat
         source.reduce(lambda block: 1 / 0, int.__add__, Run(2))
     assert not answered
     ended.set()
+
+
+def test_a_refused_call_leaves_no_request_behind(web):
+    data = b"y,x\n" + b"1.5,2.5\n" * 200_000
+    url = web.put("large.csv", data)
+    released = threading.Event()
+    waited_in_vain = []
+
+    def stalled(body):
+        if len(body) > len(data) // 2 and not released.wait(30):
+            waited_in_vain.append(True)
+            released.set()
+        return body
+
+    web.cut = stalled
+    for _ in range(AT_ONCE + 1):
+        with pytest.raises(ValueError, match="no column"):
+            lsq.ols("y ~ typo", url)
+    released.set()
+    assert not waited_in_vain
