@@ -10,6 +10,8 @@ import click
 import pyarrow as pa
 
 from .._report.spreadsheet import FORMULA, NUMBER, in_spreadsheet
+from .._sources.arrow_labels import dictionary_encoded, is_spelt_out, levels_of
+from .._sources.buffers import as_one_array
 
 
 def writer_for(flag: str, path: str | None) -> Callable[[BinaryIO, pa.Schema, Iterable[pa.Table]], None]:
@@ -35,8 +37,9 @@ def _as_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
         return column
-    if getattr(kind, "extension_name", None) == "arrow.uuid":
-        return pa.chunked_array([[value and str(value) for value in column.to_pylist()]], pa.string())
+    if isinstance(kind, pa.BaseExtensionType) and is_spelt_out(kind):  # UUIDs and periods
+        encoded = dictionary_encoded(as_one_array(column))
+        return pa.chunked_array([pa.array(levels_of(encoded.dictionary), pa.string()).take(encoded.indices)])
     try:
         text = column.cast(pa.string())
     except pa.ArrowInvalid:

@@ -2,9 +2,12 @@
 
 import io
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
@@ -134,6 +137,19 @@ def test_several_fits_are_plotted(shell, table):
         fit.save(f"{name}.lsq")
     shell("show", "a.lsq", "b.lsq", "--plot", "both.svg")
     assert "b.lsq" in Path("both.svg").read_text()
+
+
+def test_kept_periods_and_uuids_are_spelt_out(shell, table):
+    lsq.ols("y ~ a", table).save("model.lsq")
+    ids = [UUID(int=7), None, UUID(int=7)]
+    quarters = pd.PeriodIndex(["2020Q4", "2021Q1", None], freq="Q")
+    keyed = pa.table(table[:3].assign(quarter=quarters))
+    pq.write_table(
+        keyed.append_column("id", pa.array([i and i.bytes for i in ids], pa.uuid())), "keyed.parquet"
+    )
+    rows = read(shell("predict", "model.lsq", "keyed.parquet", "--keep", "quarter", "--keep", "id").stdout)
+    assert rows.quarter.tolist() == ["2020Q4", "2021Q1", ""]
+    assert rows.id.tolist() == [str(each or "") for each in ids]
 
 
 def test_kept_bytes_are_refused_by_name(shell, table):
