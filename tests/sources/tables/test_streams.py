@@ -202,7 +202,7 @@ def test_a_failed_fit_leaves_the_connection_free(call):
 def test_the_error_of_an_engine_shows_no_secret(web, frame, fit):
     url = web.put("a.parquet", b"").replace("//", f"//me:{SECRET}@") + f"?Signature={TOKEN}"
     declared = pl.scan_parquet(url, schema={"x": pl.Float64, "y": pl.Float64, "c": pl.String})
-    refused = rf"OSError: .* {web.root}/a.parquet \(403, Forbidden\)"
+    refused = r"cannot be read.*\(403, Forbidden\)"  # the words between depend on the release of Polars
     sql = f"select '{url * 3}' as u, ('a' || i)::int as x, i as y, 'a' as c from range(3) t(i)"
 
     def chained():
@@ -246,6 +246,22 @@ def test_a_url_is_cut_short_however_it_is_spelt(quoted):
     with pytest.raises(ValueError, match="OSError: cannot open") as caught:
         lsq.ols("y ~ x", failing())
     assert SECRET not in str(caught.value)
+
+
+def test_an_error_of_the_user_keeps_its_type_unless_its_url_has_a_secret(frame):
+    class NoPageError(Exception):
+        pass
+
+    def pages(url):
+        yield frame
+        raise NoPageError(f"{url} is not ready")
+
+    with pytest.raises(NoPageError):
+        lsq.ols("y ~ x", pages("https://host/sales/2"))
+    for url in (f"https://host/sales?{SECRET}", f"https://me:{SECRET}@host/sales"):
+        with pytest.raises(ValueError, match="NoPageError: https://host/sales") as caught:
+            lsq.ols("y ~ x", pages(url))
+        assert SECRET not in str(caught.value)
 
 
 def test_a_buffer_may_be_used_again(frame):

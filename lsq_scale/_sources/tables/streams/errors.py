@@ -13,6 +13,9 @@ _URL = re.compile(r"['\"\[(<]*([a-z][a-z0-9+-]+://)(?:[^\s/?#]*@)?([\w.-]*(?::\d
 """Its groups leave out the login, and end before any character with which a query could begin."""
 _MAY_BE_SECRET = re.compile(r"://|(\?|&|%3F|%26)[\w.-]+(=|%3D)|^LINE \d+:", re.I | re.M)
 """A URL, a query without its URL, or DuckDB's excerpt of the SQL, which may start within a signature."""
+_SECRET_ITSELF = re.compile(r"://[^\n]*[@?#;=%]|(\?|&|%3F|%26)[\w.-]+(=|%3D)|^LINE \d+:", re.I | re.M)
+"""The same, except for a plain URL, after which its line has no sign of a login or a query."""
+_ENGINES = ("polars", "duckdb", "_duckdb", "pyarrow")
 _STATUS = re.compile(r"(?:HTTP|status(?: code)?)[ :=]+([45]\d\d)\b")
 _END = object()
 
@@ -22,7 +25,7 @@ def without_leaks(call: Callable[[], T]) -> T:
     try:
         return call()
     except Exception as error:
-        if not any(map(_MAY_BE_SECRET.search, _texts(error))):
+        if not any(map(_may_hold_secret, _chain(error))):
             raise
         message = _described(error)
     raise ValueError(message)  # outside the handler, or Python would chain the two
@@ -33,13 +36,20 @@ def drawn_without_leaks(items: Iterator[object]) -> Iterator[object]:
         yield item
 
 
-def _texts(error: BaseException) -> Iterator[str]:
-    """Yield what a traceback would show of an error, and of all that is chained to it."""
+def _chain(error: BaseException) -> list[BaseException]:
+    """Return an error and all that a traceback would show with it."""
     chain = [error]
     for each in chain:
-        yield "\n".join([str(each), *getattr(each, "__notes__", ())])
         linked = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
         chain.extend(other for other in linked if isinstance(other, BaseException) and other not in chain)
+    return chain
+
+
+def _may_hold_secret(error: BaseException) -> bool:
+    """After a plain URL, an engine may quote a server's answer. A user's own error keeps its type."""
+    may_quote = isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _ENGINES
+    text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+    return bool((_MAY_BE_SECRET if may_quote else _SECRET_ITSELF).search(text))
 
 
 def _described(error: Exception) -> str:
@@ -55,6 +65,6 @@ def _described(error: Exception) -> str:
     if status is not None and int(status[1]) in list(HTTPStatus):
         words.append(f"({status[1]}, {HTTPStatus(int(status[1])).phrase})")
     return (
-        f"The data cannot be read. {' '.join(words)}\nThe rest of that error is left out, as it may hold a "
-        "key or a signed query. To see it, read the data with its own library."
+        f"The data cannot be read. {' '.join(filter(None, words))}\nThe rest of that error is left out, as "
+        "it may hold a key or a signed query. To see it, read the data with its own library."
     )
