@@ -287,3 +287,17 @@ def test_cross_validation_of_few_alphas_iterates(monkeypatch, split):
     assert_same(fit, direct, X, np.nan_to_num(y))
     assert_allclose(fit.cv.mse, direct.cv.mse, rtol=1e-10)
     assert_allclose(fit.cv.path, direct.cv.path, atol=1e-12)
+
+
+def test_wide_rows_of_unlike_lengths_beside_empty_columns(kernels, monkeypatch):
+    """The kernel has rows and columns in an order of its own. Without epochs, it does all the work."""
+    monkeypatch.setattr("lsq_scale._backends.compiled.conjugate._CACHED", 0)
+    monkeypatch.delattr("lsq_scale._methods.iterative.rounds.Descent._epoch")
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, 301)) * (rng.random((60, 301)) < 0.02)
+    X = np.c_[X, one_hot(rng, 60, 9, 4), np.full(60, 3.0)]
+    y = 5 + rng.standard_normal(60)
+    w = rng.uniform(0.5, 2, 60)
+    fit = lsq.ridge(sparse.csr_array(X), y, weights=w)
+    assert fit.method == "conjugate-gradient" and not X.any(axis=0).all()
+    assert_allclose(fit.coef, lsq.ridge(X, y, weights=w, method="tsqr").coef, rtol=1e-10, atol=1e-13)
