@@ -14,7 +14,7 @@ from .._sources.tables.reader import Reader
 from .._sources.tables.table import Table
 from .._types import Bools, Floats
 from .kinds import column_uses, kind_of
-from .nodes import Call, Factor, Node, columns_of
+from .nodes import Call, Factor, Node, Variable, columns_of, text_comparison
 from .operations import LOGIC
 from .syntax import IN_CONDITION
 from .tokens import shown
@@ -29,6 +29,7 @@ def uses_with(condition: Factor | None, table: Table, uses: Mapping[str, Use]) -
     merged = dict(uses)
     if condition is None:
         return merged
+    _refuse_dates_beside_numbers(condition.node, table)
 
     def stored(name: str) -> Use:
         column = table.column(name)  # Cells such as 007 may be compared with text as well as with numbers.
@@ -40,6 +41,26 @@ def uses_with(condition: Factor | None, table: Table, uses: Mapping[str, Use]) -
     if kind_of(condition, merged, IN_CONDITION) != "boolean":
         raise TypeError(f"{shown(condition.text)} {IN_CONDITION} is not true or false. Compare it: x > 0.")
     return merged
+
+
+def _refuse_dates_beside_numbers(node: Node, table: Table) -> None:
+    """No date would equal a cell such as 45321, as which a spreadsheet may have saved one."""
+    if not isinstance(node, Call):
+        return
+    for argument in node.arguments:
+        _refuse_dates_beside_numbers(argument, table)
+    comparison = text_comparison(node)
+    if comparison is None or not isinstance(comparison.subject, Variable):
+        return
+    column = table.column(comparison.subject.name)
+    if column.spelt and column.kind == "number":
+        from .._sources.tables.dates import SERIALS, is_date
+
+        for text in filter(is_date, comparison.texts):
+            name = comparison.subject.name
+            raise TypeError(
+                f"Column {name!r} holds numbers, but is compared with {text!r} {IN_CONDITION}. {SERIALS}"
+            )
 
 
 def of_model(request: Request, columns: Collection[str]) -> Request:

@@ -51,7 +51,7 @@ class Request:
     levels: Mapping[str, Collection[Level]] = field(default_factory=dict)
     """The levels of columns, where they are known: they settle whether "NA" is one."""
     first: Mapping[str, Column] = field(default_factory=dict)
-    """What some categories hold in the first of several files that declare their types."""
+    """What some categories hold in the first of several files."""
     blank_rows: bool = False
     """Whether a CSV line of nothing but separators is a row."""
     fitting: bool = True

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from ..._messages import Message, Part, ReadOption
 from ..buffers import stored_values, text_array, text_scalar
 from ..labels import INTEGER
-from .base import CODED, Column, Level, Use
-from .dates import AmbiguousDates, are_dates, read_dates
+from .base import CODED, Column, Kind, Level, Use
+from .dates import DATE, SERIALS, AmbiguousDates, are_dates, read_dates
 from .options import ReadOptions
 
 _MISSING_TEXT = ("", "N/A", "n/a", "#N/A", "#NV", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
@@ -36,6 +36,7 @@ _NUMBER_LIKE = (
     rf"^{_CURRENCY}[\p{{Sc}}\p{{Zs}}(+−'-]*[.,]?\p{{Nd}}[\p{{Nd}}.,．{_SPACES}]*{_EXPONENT}({_UNIT})$"
 )
 _UNCLEAR = r"^[+−-]?[1-9]\d{0,2}[.,]\d{3}$"
+_SERIAL = r"^\d{5}([.,]\d+)?$"
 _ERRORS = ("#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!")
 _OTHER = {".": ",", ",": "."}
 
@@ -77,19 +78,20 @@ def guess_column(sample: pa.Array, options: ReadOptions) -> Column | None:
 
     One number makes it numeric, so that stray text is an error and does not turn it into a category.
     """
-    text = present(sample, options)
-    if not len(text):
+    cells = present(sample, options)
+    if not len(cells):
         return None
+    text = cells.unique()
     has_format = options.date_format and not read_dates(text, text[:0], options.date_format).null_count
-    if not has_format and pc.all(matches(text, _PLAIN)).as_py():  # which spares the long patterns below
-        return Column(kind="number", whole=not some(pc.match_substring(text, ".")), spelt=True)
-    if has_format or are_dates(text):
+    if has_format or are_dates(cells):
         return Column(kind="date", spelt=True)
     if some(looks_like_number(text)):
         return Column(kind="number", whole=not some(matches(text, r"[^\d+-]")), spelt=True)
-    return Column(
-        kind="text" if some(pc.invert(matches(text, "(?i)^(true|false)$"))) else "boolean", spelt=True
-    )
+    return Column(kind="text" if some(_not_boolean(text)) else "boolean", spelt=True)
+
+
+def _not_boolean(text: pa.Array) -> pa.Array:
+    return pc.invert(matches(text, "(?i)^(true|false)$"))
 
 
 def decimal_marks(text: pa.Array) -> set[str]:
@@ -113,14 +115,16 @@ class Cells:
     """Reads some rows of one column."""
 
     name: str
-    sample: pa.Array
-    """The file's first cells, as evidence of how the column is spelt."""
+    sample: Callable[[], pa.Array]
+    """Gives the file's first cells, as evidence of how the column is spelt."""
     options: ReadOptions
     where: Callable[[int], str]
     """Says where a cell is, given its row."""
     decimal: str | None
     """The decimal mark, if it is given or the columns in use agree on one."""
     is_key: bool = False
+    kind: Kind | None = None
+    """What a category holds in the first file."""
     levels: Collection[Level] | None = None
     na_is_missing: Callable[[], bool | None] = lambda: None
     """Says whether NA among words is a gap or a level, if the file shows that."""
@@ -150,6 +154,10 @@ class Cells:
             raise ValueError(Message(f"Column {self.name!r} holds {shown} {self.where(row)}, ", *problem))
 
     @property
+    def _known(self) -> pa.Array:
+        return present(self.sample(), self.options)
+
+    @property
     def _or_category(self) -> str:
         name = self.name if self.name.isidentifier() else f"`{self.name}`"
         return f"If the column holds categories, write C({name})."
@@ -163,7 +171,7 @@ class Cells:
         return None
 
     def _numbers(self, cells: pa.Array) -> pa.Array:
-        evidence = pa.concat_arrays([present(self.sample, self.options), cells.drop_null()])
+        evidence = pa.concat_arrays([self._known, cells.drop_null()])
         own = {self.decimal} if self.decimal else decimal_marks(evidence)
         decimal = max(own, default=".")
         other = _OTHER[decimal]
@@ -190,12 +198,12 @@ class Cells:
 
     def _booleans(self, text: pa.Array) -> pa.Array:
         problem = f"among true and false. Correct it. {self._or_category}"
-        self._refuse(text, pc.invert(matches(text, "(?i)^(true|false)$")), problem)
+        self._refuse(text, _not_boolean(text), problem)
         return matches(text, "^[tT]")
 
     def _dates(self, text: pa.Array) -> pa.Array:
         try:
-            dates = read_dates(text, present(self.sample, self.options), self.options.date_format)
+            dates = read_dates(text, self._known, self.options.date_format)
         except AmbiguousDates as error:
             self._refuse(text, pc.equal(text, error.args[0]), error.args[1])
             raise
@@ -218,18 +226,32 @@ class Cells:
             problem = "a spreadsheet's error. Correct it, or list it in "
             self._refuse(cells, pc.is_in(cells, _value_set(_ERRORS)), problem, ReadOption("na_values"), ".")
         if use == "text" and some(looks_like_number(levels)):
-            example = "".join(present(self.sample, self.options)[:1].to_pylist())[:60]
+            example = "".join(self._known[:1].to_pylist())[:60]
             problem = f"a number, among text such as {example!r}. Correct it. {self._or_category}"
             cells = levels.take(encoded.indices)
             self._refuse(cells, looks_like_number(cells), problem)
+        if self.kind in ("date", "number"):
+            self._refuse_serials(levels, encoded.indices)
         if self.is_key and not some(pc.invert(matches(levels, f"^({INTEGER})$"))):
             levels = levels.cast(pa.int64())  # numbers merge much faster than text
         return pa.DictionaryArray.from_arrays(encoded.indices, levels)
 
+    def _refuse_serials(self, levels: pa.Array, indices: pa.Array) -> None:
+        """Refuse labels that are dates beside others that are numbers, since one day may be both."""
+        if self.kind == "number":
+            with suppress(pa.ArrowInvalid):
+                levels.cast(pa.float64())
+                return
+            if not (are_dates(levels.drop_null()) or some(matches(levels, _SERIAL))):
+                return
+        others = matches(levels, DATE if self.kind == "number" else _SERIAL)
+        problem = f"among {self.kind}s. {SERIALS} Save the whole column in one way."
+        self._refuse(levels.take(indices), others.take(indices), problem)
+
     def _gaps(self, levels: pa.Array, indices: pa.Array) -> tuple[str, ...]:
         """Return what is missing in a category. Among words, NA may be North America."""
         given = self.options.na_values
-        known = present(self.sample, self.options).unique()
+        known = self._known.unique()
         guessed = guess_column(known, self.options)
         has_words = (
             guessed is None

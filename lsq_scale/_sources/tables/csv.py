@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from itertools import chain
 
 import numpy as np
@@ -30,6 +30,7 @@ from .totals import FileSearch, Stretch, searched, summed
 
 _BATCH = 2**21  # bytes
 _SAMPLE = 2**17  # bytes
+_LARGE_FILE = 2**24  # bytes, from which threads have enough of larger batches
 _BYTES_PER_VALUE = 16  # so that kernels read the files on which they save about the time to load them
 _PACKING = 4  # about how much larger a compressed file's text is, for the progress bar
 
@@ -59,13 +60,17 @@ class CsvFile:
 
     @cached_property
     def _start(self) -> tuple[Header, Piece | None]:
-        with closing(self.pieces(_SAMPLE)) as pieces:
+        with closing(self.pieces(_BATCH if self._is_small else _SAMPLE)) as pieces:
             return next(pieces)
 
+    @property
+    def _is_small(self) -> bool:
+        return self.file.size <= 4 * _SAMPLE and self.file.remote is None
+
     @cached_property
-    def _sample(self) -> Fields | None:
+    def _first(self) -> list[Fields]:
         header, piece = self._start
-        return None if piece is None else split(piece, header).head(_SAMPLE)
+        return [split(piece, header)] if piece else []
 
     @cached_property
     def names(self) -> list[str]:
@@ -77,12 +82,14 @@ class CsvFile:
 
     def column(self, name: str) -> Column | None:
         """Describe a column from its first cells that are not missing, if it has any."""
-        at = self._start[0].names.index(name)
+        header = self._start[0]
+        at = header.names.index(name)
+        if header.has_fractions(at) and not (self.options.na_values or self.options.date_format):
+            return Column(kind="number", spelt=True)
         with closing(self.pieces(_BATCH)) as pieces:
-            later = (split(piece, header) for header, piece in pieces if piece)
-            for fields in chain([self._sample] if self._sample else [], later):
-                text = fields.text(at)
-                found = guess_column(text, self.options)
+            later = (split(piece, header) for _, piece in pieces if piece)
+            for fields in chain([first.head(_SAMPLE) for first in self._first], later):
+                found = guess_column(fields.text(at), self.options)
                 if found is not None:
                     return found
         return None
@@ -91,17 +98,17 @@ class CsvFile:
         header = self._start[0]
         return {name: [row[at] for row in header.below[:n]] for at, name in enumerate(header.names) if name}
 
-    def whole(self) -> Part:
+    def whole(self) -> _WholeFile:
         packed = self.file.compression or self.file.member
-        copy = replace(self)  # without what this one has read
         return _WholeFile(
-            csv=copy,
+            csv=replace(self),  # without what this one has read
             size=self.file.size * (_PACKING if packed else 1),
             totals=FileSearch(self.file.path, "Line"),
         )
 
     def parts(self, request: Request) -> list[Part]:
-        return [self.whole()]
+        opened = [first for first in self._first if first.piece.last] if self._is_small else []
+        return [replace(self.whole(), opened=opened)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,14 +116,20 @@ class _WholeFile(Part):
     csv: CsvFile
     size: float
     totals: FileSearch
+    opened: list[Fields] = field(default_factory=list)
+    """All rows of a small file, as they were split to describe its columns. They serve the first read."""
 
     def batches(self, request: Request) -> Iterator[PendingBatch]:
-        reading = None
+        first = self.opened.pop() if self.opened else None
+        if first:
+            self.csv.file.require_unchanged()
         compiled = is_large(int(self.size) // _BYTES_PER_VALUE) and has_kernels()
-        for header, piece in self.csv.pieces(_BATCH, compiled):
+        size = _BATCH * (2 if self.size > _LARGE_FILE else 1)
+        reading = None
+        for header, piece in [(first.header, first.piece)] if first else self.csv.pieces(size, compiled):
             positions = locate(request.uses, header.names, f" in {header.path!r}")
             if piece is not None:
-                reading = reading or _Reading(split(piece, header), positions, request, self.totals)
+                reading = reading or _Reading(first or split(piece, header), positions, request, self.totals)
                 yield DeferredBatch(read=partial(self._read, reading, piece))
 
     def _read(self, reading: _Reading, piece: Piece) -> RawBatch:
@@ -143,7 +156,7 @@ class _Reading:
         self._head = first.head(_SAMPLE)
         self._positions = positions
         self._request = request
-        self._sample = {name: self._head.text(at) for name, at in positions.items()}
+        self._sample = cache(lambda name: self._head.text(positions[name]))
         self._numeric = [name for name in positions if request.uses[name] == "number"]
         self._decimal = self._options.decimal or self._shared_decimal()
 
@@ -155,37 +168,37 @@ class _Reading:
         ]
         if not names:
             return usual
-        cells = pa.concat_arrays([self._sample[name] for name in self._numeric])
+        cells = pa.concat_arrays([self._sample(name) for name in self._numeric])
         marks = decimal_marks(present(cells, self._options))
         return usual if not marks else marks.pop() if len(marks) == 1 else None
 
     @cached_property
     def _quotes_text(self) -> bool:
         """Whether all text is in quotes, and numbers are in none. So R tells NA from the level "NA"."""
-        numeric = self._header.numeric
         if not self._first.piece.quoted or self._options.na_values is not None:
             return False
+        numeric = self._header.numeric
         if all(self._head.in_quotes(at).any() for at in numeric):
             return False
         plain = rf'^[^"\n\x{ord(self._header.sep):02x}]*$'  # a value that needs no quotes
         shows_it = False
         for name, at in self._positions.items():
             if self._request.uses[name] in CODED and at not in numeric:
-                bare = self._sample[name].filter(mask_array(~self._head.in_quotes(at)))
+                bare = self._sample(name).filter(mask_array(~self._head.in_quotes(at)))
                 if len(present(bare, self._options)):
                     return False
-                shows_it = shows_it or some(matches(present(self._sample[name], self._options), plain))
+                shows_it = shows_it or some(matches(present(self._sample(name), self._options), plain))
         return shows_it
 
     def _na_is_missing(self, name: str) -> bool | None:
         """Tell from the first rows whether NA is a gap in a column of words, if they show it."""
         if self._quotes_text:
             return False  # those without quotes are gone
-        levels = present(self._sample[name], self._options)
+        levels = present(self._sample(name), self._options)
         has_codes = some(matches(levels, "^[A-Z]{2,5}$"))  # among such as EU, it may well be North America
         if any(some(matches(self._head.text(at), r"^\s*NA\s*$")) for at in self._header.numeric):
             return True if len(levels) and not has_codes else None
-        return False if has_codes and self._sample[name].null_count else None
+        return False if has_codes and self._sample(name).null_count else None
 
     def read(self, piece: Piece) -> RawBatch:
         request = self._request
@@ -208,11 +221,12 @@ class _Reading:
         use = self._request.uses[name]
         cells = Cells(
             name=name,
-            sample=self._sample[name],
+            sample=partial(self._sample, name),
             options=self._options,
             where=lambda row: f"at line {fields.line_of(row):,} of {self._header.path!r}",
             decimal=self._decimal,
             is_key=name in self._request.keys,
+            kind=self._request.first[name].kind if name in self._request.first else None,
             levels=self._request.levels.get(name),
             na_is_missing=partial(self._na_is_missing, name),
         )

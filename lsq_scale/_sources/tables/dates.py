@@ -21,14 +21,17 @@ _DAY = (
     rf"|{_NTH}[-/ ]?{_MONTH}[-/, ]*\d\d(?:\d\d)?|{_MONTH}[- ]+{_NTH}[-, ]+\d{{4}}"
     rf"|\d{{4}}[-/]{_MONTH}[-/]\d\d?"
 )
-_DATE = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:[ T:,]+(?:at )?(?P<time>.*))?$"
+DATE = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{_DAY})(?:[ T:,]+(?:at )?(?P<time>.*))?$"
 """What looks like a date, with or without a time."""
 
 # C's ctime and Unix's date put the time before the year.
 _CTIME = rf"(?i)^((?:[a-z]+,? )?{_MONTH} +\d\d?) (\d\d?:\d\d\S*(?: \S+)*) (\d{{4}})$"
 
+SERIALS = "A spreadsheet saves a date as a number such as 45321, unless its cell has the format of a date."
+
 _OFFSET = r":\d\d(?:\.\d+)?(?: [AP]M)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)"
 _CLOCKS = [f"%Y-%m-%d %I:%M{seconds} %p{zone}" for seconds in ("", ":%S", ":%S.%f") for zone in ("", " %z")]
+_LONGEST = 80  # characters of a date
 _ORDERS = ("dmy", "mdy", "ymd")
 
 
@@ -36,14 +39,14 @@ class AmbiguousDates(ValueError):
     """Its arguments are a value that can be read in two ways, and what to say of it."""
 
 
+def is_date(text: str) -> bool:
+    return bool(re.match(DATE, text[:_LONGEST]) or re.match(_CTIME, text[:_LONGEST]))
+
+
 def are_dates(text: pa.Array) -> bool:
-    """Tell whether most cells look like dates."""
-    return bool(2 * pc.sum(pc.match_substring_regex(_with_time_last(text), _DATE)).as_py() > len(text))
-
-
-def _with_time_last(text: pa.Array) -> pa.Array:
-    has_time = pc.any(pc.match_substring(text, ":")).as_py()
-    return pc.replace_substring_regex(text, _CTIME, r"\1 \3 \2") if has_time else text
+    """Tell whether most cells look like dates, by some 50 of them."""
+    rows = range(0, len(text), 1 + len(text) // 50)
+    return 2 * sum(is_date(text[row].as_py()) for row in rows) > len(rows)
 
 
 def read_dates(text: pa.Array, evidence: pa.Array, date_format: str | None) -> pa.Array:
@@ -62,7 +65,7 @@ def read_dates(text: pa.Array, evidence: pa.Array, date_format: str | None) -> p
 
 
 def _of_any_spelling(values: pa.Array, text: pa.Array) -> pa.Array:
-    day, time = pc.extract_regex(_with_time_last(values), _DATE).flatten()
+    day, time = pc.extract_regex(pc.replace_substring_regex(values, _CTIME, r"\1 \3 \2"), DATE).flatten()
     days = day.dictionary_encode()
     spelt = days.dictionary.to_pylist()
     readings = {order: list(map(_iso_day, spelt, repeat(order))) for order in _ORDERS}

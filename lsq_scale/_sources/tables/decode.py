@@ -67,7 +67,7 @@ class Decoder:
             clock = None
             if has_clock(column.type):
                 column, clock = as_one_array(column).flatten()
-            if name in self._request.first:
+            if name in self._request.first and not self._request.first[name].spelt:
                 require_kind(name, column, self._request.first[name], raw.places)
             column = conform(name, column, use, raw.places)
             mask = None

@@ -144,10 +144,11 @@ class FileTable(Table):
         return found
 
     def select(self, request: Request) -> Reader:
-        if request.fitting and self._format != "CSV":
+        if request.fitting:
             stored = without(request, self._hive.names).uses
             labels = [name for name, use in stored.items() if use == "category"]
-            first = {name: replace(self.column(name), order=None) for name in labels}
+            is_spelt = self._format == "CSV"
+            first = {name: replace(self.column(name), order=None, spelt=is_spelt) for name in labels}
             request = replace(request, first=first)
         seeks_totals = request.fitting and self._format != "CSV" and not self._keeps_totals
         keys = {

@@ -20,6 +20,7 @@ from .text import LONGEST_ROW, Text
 
 _LINES = 100
 _NUMBER = re.compile(r"[-+−$€£(]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%$€£)]?")
+_PLAIN_LINES = re.compile(r"(?:(?:-?[0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?|NA)?\n)*+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,11 @@ class Header:
         """The columns that hold numbers in most of the first rows."""
         columns = ([cell for cell in cells if cell not in MISSING] for cells in zip(*self.below, strict=True))
         return [at for at, cells in enumerate(columns) if 2 * sum(map(is_number, cells)) > len(cells)]
+
+    def has_fractions(self, at: int) -> bool:
+        """Tell whether the first rows of a column hold nothing but plain numbers, some with a point."""
+        cells = "\n".join(row[at] for row in self.below)
+        return "." in cells and _PLAIN_LINES.fullmatch(cells + "\n") is not None
 
     def numbers_in(self, row: str) -> list[str]:
         """Return what a row holds in the `numeric` columns, but for gaps."""

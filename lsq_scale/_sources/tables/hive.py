@@ -59,7 +59,7 @@ class HiveColumns:
         spelt = text_array(texts)
         cells = Cells(
             name=name,
-            sample=spelt,
+            sample=lambda: spelt,
             options=_SPELLING,
             decimal=".",
             where=lambda row: f"in the folder of {self._paths[row]!r}",

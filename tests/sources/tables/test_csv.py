@@ -244,6 +244,7 @@ def test_na_is_a_level_or_a_gap_only_on_evidence(write):
             levels(write(f"y,x\n{unclear}\n"))
     assert levels(write("y,x\n1,red\n2,NA\nNA,blue\n")) == ["red"]
     assert levels(write("y,x\n1,None\n2,Some\n")) == ["None", "Some"]
+    assert levels(write("y,x\n1,None\n2,none\n"), "C(x, levels=['None', 'none'])") == ["None", "none"]
     assert levels(write('y,x\n1,"EU"\n2,"NA"\n3,NA\nNA,"AS"\n')) == ["EU", "NA"]
     assert levels(write("y,x\n1,7\n2,NA\n3,8\n")) == ["7", "8"]
     path = write("y,x\n1,EU\n2,NA\nNA,AS\n")
@@ -496,3 +497,39 @@ def test_a_file_that_changes_after_its_rows_were_counted(rows, write):
     write(saved(FRAME[:rows]))
     with pytest.raises(ValueError, match=r"data\.csv' changed while it was being read"):
         source.reduce(lambda block: block.n, int.__add__, Run(1))
+
+
+DAYS = FRAME[["y", "x"]].assign(day=pd.date_range("2024-01-20", periods=24).repeat(10))
+SERIALS = DAYS.assign(day=(DAYS.day - pd.Timestamp("1899-12-30")).dt.days)
+
+
+def test_date_serials_give_the_slopes_and_clusters_of_their_dates(write):
+    fit = lsq.ols("y ~ x + day", write(saved(SERIALS)), cluster="day")
+    expected = lsq.ols("y ~ x + day", DAYS, cluster="day")
+    np.testing.assert_allclose([fit.coef, fit.stderr], [expected.coef, expected.stderr], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "where", ["day != '2024-01-30'", "(x > 0) | (day >= '2024-01-30')", "~isin(day, ['30/01/2024'])"]
+)
+def test_date_serials_are_not_compared_with_a_date(where, write):
+    with pytest.raises(TypeError, match=r"'day' holds numbers, but is compared with .* spreadsheet"):
+        lsq.ols("y ~ x", write(saved(SERIALS)), where=where, cluster="day")
+
+
+@pytest.mark.parametrize(
+    ("formula", "cluster", "parts"),
+    [
+        ("y ~ x", "day", (SERIALS, DAYS)),
+        ("y ~ x | day", None, (SERIALS, DAYS)),
+        ("y ~ C(day)", None, (SERIALS, DAYS)),
+        ("y ~ C(day)", None, (DAYS, SERIALS)),
+    ],
+)
+def test_a_day_is_not_split_between_its_serial_and_its_date(formula, cluster, parts, write):
+    one_file = write(saved(parts[0][:205]) + saved(parts[1][205:], header=False))
+    write(saved(parts[0][:205]), "two/1.csv")
+    two_files = write(saved(parts[1][205:]), "two/2.csv").parent
+    for path, line in ((one_file, 207), (two_files, 2)):
+        with pytest.raises(ValueError, match=f"at line {line} of .* A spreadsheet saves a date as a number"):
+            lsq.ols(formula, path, cluster=cluster)

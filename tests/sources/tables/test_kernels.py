@@ -104,7 +104,7 @@ def test_a_cell_that_the_kernel_reads_is_read_alike_without_it(decimal):
         numbers = None if isinstance(pieces, str) else pieces[0].numbers(1, decimal)
         if numbers is not None:
             text = pieces[0].text(1, bare_na=True)
-            cells = Cells(name="b", sample=text, options=ReadOptions(), where=str, decimal=decimal)
+            cells = Cells(name="b", sample=text.slice, options=ReadOptions(), where=str, decimal=decimal)
             assert repr(numbers.to_pylist()) == repr(cells.read(text, "number").to_pylist()), cell
             read += 1
     assert read > 300
