@@ -1,6 +1,5 @@
 """The calls of the kernels that read CSV."""
 
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 
@@ -13,14 +12,6 @@ from .calling import Argument, run
 _EXPONENTS = range(-270, 16)  # below these, the low parts of a product would underflow
 
 
-@dataclass(frozen=True, kw_only=True)
-class Marks:
-    newlines: int
-    quotes: int
-    stray: int
-    """The quotes that are neither at an end of a field nor doubled."""
-
-
 def without_returns(text: bytes) -> bytes:
     """Turn each CR LF into LF."""
     codes = np.frombuffer(text + bytes(128), np.uint8)
@@ -30,11 +21,11 @@ def without_returns(text: bytes) -> bytes:
     return out[: len(text) - dropped[0]].tobytes()
 
 
-def count_marks(codes: NDArray[np.uint8], sep: str) -> Marks:
+def count_marks(codes: NDArray[np.uint8], sep: str) -> list[int]:
+    """Count the newlines, the quotes, and the quotes that are neither at an end of a field nor doubled."""
     found = np.zeros(3, dtype=np.int64)
     run("text", "count_marks", (codes, len(codes)), ord(sep), found)
-    newlines, quotes, stray = found.tolist()
-    return Marks(newlines=newlines, quotes=quotes, stray=stray)
+    return list(map(int, found))
 
 
 def field_ends(codes: NDArray[np.uint8], sep: str, quoted: bool, most: int) -> Ints | None:

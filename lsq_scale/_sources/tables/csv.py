@@ -30,7 +30,7 @@ from .totals import FileSearch, Stretch, searched, summed
 
 _BATCH = 2**21  # bytes
 _SAMPLE = 2**17  # bytes
-_LARGE_FILE = 2**24  # bytes, from which threads have enough of larger batches
+_LARGE_FILE = 2**24  # bytes, from which batches are twice as large: there are still enough for the threads
 _BYTES_PER_VALUE = 16  # so that kernels read the files on which they save about the time to load them
 _PACKING = 4  # about how much larger a compressed file's text is, for the progress bar
 
@@ -52,10 +52,8 @@ class CsvFile:
                 yield from ((header, piece) for piece in pieces)
         except UnicodeError as error:
             refuse_binary(self.file)
-            problem = (
-                f"{self.file.path!r} is not text in the encoding {self.options.encoding}. If it is a CSV "
-            )
-            advice = Message("file, set ", ReadOption("encoding"), ", such as 'cp1252' or 'utf-16'.")
+            problem = f"{self.file.path!r} is not text in the encoding {self.options.encoding}. If it is a "
+            advice = Message("CSV file, set ", ReadOption("encoding"), ", such as 'cp1252' or 'utf-16'.")
             raise ValueError(Message(problem, advice)) from error
 
     @cached_property
@@ -153,20 +151,17 @@ class _Reading:
         self._header = first.header
         self._options = first.header.options
         self._first = first
-        self._head = first.head(_SAMPLE)
+        self._head = head = first.head(_SAMPLE)
         self._positions = positions
         self._request = request
-        self._sample = cache(lambda name: self._head.text(positions[name]))
+        self._sample = cache(lambda name: head.text(positions[name]))  # with no cycle through self
         self._numeric = [name for name in positions if request.uses[name] == "number"]
         self._decimal = self._options.decimal or self._shared_decimal()
 
     def _shared_decimal(self) -> str | None:
         usual = "." if self._header.sep == "," else None
         # Between commas, a decimal comma would need quotes.
-        names = [
-            name for name in self._numeric if not usual or self._head.in_quotes(self._positions[name]).any()
-        ]
-        if not names:
+        if not any(not usual or self._head.in_quotes(self._positions[name]).any() for name in self._numeric):
             return usual
         cells = pa.concat_arrays([self._sample(name) for name in self._numeric])
         marks = decimal_marks(present(cells, self._options))
@@ -205,12 +200,8 @@ class _Reading:
         is_split = piece is self._first.piece and not request.blank_rows
         fields = self._first if is_split else split(piece, self._header, request.blank_rows)
         columns = {name: self._column(name, fields) for name in self._positions}
-        if (
-            self._numeric
-            and request.fitting
-            and self._options.totals == "refuse"
-            and not self._totals.is_done
-        ):
+        seeks_totals = request.fitting and self._options.totals == "refuse" and not self._totals.is_done
+        if self._numeric and seeks_totals:
             self._totals.add(self._stretch(fields, columns))
         places = Places.of_file(self._header.path)
         return RawBatch(columns=columns, n=len(fields.ends), places=places, size=len(piece.data))

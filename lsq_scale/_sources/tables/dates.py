@@ -105,9 +105,8 @@ def _iso_day(text: str, order: str) -> str | None:
         day: date = parser.parse(text, dayfirst=order[0] == "d", yearfirst=order[0] == "y").date()
         # Where the order does not fit, dateutil tries another.
         if day.day == int(numbers[order.index("d")]) and day.year % 100 == int(year) % 100:
-            return day.replace(
-                year=int(year) if len(year) == 4 else 1969 + (int(year) - 69) % 100
-            ).isoformat()
+            full_year = int(year) if len(year) == 4 else 1969 + (int(year) - 69) % 100
+            return day.replace(year=full_year).isoformat()
     return None
 
 

@@ -83,12 +83,10 @@ def find_header(
     text = "".join(lines)
     separators = options.sep or (" " if spaced else [sep for sep in ",;\t|" if sep in text or sep == ","])
     candidates = [found for sep in separators if (found := _best_row(lines, path, options, sep, expected))]
-    if not candidates and options.skip_lines:
-        raise ValueError(
-            Message(f"{path!r} has no header below the lines of ", ReadOption("skip_lines"), ".")
-        )
     if not candidates:
-        raise ValueError(f"{path!r} is empty: it has no header. Remove it, or write it again.")
+        empty = f"{path!r} is empty: it has no header. Remove it, or write it again."
+        skipped = Message(f"{path!r} has no header below the lines of ", ReadOption("skip_lines"), ".")
+        raise ValueError(skipped if options.skip_lines else empty)
     _, header = max(candidates, key=lambda candidate: candidate[0])
     end = header.lines - options.skip_lines
     _refuse_data_above(header, lines[:end])
@@ -144,9 +142,8 @@ def _refuse_data_above(header: Header, lines: Sequence[str]) -> None:
         if fields >= set(map(_plain, header.names)) - {""}:
             continue
         is_row = header.is_like_data(line) and len(fields) >= min(len(header.names), 2)
-        if (is_row and (header.numbers_in(line) or not header.numeric)) or sum(
-            map(is_number, header.split(line))
-        ) > 1:
+        has_numbers = sum(map(is_number, header.split(line))) > 1
+        if has_numbers or (is_row and (header.numbers_in(line) or not header.numeric)):
             problem = (
                 f"The header of {header.path!r} ends at line {header.lines}, below rows that look like data, "
                 f"such as line {number}. Move it to the top, correct any stray quote in it, or set "

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -55,15 +54,17 @@ def cut(start: str, stream: Text, header: Header, size: int, compiled: bool) -> 
         if last and not data.endswith(b"\n"):
             data += b"\n"
         stop = data.rfind(b"\n") + 1
-        marks = _regular_marks(data[:stop], header) if compiled else None
-        if marks is None:
+        newlines, quoted = _regular_marks(data[:stop], header) if compiled else (None, False)
+        irregular = None
+        if newlines is None:
             quotes, regular = _quotes(data[:stop], header, line, last)
             while len(quotes) % 2:  # the last newline lies within a value
                 stop = data.rfind(b"\n", 0, quotes[-1]) + 1
                 quotes = quotes[: np.searchsorted(quotes, stop)]
+            newlines = _newlines(data, stop)
+            quoted = len(quotes) > 0
             irregular = None if regular else quotes
-            marks = _Marks(newlines=_newlines(data, stop), quoted=len(quotes) > 0, irregular=irregular)
-        lines = range(line, line + marks.newlines)
+        lines = range(line, line + newlines)
         line = lines.stop
         rest = data[stop:]
         if len(rest) > LONGEST_ROW or (rest and last):
@@ -73,8 +74,8 @@ def cut(start: str, stream: Text, header: Header, size: int, compiled: bool) -> 
         if stop:
             yield Piece(
                 data=data[:stop],
-                quoted=marks.quoted,
-                irregular=marks.irregular,
+                quoted=quoted,
+                irregular=irregular,
                 lines=lines,
                 index=index,
                 last=last,
@@ -83,21 +84,14 @@ def cut(start: str, stream: Text, header: Header, size: int, compiled: bool) -> 
             index += 1
 
 
-class _Marks(NamedTuple):
-    newlines: int
-    quoted: bool
-    irregular: Ints | None
-
-
-def _regular_marks(data: bytes, header: Header) -> _Marks | None:
-    """Go through some lines in one sweep. None unless their quotes are regular, and all closed."""
+def _regular_marks(data: bytes, header: Header) -> tuple[int | None, bool]:
+    """Count the lines in one sweep, unless their quotes are irregular or open; and tell if they have any."""
     from ..._backends.compiled.text import count_marks
 
-    marks = count_marks(np.frombuffer(data, np.uint8), header.sep)
-    quoted = marks.quotes > 0 and header.options.quotes != "plain"
-    if quoted and (marks.stray or marks.quotes % 2 or (header.options.escape == "\\" and b"\\" in data)):
-        return None
-    return _Marks(newlines=marks.newlines, quoted=quoted, irregular=None)
+    newlines, quotes, stray = count_marks(np.frombuffer(data, np.uint8), header.sep)
+    quoted = quotes > 0 and header.options.quotes != "plain"
+    is_irregular = stray or quotes % 2 or (quoted and header.options.escape == "\\" and b"\\" in data)
+    return None if quoted and is_irregular else newlines, quoted
 
 
 def _quotes(data: bytes, header: Header, line: int, last: bool) -> tuple[Ints, bool]:

@@ -121,6 +121,7 @@ def are_totals(values: Floats, rows: Ints, scale: Scale, needed: float, reach: f
     digits = np.where(agrees, _digits(np.fmax(np.abs(totals) / as_sums, 2 * spread / as_means)), -1.0)
     if np.maximum(digits.sum(axis=1, where=is_judged), -0.5).sum(axis=0).max() >= needed:
         return True
+    # Weighted means: a run is as wide as its deviation, or on the short side of a skewed one as its range.
     is_judged &= spread > 0
     offsets = np.abs(totals - means)
     room = np.where(totals > means, most - means, means - least)

@@ -60,7 +60,7 @@ def searched(columns: Sequence[T]) -> list[T]:
 
 def may_be_labels(cells: Spans) -> bool:
     """Tell whether any of some cells may name a total or a statistic."""
-    (near,) = candidates(cells, [_ALL_WORDS])
+    near = candidates(cells, _ALL_WORDS)
     return len(near) > _COMMON or (len(near) > 0 and any(have_word(cells[near], _ALL_WORDS)))
 
 
@@ -80,6 +80,10 @@ class Stretch:
     def is_cut(self) -> bool:
         """Whether the file has more rows than these."""
         return self.index > 0 or not self.last
+
+    def needs(self, digits: float) -> float:
+        """Return the evidence that a row needs here. Each further stretch is one more chance to agree."""
+        return digits + log10(1 + self.index)
 
     @cached_property
     def outer(self) -> list[int]:
@@ -179,7 +183,7 @@ def _unlabelled(stretch: Stretch) -> Iterator[int]:
         if not stretch.is_cut and is_half_in_block(values[:, row::step], stretch.scale):
             yield row
     for row, step in product(stretch.peaks, (1, -1)):
-        needed.setdefault(Start(row, step), CERTAIN + 1 + log10(1 + stretch.index))  # one was chosen of many
+        needed.setdefault(Start(row, step), stretch.needs(CERTAIN + 1))  # one was chosen of many
     if needed:
         evidence = chains(values, list(needed), stretch.scale, longest=LONGEST_RUN if stretch.ends else 0)
         yield from sorted(
@@ -205,7 +209,9 @@ def _labelled(stretch: Stretch) -> Iterator[int]:
     ends = stretch.ends
     vocabularies = (TOTAL, OTHER) if ends else (TOTAL,)  # the other words are common, and their rows recur
     for cells in stretch.labels:
-        for words, near in zip(vocabularies, candidates(cells, vocabularies), strict=True):
+        either = candidates(cells, "|".join(vocabularies))
+        for words in vocabularies if len(either) else ():
+            near = either[candidates(cells[either], words)] if ends else either
             # A word that is common in prose need not be followed far: subtotals so common show at the start.
             is_common = len(near) > _COMMON
             stop = near[_COMMON] if is_common else None
@@ -228,7 +234,7 @@ def _are_named_totals(stretch: Stretch, rows: Ints, cells: Spans, stop: int | No
     (label,) = cells[rows[:1]]
     is_last = stretch.last and rows[0] == stretch.outer[1] and bool(_OPENS_TOTAL(label.strip(PADDING)))
     is_large = is_last and is_as_large_as_sum(stretch.values, rows[0], stretch.is_cut)
-    return is_large or are_totals(stretch.values[:, :stop], rows, stretch.scale, needed=4, reach=0)
+    return is_large or are_totals(stretch.values[:, :stop], rows, stretch.scale, stretch.needs(4), reach=0)
 
 
 def _are_bare_totals(stretch: Stretch, rows: Ints, words: str) -> bool:
@@ -237,13 +243,15 @@ def _are_bare_totals(stretch: Stretch, rows: Ints, words: str) -> bool:
     is_at_end = rows[0] in stretch.ends or rows[-1] in stretch.ends
     # Weighted means lie near the middle of their runs. But so may a firm, if it stands amid the others.
     if len(rows) > 1 and words == TOTAL:
-        return are_totals(values, rows, stretch.scale, needed=1.5, reach=0.5 if is_at_end else 0.1)
+        return are_totals(values, rows, stretch.scale, stretch.needs(1.5), reach=0.5 if is_at_end else 0.1)
     if len(rows) > 1 or not (is_at_end or words == TOTAL):
-        return are_totals(values, rows, stretch.scale, needed=3, reach=0)
+        return are_totals(values, rows, stretch.scale, stretch.needs(3), reach=0)
     if is_at_end and stretch.is_cut and values.shape[1] > _COMMON:  # too few rows are seen to clear it
         return True
     is_large = is_as_large_as_sum(values, rows[0], stretch.is_cut)
-    return is_large or are_totals(values, rows, stretch.scale, needed=1, reach=0.5 if is_at_end else 0)
+    return is_large or are_totals(
+        values, rows, stretch.scale, stretch.needs(1), reach=0.5 if is_at_end else 0
+    )
 
 
 def _alone(cells: Spans, rows: Ints, words: str) -> Ints:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from functools import cache
 from itertools import product
 
@@ -20,23 +19,20 @@ _LETTERS = 0x1F1F1F1F  # the low five bits of each byte, which tell letters apar
 _FACTOR = 0x9E3779B1
 
 
-def candidates(cells: Spans, vocabularies: Sequence[str]) -> list[Ints]:
-    """Return for each "a|b|c" the cells that may start or end with a word of it, within any `PADDING`."""
+def candidates(cells: Spans, words: str) -> Ints:
+    """Return the cells that may start or end with a word of "a|b|c", within any `PADDING`."""
     if len(cells.codes) < 4:
-        return [np.arange(0) for _ in vocabularies]
-    return [np.flatnonzero(_near(cells, words)) for words in vocabularies]
-
-
-def _near(cells: Spans, words: str) -> Bools:
+        return np.arange(0)
     if cells.compiled:
         from ..._backends.compiled.text import near_words
 
         stems = (_LETTERS, _FACTOR, 32 - _BITS, *_stem_bits(words))
-        return near_words(cells.codes, cells.starts, cells.ends, among(PADDING), _MAX_PADDING - 1, stems)
+        near = near_words(cells.codes, cells.starts, cells.ends, among(PADDING), _MAX_PADDING - 1, stems)
+        return np.flatnonzero(near)
     starts, ends = _stems(words)
     first = _hashed(_outer_bytes(cells, at_end=False))
     last = _hashed(_outer_bytes(cells, at_end=True))
-    return starts.take(first) | ends.take(last)
+    return np.flatnonzero(starts.take(first) | ends.take(last))
 
 
 def have_word(cells: Spans, words: str) -> list[bool]:

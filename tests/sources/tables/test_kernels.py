@@ -157,12 +157,12 @@ def test_the_same_cells_are_near_a_word():
     parts = ["Total", "SUM", "all", "mean", "é", "x", " ", '"', "*:", "." * 78, "summit"]
     for _ in range(100):
         codes, starts, ends = places(["".join(rng.choices(parts, k=rng.randrange(4))) for _ in range(20)])
-        found, expected = (
-            candidates(Spans(codes=codes, starts=starts, ends=ends, compiled=compiled), (TOTAL, OTHER))
-            for compiled in (True, False)
-        )
-        assert_array_equal(found[0], expected[0])
-        assert_array_equal(found[1], expected[1])
+        for words in (TOTAL, OTHER):
+            found, expected = (
+                candidates(Spans(codes=codes, starts=starts, ends=ends, compiled=compiled), words)
+                for compiled in (True, False)
+            )
+            assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("footer", ["", '" Sub-Total:";500;500\r\n', '"a";1;1e\r\n'])

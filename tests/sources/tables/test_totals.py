@@ -385,3 +385,14 @@ def test_means_in_a_file_whose_text_is_not_read_at_first(step, kind, n, size, la
         lsq.ols("y ~ x", path)
     row = int(str(caught.value).split()[1].replace(",", ""))
     assert frame.shop.iloc[row - 1] != "a"
+
+
+def test_any_numbers_and_labels_are_searched_without_a_fault():
+    rng = np.random.default_rng(0)
+    numbers = [0.0, 1.0, 2.0, -1.5, 0.1, np.nan, np.inf, 1e308, -1e308, 5e-324]
+    outcomes = set()
+    for n in [1, 2, 3, 5, 70] * 30:
+        rows = rng.choice(rng.choice(numbers, 3), (n, rng.integers(1, 5)))
+        labels = rng.choice(rng.choice(["a", "b", "Total", "Total sales", "Mean", "Std"], 2), n)
+        outcomes.add(is_refused(rows, labels))
+    assert outcomes == {True, False}
