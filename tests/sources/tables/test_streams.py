@@ -256,8 +256,11 @@ def test_an_error_of_the_user_keeps_its_type_unless_its_url_has_a_secret(frame):
         yield frame
         raise NoPageError(f"{url} is not ready")
 
-    with pytest.raises(NoPageError):
-        lsq.ols("y ~ x", pages("https://host/sales/2"))
+    try:
+        raise OSError("https://mirror/sales?page=2 is down")
+    except OSError:
+        with pytest.raises(NoPageError):
+            lsq.ols("y ~ x", pages("https://host/sales/2"))
     for url in (f"https://host/sales?{SECRET}", f"https://me:{SECRET}@host/sales"):
         with pytest.raises(ValueError, match="NoPageError: https://host/sales") as caught:
             lsq.ols("y ~ x", pages(url))

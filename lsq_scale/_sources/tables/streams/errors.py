@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from typing import TypeVar
@@ -22,10 +23,11 @@ _END = object()
 
 def without_leaks(call: Callable[[], T]) -> T:
     """Make a call. An error that may hold a secret is described anew, and any other passes as it is."""
+    handled = sys.exception()  # by the caller; Python chains it to every new error, ours too
     try:
         return call()
     except Exception as error:
-        if not any(map(_may_hold_secret, _chain(error))):
+        if not any(map(_may_hold_secret, _chain(error, handled))):
             raise
         message = _described(error)
     raise ValueError(message)  # outside the handler, or Python would chain the two
@@ -36,12 +38,13 @@ def drawn_without_leaks(items: Iterator[object]) -> Iterator[object]:
         yield item
 
 
-def _chain(error: BaseException) -> list[BaseException]:
-    """Return an error and all that a traceback would show with it."""
+def _chain(error: BaseException, end: BaseException | None) -> list[BaseException]:
+    """Return an error and all that a traceback would show with it, short of ``end``."""
     chain = [error]
     for each in chain:
         linked = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
-        chain.extend(other for other in linked if isinstance(other, BaseException) and other not in chain)
+        known = (*chain, end)
+        chain.extend(other for other in linked if isinstance(other, BaseException) and other not in known)
     return chain
 
 
