@@ -29,6 +29,7 @@ from .diagnostics import Checks, Sums
 from .residuals import ResidualModel
 
 _ROWS_PER_LEVEL = 8  # fewer, and a table of sums by level would cost as much as the rows that it sums up
+_LEVERAGE_ROUNDOFF = 32 * EPS  # calibrated: that of the row itself, and of the sums that it dominates
 
 
 def residual_statistics(
@@ -88,7 +89,9 @@ def residual_statistics(
         found = read(model.refined(data, inverse_too=from_inverse > RSS_GOAL))
         assert found.robust is not None
         robust = found.robust
-        _warn_of_digits(PASS_ROUNDOFF[-1] * _row_magnification(robust, estimate), robust.covariance.kind)
+        # The residual of a row of high leverage is small by a factor √(1 - h).
+        magnification = _signal(estimate) / min(robust.least_ratio, robust.least_gap**0.5)
+        _warn_of_digits(PASS_ROUNDOFF[-1] * magnification, robust.covariance.kind)
     covariance = with_confined(
         robust.covariance, estimate, data.absorbed, names or data.schema.names, sandwich.groups, endogenous
     )
@@ -102,25 +105,24 @@ def _errors(robust: Robust, model: ResidualModel, estimate: Estimate) -> tuple[f
 
     Errors of a given size count for more in a standard error that is small beside the classical one.
     """
-    magnification = _row_magnification(robust, estimate)
-    if not magnification:
+    signal = _signal(estimate)
+    if not signal:
         return 0.0, 0.0
+    # HC3 divides the roundoff of a residual by 1 - h, also where that residual happens to be next to zero.
+    of_one_row = EPS * signal / (robust.least_ratio * robust.least_gap)
     spread_out = (estimate.residual_error or 0.0) * robust.pooling / robust.least_ratio
     # An error of G turns the direction of a small standard error, which mostly adds to it in quadrature.
     turned = (model.inverse_factor_error / 10 + 64 * EPS) / robust.least_ratio
-    return max(EPS * magnification, spread_out), max(turned, model.inverse_factor_error / robust.least_gap)
+    of_gap = (model.inverse_factor_error + _LEVERAGE_ROUNDOFF) / robust.least_gap
+    return max(of_one_row, spread_out), max(turned, of_gap)
 
 
-def _row_magnification(robust: Robust, estimate: Estimate) -> float:
-    """Return how many times the roundoff of one residual can show in the covariance; 0 without residuals.
-
-    A row of high leverage can be as long as all of y, and its residual is small by a factor √(1 - h).
-    """
+def _signal(estimate: Estimate) -> float:
+    """Return the norm of y over the noise, or 0 without any. A row of high leverage can be as long as y."""
     noisy = estimate.residual_norm > EXACT_FIT * estimate.total_norm
     if residual_df(estimate) <= 0 or not noisy.any():
         return 0.0
-    signal = (estimate.total_norm[noisy] / noise_scale(estimate)[noisy]).max()
-    return float(signal / min(robust.least_ratio, robust.least_gap**0.5))
+    return float((estimate.total_norm[noisy] / noise_scale(estimate)[noisy]).max())
 
 
 def _warn_of_digits(error: float, kind: str) -> None:

@@ -74,6 +74,14 @@ def test_a_leverage_close_to_one(backend, kind, wild):
     check(lsq.ols(backend.put(X), backend.put(y), cov=kind), ExactInference(X, y, kind))
 
 
+@pytest.mark.parametrize("wild", [2e3, 3e3, 4e3])
+def test_a_wild_row_that_the_others_predict(wild):
+    X, y = noisy(4, n=40)
+    X[0, 0] = wild
+    y[0] = lsq.ols(X[1:], y[1:]).predict(X[:1])[0] + 0.3
+    check(lsq.ols(X, y, cov="HC3"), ExactInference(X, y, "HC3"))
+
+
 def test_a_well_conditioned_fit_reads_no_more():
     X, y = noisy(5, n=50_000)
     clusters = np.arange(50_000) % 50
