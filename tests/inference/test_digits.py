@@ -82,6 +82,16 @@ def test_a_wild_row_that_the_others_predict(wild):
     check(lsq.ols(X, y, cov="HC3"), ExactInference(X, y, "HC3"))
 
 
+@pytest.mark.parametrize("kind", ["HC1", "cluster"])
+def test_a_wild_row_in_a_close_fit(kind):
+    """The robust error of its column is some hundredths of the classical one."""
+    for seed, slope in enumerate(np.geomspace(1e4, 4e4, 30)):
+        X, noise = np.hsplit(np.random.default_rng(seed).standard_normal((40, 2)), 2)
+        X[0] = 80 + seed
+        y = slope * X[:, 0] + noise[:, 0]
+        check(lsq.ols(X, y, **arguments(kind)), ExactInference(X, y, kind, GROUPS))
+
+
 def test_a_well_conditioned_fit_reads_no_more():
     X, y = noisy(5, n=50_000)
     clusters = np.arange(50_000) % 50

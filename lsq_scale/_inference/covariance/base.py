@@ -11,6 +11,7 @@ from ..._model.covariance import ROUNDING, Covariance
 from ..._model.estimate import Estimate
 from ..._numerics.double import Double, high_part
 from ..._numerics.lapack import invert
+from ..._numerics.norms import two_norm
 from ..._sources.dataset import Dataset
 from ..._types import Floats
 from ..residuals import ResidualModel, ResidualRows
@@ -18,6 +19,7 @@ from ..residuals import ResidualModel, ResidualRows
 T = TypeVar("T")
 
 _USUAL_RATIO = 0.01
+_FEW_COLUMNS = 32  # up to which an SVD is as cheap as the power method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,11 +109,18 @@ def covariance_of(
 
 
 def least_ratio(triangles: list[Floats]) -> float:
-    """Return the least singular value of the factors of M that is not rounding, or 1 if none is small."""
-    values = [
-        np.linalg.svd(each, compute_uv=False) for each in triangles if not is_regular(each, _USUAL_RATIO)
-    ]
-    return min((float(each[each >= ROUNDING].min(initial=1.0)) for each in values), default=1.0)
+    """Return the least singular value of the factors of M that is not rounding, and at most 1."""
+    return min([1.0, *map(_least_singular_value, triangles)])
+
+
+def _least_singular_value(triangle: Floats) -> float:
+    if len(triangle) > _FEW_COLUMNS and np.abs(triangle.diagonal()).min() > _USUAL_RATIO:
+        with np.errstate(all="ignore"):
+            about = 1 / two_norm(np.ones(len(triangle)), invert(triangle))
+        if about > _USUAL_RATIO:
+            return about
+    values = np.linalg.svd(triangle, compute_uv=False)
+    return float(values[values >= ROUNDING].min(initial=1.0))
 
 
 def is_regular(triangle: Floats, floor: float) -> bool:
