@@ -69,8 +69,17 @@ def _sweep(
         weighted = w[i * w_step] * fitted
         summed += weighted
         squares += weighted * fitted
-        for place in range(start, end):
+        # A load may wait for the addresses of earlier stores, so four indices are read before any store.
+        place = start
+        while place + 4 <= end:
+            indices = rows.indices + place
+            columns = (indices[0], indices[1], indices[2], indices[3])
+            for j in range(4):
+                products[columns[j]] += rows.values[place + j] * weighted
+            place += 4
+        while place < end:
             products[rows.indices[place]] += rows.values[place] * weighted
+            place += 1
     return summed, squares
 
 
