@@ -44,9 +44,15 @@ def is_date(text: str) -> bool:
 
 
 def are_dates(text: pa.Array) -> bool:
-    """Tell whether most cells look like dates, by some 50 of them."""
-    rows = range(0, len(text), 1 + len(text) // 50)
-    return 2 * sum(is_date(text[row].as_py()) for row in rows) > len(rows)
+    """Tell whether most cells look like dates."""
+    if not any(is_date(text[row].as_py()) for row in range(0, len(text), 1 + len(text) // 20)):
+        return False  # Arrow takes a millisecond to compile the pattern
+    return bool(2 * pc.sum(pc.match_substring_regex(_with_time_last(text), DATE)).as_py() > len(text))
+
+
+def _with_time_last(text: pa.Array) -> pa.Array:
+    has_time = pc.any(pc.match_substring(text, ":")).as_py()
+    return pc.replace_substring_regex(text, _CTIME, r"\1 \3 \2") if has_time else text
 
 
 def read_dates(text: pa.Array, evidence: pa.Array, date_format: str | None) -> pa.Array:
@@ -65,7 +71,7 @@ def read_dates(text: pa.Array, evidence: pa.Array, date_format: str | None) -> p
 
 
 def _of_any_spelling(values: pa.Array, text: pa.Array) -> pa.Array:
-    day, time = pc.extract_regex(pc.replace_substring_regex(values, _CTIME, r"\1 \3 \2"), DATE).flatten()
+    day, time = pc.extract_regex(_with_time_last(values), DATE).flatten()
     days = day.dictionary_encode()
     spelt = days.dictionary.to_pylist()
     readings = {order: list(map(_iso_day, spelt, repeat(order))) for order in _ORDERS}

@@ -20,6 +20,7 @@ CERTAIN = 6.0
 """The digits of evidence on which a row with no label is refused."""
 LONGEST_RUN = 5000  # rows
 _SHORT_RUN = 64
+_FEW_ROWS = 600  # of which all runs cost no more than a second look at some
 _SAMPLE = 200
 _LINKS = 12  # of a chain
 _LEAST_LINK = 0.5  # digits
@@ -31,6 +32,11 @@ _FLOAT32 = 3e-7  # the relative error of a sum in single precision
 def without_gaps(values: Floats) -> Floats:
     known = np.isfinite(values)
     return values if known.all() else np.where(known, values, 0.0)
+
+
+def mean_sizes(sizes: Floats) -> Floats:
+    """Return the means of the sizes that are not zero, so that a rare dummy does not look like a sum."""
+    return np.asarray(sizes.sum(axis=1) / [np.count_nonzero(column > 0) for column in sizes])
 
 
 def last_digit(value: float) -> float:
@@ -83,8 +89,7 @@ class Scale:
         """
         unit, grain, spread = self._measures
         places = np.array(list(map(last_digit, rows.ravel().tolist()))).reshape(rows.shape)
-        is_decimal = (grain == 0) | (np.abs(grain - unit) < unit / 2)
-        is_between = is_decimal & (places < unit)  # as the mean of some counts is
+        is_between = (places < unit) & (grain < 1.5 * unit)  # as the mean of some counts is
         least = np.where(is_between, places, np.maximum(unit, grain))
         least[rows == 0] = np.inf  # many things sum to zero
         noise = 2 * _FLOAT32 * np.abs(rows)
@@ -111,7 +116,7 @@ def chains(
     """
     evidence: list[list[float]] = [[] for _ in starts]
     active = dict(enumerate(starts))
-    length = _SHORT_RUN
+    length = _SHORT_RUN if values.shape[1] > _FEW_ROWS else _FEW_ROWS
     for _ in range(links):
         going = {}
         runs = _best_runs(values, list(active.values()), scale, length, longest) if active else []
@@ -170,7 +175,7 @@ def _best_runs(
         # The sum of a long run lies far from its first rows, and its mean near theirs or, in a trend, far.
         offsets = np.fmax.reduce(from_means[..., -1], axis=0)
         for i in np.flatnonzero((offsets > 5) | (offsets < 0.9)):
-            multiple = np.fmax.reduce(np.abs(rows[:, i, 0]) / np.abs(filled[:, i]).mean(axis=1), initial=0.0)
+            multiple = np.fmax.reduce(np.abs(rows[:, i, 0]) / mean_sizes(np.abs(filled[:, i])), initial=0.0)
             further = int(min(max(longest, 2 * multiple), n))
             if further > length:
                 found[i] = max(found[i], *_best_runs(values, [starts[i]], scale, further, None))

@@ -16,9 +16,9 @@ from ..._types import Bools, Floats
 from ..buffers import as_one_array, floats_of
 from .base import Request, Use
 from .parts import Joined, Part, PendingBatch, RawBatch, total_rows
-from .runs import Scale, Start, chains, without_gaps
+from .runs import Scale, Start, chains, last_digit, without_gaps
 from .spans import Spans
-from .sums import outer_rows, peaks
+from .sums import outer_rows, peaks, tally
 from .totals import FileSearch, Stretch, may_be_labels, searched, summed
 from .typed import StoredFile
 
@@ -126,7 +126,9 @@ class _Watched(Part):
         evidence = chains(near.reshape(len(near), -1), starts, scale, links=3)
         signs = np.array(evidence) >= (_SIGN / 2 if is_wary else _SIGN)
         if is_wary:
-            signs |= _are_like_statistics(near, ends)
+            signs |= _are_like_statistics(near, ends[:1] if self._is_report else ends)
+        if is_wary and not self._is_report:  # the mean of all rows is unknown
+            signs |= list(map(_is_rounded_apart, ends))
         numbers = replace(request, uses=dict.fromkeys(summed(request), "number"))
         search = FileSearch(self.file.file.path, "Row")
         if is_far:
@@ -173,19 +175,32 @@ def _may_hold_sums(largest: Floats | float, sizes: Floats, n: int) -> bool:
 def _are_like_statistics(near: Floats, wider: Sequence[Floats]) -> Bools:
     """Tell of each end whether its row resembles a mean, a median or a maximum, or stands far apart.
 
-    ``near`` is columns × ends × rows, from that row on. The ``wider`` rows of each give one more mean.
+    ``near`` is columns × ends × rows, from that row on. The ``wider`` rows give one more mean.
     """
-    mean = np.array([without_gaps(each).sum(axis=1) / np.isfinite(each).sum(axis=1) for each in wider]).T
+    mean = np.array([each.sum(axis=1) / each.shape[1] for each in wider]).T
+    if not np.isfinite(mean).all():
+        mean = np.array([sums / counts for counts, sums, *_ in map(tally, wider)]).T
+        near = np.where(np.isfinite(near), near, mean[..., None])
     rows = near[..., 0]
-    ordered = np.sort(np.where(np.isfinite(near), near, mean[..., None])[..., 1:])
-    low, median, high = ordered[..., np.array([1, 3, 5]) * ordered.shape[2] // 6].transpose(2, 0, 1)
-    local = ordered.mean(axis=2)
+    ordered = np.sort(near[..., 1:])
+    k = ordered.shape[2]
+    low, median, high = (ordered[..., sixths * k // 6] for sixths in (1, 3, 5))
+    local = ordered.sum(axis=2) / k
     spread = (high - low) / 2 + np.abs(local - median)
     offsets = np.abs([rows - local, rows - mean, rows - median])
     is_central = (offsets <= 0.1 * spread).all(axis=1).any(axis=0)
     is_large = (np.abs(rows) > 5 * np.abs(mean) + 2 * spread) | (rows == ordered[..., -1])
     is_mean_of_trend = (offsets[0] > 2 * (ordered[..., -1] - ordered[..., 0])).any(axis=0)
     return np.asarray(is_central | is_large.all(axis=0) | is_mean_of_trend)
+
+
+def _is_rounded_apart(rows: Floats) -> bool:
+    """Tell whether the first row has many more decimals than the next few in some column, or many fewer."""
+    for first, *others in rows[:, :6].tolist():
+        places = [last_digit(value) for value in others]
+        if last_digit(first) < min(places) / 500 < np.inf or 1e6 * max(places) < last_digit(first) < 1:
+            return True
+    return False
 
 
 def _labels(columns: Sequence[pa.Array]) -> list[Spans]:

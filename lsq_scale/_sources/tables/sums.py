@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import log
+from math import isfinite, log
 
 import numpy as np
 
 from ..._types import Bools, Floats, Ints
-from .runs import CERTAIN, Scale, Start, chains, without_gaps
+from .runs import CERTAIN, Scale, Start, chains, mean_sizes, without_gaps
 
+_SAMPLE = 1000  # rows
 _MAX_LABELS = 100  # whose runs are compared
 STATISTICS: dict[str, Callable[[Floats], float | np.floating]] = {
     "median": np.median,
@@ -32,12 +33,15 @@ def outer_rows(values: Floats) -> list[int]:
     return [int(rows[0]), int(rows[-1])] if len(rows) else []
 
 
-def peaks(values: Floats) -> list[int]:
-    """Return the row with the largest multiple of its column's mean size, if that is unusual."""
-    sizes = np.abs(without_gaps(values))
-    multiples = sizes.max(axis=1) / sizes.mean(axis=1)
-    column = np.fmax(multiples, 0.0).argmax()
-    return [int(sizes[column].argmax())] if multiples[column] > 0.8 * log(values.shape[1]) else []
+def peaks(values: Floats) -> dict[int, float]:
+    """Return the row with the largest multiple of its column's mean size, if that multiple is unusual."""
+    n = values.shape[1]
+    largest = np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
+    multiples = np.fmax(largest / mean_sizes(np.abs(without_gaps(values[:, :: 1 + n // _SAMPLE]))), 0.0)
+    column = multiples.argmax()
+    if multiples[column] <= 0.8 * log(n):
+        return {}
+    return {int((np.abs(values[column]) == largest[column]).argmax()): multiples[column]}
 
 
 def is_half_in_block(rows: Floats, scale: Scale) -> bool:
@@ -52,10 +56,14 @@ def is_half_in_block(rows: Floats, scale: Scale) -> bool:
 
 def tally(values: Floats) -> Floats:
     """Return for each column the count of its values, and their sum, sum of sizes and sum of squares."""
-    filled = without_gaps(values)
-    counts = np.full(len(values), values.shape[1]) if filled is values else np.isfinite(values).sum(axis=1)
-    squares = np.einsum("ij,ij->i", filled, filled)
-    return np.array([counts, filled.sum(axis=1), np.abs(filled).sum(axis=1), squares])
+    counts = [values.shape[1]] * len(values)
+    sums = values.sum(axis=1)
+    if not isfinite(sums.sum()):
+        known = np.isfinite(values)
+        values = np.where(known, values, 0.0)
+        counts = [int(np.count_nonzero(column)) for column in known]
+        sums = values.sum(axis=1)
+    return np.array([counts, sums, np.abs(values).sum(axis=1), (values * values).sum(axis=1)])
 
 
 def sum_up_tallies(rows: Floats, tallies: Floats, scale: Scale, are_ends: Bools) -> Bools:

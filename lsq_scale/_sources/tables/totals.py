@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, product
-from math import log10
+from math import log10, sqrt
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -95,8 +95,8 @@ class Stretch:
         return list(compress(self.outer, (self.index == 0, self.last)))
 
     @cached_property
-    def peaks(self) -> list[int]:
-        return [row for row in peaks(self.values) if row not in self.ends]
+    def peaks(self) -> dict[int, float]:
+        return {row: multiple for row, multiple in peaks(self.values).items() if row not in self.ends}
 
     @cached_property
     def scale(self) -> Scale:
@@ -192,7 +192,9 @@ def _unlabelled(stretch: Stretch) -> Iterator[int]:
 
 
 def _suspects(stretch: Stretch) -> Iterator[_Suspect]:
-    for row in stretch.ends + stretch.peaks:
+    # The sum of k rows is about √k times their size, if not k times.
+    least = sqrt(stretch.values.shape[1]) / 2 if stretch.is_cut else 0.0
+    for row in stretch.ends + [row for row, multiple in stretch.peaks.items() if multiple > least]:
         is_end = row in stretch.ends
         yield _Suspect(
             index=stretch.index,

@@ -396,3 +396,12 @@ def test_any_numbers_and_labels_are_searched_without_a_fault():
         labels = rng.choice(rng.choice(["a", "b", "Total", "Total sales", "Mean", "Std"], 2), n)
         outcomes.add(is_refused(rows, labels))
     assert outcomes == {True, False}
+
+
+def test_the_mean_of_a_large_sorted_file(tmp_path):
+    rows = pd.DataFrame(sales(np.random.default_rng(0), 60_000), columns=["x", "y"])
+    rows[:30_000] += 100
+    frame = pd.concat([rows.assign(shop="a"), rows.mean().to_frame().T.assign(shop="Average")])
+    frame.to_parquet(tmp_path / "a.parquet", index=False)
+    with pytest.raises(ValueError, match=r"Row 60,001 of .* row of totals"):
+        lsq.ols("y ~ x", tmp_path)
