@@ -18,7 +18,7 @@ from .base import Request, Use
 from .parts import Joined, Part, PendingBatch, RawBatch, total_rows
 from .runs import Scale, Start, chains, last_digit, without_gaps
 from .spans import Spans
-from .sums import outer_rows, peaks, tally
+from .sums import outer_rows, tally
 from .totals import FileSearch, Stretch, may_be_labels, searched, summed
 from .typed import StoredFile
 
@@ -78,7 +78,7 @@ class _Watched(Part):
         part = Joined([self.part]) if self._is_report else self.part
         if not summed(request) or self.search.is_done:
             return part.batches(request)
-        if self._is_report and (self.n_rows or 0) <= _END:
+        if self._is_report:
             return self._searched(part, request, self.search)
         return self._checked(part, request)
 
@@ -93,7 +93,7 @@ class _Watched(Part):
             n += batch.n
             yield batch
         if first:
-            reach = _MAX_REPORT_ROWS if self.of_first_file or self._is_report else _END + 1
+            reach = _MAX_REPORT_ROWS if self.of_first_file else _END + 1
             head = tail = _values(first[0], request, slice(reach))
             if n > head.shape[1]:
                 tail = np.hstack([_values(each, request, slice(-reach, None)) for each in last])[:, -reach:]
@@ -110,25 +110,21 @@ class _Watched(Part):
         length = min(_END + 1, *(rows.shape[1] for rows in ends))
         if length < 3:
             return
-        is_wary = self.of_first_file or self._is_report  # if one file has totals, most have
+        is_wary = self.of_first_file  # if one file has totals, most have
         near = np.stack([rows[:, :length] for rows in ends], axis=1)
         sizes = np.abs(without_gaps(near))
         others = sizes[..., 1:].sum(axis=2)
         is_far = ((sizes[..., 0] > others) & (others > 0)).any()
         scale = Scale(ends[0])
-        if self._is_report:
-            starts = [Start(row, step) for row in peaks(head) for step in (1, -1)]
-            is_far |= max(chains(head, starts, scale, links=1, longest=0), default=0.0) >= _SIGN
-        elif self.ends_file:
+        if self.ends_file:
             largest = self.file.largest(summed(request)) if self.of_first_file else 0.0
             is_far |= _may_hold_sums(largest, sizes[:, 0], n)
         starts = [Start(at * length, 1) for at in range(len(ends))]
         evidence = chains(near.reshape(len(near), -1), starts, scale, links=3)
         signs = np.array(evidence) >= (_SIGN / 2 if is_wary else _SIGN)
         if is_wary:
-            signs |= _are_like_statistics(near, ends[:1] if self._is_report else ends)
-        if is_wary and not self._is_report:  # the mean of all rows is unknown
-            signs |= list(map(_is_rounded_apart, ends))
+            signs |= _are_like_statistics(near, ends)
+            signs |= list(map(_is_rounded_apart, ends))  # since the mean of all rows is unknown
         numbers = replace(request, uses=dict.fromkeys(summed(request), "number"))
         search = FileSearch(self.file.file.path, "Row")
         if is_far:

@@ -405,3 +405,13 @@ def test_the_mean_of_a_large_sorted_file(tmp_path):
     frame.to_parquet(tmp_path / "a.parquet", index=False)
     with pytest.raises(ValueError, match=r"Row 60,001 of .* row of totals"):
         lsq.ols("y ~ x", tmp_path)
+
+
+def test_a_weighted_mean_is_found_by_its_label_in_a_stored_file_of_thousands_of_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(50, 10, (3000, 2)).round(1), columns=["x", "y"])
+    mean = np.average(rows, axis=0, weights=np.exp(rows.sum(axis=1) / 35)).round(1)
+    frame = pd.concat([rows.assign(shop="a"), pd.DataFrame([mean], columns=["x", "y"]).assign(shop="Total")])
+    frame.to_parquet(tmp_path / "a.parquet", index=False)
+    with pytest.raises(ValueError, match=r"Row 3,001 of .* row of totals"):
+        lsq.ols("y ~ x", tmp_path)
