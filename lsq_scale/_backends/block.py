@@ -58,7 +58,7 @@ class Block:
     large: bool = False
     """Whether the whole input is large enough to pay for compiled kernels."""
     integers: Mapping[int, Integers] = field(default_factory=dict)
-    """The columns of the source's ``[X y]`` that are dates or long integers, by position, on the host."""
+    """The columns of ``[X y]`` that are dates or long integers, by position, on the host."""
 
     @property
     def n(self) -> int:

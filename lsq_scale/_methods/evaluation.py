@@ -9,6 +9,7 @@ from .._model.linear import LinearModel
 from .._numerics.double import Double
 from .._reductions.low_parts import LowParts
 from .._reductions.residual_products import about_local_shift
+from .._sources.origins import moved_integers
 from .._types import Array, Floats
 
 
@@ -56,7 +57,9 @@ def whitened(block: Block, shift: Floats, G: Double) -> Block:
     if short < count:
         parts.append(exact_combinations(block, shift, G[:, short:]).hi)
     origin = None if block.origin is None else np.append(np.zeros(count), block.origin[block.p :])
-    return replace(block, X=backend.xp.concat(parts, axis=1), origin=origin, resolution=None, low=None)
+    X = backend.xp.concat(parts, axis=1)
+    integers = moved_integers(block, block.p + np.arange(block.k), first=count)
+    return replace(block, X=X, origin=origin, resolution=None, low=None, integers=integers)
 
 
 def _exact_residuals(block: Block, shift: Floats, coef: Double) -> Double:

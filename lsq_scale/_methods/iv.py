@@ -19,6 +19,7 @@ from .._solvers.accuracy import PASS_ROUNDOFF
 from .._solvers.iv import NotIdentified, TwoStage, two_stage
 from .._solvers.ols import Unpenalised
 from .._sources.dataset import Dataset
+from .._sources.origins import moved_integers
 from .._types import Floats, Ints
 from .choice import TooFewDigits
 from .direct import first_solution, refine_as_asked
@@ -101,14 +102,13 @@ class _AsTargets:
         y = backend.predict(block.with_targets(), np.zeros(block.p), picks)
         if self.keeps_y:
             y = backend.xp.concat([backend.as_float64(block.y), y], axis=1)
-        origin = block.origin
-        if origin is not None:
-            origin = np.append(origin if self.keeps_y else origin[: block.p], origin[self.columns])
+        both = np.append(np.arange(block.p + block.k * self.keeps_y), self.columns)
+        origin = None if block.origin is None else block.origin[both]
         y_low = None
         if block.low is not None and block.y_low is not None:
             y_low = backend.xp.take(block.low, backend.from_host(self.columns, y), axis=1)
             y_low = backend.xp.concat([block.y_low, y_low], axis=1) if self.keeps_y else y_low
-        return replace(block, y=y, origin=origin, y_low=y_low)
+        return replace(block, y=y, origin=origin, y_low=y_low, integers=moved_integers(block, both))
 
 
 def _stages(solution: TwoStage, data: Dataset) -> Stages:

@@ -11,6 +11,7 @@ from .._model.linear import LinearModel
 from .._model.moments import Moments
 from .._numerics.double import Double
 from .._sources.dataset import Dataset
+from .._sources.origins import moved_integers
 from .._types import Floats, Ints
 
 
@@ -37,10 +38,12 @@ def _with_columns(columns: Ints, block: Block) -> Block:
     resolution = block.resolution
     if resolution is None:
         resolution = np.full(block.p, backend.resolution(block.X))
+    both = np.r_[columns, block.p : block.p + block.k]
     return replace(
         block,
         X=backend.select_columns(block.X, columns),
-        origin=None if block.origin is None else block.origin[np.r_[columns, block.p : block.p + block.k]],
+        origin=None if block.origin is None else block.origin[both],
         resolution=resolution[columns],
         low=None if block.low is None else backend.select_columns(block.low, columns),
+        integers=moved_integers(block, both),
     )

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._backends import NUMPY, Backend, Block, backend_of, is_sparse
+from .._backends.integers import long_columns
 from .._backends.matrices import SideBySide
 from .._execution.merge import merge_all
 from .._execution.run import Run
@@ -158,7 +159,8 @@ class ArraySource(Source):
     def _read(self, span: tuple[int, int]) -> Block:
         X = self._X.read(*span)
         y = self._y.read(*span) if self._y else Values(np.empty((span[1] - span[0], 0)), np.empty(0))
-        targets = _moved(_whole(y.array), self._backend, X.array)
+        y = _whole(y)
+        targets = _moved(y.array, self._backend, X.array)
         w = None
         if self._w is not None:
             values = self._w.read(*span)
@@ -191,8 +193,16 @@ def length_of_views(n: int, width: int, arrays: int = 1) -> int:
     return int(min(math.sqrt(n * work * overhead), _MAX_BLOCK_WORK) / work)
 
 
-def _whole(matrix: Array) -> Array:
-    return NUMPY.as_float64(matrix) if isinstance(matrix, SideBySide) else matrix
+def _whole(values: Values) -> Values:
+    """Copy columns that lie apart into one matrix, and keep the integers which that rounds."""
+    if not isinstance(values.array, SideBySide):
+        return values
+    integers = dict(values.integers)
+    start = 0
+    for part in values.array.parts:
+        integers |= {start + j: column for j, column in long_columns(part).items()}
+        start += part.shape[1]
+    return replace(values, array=NUMPY.as_float64(values.array), integers=integers)
 
 
 def _moved(array: Array, backend: Backend, like: Array) -> Array:

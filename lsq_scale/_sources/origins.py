@@ -11,7 +11,7 @@ import numpy as np
 from .._backends import Block
 from .._backends.integers import EXACT, Integers, is_far, long_columns
 from .._backends.matrices import CodedMatrix, SelectedRows, SideBySide, parts_of, some_columns
-from .._types import Array, Floats
+from .._types import Array, Floats, Ints
 
 
 def integers_of(block: Block) -> dict[int, Integers]:
@@ -22,6 +22,13 @@ def integers_of(block: Block) -> dict[int, Integers]:
         for j, column in long_columns(part.array if selected else part).items():
             integers[start + j] = column[part.rows] if selected else column
     return integers
+
+
+def moved_integers(block: Block, columns: Ints, first: int = 0) -> dict[int, Integers]:
+    """Return `Block.integers` for a step that puts some columns of ``[X y]`` in the places from ``first``."""
+    integers = integers_of(block)
+    places = np.flatnonzero(np.isin(columns, list(integers))).tolist() if integers else []
+    return {first + at: integers[int(columns[at])] for at in places}
 
 
 def recentred(block: Block) -> Block:

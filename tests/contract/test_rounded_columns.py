@@ -73,3 +73,41 @@ def test_an_almost_exact_fit_beside_fixed_effects(errors, weighted, backend):
     placed = {name: each if name == "cov" else backend.put(each) for name, each in options.items()}
     fit = lsq.ols(backend.put(x), backend.put(3 * x + rest), **placed)
     assert digits([*fit.stderr, fit.rss], [*expected.stderr, expected.rss]) > 10
+
+
+@pytest.mark.parametrize("fit", [lsq.polyfit, lambda x, y, degree: lsq.polyfit_cv(x, y, [degree])])
+def test_the_target_of_a_parabola(fit):
+    start, end = stamps()[["start", "end"]].to_numpy().T
+    expected = exact_fit(np.c_[start.astype(object), start.astype(object) ** 2], end)
+    found = fit(start, end, 2)
+    assert (
+        digits([*found.coef, *found.stderr, found.rss], [*expected.coef, *expected.stderr, expected.rss]) > 11
+    )
+
+
+def test_an_endogenous_column():
+    """As its own instrument it gives least squares."""
+    frame = stamps()
+    expected = exact_fit(frame[["check", "start"]].to_numpy(), frame.y.to_numpy())
+    fit = lsq.iv(frame[["check"]], frame.y, endog=frame.start, instruments=frame.start.rename("z"))
+    assert digits([*fit.coef, *fit.stderr], [*expected.coef, *expected.stderr]) > 11
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_one_of_several_targets(centred):
+    """About zero, the integers of a frame need no origin, and are read as they are."""
+    frame = stamps()[["start", "check", "end"]]
+    if centred:
+        frame -= np.sort(frame.start)[N // 2]
+    x = frame.start.to_numpy()
+    targets = frame[["check", "end"]]
+    expected = exact_fit(x, frame.end.to_numpy()).rss
+    assert digits(lsq.ols(x, targets).rss[1], expected) > 12
+    assert digits(lsq.ols_by(x, targets, by=np.zeros(N))[0].rss[1], expected) > 12
+    assert digits(lsq.ridge(x, targets, alpha=[1.0, 2.0]).rss[1], expected) > 12
+
+
+def test_a_column_of_ones_before_them():
+    frame = stamps()
+    expected = exact_fit(frame[["start", "check"]].to_numpy(), frame.y.to_numpy())
+    assert digits(lsq.lstsq("y ~ start + check", frame, rcond=0)[0], expected.parameters) > 11

@@ -22,6 +22,7 @@ from ..._numerics.tolerances import rank_noise
 from ..._reductions.low_parts import LowParts
 from ..._solvers.accuracy import GOAL
 from ..._sources.dataset import Dataset
+from ..._sources.origins import moved_integers
 from ..._types import EPS, Floats
 from .leja import Points, leja_points
 
@@ -108,6 +109,7 @@ class Basis:
             low=columns[1, ...].T if exactly else None,
             origin=None if block.origin is None else np.r_[np.zeros(self.degree), block.origin[1:]],
             resolution=np.full(self.degree, EPS),
+            integers=moved_integers(block, 1 + np.arange(block.k), first=self.degree),
         )
 
     def to_powers(self) -> Floats:
