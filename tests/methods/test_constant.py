@@ -74,3 +74,28 @@ def test_a_lasso_on_working_sets():
     fit = lsq.lasso(X, y, 0.5, intercept=False)
     assert fit.method == "working-set"
     assert is_centred(fit, y)
+
+
+def near_shares(n, p, rank, miss):
+    """Four shares whose sum is nearly 1, beside ill-conditioned columns of some rank."""
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(4), n)
+    shares[:, 0] += miss * rng.standard_normal(n)
+    others = rng.standard_normal((n, rank)) * np.geomspace(1, 1e-4, rank) @ rng.standard_normal((rank, p))
+    return np.c_[shares, others], 5 + rng.standard_normal(n)
+
+
+@pytest.mark.parametrize("miss", [0.0, 1e-6, 1e-2])
+def test_wide_rows_of_low_rank_that_just_miss_a_constant(miss):
+    X, y = near_shares(30, 200, 10, miss)
+    fit = lsq.ridge(X, y, intercept=False)
+    assert fit.method == "kernel"
+    assert is_centred(fit, y) == (miss == 0)
+
+
+@pytest.mark.parametrize("miss", [0.0, 1e-2])
+def test_a_search_that_does_not_settle(miss):
+    X, y = near_shares(700, 300, 230, miss)
+    fit = lsq.lasso(X, y, 0.5, intercept=False)
+    assert fit.method == "working-set"
+    assert is_centred(fit, y) == (miss == 0)

@@ -16,6 +16,10 @@ import numpy as np
 from ..._model.estimate import Estimate
 from ..._numerics.norms import norm
 from ..._reductions.column_stats import ColumnStats
+from ..._reductions.passes import reduce_to_factor
+from ..._solvers.constant import constant_combination
+from ..._solvers.equilibrated import EquilibratedFactor
+from ..._solvers.system import TriangularSystem
 from ..._sources.dataset import Dataset
 from ..._types import EPS
 from .operator import Operator
@@ -24,7 +28,9 @@ SPANNED = 1e-9  # the miss beside ‖c‖
 _LONGEST = 1e6  # the ‖c‖ past which columns are not taken to give a constant
 
 _PATIENCE = 100
-"""The reads after which weaker evidence will do, as ill-conditioned columns need."""
+"""The reads after which QR decides or, if that costs too much, weaker evidence will do."""
+_FACTORED_COLUMNS = 2048
+_FACTORED_WORK = 2**36  # n·p², for sparse rows
 ROW_SHARE = 0.1  # of the miss that one row without a level would leave
 _LONG = 1e3  # then takes the place of `_LONGEST`
 _MAX_READS = 2000
@@ -50,6 +56,8 @@ def spans_constant(data: Dataset, stats: ColumnStats) -> bool:
     q = 0.0
     least_squared_length = 0.0
     for reads in range(_MAX_READS):
+        if reads == _PATIENCE and _can_factor(data, stats.moments.n):
+            return _spans_by_factor(data)
         patient = reads < _PATIENCE
         size = norm(residual)
         if size <= max(rounding, 1 / _LONGEST):  # which also keeps its inverse square in range
@@ -74,3 +82,14 @@ def spans_constant(data: Dataset, stats: ColumnStats) -> bool:
         residual = residual - step * length * product[:, 0]
         direction = residual + (norm(residual) / size) ** 2 * direction
     return True
+
+
+def _can_factor(data: Dataset, n: int) -> bool:
+    p = len(data.schema.names)
+    return p <= _FACTORED_COLUMNS and (not data.source.is_sparse or n * p**2 <= _FACTORED_WORK)
+
+
+def _spans_by_factor(data: Dataset) -> bool:
+    factor = reduce_to_factor(replace(data, matrix_free=False), "tsqr")
+    system = TriangularSystem.of(EquilibratedFactor.of(factor, intercept=False))
+    return constant_combination(system) is not None

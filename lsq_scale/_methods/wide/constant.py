@@ -35,20 +35,23 @@ def _spans_constant(data: Dataset, kernel: Kernel) -> bool:
     size = norm(kernel.lengths) / np.sqrt(n)
     with np.errstate(all="ignore"):
         penalty = np.full(n, _NOISE * size**2)
-        if _fits_ones(DualSystem.of_kernel(kernel.products, penalty, intercept=False), size):
+        if _fits_ones(
+            DualSystem.of_kernel(kernel.products, penalty, intercept=False), constant.SPANNED * size
+        ):
             return True
         # K has lost the weak directions, and the columns in small units.
         alike = replace(kernel, scales=np.where(kernel.lengths > 0, kernel.lengths * kernel.scales, 1.0))
-        size = np.sqrt(np.count_nonzero(kernel.lengths) / n)
-        penalty = np.full(n, (_NOISE * size) ** 2)
-        return _fits_ones(DualSystem.of_triangle(alike.triangle, penalty, intercept=False), size)
+        noise = _NOISE * np.sqrt(np.count_nonzero(kernel.lengths) / n)
+        # Along a singular value σ the miss is ‖c‖·δ/σ. That exceeds ‖c‖·√δ where σ is mere rounding.
+        penalty = np.full(n, noise**2)
+        return _fits_ones(DualSystem.of_triangle(alike.triangle, penalty, intercept=False), noise)
 
 
-def _fits_ones(system: DualSystem | None, size: float) -> bool:
-    """``size`` is the length of a usual row."""
+def _fits_ones(system: DualSystem | None, tolerance: float) -> bool:
+    """``tolerance`` is for the miss beside ‖c‖."""
     if system is None:
         return False
     a = system.solve(np.ones((len(system.diagonal), 1))).a[:, 0]
     miss = system.diagonal * a
     c_length = np.sqrt(a @ (1 - miss))
-    return bool(norm(miss) <= np.minimum(constant.SPANNED * size * c_length, constant.ROW_SHARE))
+    return bool(norm(miss) <= np.minimum(tolerance * c_length, constant.ROW_SHARE))
