@@ -46,7 +46,7 @@ class Block:
     resolution: Floats | None = None
     """Shape (p,). The eps of each column's type as the user gave it, 0 for integers. None: that of X."""
     low: Array | None = None
-    """Shape (n, p). What computed columns lost in rounding, for refinement: the exact X is ``X + low``."""
+    """Shape (n, p). What computed columns lost in rounding: the exact X is ``X + low``."""
     y_low: Array | None = None
     """Shape (n, k). The same for y."""
     offset: int = 0

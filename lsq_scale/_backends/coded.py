@@ -43,6 +43,7 @@ def numeric_part(block: Block) -> Block:
     return replace(
         block,
         X=X.numeric,
+        low=None,
         origin=None if block.origin is None else block.origin[_uncoded(block)],
         resolution=None if block.resolution is None else block.resolution[X.numeric_columns],
     )

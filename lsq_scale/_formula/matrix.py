@@ -16,13 +16,14 @@ from .._backends.integers import Integers
 from .._backends.matrices import CodedColumns, CodedMatrix
 from .._sources.tables.base import CODED
 from .._sources.tables.batch import Batch, Numbers
-from .._types import EPS, Array, Floats, Ints
+from .._types import Array, Floats, Ints
 from .categories import KnownLevels, column_codes, combined, occurring
 from .coding import Outline
 from .design import Design
 from .levels import FoundLevels, levels_in
 from .nodes import Factor
 from .observed import Observed, Selection, seems_complete
+from .products import product_of, rounded_away
 from .terms import factors_of
 from .values import Rows
 
@@ -35,6 +36,8 @@ class _Columns(NamedTuple):
     key: Key | None = None
     """For indicators: the column of each row, where that is below ``width``."""
     width: int = 1
+    low: Floats | None = None
+    """What the numbers lost in rounding, where that matters."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,10 @@ class Builder(_Builder):
                 unscreened = Rows(part, self.selection.request.uses)
                 yield self.block(Observed(rows=unscreened, w=self.selection.weights_of(part), dropped=0))
             return
-        yield from map(self.block, self.observations(batch, block_values))
+        for observed in self.observations(batch, block_values):
+            numbers = self._numbers(observed.rows)
+            groups = self._groups(observed.rows, numbers, exactly=self.selection.request.fitting)
+            yield from _with_low(self._block(observed, groups, numbers), groups, block_values)
 
     def whole_blocks(self, batch: Batch, block_values: int) -> Iterator[Block]:
         """Yield every row of a batch, with NaN for those that are no observation."""
@@ -162,19 +168,22 @@ class Builder(_Builder):
         return replace(observed, rows=Rows(rows.batch, rows.uses, kept), w=w)
 
     def block(self, observed: Observed) -> Block:
-        rows = observed.rows
-        numbers = self._numbers(rows)
+        numbers = self._numbers(observed.rows)
+        return self._block(observed, self._groups(observed.rows, numbers, exactly=False), numbers)
+
+    def _groups(self, rows: Rows, numbers: Mapping[str, Numbers], exactly: bool) -> list[_Columns]:
         categories = {factor.text: self.known.of_rows(factor, rows) for factor in self._levelled}
         groups = []
         for group in self.design.groups:
-            product = _product([numbers[factor.text] for factor in group.numeric], plain=bool(group.coded))
+            factors = [numbers[factor.text] for factor in group.numeric]
+            product = product_of(factors, plain=bool(group.coded))
+            low = rounded_away(factors, product) if exactly else None
             if group.is_coded:
-                groups.append(
-                    _Columns(product, column_codes(group.coded, categories, group.width), group.width)
-                )
+                key = column_codes(group.coded, categories, group.width)
+                groups.append(_Columns(product, key, group.width, low))
             else:
-                groups.append(_Columns(product or Numbers(array=np.ones(rows.n))))
-        return self._block(observed, groups, numbers)
+                groups.append(_Columns(product or Numbers(array=np.ones(rows.n)), low=low))
+        return groups
 
 
 @dataclass(frozen=True)
@@ -202,7 +211,7 @@ class OpenBuilder(_Builder):
         groups = []
         for outline in self.outlines:
             factors = [numbers[factor.text] for factor in outline.numeric]
-            product = _product(factors, plain=bool(outline.categories))
+            product = product_of(factors, plain=bool(outline.categories))
             if outline.categories:
                 key = combined([keys[factor] for factor in outline.categories])
                 groups.append(_Columns(product, key, len(key.levels)))
@@ -248,17 +257,24 @@ def _lies_next_to(left: Floats, right: Floats) -> bool:
     return right.ctypes.data - left.ctypes.data == left.itemsize
 
 
-def _product(factors: list[Numbers], plain: bool) -> Numbers | None:
-    """Multiply numeric factors. One alone keeps its origin, unless it must be ``plain``."""
-    if not factors:
-        return None
-    if len(factors) == 1 and not (plain and factors[0].origin):
-        return factors[0]
-    array = factors[0].true_values
-    with np.errstate(all="ignore"):
-        for other in factors[1:]:
-            array = array * other.true_values
-    return Numbers(array=array, resolution=max(EPS, *(factor.resolution for factor in factors)))
+def _with_low(block: Block, groups: Sequence[_Columns], block_values: int) -> Iterator[Block]:
+    """Set `Block.low` if any columns have one. That is dense, so the block is cut to size."""
+    if all(group.low is None for group in groups):
+        yield block
+        return
+    step = max(block_values // block.p, 1)
+    for first in range(0, block.n, step):
+        span = slice(first, first + step)
+        part = block.rows(first, first + step)
+        low = np.zeros((part.n, part.p), order="F")
+        start = 0
+        for group in groups:
+            if group.low is not None:
+                codes = np.zeros(part.n, dtype=np.int32) if group.key is None else group.key.codes[span]
+                rows = np.flatnonzero(codes < group.width)
+                low[rows, start + codes[rows]] = group.low[span][rows]
+            start += group.width
+        yield replace(part, low=low, dropped=0 if first else block.dropped)
 
 
 def _integers(groups: Sequence[_Columns]) -> dict[int, Integers]:

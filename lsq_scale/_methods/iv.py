@@ -105,9 +105,10 @@ class _AsTargets:
         both = np.append(np.arange(block.p + block.k * self.keeps_y), self.columns)
         origin = None if block.origin is None else block.origin[both]
         y_low = None
-        if block.low is not None and block.y_low is not None:
+        if block.low is not None:
+            own = backend.xp.zeros_like(y[:, : block.k]) if block.y_low is None else block.y_low
             y_low = backend.xp.take(block.low, backend.from_host(self.columns, y), axis=1)
-            y_low = backend.xp.concat([block.y_low, y_low], axis=1) if self.keeps_y else y_low
+            y_low = backend.xp.concat([own, y_low], axis=1) if self.keeps_y else y_low
         return replace(block, y=y, origin=origin, y_low=y_low, integers=moved_integers(block, both))
 
 

@@ -35,10 +35,12 @@ def rows_of(block: Block) -> Rows:
     values = backend.design(replace(block, w=None), np.zeros(block.p + block.k))
     w = xp.ones_like(values[:, 0]) if block.w is None else backend.as_float64(block.w)
     integers = integers_of(block)
-    if block.origin is None and not integers:
+    if block.origin is None and block.low is None and not integers:
         return Rows(values=values, low=None, w=w)
     origin = np.zeros(block.p + block.k) if block.origin is None else block.origin
     exact = two_sum(values, backend.from_host(np.append(0.0, origin), block.y))
+    if block.low is not None:
+        exact.lo[:, 1 : 1 + block.p] += block.low
     for j, column in integers.items():
         given = column.exactly()
         # Zero times the block's own value keeps the NaN of a masked entry.
