@@ -249,7 +249,7 @@ class _Products:
         """Return those about a shift, in units near the norms."""
         p = len(gram.moments.resolution)
         offsets = (gram.moments.mean - shift).hi * np.sqrt(gram.moments.weight)
-        exponent = exponent_of(np.hypot(_centred_norms(gram), offsets))
+        exponent = exponent_of(np.hypot(gram.norms(), offsets))
         change = units_of(gram.noise) - exponent
         offsets = np.ldexp(offsets, -exponent)
         return _Products(
@@ -284,10 +284,6 @@ class _Products:
         left = (self.squares[p:] - (whitened**2).sum(axis=0)) / (1 + (slopes**2).sum(axis=0))
         least = min(values.min(initial=1.0), left.min(initial=1.0))
         return float(np.sqrt(least)) if least >= _LOST else 0.0
-
-
-def _centred_norms(gram: Gram) -> Floats:
-    return np.ldexp(np.sqrt(np.maximum(gram.squares, 0.0)), units_of(gram.noise))
 
 
 @dataclass(frozen=True)
@@ -334,7 +330,7 @@ def _refined(data: Dataset, names: Mapping[str, tuple[str, ...]], first: _FirstR
         effects = two_sum(within.effects, step if within.low is None else within.low + step)
 
         moments = read.given.moments
-        centred = _centred_norms(read.given)
+        centred = read.given.norms()
         norms = np.hypot(centred, moments.mean.hi * np.sqrt(moments.weight))
         left = np.maximum(products.squares - solution.explained_squares, 0.0)
         # That difference is good to a few eps of the squares before it.
