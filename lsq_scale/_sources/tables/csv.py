@@ -30,7 +30,6 @@ from .totals import FileSearch, Stretch, searched, summed
 
 _BATCH = 2**21  # bytes
 _SAMPLE = 2**17  # bytes
-_LARGE_FILE = 2**24  # bytes, from which batches are twice as large: there are still enough for the threads
 _BYTES_PER_VALUE = 16  # so that kernels read the files on which they save about the time to load them
 _PACKING = 4  # about how much larger a compressed file's text is, for the progress bar
 
@@ -122,9 +121,8 @@ class _WholeFile(Part):
         if first:
             self.csv.file.require_unchanged()
         compiled = is_large(int(self.size) // _BYTES_PER_VALUE) and has_kernels()
-        size = _BATCH * (2 if self.size > _LARGE_FILE else 1)
         reading = None
-        for header, piece in [(first.header, first.piece)] if first else self.csv.pieces(size, compiled):
+        for header, piece in [(first.header, first.piece)] if first else self.csv.pieces(_BATCH, compiled):
             positions = locate(request.uses, header.names, f" in {header.path!r}")
             if piece is not None:
                 reading = reading or _Reading(first or split(piece, header), positions, request, self.totals)
