@@ -190,6 +190,7 @@ def test_a_card_is_timed(image):
     assert "not timed" not in image.report
 
 
+@pytest.mark.slow
 def test_a_wrong_answer_and_a_broken_card_lose_nothing_else(image):
     wrong = """
         import lsq_scale as lsq
@@ -223,6 +224,7 @@ def test_a_wrong_answer_and_a_broken_card_lose_nothing_else(image):
     assert kept == ["lsq.ols on CuPy", "lsq.ols with weights"]
 
 
+@pytest.mark.slow
 def test_a_test_that_breaks_the_card_fails_alone(image):
     plugin = """
         def pytest_runtest_call(item):
