@@ -33,6 +33,7 @@ from .images import rounded_images
 if TYPE_CHECKING:
     from .grams import CompiledGrams
 
+_MAX_NARROW = 48  # columns, up to which a short tile fits the L1 cache
 _MAX_PATCHED = 304  # columns; past that a tile leaves the L2 cache, and BLAS's blocking wins
 _MAX_IMAGES = 512  # columns; past that the directions leave the L2 cache
 _MAX_TILED = 8192  # columns; past that even the shortest tile is large
@@ -105,7 +106,7 @@ class CompiledBackend(NumpyBackend):
             return super().gram(block, shift)
         size = rounded_up(width, BAND)
         recent, high, low = aligned_zeros(3 * size * size).reshape(3, size, size)
-        tiles = Tiles(columns_of(block), shift, block.w)
+        tiles = Tiles(columns_of(block), shift, block.w, short=width <= _MAX_NARROW)
         run("gram", "gram", tiles, recent, high, low, _plan(size * size // 8))
         upper = (high + low)[size - width :, size - width :]
         total: Floats = upper + upper.T

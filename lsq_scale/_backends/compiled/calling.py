@@ -91,6 +91,8 @@ class Tiles:
         s is the square root of the weights, or the weights themselves, or 1 without any.
     values
         How many a tile should hold.
+    short
+        Whether to take few rows at a time. Where there is little arithmetic, that keeps the memory busy.
     reader
         The function in `kernels.readers` that the kernel expects.
     """
@@ -102,11 +104,13 @@ class Tiles:
         w: Array | None = None,
         scale: Literal["sqrt", "plain"] = "sqrt",
         values: int = 2**15,
+        short: bool = False,
         reader: str = "read_dense",
     ) -> None:
         self.n = parts[0].shape[0]
         self.width = 1 + sum(part.shape[1] for part in parts)
-        self.height = min(rounded_up(values // self.width + 1, _STEP), _RUN * min(host().lanes, 4))
+        most_rows = _RUN if short else _RUN * min(host().lanes, 4)
+        self.height = min(rounded_up(values // self.width + 1, _STEP), most_rows)
         self.stride = self.height + _LINE // 8  # so that the columns do not share their sets of the cache
 
         self._parts = [_readable(part) for part in ([] if w is None else [w[:, None]]) + list(parts)]

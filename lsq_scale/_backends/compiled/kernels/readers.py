@@ -53,6 +53,7 @@ def read_dense(
             column = values + (first * down + j * across)
             centre = broadcast(shift[j])
             for i in range(0, done, LANES):
+                prefetch(address_of(column) + i * size + _AHEAD_BYTES)
                 store(tile, j * stride + i, (load(column, i * size) - centre) * load(scale, i))
     paired = columns - columns % 2 if across == size else 0
     scattered = paired and (selected or down > 2 * columns * size)
@@ -62,6 +63,9 @@ def read_dense(
                 for line in range(0, columns * size + LINE - size, LINE):
                     prefetch(address_of(values) + offset + line)
         offsets = row_offsets(rows, selected, first + i, last, down, LANES)
+        if paired and not scattered:  # or the memory would rest while a tile is filled
+            for line in range(0, LANES * down, LINE):
+                prefetch(address_of(values) + offsets[0] + 2 * _AHEAD_BYTES + line)
         factor = load(scale, i)
         for j in range(0, paired, 2):
             left, right = gather_two(values + j * size, offsets)
