@@ -226,8 +226,8 @@ class CompiledBackend(NumpyBackend):
         out = np.empty((block.p + block.k, block.n))
         tiles = Tiles(columns_of(block), shift, values=_IN_L1 // 2)
         arrays = [np.ascontiguousarray(each, np.int32) for key in keys for each in (key.codes, key.levels)]
-        spare = (np.empty(len(keys) * tiles.height, dtype=np.int64), tiles.columns(host().lanes))
-        run("by_code", "less_effects", tiles, pointers_to(arrays), len(keys), doubles(table), *spare, out)
+        places = np.empty(len(keys) * tiles.height, dtype=np.int32)
+        run("by_code", "less_effects", tiles, pointers_to(arrays), len(keys), doubles(table), places, out)
         return out.T
 
     def newton_columns(self, x: Array, nodes: Double, scales: Floats, exactly: bool) -> Array:

@@ -13,7 +13,7 @@ from .pointers import (
     prefetch,
 )
 from .tiles import Tiles, read_tile
-from .vectors import LANES, add_exactly, broadcast, gather, load, row_offsets, store, two_sum
+from .vectors import LANES, add_exactly, gather, gather_two, load, row_offsets, store, store_each, two_sum
 
 _AHEAD = 8  # rows
 _CACHED = 2**15  # values in a table that stays in the cache
@@ -115,8 +115,8 @@ def sums_by_keys(
     for first in range(0, tiles.n, tiles.height):
         count = read_tile(tiles, first)
         for j in range(0, width, LANES):
-            for i in range(count):
-                store(rows, i * LANES, gather(tiles.tile + (j * tiles.stride + i), offsets))
+            for i in range(0, count, 2):
+                store_each(rows + i * LANES, LANES, gather_two(tiles.tile + (j * tiles.stride + i), offsets))
             for key in range(keys):
                 codes = codes_at(pointers, POINTER * key) + first
                 scatter(table + (firsts[key] * width + j), width, codes, 1, count, rows)
@@ -124,13 +124,14 @@ def sums_by_keys(
 
 @compiled
 def less_effects(
-    tiles: Tiles, pointers: Integers, keys: int, table: Doubles, places: Integers, sums: Doubles, out: Doubles
+    tiles: Tiles, pointers: Integers, keys: int, table: Doubles, places: Codes, out: Doubles
 ) -> None:
     """Write the shifted columns less their effects, by columns. Each key has its codes and their rows.
 
-    ``places`` has room for a tile's rows for each key, and ``sums`` for a vector for each row.
+    ``places`` has room for a tile's rows for each key.
     """
     width = tiles.width - 1
+    columns = tiles.tile + tiles.stride
     for first in range(0, tiles.n, tiles.height):
         count = min(tiles.height, tiles.n - first)
         for key in range(keys):
@@ -138,27 +139,27 @@ def less_effects(
             rows = codes_at(pointers, 2 * POINTER * key + POINTER)
             own = places + key * tiles.height
             for i in range(count):
-                place = rows[codes[i]] * width
+                place = rows[codes[i]]
                 own[i] = place
-                prefetch(address_of(table + place))
-                prefetch(address_of(table + (place + width - 1)))
+                prefetch(address_of(table + place * width))
+                prefetch(address_of(table + (place * width + width - 1)))
         read_tile(tiles, first)
-        # The effects are added up a vector at a time, of which the last may overlap the one before it.
-        lanes = min(width, LANES)
-        for start in range(0, width, LANES):
-            left = min(start, width - lanes)
-            for i in range(0, count * LANES, LANES):
-                store(sums, i, broadcast(0.0))
-            for key in range(keys):
-                own = places + key * tiles.height
-                for i in range(count if lanes == LANES else 0):
-                    store(sums, i * LANES, load(sums, i * LANES) + load(table, own[i] + left))
-                for lane in range(0 if lanes == LANES else lanes):
-                    for i in range(count):
-                        sums[i * LANES + lane] += table[own[i] + lane]
-            for j in range(start, left + lanes):
-                column = tiles.tile + (1 + j) * tiles.stride
-                result = out + (j * tiles.n + first)
-                effects = sums + (j - left)
-                for i in range(count):
-                    result[i] = column[i] - effects[i * LANES]
+        for key in range(keys):
+            for i in range(0, count, LANES):
+                offsets = row_offsets(places + key * tiles.height, True, i, count - 1, width, LANES)
+                for j in range(0, width - 1, 2):
+                    left, right = gather_two(table + j, offsets)
+                    at = j * tiles.stride + i
+                    store(columns, at, load(columns, at) - left)
+                    store(columns, at + tiles.stride, load(columns, at + tiles.stride) - right)
+                if width % 2:
+                    at = (width - 1) * tiles.stride + i
+                    store(columns, at, load(columns, at) - gather(table + (width - 1), offsets))
+        whole = count - count % LANES
+        for j in range(width):
+            column = columns + j * tiles.stride
+            result = out + (j * tiles.n + first)
+            for i in range(0, whole, LANES):
+                store(result, i, load(column, i))
+            for i in range(whole, count):
+                result[i] = column[i]
