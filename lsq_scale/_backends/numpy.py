@@ -110,3 +110,6 @@ class NumpyBackend(Backend):
             if len(factors) == _STACKED:
                 factors = [triangular(*factors)]
         return triangular(*factors) if len(factors) > 1 else factors[0]
+
+    def r_of_qr(self, X: Array) -> Array:
+        return np.linalg.qr(X, mode="r")

@@ -63,6 +63,10 @@ class Backend(Primitives):
                 factors = [qr(self.xp.concat(factors)).R]
         return np.array(self.to_host(qr(self.xp.concat(factors)).R))
 
+    def r_of_qr(self, X: Array) -> Array:
+        """Return the very R that the library's ``qr`` gives beside Q, on the device."""
+        return self.xp.linalg.qr(X).R
+
     def target_products(self, block: Block, shift: Floats) -> tuple[Floats, Floats]:
         """Return the targets' part of `gram`: AᵀW(y - shift) of shape (1 + p, k), and Σw·(y - shift)²."""
         return many_targets.products(self, block, shift)

@@ -28,7 +28,7 @@ _AGREEMENT = 2.0**-40  # of a column's norm; rounding leaves about 2⁻⁵⁰
 
 def leaf_of(block: Block) -> Leaves:
     """Factor a block, and keep its Rᵢ."""
-    return ((block.n, _factored(block, None)[1]),)
+    return ((block.n, _r_of(block)),)
 
 
 def finite_leaf_of(block: Block) -> Leaves | None:
@@ -80,7 +80,7 @@ class Tree:
 
     def _fill(self, out: Array, start: int, block: Block, offset: int) -> None:
         """Write QᵢSᵢ over the rows of ``out`` from ``start`` on."""
-        S, R = _factored(block, (out, start))
+        S, R = _factored(block, out, start)
         share = self.shares.get(offset)
         # Qᵢ fits Sᵢ only if this factorisation is the first pass's, so that Rᵢ = SᵢR.
         slack = _AGREEMENT * norms(self.R, 0) + np.finfo(float).tiny
@@ -105,23 +105,34 @@ def _tiles(block: Block) -> Iterator[Block]:
     return block.split(max(backend_of(block).tile_values // block.p, 16 * block.p))
 
 
-def _factored(block: Block, into: tuple[Array, int] | None) -> tuple[Array, Floats]:
+def _values(tile: Block) -> Array:
+    backend = backend_of(tile)
+    X = backend.as_float64(tile.X)
+    return X if tile.origin is None else X + backend.from_host(tile.origin, X)
+
+
+def _r_of(block: Block) -> Floats:
+    """Return the R of `_factored`. Their bits must agree, wherever and whenever that runs."""
+    backend = backend_of(block)
+    with serial_blas():
+        factors = [backend.r_of_qr(_values(tile)) for tile in _tiles(block)]
+        return np.asarray(backend.to_host(backend.r_of_qr(backend.xp.concat(factors))))
+
+
+def _factored(block: Block, out: Array, start: int) -> tuple[Array, Floats]:
     """Factor each tile, then the stack of their factors; return that stack's Q, and its R on the host.
 
-    The Q of each tile is written ``into`` an array, from a given row on.
+    The Q of each tile is written to ``out``, from row ``start`` on.
     """
     backend = backend_of(block)
     qr = backend.xp.linalg.qr
     factors = []
-    # The bits of both passes must agree, wherever and whenever the second runs.
     with serial_blas():
         for tile in _tiles(block):
-            X = backend.as_float64(tile.X)
-            Q, R = qr(X if tile.origin is None else X + backend.from_host(tile.origin, X))
+            Q, R = qr(_values(tile))
             factors.append(R)
-            if into is not None:
-                top = into[1] + tile.offset - block.offset
-                into[0][top : top + tile.n, : Q.shape[1]] = Q
+            out[start : start + tile.n, : Q.shape[1]] = Q
+            start += tile.n
         S, R = qr(backend.xp.concat(factors))
     return S, np.asarray(backend.to_host(R))
 
