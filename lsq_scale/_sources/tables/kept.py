@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -27,18 +27,24 @@ def is_worth_keeping(parts: Sequence[Part], files: Sequence[DataFile] = ()) -> b
     return max(sum(part.size for part in parts), unsettled) <= _MAX_BYTES
 
 
+def has_room_for(values: int) -> bool:
+    return 8 * values <= _MAX_BYTES
+
+
 class _Store:
     """The batches of each part that has been read to its end, for as long as there is room."""
 
-    def __init__(self) -> None:
+    def __init__(self, views: Collection[str] = ()) -> None:
         self.batches: dict[int, list[Batch]] = {}
+        self._views = views
         self._room = _MAX_VALUES
         self._lock = threading.Lock()
 
     def admits(self, batch: Batch) -> bool:
         levels = sum(len(key.levels) for key in batch.categories.values())
+        copies = sum(name not in self._views for name in batch.numbers) + len(batch.categories)
         with self._lock:
-            self._room -= batch.n * (len(batch.numbers) + len(batch.categories)) + _VALUES_PER_LEVEL * levels
+            self._room -= batch.n * copies + _VALUES_PER_LEVEL * levels
             return self._room >= 0
 
 
@@ -62,9 +68,13 @@ class _KeptPart(PlacedPart):
 
 
 class KeepingReader(PartReader):
-    def __init__(self, parts: Sequence[Part], request: Request, indexed: bool = False) -> None:
+    """``views`` names the columns that stay where they lie, and so take no room."""
+
+    def __init__(
+        self, parts: Sequence[Part], request: Request, indexed: bool = False, views: Collection[str] = ()
+    ) -> None:
         super().__init__(parts, request, indexed=indexed)
-        self._store = _Store()
+        self._store = _Store(views)
 
     def count_rows(self, run: Run) -> int:
         if self.n_rows is None:  # so the offsets of the batches so far are wrong

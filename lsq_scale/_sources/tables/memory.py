@@ -22,7 +22,7 @@ from ..indexes import check_indexes
 from ..labels import plain_label
 from .arrow import describe, saved_index, unusable
 from .base import Column, Request, locate
-from .kept import KeepingReader, is_worth_keeping
+from .kept import KeepingReader, has_room_for, is_worth_keeping
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
 from .reader import PartReader, Reader
 from .table import Hints, Table
@@ -102,10 +102,13 @@ class MemoryTable(Table):
         return as_one_array(_as_arrow(name, self._stored(self._positions[name])[start:stop]))
 
     def select(self, request: Request) -> Reader:
-        parts = [self.part(request)]
-        return (KeepingReader if is_worth_keeping(parts) else PartReader)(parts, request)
+        part = self.part(request)
+        # A fit with keys reads several times, and their texts are slow to convert.
+        if is_worth_keeping([part]) or (request.keys and has_room_for(part.n_rows * len(part.others))):
+            return KeepingReader([part], request, views=part.views.keys())
+        return PartReader([part], request)
 
-    def part(self, request: Request) -> Part:
+    def part(self, request: Request) -> _Rows:
         """Return all the rows as one part."""
         views = {}
         others = {}
