@@ -53,7 +53,7 @@ def residual_statistics(
 
     left_out = None
     if sandwich is not None and data.absorbed is not None and estimate.rank:
-        left_out = LeftOut(keys=sandwich.groups, n_rows=estimate.moments.n)
+        left_out = LeftOut.of(data.absorbed, sandwich.groups, estimate.moments.n)
 
     def read(model: ResidualModel) -> _Found:
         checks = Checks.of(model, estimate) if diagnose else None

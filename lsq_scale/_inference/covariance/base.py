@@ -114,9 +114,10 @@ def least_ratio(triangles: list[Floats]) -> float:
 
 
 def _least_singular_value(triangle: Floats) -> float:
-    if len(triangle) > _FEW_COLUMNS and np.abs(triangle.diagonal()).min() > _USUAL_RATIO:
+    inverse = _inverse(triangle, _USUAL_RATIO) if len(triangle) > _FEW_COLUMNS else None
+    if inverse is not None:
         with np.errstate(all="ignore"):
-            about = 1 / two_norm(np.ones(len(triangle)), invert(triangle))
+            about = 1 / two_norm(np.ones(len(triangle)), inverse)
         if about > _USUAL_RATIO:
             return about
     values = np.linalg.svd(triangle, compute_uv=False)
@@ -125,7 +126,14 @@ def _least_singular_value(triangle: Floats) -> float:
 
 def is_regular(triangle: Floats, floor: float) -> bool:
     """Tell whether the singular values of a triangle are surely above a floor."""
-    if not (np.abs(triangle.diagonal()) > floor).all():
-        return False
+    inverse = _inverse(triangle, floor)
     with np.errstate(all="ignore"):
-        return bool(np.linalg.norm(invert(triangle)) * floor < 1)
+        return inverse is not None and bool(np.linalg.norm(inverse) * floor < 1)
+
+
+def _inverse(triangle: Floats, floor: float) -> Floats | None:
+    """None if the diagonal shows a singular value that is not above the floor."""
+    if not (np.abs(triangle.diagonal()) > floor).all():
+        return None
+    with np.errstate(all="ignore"):
+        return invert(triangle)

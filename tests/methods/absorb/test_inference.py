@@ -307,3 +307,50 @@ def test_a_cluster_that_merely_dominates_keeps_its_standard_error():
     frame["wage"] += 0.01 * (frame.state == 9) * (frame.year > 2)
     assert np.isfinite(lsq.ols("y ~ x + wage | state + year", frame, cluster="state").stderr).all()
     assert lsq.ols("y ~ x + trend | state + year", frame, cluster="state", refine=False).passes == 3
+
+
+def stayers():
+    """Forty people spend nine years in state 0, and the tenth each in another. The others never move."""
+    rng = np.random.default_rng(0)
+    person, year = np.divmod(np.arange(1200), 10)
+    state = np.where(person < 40, np.where(year == person % 10, 1 + person, 0), 1 + person % 40)
+    frame = pd.DataFrame({"person": person, "year": year, "state": state})
+    frame[["x", "y"]] = rng.standard_normal((1200, 2))
+    frame["law"] = (state == 0) + np.sin(person)
+    return frame
+
+
+@pytest.mark.parametrize("keys", [["person"], ["person", "year"]])
+def test_a_cluster_that_holds_little_of_what_it_alone_determines(keys, backend):
+    frame = stayers()
+    terms = " + ".join(f"C({key})" for key in keys)
+    with pytest.warns(lsq.RankWarning):
+        dummies = lsq.ols(f"y ~ x + law + {terms}", frame, cluster="state").table().stderr
+    X, y, absorb, state = (
+        backend.put(frame[names].to_numpy()) for names in (["x", "law"], "y", keys, "state")
+    )
+    with pytest.warns(lsq.RankWarning, match="One cluster alone"):
+        fit = lsq.ols(X, y, absorb=absorb, cluster=state)
+    assert np.isnan(fit.stderr).tolist() == dummies[["x", "law"]].isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("length", [6, 400])
+def test_a_coefficient_that_rests_on_one_long_cycle(length):
+    """Two keys link the rows in a ring, which any missing row breaks. Beside it, x does not vary."""
+    rng = np.random.default_rng(0)
+    row = np.arange(length)
+    first = np.r_[row // 2, [length] * 4]
+    second = np.r_[(row + 1) % length // 2, [length] * 4]
+    x = np.r_[rng.standard_normal(length), np.zeros(4)]
+    with pytest.warns(lsq.RankWarning, match="are NaN"):
+        fit = lsq.ols(x, rng.standard_normal(len(x)), absorb=[first, second], cluster=np.arange(len(x)))
+    assert np.isnan(fit.stderr).all()
+
+
+def test_heavy_tails_in_few_clusters_are_cleared_by_a_sample():
+    rng = np.random.default_rng(0)
+    person, state = rng.integers(400, size=2000), rng.integers(8, size=2000)
+    X = np.exp(2 * rng.standard_normal((2000, 3)))
+    fit = lsq.ols(X, rng.standard_normal(2000), absorb=[person, state], cluster=state, refine=False)
+    assert np.isfinite(fit.stderr).all()
+    assert fit.passes == 4
