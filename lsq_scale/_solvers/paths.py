@@ -20,7 +20,8 @@ ANY_DECADES = (0.0, -3.0)
 """What `Path.decades` gives where alpha changes nothing."""
 
 _FEW_ALPHAS = 3  # whose systems take no longer than the quickest spectrum
-_MAX_SPREAD = 1e10  # of the rows' lengths, past which the usual SVD is a poor start for Jacobi's
+_MAX_SPREAD = 1e10  # of the rows' lengths, past which only Jacobi's method keeps the small entries of U
+_SMALL = 1e-4  # of the largest eigenvalue; those above it have 12 digits
 
 
 class Path(ABC):
@@ -61,7 +62,7 @@ class _Spectrum:
     """SG = U·diag(σ)·Vᵀ."""
 
     U: Floats | None
-    """None where σ varies so little that SGV has all its digits."""
+    """None where SGV has all its digits."""
     sigma: Floats
     SGV: Floats
     fitted: Floats
@@ -88,11 +89,11 @@ class RidgePath(Path):
         R = system.scaled.R
         exponent = system.scaled.exponent
         SG = np.ldexp(scales, -exponent[:p])[:, None] * system.inverse_factor
-        U, sigma, V = _svd(SG)
         r = len(system.rank.independent)
         if r < p:
             R = triangular(R[:, np.r_[system.rank.independent, p : R.shape[1]]])
-        return _Spectrum(U=U, sigma=sigma, SGV=SG @ V, fitted=np.ldexp(V.T @ R[:r, r:], exponent[p:]))
+        spectrum = _spectrum_of(SG, R[:r, r:])
+        return replace(spectrum, fitted=np.ldexp(spectrum.fitted, exponent[p:]))
 
     def components(self) -> tuple[Floats, Floats, Floats]:
         """Return slopes B that make the columns of √w·X·B orthonormal; σ; and y's components there."""
@@ -154,29 +155,50 @@ def decades_of(sigma: Floats, unit: float = 1.0) -> tuple[float, float]:
     return halving.max() + 3, halving.min() - 4
 
 
-def _svd(A: Floats) -> tuple[Floats | None, Floats, Floats]:
-    """Return U, σ and V by the quickest method that leaves the least σ its digits.
-
-    The eigenvalues of AᵀA are off by eps·σ₁², and the singular values of the usual SVD by eps·σ₁.
-    """
-    lengths = norms(A, 1)
+def _spectrum_of(SG: Floats, v: Floats) -> _Spectrum:
+    """Take the quickest method that leaves the least σ its digits."""
+    lengths = norms(SG, 1)
     lengths = lengths[lengths > 0]
-    if A.shape[1] <= NARROW or not 1e-100 < lengths.min() <= lengths.max() < 1e100:
-        return _graded_svd(A)
-    # The ratio of the rows' lengths is at most that of the singular values, if A is square.
-    spread = lengths.max() / lengths.min()
-    if EPS * spread**2 < GOAL:
-        values, V = np.linalg.eigh(A.T @ A)
-        if EPS * values[-1] < GOAL * values[0]:
-            return None, np.sqrt(values), V
-    if spread > _MAX_SPREAD:
-        return _graded_svd(A)
-    U, sigma, transposed = np.linalg.svd(A, full_matrices=False)
-    if EPS * sigma[0] < GOAL * sigma[-1]:
-        return U, sigma, transposed.T
-    # A rotation keeps the digits of each row, and this one leaves Jacobi's method only a few sweeps.
-    U, sigma, V = _jacobi(A @ transposed.T)
-    return U, sigma, transposed.T @ V
+    in_range = SG.shape[1] > NARROW and 1e-100 < lengths.min() <= lengths.max() < 1e100
+    if not in_range or lengths.max() > _MAX_SPREAD * lengths.min():
+        U, sigma, V = _graded_svd(SG)
+        return _Spectrum(U=U, sigma=sigma, SGV=SG @ V, fitted=V.T @ v)
+    rotated = _orthogonalised(SG, v.T)
+    SGV = rotated[: len(SG)]
+    return _Spectrum(U=None, sigma=norms(SGV, 0), SGV=SGV, fitted=rotated[len(SG) :].T)
+
+
+def _orthogonalised(A: Floats, below: Floats) -> Floats:
+    """Return [A; below]·V, for the rotation V that makes the columns of A orthogonal.
+
+    The eigenvectors of AᵀA do that for the long columns. The short ones are then freed of those, and are
+    treated again. Each rotation is applied to the rows as they stand, which keeps the digits of every one.
+    """
+    n = len(A)
+    values, rotation = np.linalg.eigh(A.T @ A)
+    rows = np.vstack([A, below]) @ rotation
+    while small := _count_small(values):
+        short = rows[:, :small]
+        long = rows[:, small : len(values)]
+        # These angles are so small that a rotation is I + Θ, and that all can be made at once.
+        angles = (long[:n].T @ short[:n]) / (values[small:, None] - values[:small])
+        change = long @ angles
+        long += short @ angles.T
+        short -= change
+        values, rotation = np.linalg.eigh(short[:n].T @ short[:n])
+        short[:] = short @ rotation
+    return rows
+
+
+def _count_small(values: Floats) -> int:
+    """Return how many of the rising eigenvalues of AᵀA to find again, since all are off by eps of the last.
+
+    The cut is at the widest gap nearby, so that no two on either side of it are close.
+    """
+    if EPS * values[-1] <= GOAL * values[0]:
+        return 0
+    first, last = np.searchsorted(values, values[-1] * np.array([_SMALL, 10 * _SMALL]))
+    return int(first + np.diff(values[first - 1 : last + 1]).argmax())
 
 
 def _graded_svd(A: Floats) -> tuple[Floats, Floats, Floats]:
