@@ -24,5 +24,7 @@ class Run:
     """Takes the work done and the total, if that is known, in any one unit."""
     min_rows: int = 0
     """The rows to aim at in a block, if that is more, and takes no copy."""
+    max_rows: int | None = None
+    """The most rows that a block of an array should have, where each row takes much work."""
     results: int = 0
     """The numbers for each row that a block must leave room for, beside those of the pass itself."""

@@ -21,7 +21,7 @@ import numpy as np
 
 from .._numerics.lapack import cholesky, invert, triangular, under_diagonal
 from .._numerics.norms import norm, norms, two_norm
-from .._types import EPS, Floats
+from .._types import EPS, Floats, Ints
 from .accuracy import GRAM_MARGIN, Accuracy
 
 
@@ -96,17 +96,30 @@ class DualSystem:
         return DualStep(a=self.inverse_factor @ whitened, constant=constant, length=norms(whitened, 0))
 
     @cached_property
+    def _along_ones(self) -> Floats:
+        """The u for which a = (GGᵀ - uuᵀ)·y. It is zero without an intercept."""
+        if self.added is None:
+            return np.zeros(len(self.sizes))
+        return np.asarray(self.inverse_factor @ self._ones / norm(self._ones))
+
+    @cached_property
+    def inverse_diagonal(self) -> Floats:
+        """That of the map from y to a."""
+        return np.asarray(self._row_norms**2 - self._along_ones**2)
+
+    def inverse_block(self, rows: Ints) -> Floats:
+        """Return some rows of that map, in the same columns."""
+        G = self.inverse_factor[rows]
+        return np.asarray(G @ G.T - np.outer(self._along_ones[rows], self._along_ones[rows]))
+
+    @cached_property
     def shrinkage(self) -> float:
         """tr(D·M⁻¹). Below 1, it shows that M is positive definite without D too."""
         return norm(np.sqrt(self.diagonal) * self._row_norms) ** 2
 
     def hat_trace(self) -> float:
         """Return the effective number of parameters: n less the trace of the map from y to r."""
-        lost = self.shrinkage
-        if self.added is not None:
-            lost -= (
-                norm(np.sqrt(self.diagonal) * (self.inverse_factor @ self._ones)) / norm(self._ones)
-            ) ** 2
+        lost = self.shrinkage - norm(np.sqrt(self.diagonal) * self._along_ones) ** 2
         return max(len(self.sizes) - lost, float(self.added is not None))
 
     def singular_values(self, w: Floats) -> Floats:
@@ -129,6 +142,12 @@ class DualSystem:
     def _amplification(self) -> float:
         """‖d∘G‖₂."""
         return two_norm(self.sizes, self.inverse_factor)
+
+    @property
+    def held_out_error(self) -> float:
+        """The relative error of a, and of `inverse_diagonal`, whose two terms may cancel."""
+        kept = float((self.inverse_diagonal / self._row_norms**2).min())
+        return EPS * self._amplification**2 / kept if kept > 0 else np.inf
 
     @property
     def inverse_norm(self) -> float:

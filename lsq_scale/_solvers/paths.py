@@ -187,7 +187,7 @@ def _orthogonalised(A: Floats, below: Floats) -> Floats:
         short -= change
         values, rotation = np.linalg.eigh(short[:n].T @ short[:n])
         short[:] = short @ rotation
-    return rows
+    return np.asarray(rows)
 
 
 def _count_small(values: Floats) -> int:

@@ -140,6 +140,10 @@ class ArraySource(Source):
         rows = max(run.block_values // width, min(16 * width, 4096))
         if self.is_sparse:  # A block's result has p numbers, so it should store several times as many.
             rows = max(rows, 6 * X.width // width)
+        if run.max_rows is not None and X.in_place:
+            return min(
+                math.ceil(n / (2 * math.ceil(n / (2 * run.max_rows)))) if n > run.max_rows else rows, rows
+            )
         if X.grain * width > _LARGEST_READ:
             return max(rows, _LARGEST_READ // width)
         if n > rows and X.in_place:

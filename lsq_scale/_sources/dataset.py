@@ -168,6 +168,7 @@ class Dataset:
         *,
         offsets: bool = False,
         min_rows: int = 0,
+        max_rows: int | None = None,
         matrix_free: bool = False,
         first_try: Callable[[Block], T | None] | None = None,
         gives_factor: bool = False,
@@ -183,8 +184,8 @@ class Dataset:
             For the progress bar.
         offsets
             Whether ``work`` uses `Block.offset`.
-        min_rows
-            Asks for blocks of so many rows, where that takes no copy.
+        min_rows, max_rows
+            Ask for blocks of at least or at most so many rows, where that takes no copy.
         matrix_free
             Whether ``work`` holds no p × p matrix, so that our threads serve however wide the data is.
         first_try
@@ -209,6 +210,7 @@ class Dataset:
             checksum=None if self.checksum is None else self.checksum.reduction(gives_factor),
         )
         with self._run(label, offsets, min_rows, matrix_free) as run:
+            run = run if max_rows is None else replace(run, max_rows=max_rows)
             tally: _Tally[T] | None = self.source.reduce(task, partial(_merge_tallies, merge), run)
         if self.log.passes:
             self._require_same_counts(tally or _Tally(None, "cpu"))

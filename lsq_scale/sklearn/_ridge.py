@@ -142,7 +142,7 @@ class RidgeCV(ValidatedEstimator):
         per_target = self.alpha_per_target and len(data.schema.targets) > 1
         results = None
         with data.blas_limited():
-            validation = RidgeValidation.of(data, None, "auto", standardize=False)
+            validation = RidgeValidation.of(data, None, "auto", standardize=False, alphas=alphas)
             found = validation.search(alphas, per_target)
             scores = -found.errors[:, 0]
             if scorer is not None:

@@ -72,9 +72,10 @@ def test_no_penalty_is_the_limit_of_a_small_one():
     assert_allclose(mse[0], np.mean(left_out(X, y, 1e-40) ** 2), rtol=1e-11)
 
 
+@pytest.mark.parametrize("alphas", [ALPHAS, np.geomspace(1e-6, 40, 6)], ids=["few", "many"])
 @pytest.mark.parametrize("folds", ["loo", 3, "labels"])
 @pytest.mark.parametrize("kind", ["plain", "correlated", "repeated"])
-def test_wide_data_agrees_with_the_factor(kind, folds):
+def test_wide_data_agrees_with_the_factor(kind, folds, alphas):
     rng = np.random.default_rng(1)
     X = conditioned(rng, 130, 12, 1e3 if kind == "correlated" else 2).T + 50
     if kind == "repeated":
@@ -82,7 +83,7 @@ def test_wide_data_agrees_with_the_factor(kind, folds):
     Y, w = rng.standard_normal((12, 2)), rng.uniform(0.5, 2, 12)
     w[2] = 0
     folds = np.array(list("cab" * 4)) if folds == "labels" else folds
-    fit, by_factor = (lsq.ridge_cv(X, Y, ALPHAS, folds=folds, weights=w, method=m) for m in ("auto", "tsqr"))
+    fit, by_factor = (lsq.ridge_cv(X, Y, alphas, folds=folds, weights=w, method=m) for m in ("auto", "tsqr"))
     assert fit.method == "kernel"
     assert (fit.passes == 1) == (kind != "repeated")
     assert_allclose(fit.cv.mse, by_factor.cv.mse, rtol=1e-8)
@@ -94,6 +95,29 @@ def test_wide_data_against_refits():
     X, y = rng.standard_normal((8, 130)) + 5, rng.standard_normal(8)
     misses = [y[i] - lsq.ridge(np.delete(X, i, 0), np.delete(y, i), 30).predict(X[[i]]) for i in range(8)]
     assert_allclose(lsq.ridge_cv(X, y, [30], folds="loo").cv.mse, np.mean(np.square(misses)), rtol=1e-11)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_each_residual_of_wide_data(intercept):
+    rng = np.random.default_rng(2)
+    X, y, w = rng.standard_normal((8, 130)) + 5, rng.standard_normal(8), 10 ** rng.uniform(-2, 2, 8)
+    options = {"weights": w, "intercept": intercept}
+    alphas = np.array([0.3, 40.0])
+    validation = RidgeValidation.of(open_data(X, y, options), None, "auto", standardize=False, alphas=alphas)
+    found = validation.residuals(alphas)[1]
+    for i in range(8):
+        others = {**options, "weights": np.delete(w, i), "method": "tsqr"}
+        fits = [lsq.ridge(np.delete(X, i, 0), np.delete(y, i), alpha, **others) for alpha in alphas]
+        assert_allclose(found[i], [np.sqrt(w[i]) * (y[i] - fit.predict(X[[i]])) for fit in fits], rtol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(220, 300), (1500, 200)])
+@pytest.mark.parametrize("folds", ["loo", 3])
+def test_the_threads_change_no_bit(shape, folds):
+    X, y = noisy(4, *shape)
+    one, two = (lsq.ridge_cv(X, y, ALPHAS, folds=folds, threads=threads) for threads in (1, 2))
+    assert np.array_equal(one.cv.mse, two.cv.mse)
+    assert np.array_equal(one.cv.path, two.cv.path)
 
 
 @pytest.mark.parametrize("condition", [10, 1e4, 1e7])

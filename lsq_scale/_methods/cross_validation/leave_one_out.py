@@ -31,6 +31,9 @@ from ..evaluation import residuals
 _LEAST_GAP = 1e-3  # below which 1 less a leverage has lost too many digits
 _MAX_RESULTS = 2048  # residuals of one row that are held at once
 _LEAST_ROWS = 512
+_BLOCK_VALUES = (
+    2**18
+)  # of U. A block's result is small and its work is large, so that the threads can share few rows.
 _NO_PENALTY = 1e-100  # α·σ² that stands for α = 0: a row of leverage 1 has a residual only in the limit
 
 
@@ -172,7 +175,8 @@ class LeaveOneOut:
     def _read(self, alphas: Floats, keep: bool) -> _Scores:
         shares = np.pad(lost_shares(self._sigma, alphas), self._unpenalised)
         work = partial(_scores, self._basis, shares, self._components, keep)
-        found = self._data.reduce(work, _Scores.__add__, "Leaving one out", offsets=keep)
+        rows = max(_BLOCK_VALUES // len(self._basis.linear.shift), _LEAST_ROWS)
+        found = self._data.reduce(work, _Scores.__add__, "Leaving one out", offsets=keep, max_rows=rows)
         if not len(found.high.positions):
             return found
         if self._high is None:

@@ -15,7 +15,7 @@ from ..._solvers.paths import RidgePath
 from ..._solvers.ridge import Ridge
 from ..._sources.dataset import Dataset
 from ..._types import Floats, Ints
-from ..direct import first_solution
+from ..direct import complete, first_solution
 from ..dummies import factor_with_sets
 from ..shape import is_wide, ridge_of_factor, ridge_of_kernel, solve_ridge
 from ..wide.kernel import Kernel
@@ -24,7 +24,7 @@ from .leave_one_out import LeaveOneOut
 from .search import Search, choose, decades_of_all
 from .sparse import SparseFolds, is_worth_iterating
 from .training import Folds, pooled, warn_if_rough
-from .wide import KernelPath
+from .wide import KernelPath, kernel_path
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class RidgeValidation:
                 )
         # The kernel holds one scale for each column, and every training set is all but one fold.
         if (plan is None or not (plan.forward or standardize)) and is_wide(data, method):
-            path = KernelPath.of(Kernel.of(data, standardize, offsets=True))
+            path = kernel_path(Kernel.of(data, standardize, offsets=True), alphas, data.threads)
             if path is not None:
                 return _of_kernel(data, plan, path, standardize)
         if plan is not None:
@@ -110,10 +110,15 @@ def _spread(factor: RFactor) -> Floats:
 
 def _refit(data: Dataset, method: str, path: RidgePath, alpha: float | Floats) -> Estimate:
     factor = path.plain.factor
-    # Along one-hot sets only the penalty holds a solution, and a small one may ask too much of XᵀX.
-    least = Ridge(float(np.min(alpha)), path.standardize)
-    if is_wide(data, method) or (factor.known_nullity and not least(factor, data.intercept).worth_refining):
+    if is_wide(data, method):
         return solve_ridge(data, method, alpha, path.standardize)
+    if factor.known_nullity:
+        # Along one-hot sets only the penalty holds a solution, and a small one may ask too much of XᵀX.
+        least = Ridge(float(np.min(alpha)), path.standardize)(factor, data.intercept)
+        if not least.worth_refining:
+            return solve_ridge(data, method, alpha, path.standardize)
+        if np.ndim(alpha) == 0:
+            return complete(least, data, "auto")
     return ridge_of_factor(factor, data.intercept, data.schema.names, alpha, path.standardize, data)
 
 
@@ -130,7 +135,7 @@ def _of_kernel(data: Dataset, plan: Plan | None, path: KernelPath, standardize: 
     return RidgeValidation(
         decades=path.decades,
         path=path,
-        errors=partial(path.fold_errors, folds),
+        errors=partial(path.fold_errors, folds, data.threads),
         refit=refit,
         spreads=partial(path.fold_spreads, folds),
     )

@@ -28,6 +28,7 @@ _MAX_GRAM_CONTRACTION = 1e-3  # past this QR needs fewer sweeps
 _MAX_CONTRACTION = 0.05
 _MAX_STEPS = 16
 _FEW_ROWS = 1500
+_TINY = 200  # rows, up to which a factorisation takes less time than starting a thread
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ def solve_kernel(
         if not is_in_range(kernel, diagonal, targets):
             return None
         with factoring(kernel):
-            system = DualSystem.of_kernel(kernel.products, diagonal, kernel.intercept)
+            system = kernel.systems.get(alpha) or DualSystem.of_kernel(
+                kernel.products, diagonal, kernel.intercept
+            )
             if system is None or system.contraction > _MAX_GRAM_CONTRACTION:
                 system = DualSystem.of_triangle(kernel.triangle, diagonal, kernel.intercept)
         if system is None or not system.contraction <= _MAX_CONTRACTION:
@@ -76,6 +79,11 @@ def solve_kernel(
 def factoring(kernel: Kernel) -> AbstractContextManager[None]:
     """Set up SciPy's BLAS. NumPy's has just run, and while its threads spin, others would wait for a core."""
     return serial_blas() if kernel.rows.n <= _FEW_ROWS else nullcontext()
+
+
+def factoring_threads(kernel: Kernel, threads: int) -> int:
+    """Return how many matrices to factor at once, within `factoring`."""
+    return threads if _TINY < kernel.rows.n <= _FEW_ROWS else 1
 
 
 def warn_of_interpolation(estimate: Estimate) -> None:

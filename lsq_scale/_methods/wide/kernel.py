@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..._model.moments import Moments
 from ..._numerics.double import Double, two_sum
 from ..._numerics.lapack import triangular
 from ..._numerics.norms import norms
+from ..._solvers.dual import DualSystem
 from ..._solvers.ridge import standard_deviations
 from ..._sources.dataset import Dataset
 from ..._types import Array, Floats
@@ -38,6 +39,8 @@ class Kernel:
     """The norms of the columns of Z, without the weights."""
     products: Floats
     """ZZᵀ."""
+    systems: Mapping[float, DualSystem] = field(default_factory=dict)
+    """Those that have been factored already, by their alpha."""
 
     @staticmethod
     def of(data: Dataset, standardize: bool, offsets: bool = False, rereads: bool = False) -> Kernel:
