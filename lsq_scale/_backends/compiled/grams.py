@@ -48,7 +48,7 @@ class CompiledGrams(GramArithmetic):
     def running(self, rows: Rows, starts: Bools, seeds: Grams, seed_of: Ints, decay: float) -> Grams:
         # The records: that of no rows, the seeds, and one for each row.
         first = 1 + len(seeds)
-        table = np.empty((first + rows.n, seeds.layout.width))
+        table = _table(first + rows.n, seeds.layout)
         table[0] = 0.0
         table[1:first] = seeds.table
         steps = np.arange(rows.n, dtype=np.int32)
@@ -61,7 +61,7 @@ class CompiledGrams(GramArithmetic):
         n = len(at_a)
         factors = np.ones(n) if factors is None else doubles(factors)
         merges = (n, doubles(a.table), _codes(at_a), doubles(b.table), _codes(at_b), factors)
-        out = np.empty((n, layout.width))
+        out = _table(n, layout)
         run(
             "grams",
             f"merge_{layout.parts}",
@@ -149,6 +149,13 @@ def _described(layout: Layout) -> Argument:
     """Return the fields of `kernels.grams.Layout`."""
     first_row = _codes(np.pad(layout.entry[0], (0, layout.column_step - layout.m)))
     return (layout.m, layout.width, layout.column_step, layout.part_step, first_row, layout.origin_mask)
+
+
+def _table(count: int, layout: Layout) -> Floats:
+    """Return room for records whose vectors lie within cache lines. The count comes just before the first."""
+    raw = np.empty(count * layout.width + PADDING)
+    start = (-raw.ctypes.data // raw.itemsize - 1) % PADDING
+    return raw[start : start + count * layout.width].reshape(count, layout.width)
 
 
 def _work(layout: Layout) -> Floats:

@@ -51,6 +51,6 @@ struct Entry {
     origin = 1 + i, origin_low = origin + column_step, reach = origin_low + column_step;
     sum = 1 + (4 + band) * column_step + i;
     part_step = (m / 2 + 1) * column_step;
-    width = 1 + 4 * column_step + PARTS * part_step;
+    width = 8 + 4 * column_step + PARTS * part_step;  // as in Layout.width
   }
 };

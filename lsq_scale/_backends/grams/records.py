@@ -99,7 +99,8 @@ class Layout:
 
     @property
     def width(self) -> int:
-        return 1 + 4 * self.column_step + self.parts * self.part_step
+        """With room at the end, so that the fields of every record can start at a cache line."""
+        return PADDING + 4 * self.column_step + self.parts * self.part_step
 
     def roundoff(self, count: Floats) -> Floats:
         """Return the error of sums of so many rows, and of their elimination, beside the columns' norms.
@@ -195,7 +196,7 @@ class Grams:
     def resized(self, parts: int) -> Grams:
         """Return a host copy with fewer parts, or with further ones of zeros."""
         resized = Grams.empty(len(self), replace(self.layout, parts=parts))
-        width = min(self.layout.width, resized.layout.width)
+        width = self.layout.part(min(parts, self.layout.parts)).start
         resized.table[:, :width] = self.table[:, :width]
         if parts == 1 < self.layout.parts:  # The errors at the peak were those of two floats.
             resized.peak[:] *= self.layout.roundoff(self.count[:, None]) / EPS
