@@ -158,7 +158,9 @@ class Dataset:
         values = rows * (len(self.schema.names) + 1 if self.steps else self.source.stored_width)
         # A matrix-free method reads many times. Portable code is slow on keys, steps and sparse data.
         work = 8 if self.matrix_free or self.is_batch or self.keyed or self.steps else 1
-        return is_large(values * work * (8 if self.source.is_sparse else 1))
+        if self.source.is_sparse:
+            work *= 32 if self.matrix_free else 8
+        return is_large(values * work)
 
     def reduce(
         self,

@@ -91,7 +91,7 @@ class CompiledSparseBackend(SparseBackend):
             table = _table(block.p, 4, slopes.hi[:, t], slopes.lo[:, t])
             totals = np.zeros(4)
             target = (*stepped(y.hi[:, t]), *stepped(block.w))
-            run("sparse", "exact_sums", rows, target, doubles(y.lo[:, t]), table, totals)
+            run("sparse", "exact_sums", rows, target, y.lo[:, t].copy(), table, totals)
             sums[:, 0, t] = totals[:2]
             sums[:, 1:, t] = table[:, 2:].T
             rss[t] = totals[2:].sum()

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from operator import add
 
 import numpy as np
-import scipy
 
 from ..._backends import Block
 from ..._model.estimate import Estimate
@@ -17,7 +16,7 @@ from ..._sources.arrays import ArraySource
 from ..._sources.dataset import Dataset, PassLog
 from ..._types import Floats, Ints
 from ..evaluation import residuals
-from ..iterative.sparse import is_large_and_sparse
+from ..iterative.sparse import is_large_and_sparse, joined_rows
 from ..shape import solve_ridge
 from .folds import Plan, rows_of_folds, training_sets
 from .training import spreads_of
@@ -53,15 +52,9 @@ class SparseFolds:
     def of(data: Dataset, plan: Plan, standardize: bool) -> SparseFolds | None:
         """None for integers that float64 cannot hold."""
         blocks = data.reduce(lambda block: [block], add, "Reading", offsets=True, matrix_free=True)
-        if any(block.origin is not None for block in blocks):
+        rows = joined_rows(blocks)
+        if rows is None:
             return None
-        rows = Block(
-            X=scipy.sparse.vstack([block.X for block in blocks], format="csr"),
-            y=np.concatenate([block.y for block in blocks], dtype=np.float64),
-            w=None
-            if blocks[0].w is None
-            else np.concatenate([block.w for block in blocks], dtype=np.float64),
-        )
         parts = rows_of_folds(data, plan, blocks)
         training = list(training_sets(parts, plan, np.append)[0])
         return SparseFolds(

@@ -23,8 +23,8 @@ LEAST_ACCURACY = 1e-6
 _MEMORY_VALUES = 2**21
 _LEAST_MEMORY = 2**15
 _MAX_DIRECTIONS = 258
-_PROBE_GOAL = 1e-4  # the length that a probe may keep; also about the chance that it misses a direction
-_AMPLE_PENALTY = 1e-4  # a least eigenvalue from the penalty alone that makes a probe needless
+PROBE_GOAL = 1e-4  # the length that a probe may keep; also about the chance that it misses a direction
+AMPLE_PENALTY = 1e-4  # a least eigenvalue from the penalty alone that makes a probe needless
 _AMPLE_IF_EXACT = 1e-9  # the same, where the gradient's rounding does not limit the bound
 LEAST_NEW = 1e-4  # the share of a direction's curvature that must be new; subtracting the rest cancels
 
@@ -64,7 +64,7 @@ class ConjugateBasis:
     @property
     def may_be_singular(self) -> bool:
         """Whether the penalty alone gives too poor a bound on 1/λ_min(H)."""
-        return self._least_penalty < (_AMPLE_IF_EXACT if self.operator.exact else _AMPLE_PENALTY)
+        return self._least_penalty < (_AMPLE_IF_EXACT if self.operator.exact else AMPLE_PENALTY)
 
     @property
     def inverse_norm(self) -> float:
@@ -278,11 +278,11 @@ class Probe(Search):
 
     @property
     def round_over(self) -> bool:
-        return self._exhausted or length(self.b) <= _PROBE_GOAL
+        return self._exhausted or length(self.b) <= PROBE_GOAL
 
     def end_round(self) -> None:
         self._rounds += 1
-        self.converged = self._null or length(self.b) <= _PROBE_GOAL
+        self.converged = self._null or length(self.b) <= PROBE_GOAL
         self.finished = self.converged or self._rounds >= self._max_rounds
 
     @property
@@ -302,7 +302,7 @@ class Probe(Search):
 
     def dependent(self) -> Ints:
         """Return the columns that have been found to depend on each other."""
-        return np.flatnonzero(self.is_null * np.abs(self.b) > min(self.null_error, _PROBE_GOAL))
+        return np.flatnonzero(self.is_null * np.abs(self.b) > min(self.null_error, PROBE_GOAL))
 
 
 def minimise(

@@ -5,7 +5,7 @@ import numpy as np
 from ..._types import EPS, Floats
 from .conjugate import LEAST_NEW, Probe, Search, length
 
-_GAIN = 2.0**-48
+GAIN = 2.0**-48
 """The share of its first gradient at which a round ends: the rounding of its products leaves about that."""
 
 _SAFE_GAIN = 2.0**-24
@@ -24,7 +24,7 @@ class ExactSearch(Search):
         self._products = products
         self._start_gradient = self._operator.within(products - self._operator.penalty * self.b)
         super().start_round(products, rss)
-        self._floor = (_SAFE_GAIN if self._directions.may_be_singular else _GAIN) * length(
+        self._floor = (_SAFE_GAIN if self._directions.may_be_singular else GAIN) * length(
             self._start_gradient
         )
 

@@ -15,10 +15,12 @@ from ..._backends import has_kernels
 from .conjugate import ConjugateBasis, Probe, Search
 from .operator import Operator
 
+METHOD = "conjugate-gradient"
+
 _MAX_STORED = 2**21  # values, past which threads gain more than the kernel does
-_STEPS = 32  # between two looks at a search
+STEPS = 32  # between two looks at a search
 _PROBE_STEPS = 6  # the same for a probe, whose end the kernel cannot tell from the gradient
-_MAX_TRACE = 1e7  # of H⁻¹ on those steps' directions, past which one of them may be null
+MAX_TRACE = 1e7  # of H⁻¹ on those steps' directions, past which one of them may be null
 
 
 class Recurrence:
@@ -73,11 +75,11 @@ class Recurrence:
     def _take(self, search: Search, trace: float, most: int) -> int:
         self._kernel.restart()
         count = 0
-        steps = _PROBE_STEPS if isinstance(search, Probe) else _STEPS
+        steps = _PROBE_STEPS if isinstance(search, Probe) else STEPS
         while self._trusted and count < most and not search.round_over:
             found = self._kernel.advance(search.gradient, search.gradient_goal, min(steps, most - count))
             count += found.count
-            self._trusted = bool(found.trace < _MAX_TRACE and np.isfinite(found.gradient).all())
+            self._trusted = bool(found.trace < MAX_TRACE and np.isfinite(found.gradient).all())
             if not (self._trusted and found.count):
                 break
             # Each search has directions of its own, so the traces of two do not add up.

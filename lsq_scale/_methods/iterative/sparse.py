@@ -6,10 +6,13 @@ the 11 digits of the direct methods.
 """
 
 from dataclasses import replace
+from operator import add
 
 import numpy as np
+import scipy
 
-from ..._errors import AccuracyWarning, correct_digits, warn
+from ..._backends import Block, has_kernels
+from ..._errors import AccuracyWarning, RankWarning, correct_digits, warn
 from ..._messages import Keyword, Message
 from ..._model.estimate import Estimate
 from ..._model.factor import MAX_SIDE
@@ -18,13 +21,13 @@ from ..._reductions.column_stats import ColumnStats, column_stats
 from ..._solvers.accuracy import GOAL
 from ..._solvers.ridge import standard_deviations
 from ..._sources.dataset import Dataset
+from ..._types import Floats
 from .dependence import Shortest, shortest_solution, tied_columns, warn_of_rank
 from .descent import MAX_DIRECT, estimate_of
 from .one_hot import OneHotSets
 from .operator import Operator
+from .recurrence import METHOD
 from .rounds import Descent, Settings
-
-METHOD = "conjugate-gradient"
 
 MAX_TARGETS = 8
 """For one descent. Their searches share directions, at a cost that grows with the square of their number."""
@@ -39,6 +42,8 @@ _LEAST_EPOCHS = 400
 _EPOCHS = 2000
 _EPOCHS_ALONE = 10_000
 """The most, with and without a direct method to take over."""
+
+_MAX_TRANSPOSED = 2**25  # stored values, of which the rows' side holds a copy
 
 _EPOCH_COST = 100  # for each stored value, in the multiplications of a dense factorisation
 
@@ -64,7 +69,13 @@ def solve_sparse(data: Dataset, alpha: float, standardize: bool) -> Estimate | N
     settings = Settings(alpha=alpha, batch=None, rate=None, max_epochs=epochs, tol=GOAL, seed=0)
     with serial_blas(), np.errstate(all="ignore"):
         stats = column_stats(data)
-        descent = Descent(_operator(data, stats, alpha, standardize), stats, settings)
+        scales = np.ones(len(data.schema.names))
+        if standardize and alpha:
+            scales = standard_deviations(stats.moments, stats.norms[: len(scales)])
+        estimate = _on_rows_side(data, stats, scales, settings)
+        if estimate is not None:
+            return estimate
+        descent = Descent(_operator(data, stats, alpha, scales, standardize), stats, settings)
         descent.run()
         # Until a probe has met the weakest direction, the errors of the targets have no bound.
         probed = all(probe.converged for probe in descent.probes)
@@ -80,9 +91,42 @@ def solve_sparse(data: Dataset, alpha: float, standardize: bool) -> Estimate | N
         return estimate_of(descent, stats, shortest or Shortest(b=descent.b, nullity=None), METHOD)
 
 
-def _operator(data: Dataset, stats: ColumnStats, alpha: float, standardize: bool) -> Operator:
-    p = len(data.schema.names)
-    scales = standard_deviations(stats.moments, stats.norms[:p]) if standardize and alpha else np.ones(p)
+def _on_rows_side(data: Dataset, stats: ColumnStats, scales: Floats, settings: Settings) -> Estimate | None:
+    """None unless the data is wide and in memory, and the rows' side gives the digits."""
+    n = stats.moments.n
+    source = data.source
+    if not (n < len(scales) and source.in_memory and n * source.stored_width <= _MAX_TRANSPOSED):
+        return None
+    if not (data.large and data.device != "cuda" and has_kernels()):
+        return None
+    from .dual import Dual
+
+    rows = joined_rows(data.reduce(lambda block: [block], add, "Reading"))
+    dual = None if rows is None else Dual.of(data, rows, stats, scales)
+    estimate = None if dual is None else dual.solve(settings.alpha, settings.max_epochs)
+    if estimate is not None and not settings.alpha:
+        finding = (
+            f"X has rank {estimate.rank:,} for {len(scales):,} columns. With so few rows the columns depend "
+            "on each other. They get the solution of minimum norm. Leave some out, or raise "
+        )
+        warn(Message(finding, Keyword("alpha"), "."), RankWarning)
+    return estimate
+
+
+def joined_rows(blocks: list[Block]) -> Block | None:
+    """Return sparse blocks as one. None for integers that float64 cannot hold."""
+    first = blocks[0]
+    if any(block.origin is not None for block in blocks):
+        return None
+    weights = [block.w for block in blocks if block.w is not None]
+    return Block(
+        X=first.X if len(blocks) == 1 else scipy.sparse.vstack([block.X for block in blocks], format="csr"),
+        y=np.concatenate([block.y for block in blocks], dtype=np.float64),
+        w=np.concatenate(weights, dtype=np.float64) if weights else None,
+    )
+
+
+def _operator(data: Dataset, stats: ColumnStats, alpha: float, scales: Floats, standardize: bool) -> Operator:
     operator = Operator.of(data, stats, alpha, scales, exact=True)
     if alpha and not standardize:
         operator = _with_row_unit(operator, stats.moments.n)

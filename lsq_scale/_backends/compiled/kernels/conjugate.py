@@ -55,7 +55,7 @@ def _project(p: int, sets: Sets, gradient: Doubles, out: Doubles) -> None:
 
 
 @inlined
-def _sweep(
+def sweep(
     rows: Rows, w: Doubles, w_step: int, level: float, slopes: Doubles, products: Doubles
 ) -> tuple[float, float]:
     """Add XᵀWf to ``products``, and return Σw·f and Σw·f², for f = X·slopes - level."""
@@ -124,7 +124,7 @@ def steps(
             level = fma(load(columns.rest, j), slope, level)
             length = fma(d, d, length)
             penalised = fma(load(columns.penalty, j) * d, d, penalised)
-        summed, of_rows = _sweep(rows, w, w_step, total(level), slopes, products)
+        summed, of_rows = sweep(rows, w, w_step, total(level), slopes, products)
 
         curvature = of_rows + total(penalised)
         size = square / curvature

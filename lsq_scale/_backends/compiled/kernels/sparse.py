@@ -150,7 +150,10 @@ def _add_product(high: float, low: float, x: float, b: float, b_low: float) -> t
 
 @compiled
 def exact_sums(rows: Rows, target: Target, y_low: Doubles, table: Doubles, totals: Doubles) -> None:
-    """Do as `residual_sums` does for r = y - Xb, with a high and a low part for each number."""
+    """Do as `residual_sums` does for r = y - Xb, with a high and a low part for each number.
+
+    ``y_low`` is left with w·r.
+    """
     for i in range(rows.n):
         start = rows.starts[i]
         end = rows.starts[i + 1]
@@ -161,6 +164,7 @@ def exact_sums(rows: Rows, target: Target, y_low: Doubles, table: Doubles, total
             high, low = _add_product(high, low, -rows.values[place], entry[0], entry[1])
         residual, low = two_sum(high, low)
         high, low = _add_product(0.0, 0.0, target.w[i * target.w_step], residual, low)
+        y_low[i] = high + low
         lead = _lead(rows, i)
         for place in range(start, end):
             _fetch(rows, place + lead, table, 4)
