@@ -35,7 +35,9 @@ def _as_text(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     import pyarrow.compute as pc
 
     kind = column.type
-    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
+    if pa.types.is_duration(kind):  # Arrow would write the ticks without their unit.
+        column = pc.binary_join_element_wise(column.cast(pa.string()), kind.unit, "")
+    elif pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
         return column
     if isinstance(kind, pa.BaseExtensionType) and is_spelt_out(kind):  # UUIDs and periods
         encoded = dictionary_encoded(as_one_array(column))

@@ -152,6 +152,14 @@ def test_kept_periods_and_uuids_are_spelt_out(shell, table):
     assert rows.id.tolist() == [str(each or "") for each in ids]
 
 
+def test_a_kept_duration_has_its_unit(shell, table):
+    lsq.ols("y ~ a", table).save("model.lsq")
+    waits = pa.array([1500, None, 0], pa.duration("ms"))
+    pq.write_table(pa.table(table[:3]).append_column("wait", waits), "timed.parquet")
+    rows = read(shell("predict", "model.lsq", "timed.parquet", "--keep", "wait").stdout)
+    assert rows.wait.tolist() == ["1500ms", "", "0ms"]
+
+
 def test_kept_bytes_are_refused_by_name(shell, table):
     lsq.ols("y ~ a", table).save("model.lsq")
     table.assign(digest=b"\xff").to_parquet("hashed.parquet")
