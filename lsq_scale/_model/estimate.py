@@ -69,7 +69,8 @@ class Estimate:
     relations: Relations | None = None
     """With G, where columns depend on each other."""
     centred_norm: Floats | None = None
-    """Where there is no intercept, but the columns span a constant: √(Σw·(y - ȳ)²), for each target."""
+    """Where there is no intercept, but the columns span a constant: √(Σw·(y - ȳ)²), for each target. NaN
+    if it is not settled whether they do."""
     constant: Floats | None = None
     """With that and G: the slopes whose fitted values are all 1."""
     target_df: Floats | None = None

@@ -269,6 +269,8 @@ def _goodness_line(fit: FitRecord, t: int) -> str:
         facts.append(f"{'R' if fit.estimate.has_constant else 'Uncentred R'}-squared {r2:z.{digits}f}")
         if fit.covariance is not None and not np.isnan(adjusted):
             facts.append(f"adjusted {adjusted:z.{digits}f}")
+    elif fit.estimate.centred_norm is not None and np.isnan(fit.estimate.centred_norm[t]):
+        facts.append("No R-squared (it is not settled whether the columns span a constant)")
     within = np.nan if fit.effects is None else goodness.r2_within(fit)[t]
     if not np.isnan(within):
         facts.append(f"within {within:z.4f}" if facts else f"Within R-squared {within:z.4f}")

@@ -99,3 +99,37 @@ def test_a_search_that_does_not_settle(miss):
     fit = lsq.lasso(X, y, 0.5, intercept=False)
     assert fit.method == "working-set"
     assert is_centred(fit, y) == (miss == 0)
+
+
+def long_chain(links):
+    """Too many columns for QR: those of two keys that are linked along a chain, less one."""
+    rng = np.random.default_rng(0)
+    first = rng.integers(links, size=8 * links)
+    keys = first, first + (rng.random(len(first)) < 0.3)
+    A, B = (sparse.eye_array(links + 1, format="csr")[key] for key in keys)
+    return sparse.hstack([A, B[:, 1:]], format="csr"), 5 + rng.standard_normal(len(first))
+
+
+@pytest.mark.parametrize("miss", [0.0, 1e-4])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_many_columns_that_just_miss_a_constant(miss, shuffled):
+    X, y = long_chain(1500)
+    rng = np.random.default_rng(1)
+    X = sparse.diags_array(1 + miss * rng.standard_normal(len(y))) @ X
+    X = X[:, rng.permutation(X.shape[1])] if shuffled else X
+    assert is_centred(lsq.ridge(X, y, 10.0, intercept=False), y) == (miss == 0)
+
+
+def test_r2_is_nan_where_the_reads_run_out(monkeypatch, tmp_path):
+    """Neither a one-hot set in its order nor rows with one sum need those reads."""
+    monkeypatch.setattr("lsq_scale._methods.iterative.constant._MAX_READS", 101)
+    X, y = long_chain(1500)
+    order = np.random.default_rng(1).permutation(X.shape[1])
+    shares = sparse.diags_array(1 / X.sum(axis=1)) @ X[:, order]
+    assert is_centred(lsq.ridge(X, y, 10.0, intercept=False), y)
+    assert is_centred(lsq.ridge(shares, y, 10.0, intercept=False), y)
+
+    lsq.ridge(X[:, order], y, 10.0, intercept=False).save(tmp_path / "fit.lsq")
+    fit = lsq.load(tmp_path / "fit.lsq")
+    assert np.isnan(fit.r2)
+    assert "not settled whether the columns span a constant" in " ".join(str(fit).split())

@@ -21,33 +21,38 @@ from ..._solvers.constant import constant_combination
 from ..._solvers.equilibrated import EquilibratedFactor
 from ..._solvers.system import TriangularSystem
 from ..._sources.dataset import Dataset
-from ..._types import EPS
+from ..._types import EPS, Floats
+from .one_hot import OneHotSets
 from .operator import Operator
 
 SPANNED = 1e-9  # the miss beside ‖c‖
 _LONGEST = 1e6  # the ‖c‖ past which columns are not taken to give a constant
 
 _PATIENCE = 100
-"""The reads after which QR decides or, if that costs too much, weaker evidence will do."""
+"""The reads after which QR decides, unless that costs too much."""
 _FACTORED_COLUMNS = 2048
 _FACTORED_WORK = 2**36  # n·p², for sparse rows
-ROW_SHARE = 0.1  # of the miss that one row without a level would leave
-_LONG = 1e3  # then takes the place of `_LONGEST`
 _MAX_READS = 2000
 
 
 def centred_if_constant(estimate: Estimate, data: Dataset, stats: ColumnStats) -> Estimate:
     """Give its `centred_norm` to an estimate without an intercept, if all the columns span a constant."""
-    if estimate.has_constant or not spans_constant(data, stats):
+    if estimate.has_constant:
         return estimate
-    return estimate.changed(centred_norm=stats.norms[len(data.schema.names) :])
+    spans = spans_constant(data, stats)
+    if spans is False:
+        return estimate
+    centred = stats.norms[len(data.schema.names) :]
+    return estimate.changed(centred_norm=centred if spans else np.full_like(centred, np.nan))
 
 
-def spans_constant(data: Dataset, stats: ColumnStats) -> bool:
-    """Where the reads run out, the columns have come close to it, and nothing has told against it."""
+def spans_constant(data: Dataset, stats: ColumnStats) -> bool | None:
+    """None if the reads run out before that is settled."""
     operator = Operator.of(replace(data, intercept=True, matrix_free=True), stats, 0.0)
     means = stats.moments.mean.hi[: operator.p]
     if means[operator.inverse == 0].any():
+        return True
+    if OneHotSets.of(operator.data, stats.moments, stats.norms, np.ones(operator.p)) is not None:
         return True
     residual = means * operator.inverse
     rounding = 64 * EPS * norm(residual)
@@ -56,14 +61,15 @@ def spans_constant(data: Dataset, stats: ColumnStats) -> bool:
     q = 0.0
     least_squared_length = 0.0
     for reads in range(_MAX_READS):
+        if reads == _PATIENCE and _rows_have_one_sum(operator, means):
+            return True
         if reads == _PATIENCE and _can_factor(data, stats.moments.n):
             return _spans_by_factor(data)
-        patient = reads < _PATIENCE
         size = norm(residual)
         if size <= max(rounding, 1 / _LONGEST):  # which also keeps its inverse square in range
             return False
         least_squared_length += size**-2
-        if least_squared_length**0.5 > (_LONGEST if patient else _LONG):
+        if least_squared_length**0.5 > _LONGEST:
             return False
 
         length = norm(direction)
@@ -75,13 +81,18 @@ def spans_constant(data: Dataset, stats: ColumnStats) -> bool:
         c_length = norm(z) / (1 + q)
         if miss <= SPANNED * c_length:
             return True
-        # As c converges, its length meets the bound from below.
-        settled = not patient and least_squared_length <= 2 * c_length**2
-        if settled and miss * stats.moments.n**0.5 <= ROW_SHARE * min(c_length, 1.0):
-            return True
         residual = residual - step * length * product[:, 0]
         direction = residual + (norm(residual) / size) ** 2 * direction
-    return True
+    return None
+
+
+def _rows_have_one_sum(operator: Operator, means: Floats) -> bool:
+    """Try equal coefficients, which serve for shares and for full one-hot sets in any order."""
+    spreads = np.divide(1.0, operator.inverse, out=np.zeros(operator.p), where=operator.inverse > 0)
+    length = norm(spreads)
+    if not length < _LONGEST * abs(means.sum()):
+        return False
+    return bool(operator.products(spreads[:, None] / length, "Constant")[1][0] <= SPANNED**2)
 
 
 def _can_factor(data: Dataset, n: int) -> bool:

@@ -15,7 +15,7 @@ from ..._sources.dataset import Dataset
 from ..._types import Floats
 from ..direct import refine_as_asked
 from .conjugate import LEAST_ACCURACY
-from .constant import spans_constant
+from .constant import centred_if_constant
 from .dependence import Shortest, shortest_solution, tied_columns, warn_of_rank
 from .operator import Operator
 from .rounds import Descent, Settings
@@ -67,8 +67,7 @@ def estimate_of(descent: Descent, stats: ColumnStats, shortest: Shortest, method
     columns = min(varying - known - (shortest.nullity or 0), stats.moments.n - intercept)
     # The trace of the hat matrix, or a rank that the searches have not shown, would take a p × p matrix.
     is_counted = not descent.settings.alpha and shortest.nullity is not None
-    has_constant = not intercept and _has_constant(descent, stats, shortest.b)
-    return Estimate(
+    estimate = Estimate(
         linear=operator.linear(shortest.b),
         moments=stats.moments,
         intercept=intercept,
@@ -78,22 +77,22 @@ def estimate_of(descent: Descent, stats: ColumnStats, shortest: Shortest, method
         model_df=columns + intercept,
         rank=columns if is_counted and operator.exact else None,
         target_df=None if is_counted else np.full(len(rss), np.nan),
-        centred_norm=stats.norms[operator.p :] if has_constant else None,
+        centred_norm=None if intercept or operator.one_hot is None else stats.norms[operator.p :],
     )
+    if estimate.has_constant or _misses_constant(descent, stats, shortest.b):
+        return estimate
+    return centred_if_constant(estimate, operator.data, stats)
 
 
-def _has_constant(descent: Descent, stats: ColumnStats, b: Floats) -> bool:
-    """Tell whether X spans a constant, without a read where the descent has shown it."""
+def _misses_constant(descent: Descent, stats: ColumnStats, b: Floats) -> bool:
+    """Least squares leaves residuals of mean zero, if it can fit a constant. False leaves it open."""
     operator = descent.operator
-    if operator.one_hot is not None:
-        return True
-    # Least squares leaves residuals of mean zero, if it can fit a constant.
     mean = stats.moments.mean.hi
     mean_residual = mean[operator.p :] / operator.unit - (mean[: operator.p] * operator.inverse) @ b
     tolerance = 100 * max(descent.settings.tol, LEAST_ACCURACY) * (1 + norms(b, 0))
-    if not descent.settings.alpha and descent.converged and (np.abs(mean_residual) > tolerance).any():
-        return False
-    return spans_constant(operator.data, stats)
+    return (
+        not descent.settings.alpha and descent.converged and bool((np.abs(mean_residual) > tolerance).any())
+    )
 
 
 def _shortest_by_qr(data: Dataset, operator: Operator, alpha: float) -> Shortest | None:

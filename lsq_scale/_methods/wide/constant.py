@@ -18,20 +18,23 @@ from ..iterative import constant
 from .kernel import Kernel
 
 _NOISE = 512 * EPS  # as in the rule for the rank
+_ROW_SHARE = 0.1  # of the miss that one row without a level would leave
 
 
 def centred_if_constant(estimate: Estimate, data: Dataset, kernel: Kernel) -> Estimate:
     """Give its `centred_norm` to an estimate without an intercept, if the columns span a constant."""
-    if not _spans_constant(data, kernel):
+    if data.source.is_sparse:  # QR would make it dense.
+        stats = ColumnStats(
+            moments=kernel.moments, norms=kernel.centred_norms, longest=kernel.rows.n, batch=None
+        )
+        return constant.centred_if_constant(estimate, data, stats)
+    if not _spans_constant(kernel):
         return estimate
     return estimate.changed(centred_norm=kernel.centred_norms[kernel.rows.p :])
 
 
-def _spans_constant(data: Dataset, kernel: Kernel) -> bool:
+def _spans_constant(kernel: Kernel) -> bool:
     n = kernel.rows.n
-    if data.source.is_sparse:  # QR would make it dense.
-        stats = ColumnStats(moments=kernel.moments, norms=kernel.centred_norms, longest=n, batch=None)
-        return constant.spans_constant(data, stats)
     size = norm(kernel.lengths) / np.sqrt(n)
     with np.errstate(all="ignore"):
         penalty = np.full(n, _NOISE * size**2)
@@ -54,4 +57,4 @@ def _fits_ones(system: DualSystem | None, tolerance: float) -> bool:
     a = system.solve(np.ones((len(system.diagonal), 1))).a[:, 0]
     miss = system.diagonal * a
     c_length = np.sqrt(a @ (1 - miss))
-    return bool(norm(miss) <= np.minimum(tolerance * c_length, constant.ROW_SHARE))
+    return bool(norm(miss) <= np.minimum(tolerance * c_length, _ROW_SHARE))
