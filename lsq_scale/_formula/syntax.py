@@ -10,6 +10,8 @@ import math
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 
 from .._sources.tables.base import Level
 from .nodes import Call, Constant, Factor, Node, Transformed, Variable, columns_of, is_basis, transforms_in
@@ -23,9 +25,12 @@ IN_CONDITION = "in the where condition"
 
 _NAMED_CONSTANTS: dict[str, Level] = {"True": True, "False": False, **CONSTANTS}
 _INSTEAD = {"standardize": "scale(x, ddof=0)", **dict.fromkeys(("cr", "cc", "cs", "ns"), "bs(x, df=5)")}
+_WORDS = ("and", "or", "not", "in")
+_ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _FOREIGN = {
     **dict.fromkeys(("and", "or", "not"), " Write &, | and ~, with each comparison in parentheses."),
     "in": " Write isin(name, ['a', 'b']).",
+    **dict.fromkeys(map(str.upper, _WORDS), " Write and, or, not and in with small letters."),
     "=": " To compare, write ==.",
 }
 _BASELINE_KEYWORDS = {"Treatment": "reference", "contr.treatment": "base"}
@@ -46,18 +51,22 @@ def parse_factor(tokens: Sequence[Token]) -> Factor:
     """Parse a name, or a call."""
     if len(tokens) == 1 and tokens[0].kind == "name":
         return column_factor(tokens[0].text.strip("`"))
-    return _ExpressionParser(tokens).factor()
+    return _ExpressionParser(tokens, spelling(tokens), IN_FORMULA).factor()
 
 
 def parse_condition(text: str | None) -> Factor | None:
     """Parse the expression of ``where``, if there is one."""
-    return None if text is None else _ExpressionParser(tokens_of(text), IN_CONDITION).condition()
+    if text is None:
+        return None
+    # Only here are these words operators. In a formula they may name columns.
+    tokens = [replace(token, kind="mark") if token.text in _WORDS else token for token in tokens_of(text)]
+    return _ExpressionParser(tokens, text.strip(), IN_CONDITION).condition()
 
 
 class _ExpressionParser:
-    def __init__(self, tokens: Sequence[Token], place: str = IN_FORMULA) -> None:
+    def __init__(self, tokens: Sequence[Token], text: str, place: str) -> None:
         self._tokens = tokens
-        self._text = spelling(tokens)
+        self._text = text
         self._place = place
 
     def condition(self) -> Factor:
@@ -100,7 +109,8 @@ class _ExpressionParser:
         try:
             return ast.parse(" ".join(words), mode="eval").body
         except SyntaxError:
-            hint = next((_FOREIGN[token.text] for token in self._tokens if token.text in _FOREIGN), "")
+            foreign = _FOREIGN.keys() - (_WORDS if self._place == IN_CONDITION else ())
+            hint = next((_FOREIGN[token.text] for token in self._tokens if token.text in foreign), "")
             raise self._refusal(f"is not a valid expression.{hint}") from None
         except (RecursionError, MemoryError):
             raise self._too_deep() from None
@@ -169,6 +179,20 @@ class _ExpressionParser:
                 return self._call(BINARY[type(operator)], [left, right], depth)
             case ast.Compare(left=left, ops=[operator], comparators=[right]) if type(operator) in BINARY:
                 return self._call(BINARY[type(operator)], [left, right], depth)
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return self._call("logical_not", [operand], depth)
+            case ast.BoolOp(op=operator, values=values):
+                operation = "logical_and" if isinstance(operator, ast.And) else "logical_or"
+                return self._joined(operation, values, depth)
+            case ast.Compare(left=left, ops=[ast.In() | ast.NotIn() as operator], comparators=[listed]):
+                found = self._among(self._node(left, depth + 2), listed, "needs a list: name in ['a', 'b'].")
+                is_negated = isinstance(operator, ast.NotIn)
+                return Call(operation="logical_not", arguments=(found,)) if is_negated else found
+            case ast.Compare(left=left, ops=[low, high], comparators=[ast.Name() as middle, right]) if (
+                isinstance(low, _ORDERS) and isinstance(high, _ORDERS)
+            ):
+                sides = [ast.Compare(left, [low], [middle]), ast.Compare(middle, [high], [right])]
+                return self._joined("logical_and", sides, depth)
             case ast.Compare():
                 raise self._refusal("chains comparisons. Put each in parentheses: (a < x) & (x < b).")
             case ast.Call(func=ast.Name()):
@@ -178,6 +202,10 @@ class _ExpressionParser:
     def _call(self, operation: str, arguments: Sequence[ast.expr], depth: int) -> Call:
         nodes = [self._node(argument, depth + 1) for argument in arguments]
         return Call(operation=operation, arguments=tuple(nodes))
+
+    def _joined(self, operation: str, operands: Sequence[ast.expr], depth: int) -> Node:
+        nodes = (self._node(operand, depth + len(operands)) for operand in operands)
+        return reduce(lambda left, right: Call(operation=operation, arguments=(left, right)), nodes)
 
     def _function(self, tree: ast.Call, depth: int) -> Node:
         name = self._function_name(tree).removeprefix("np.").removeprefix("numpy.")
@@ -226,13 +254,18 @@ class _ExpressionParser:
 
     def _membership(self, tree: ast.Call, column: str, depth: int) -> Call:
         """Parse isin(x, [...]), or x.isin([...]), whose name holds the ``column``."""
-        listed = tree.args[-1] if len(tree.args) == (1 if column else 2) and not tree.keywords else None
+        problem = "must give isin() a column and a list: isin(name, ['a', 'b'])."
+        if len(tree.args) != (1 if column else 2) or tree.keywords:
+            raise self._refusal(problem)
+        subject = Variable(column) if column else self._node(tree.args[0], depth + 1)
+        return self._among(subject, tree.args[-1], problem)
+
+    def _among(self, subject: Node, listed: ast.expr, problem: str) -> Call:
         if not isinstance(listed, ast.List | ast.Tuple) or not listed.elts:
-            raise self._refusal("must give isin() a column and a list: isin(name, ['a', 'b']).")
+            raise self._refusal(problem)
         values = [self._level(element) for element in listed.elts]
         if len({isinstance(value, str) for value in values}) > 1:
             raise self._refusal("lists both text and numbers, of which a column holds only one kind.")
-        subject = Variable(column) if column else self._node(tree.args[0], depth + 1)
         return Call(operation="isin", arguments=(subject, *map(Constant, values)))
 
     def _leaf(self, token: Token) -> Node:

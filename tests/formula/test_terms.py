@@ -149,7 +149,7 @@ def test_several_responses_and_no_intercept():
         ("y ~ cr(x, df=4)", "The nearest is bs"),
         ("y ~ log(z, 2)", "1 argument"),
         ("y ~ I(1)", "uses no column"),
-        ("y ~ I(0 < x < 1)", "chains comparisons"),
+        ("y ~ I(0 < x + 1 < 2)", "chains comparisons"),
         ("y ~ I(x & z)", "parentheses"),
         ("y ~ I(a < 'q')", "orders text"),
         ("y ~ I(x == 'q')", "neither a column of text"),

@@ -171,7 +171,12 @@ def test_isin_is_a_term(table):
         ("day < 0", "No row of the data meets"),
         ("day", "not true or false"),
         ("dya < 3", "no column 'dya'"),
-        ("day < 3 and x > 0", "where condition is not a valid expression. Write &"),
+        ("day < 3 AND x > 0", "small letters"),
+        ("day < 3 and x", "on numbers"),
+        ("day > 3 & x < 1", "in parentheses"),
+        ("day == 5 == x", "chains comparisons"),
+        ("city in 'a'", "needs a list"),
+        (" or ".join(["x > 0"] * 200), "operations deep"),
         ("day = 3", "write =="),
         ("", "not a valid expression"),
         ("isin(city, ['a', 1])", "both text and numbers"),
@@ -182,6 +187,26 @@ def test_isin_is_a_term(table):
 def test_a_bad_condition_is_named(table, where, message):
     with pytest.raises((ValueError, TypeError), match=message):
         lsq.ols("y ~ x + city", table, where=where)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "day < 15 and z > 0 or day == 25 and not z > 1",
+        "not (day == 20 or z < -1) and city != 'c'",
+        "city in ['b', 'd']",
+        "day not in (20, 5) and -1 < z <= 0.5",
+        "'2024-01-03' <= when < '2024-01-17'",
+    ],
+)
+def test_the_words_of_a_pandas_query_choose_the_same_rows(table, where):
+    assert_same(lsq.ols("y ~ x", table, where=where), lsq.ols("y ~ x", table.query(where)))
+
+
+def test_those_words_may_still_name_columns(table):
+    renamed = table.rename(columns={"x": "in", "day": "or"})
+    fit = lsq.ols("y ~ in", renamed, where="`or` < 15")
+    assert_allclose(fit.coef, lsq.ols("y ~ x", table[table.day < 15]).coef)
 
 
 def test_data_and_where_need_a_formula(table):
