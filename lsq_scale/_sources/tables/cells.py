@@ -16,7 +16,7 @@ from ..._messages import Message, Part, ReadOption
 from ..buffers import stored_values, text_array, text_scalar
 from ..labels import INTEGER
 from .base import CODED, Column, Kind, Level, Use
-from .dates import DATE, SERIALS, AmbiguousDates, are_dates, read_dates
+from .dates import DATE, SERIALS, are_dates, by_format, read_dates
 from .options import ReadOptions
 
 _MISSING_TEXT = ("", "N/A", "n/a", "#N/A", "#NV", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
@@ -82,8 +82,7 @@ def guess_column(sample: pa.Array, options: ReadOptions) -> Column | None:
     if not len(cells):
         return None
     text = cells.unique()
-    has_format = options.date_format and not read_dates(text, text[:0], options.date_format).null_count
-    if has_format or are_dates(cells):
+    if (options.date_format and not by_format(text, options.date_format).null_count) or are_dates(cells):
         return Column(kind="date", spelt=True)
     if some(looks_like_number(text)):
         return Column(kind="number", whole=not some(matches(text, r"[^\d+-]")), spelt=True)
@@ -202,17 +201,17 @@ class Cells:
         return matches(text, "^[tT]")
 
     def _dates(self, text: pa.Array) -> pa.Array:
-        try:
-            dates = read_dates(text, self._known, self.options.date_format)
-        except AmbiguousDates as error:
-            self._refuse(text, pc.equal(text, error.args[0]), error.args[1])
-            raise
+        def refuse(bad: pa.Array, *problem: Part) -> None:
+            self._refuse(text, bad.take(indices), *problem)
+
+        encoded = pa.concat_arrays([text, self._known]).dictionary_encode()
+        indices = encoded.indices[: len(text)]
+        dates = read_dates(encoded.dictionary, self.options.date_format, refuse)
         problem = "which is not a date in the column's format. Correct it, or set "
-        advice = f", such as '%d/%m/%Y'. {self._or_category}"
-        self._refuse(
-            text, pc.and_(dates.is_null(), text.is_valid()), problem, ReadOption("date_format"), advice
+        refuse(
+            dates.is_null(), problem, ReadOption("date_format"), f", such as '%d/%m/%Y'. {self._or_category}"
         )
-        return dates
+        return dates.take(indices)
 
     def _categories(self, text: pa.Array, use: Use) -> pa.Array:
         encoded = text.dictionary_encode()

@@ -13,25 +13,24 @@ import pyarrow as pa
 
 from ..._backends import has_kernels
 from ..._messages import Message, ReadOption
-from ..buffers import floats_of, mask_array
+from ..buffers import floats_of
 from ..dataset import is_large
 from .base import CODED, Column, Request, locate
 from .batch import Places
 from .cells import Cells, decimal_marks, guess_column, matches, present, some
 from .fields import Fields, split
 from .formats import refuse_binary
-from .header import Header, find_header, is_number
+from .header import find_header, is_number
 from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
-from .pieces import Piece, cut
+from .pieces import Piece, cut, read_text
 from .storage import DataFile, open_unpacked
-from .text import Text
 from .totals import FileSearch, Stretch, searched, summed
 
 _BATCH = 2**21  # bytes
 _SAMPLE = 2**17  # bytes
 _BYTES_PER_VALUE = 16  # so that kernels read the files on which they save about the time to load them
-_PACKING = 4  # about how much larger a compressed file's text is, for the progress bar
+_PACKING = 4  # about how much larger a compressed file's text is
 
 
 @dataclass(frozen=True)
@@ -40,38 +39,34 @@ class CsvFile:
     options: ReadOptions
     expected: frozenset[str]
 
-    def pieces(self, size: int, compiled: bool = False) -> Generator[tuple[Header, Piece | None], None, None]:
-        """Yield the rows in pieces, each with the header; or the header alone."""
+    def pieces(self, size: int, compiled: bool = False) -> Generator[Piece, None, None]:
         try:
-            with open_unpacked(self.file) as unpacked:
-                stream = Text(unpacked, self.options.encoding, compiled)
-                header, text = find_header(stream, self.file.path, self.options, self.expected)
-                pieces = cut(text, stream, header, size, compiled)
-                yield header, next(pieces, None)
-                yield from ((header, piece) for piece in pieces)
+            with open_unpacked(self.file) as stream:
+                blocks = filter(None, read_text(stream, self.options.encoding, size, compiled))
+                header, below = find_header(blocks, self.file.path, self.options, self.expected)
+                yield from cut(chain([below], blocks), replace(header, compiled=compiled))
         except UnicodeError as error:
             refuse_binary(self.file)
             problem = f"{self.file.path!r} is not text in the encoding {self.options.encoding}. If it is a "
             advice = Message("CSV file, set ", ReadOption("encoding"), ", such as 'cp1252' or 'utf-16'.")
             raise ValueError(Message(problem, advice)) from error
 
-    @cached_property
-    def _start(self) -> tuple[Header, Piece | None]:
-        with closing(self.pieces(_BATCH if self._is_small else _SAMPLE)) as pieces:
-            return next(pieces)
-
     @property
     def _is_small(self) -> bool:
         return self.file.size <= 4 * _SAMPLE and self.file.remote is None
 
     @cached_property
-    def _first(self) -> list[Fields]:
-        header, piece = self._start
-        return [split(piece, header)] if piece else []
+    def _start(self) -> Piece:
+        with closing(self.pieces(_BATCH if self._is_small else _SAMPLE)) as pieces:
+            return next(pieces)
+
+    @cached_property
+    def _first(self) -> Fields:
+        return split(self._start)
 
     @cached_property
     def names(self) -> list[str]:
-        return [name for name in self._start[0].names if name]
+        return [name for name in self._start.header.names if name]
 
     @property
     def ordinary(self) -> list[str]:
@@ -79,33 +74,28 @@ class CsvFile:
 
     def column(self, name: str) -> Column | None:
         """Describe a column from its first cells that are not missing, if it has any."""
-        header = self._start[0]
+        header = self._start.header
         at = header.names.index(name)
         if header.has_fractions(at) and not (self.options.na_values or self.options.date_format):
             return Column(kind="number", spelt=True)
         with closing(self.pieces(_BATCH)) as pieces:
-            later = (split(piece, header) for _, piece in pieces if piece)
-            for fields in chain([first.head(_SAMPLE) for first in self._first], later):
-                found = guess_column(fields.text(at), self.options)
-                if found is not None:
-                    return found
-        return None
+            samples = chain([self._first.head(_SAMPLE)], map(split, pieces))
+            return next(filter(None, (guess_column(each.text(at), self.options) for each in samples)), None)
 
     def first_rows(self, n: int) -> dict[str, list[str]]:
-        header = self._start[0]
+        header = self._start.header
         return {name: [row[at] for row in header.below[:n]] for at, name in enumerate(header.names) if name}
 
+    def likely_rows(self) -> int | None:
+        return int(self.whole().size * len(self._first.ends) / max(len(self._start.codes), 1))
+
     def whole(self) -> _WholeFile:
-        packed = self.file.compression or self.file.member
-        return _WholeFile(
-            csv=replace(self),  # without what this one has read
-            size=self.file.size * (_PACKING if packed else 1),
-            totals=FileSearch(self.file.path, "Line"),
-        )
+        size = self.file.size * (_PACKING if self.file.is_packed else 1)
+        unread = replace(self)
+        return _WholeFile(csv=unread, size=size, totals=FileSearch(self.file.path, "Line"))
 
     def parts(self, request: Request) -> list[Part]:
-        opened = [first for first in self._first if first.piece.last] if self._is_small else []
-        return [replace(self.whole(), opened=opened)]
+        return [replace(self.whole(), opened=[self._first] if self._is_small and self._start.last else [])]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,11 +112,9 @@ class _WholeFile(Part):
             self.csv.file.require_unchanged()
         compiled = is_large(int(self.size) // _BYTES_PER_VALUE) and has_kernels()
         reading = None
-        for header, piece in [(first.header, first.piece)] if first else self.csv.pieces(_BATCH, compiled):
-            positions = locate(request.uses, header.names, f" in {header.path!r}")
-            if piece is not None:
-                reading = reading or _Reading(first or split(piece, header), positions, request, self.totals)
-                yield DeferredBatch(read=partial(self._read, reading, piece))
+        for piece in [first.piece] if first else self.csv.pieces(_BATCH, compiled):
+            reading = reading or _Reading(first or split(piece), request, self.totals)
+            yield DeferredBatch(read=partial(self._read, reading, piece))
 
     def _read(self, reading: _Reading, piece: Piece) -> RawBatch:
         try:
@@ -142,16 +130,14 @@ class _WholeFile(Part):
 class _Reading:
     """One read of a file, with what its first rows say about the spelling of the columns in use."""
 
-    def __init__(
-        self, first: Fields, positions: dict[str, int], request: Request, totals: FileSearch
-    ) -> None:
+    def __init__(self, first: Fields, request: Request, totals: FileSearch) -> None:
         self._totals = totals
-        self._header = first.header
-        self._options = first.header.options
-        self._first = first
-        self._head = head = first.head(_SAMPLE)
-        self._positions = positions
         self._request = request
+        self._first = first
+        self._header = first.piece.header
+        self._options = self._header.options
+        self._head = head = first.head(_SAMPLE)
+        self._positions = positions = locate(request.uses, self._header.names, f" in {self._header.path!r}")
         self._sample = cache(lambda name: head.text(positions[name]))  # with no cycle through self
         self._numeric = [name for name in positions if request.uses[name] == "number"]
         self._decimal = self._options.decimal or self._shared_decimal()
@@ -159,7 +145,7 @@ class _Reading:
     def _shared_decimal(self) -> str | None:
         usual = "." if self._header.sep == "," else None
         # Between commas, a decimal comma would need quotes.
-        if not any(not usual or self._head.in_quotes(self._positions[name]).any() for name in self._numeric):
+        if not any(not usual or self._head.has_quotes(self._positions[name]) for name in self._numeric):
             return usual
         cells = pa.concat_arrays([self._sample(name) for name in self._numeric])
         marks = decimal_marks(present(cells, self._options))
@@ -171,17 +157,15 @@ class _Reading:
         if not self._first.piece.quoted or self._options.na_values is not None:
             return False
         numeric = self._header.numeric
-        if all(self._head.in_quotes(at).any() for at in numeric):
-            return False
-        plain = rf'^[^"\n\x{ord(self._header.sep):02x}]*$'  # a value that needs no quotes
+        coded = {at for name, at in self._positions.items() if self._request.uses[name] in CODED}
+        plain = rf'^[^"\\\n\x{ord(self._header.sep):02x}]*$'  # a value that needs no quotes
         shows_it = False
-        for name, at in self._positions.items():
-            if self._request.uses[name] in CODED and at not in numeric:
-                bare = self._sample(name).filter(mask_array(~self._head.in_quotes(at)))
-                if len(present(bare, self._options)):
-                    return False
-                shows_it = shows_it or some(matches(present(self._sample(name), self._options), plain))
-        return shows_it
+        for at in coded.difference(numeric):
+            spelt = self._head.spans(at).text()
+            if some(matches(spelt, r"^\s|\s$")) or some(matches(present(spelt, self._options), '^[^"]')):
+                return False
+            shows_it = shows_it or some(matches(present(self._head.text(at), self._options), plain))
+        return shows_it and not all(map(self._head.has_quotes, numeric))
 
     def _na_is_missing(self, name: str) -> bool | None:
         """Tell from the first rows whether NA is a gap in a column of words, if they show it."""
@@ -196,13 +180,13 @@ class _Reading:
     def read(self, piece: Piece) -> RawBatch:
         request = self._request
         is_split = piece is self._first.piece and not request.blank_rows
-        fields = self._first if is_split else split(piece, self._header, request.blank_rows)
+        fields = self._first if is_split else split(piece, request.blank_rows)
         columns = {name: self._column(name, fields) for name in self._positions}
         seeks_totals = request.fitting and self._options.totals == "refuse" and not self._totals.is_done
         if self._numeric and seeks_totals:
             self._totals.add(self._stretch(fields, columns))
         places = Places.of_file(self._header.path)
-        return RawBatch(columns=columns, n=len(fields.ends), places=places, size=len(piece.data))
+        return RawBatch(columns=columns, n=len(fields.ends), places=places, size=len(piece.codes))
 
     def _column(self, name: str, fields: Fields) -> pa.Array:
         if self._request.verbatim:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from ..._messages import Message, ReadOption
 from ..._types import Bools, Ints
@@ -20,7 +19,6 @@ from .spans import Spans, among
 
 @dataclass(frozen=True, kw_only=True)
 class Fields:
-    header: Header
     piece: Piece
     rows: Spans
     ends: Ints
@@ -33,29 +31,24 @@ class Fields:
 
     def line_of(self, row: int) -> int:
         lines = self.piece.lines
-        return lines[row] if len(lines) == len(self.ends) else self.piece.line_at(self.rows.starts[row])
+        return lines[row] if len(lines) == len(self.ends) else _line_at(self.piece, self.rows.starts[row])
 
     def spans(self, at: int) -> Spans:
         """Return the fields of a column, with their quotes."""
         starts = self.ends[:, at - 1] + 1 if at else self.rows.starts
         return replace(self.rows, starts=starts, ends=self.ends[:, at])
 
-    def in_quotes(self, at: int) -> Bools:
-        if not self.piece.quoted:
-            return np.zeros(len(self.ends), dtype=bool)
-        if self.piece.irregular is None:
-            return np.asarray(self.rows.codes.take(self.spans(at).starts) == ord('"'))
-        return stored_values(matches(self.spans(at).text(), '^ *"'))
+    def has_quotes(self, at: int) -> bool:
+        return self.piece.quoted and ord('"') in self.rows.codes.take(self.spans(at).starts)
 
     def numbers(self, at: int, decimal: str | None) -> pa.Array | None:
         """Return a column as floats, if a kernel finds only plain numbers, empty cells and NA in it."""
-        if not self.piece.compiled:
+        if not self.rows.compiled:
             return None
         from ..._backends.compiled.text import decimals
 
         cells = self.spans(at)
-        quoted = self.piece.quoted and self.piece.irregular is None
-        found = decimals(cells.codes, cells.starts, cells.ends, decimal, quoted, limit=LEAST_ROUNDED)
+        found = decimals(cells.codes, cells.starts, cells.ends, decimal, self.piece.quoted, LEAST_ROUNDED)
         if found is None:
             return None
         values, valid = found
@@ -66,27 +59,25 @@ class Fields:
         cells = self.spans(at)
         lengths = cells.ends - cells.starts
         valid = lengths > 0
-        if bare_na:
-            rows = np.flatnonzero(lengths == 2)
-            starts = cells.starts[rows]
-            valid[rows] = (cells.codes[starts] != ord("N")) | (cells.codes[starts + 1] != ord("A"))
-        quoted = self.in_quotes(at)
-        if not quoted.any():
+        if bare_na and 2 in lengths:
+            starts = cells.starts[lengths == 2]
+            valid[lengths == 2] = (cells.codes[starts] != ord("N")) | (cells.codes[starts + 1] != ord("A"))
+        if not self.piece.quoted:
             return cells.text(valid)
-        if self.piece.irregular is None:
-            cells = replace(cells, starts=cells.starts + quoted, ends=cells.ends - quoted)
-            text = cells.text(valid & (cells.starts < cells.ends))
-            has_quotes = b'"' in text.buffers()[2].to_pybytes()
-            return pc.replace_substring(text, '""', '"') if has_quotes else text
-        escaped = r'\\([\\"])' if self.header.options.escape == "\\" else '"(")'
-        inside = pc.replace_substring_regex(cells.text(valid & quoted), r'(?s)^ *"(.*)"', r"\1")
-        return pc.coalesce(pc.replace_substring_regex(inside, escaped, r"\1"), cells.text(valid))
+        quoted = cells.codes.take(cells.starts) == ord('"')
+        cells = replace(cells, starts=cells.starts + quoted, ends=cells.ends - quoted)
+        text = cells.text(valid & (cells.starts < cells.ends))
+        for mark in {'"', self.piece.header.options.escape or '"'}:
+            if mark.encode() in text.buffers()[2].to_pybytes():
+                text = pc.replace_substring(text, 2 * mark, mark)
+        return text
 
 
-def split(piece: Piece, header: Header, blank_rows: bool = False) -> Fields:
+def split(piece: Piece, blank_rows: bool = False) -> Fields:
     """Find the fields. A line of mere separators is left out, unless ``blank_rows`` are wanted."""
-    codes = np.frombuffer(piece.data, np.uint8)
-    ends = _ends(codes, piece, header)
+    header = piece.header
+    codes = piece.codes
+    ends = _ends(piece)
     width = len(header.names)
     row_ends = ends[width - 1 :: width].copy()
     counts = np.full(len(row_ends), width)
@@ -95,42 +86,43 @@ def split(piece: Piece, header: Header, blank_rows: bool = False) -> Fields:
         last = np.flatnonzero(codes.take(ends) == ord("\n"))
         row_ends = ends[last]
         counts = np.diff(last, prepend=-1)
-    rows = Spans(codes=codes, starts=np.append(0, row_ends + 1)[:-1], ends=row_ends, compiled=piece.compiled)
+    rows = Spans(codes=codes, starts=np.append(0, row_ends + 1)[:-1], ends=row_ends, compiled=header.compiled)
     if len(row_ends) < len(piece.lines) and header.options.quotes is None:
-        _refuse_swallowed_rows(rows, piece, header)
+        _refuse_swallowed_rows(rows, piece)
     kept = ~_are_blank(rows, header.sep) | (blank_rows & (counts == width))
     for row in np.flatnonzero(kept & (counts != width)):
-        raise _ragged(header, piece.line_at(rows.starts[row]), counts[row], *rows[row : row + 1])
+        raise _ragged(header, _line_at(piece, rows.starts[row]), counts[row], *rows[row : row + 1])
     if not kept.all():
         rows = rows[kept]
         ends = ends[np.repeat(kept, counts)]
-    return Fields(header=header, piece=piece, rows=rows, ends=np.asfortranarray(ends.reshape(-1, width)))
+    return Fields(piece=piece, rows=rows, ends=np.asfortranarray(ends.reshape(-1, width)))
 
 
-def _ends(codes: NDArray[np.uint8], piece: Piece, header: Header) -> Ints:
+def _line_at(piece: Piece, place: int) -> int:
+    return piece.lines.start + int(np.count_nonzero(piece.codes[:place] == ord("\n")))
+
+
+def _ends(piece: Piece) -> Ints:
     """Return the places of the separators and newlines outside quotes."""
-    if piece.compiled and piece.irregular is None:
+    header = piece.header
+    if header.compiled:
         from ..._backends.compiled.text import field_ends
 
-        ends = field_ends(codes, header.sep, piece.quoted, most=len(piece.lines) * len(header.names))
+        ends = field_ends(piece.codes, header.sep, piece.quoted, most=len(piece.lines) * len(header.names))
         if ends is not None:
             return ends
-    is_mark = codes == ord(header.sep)
-    is_mark |= codes == ord("\n")
+    is_mark = (piece.codes == ord(header.sep)) | (piece.codes == ord("\n"))
     if not piece.quoted:
         return np.flatnonzero(is_mark)
-    is_mark[codes == ord('"') if piece.irregular is None else piece.irregular] = True
-    marks = np.flatnonzero(is_mark)
-    is_quote = codes.take(marks) == ord('"')
+    marks = np.flatnonzero(is_mark | (piece.codes == ord('"')))
+    is_quote = piece.codes.take(marks) == ord('"')
     return marks.compress(~(np.logical_xor.accumulate(is_quote) | is_quote))
 
 
 def _are_blank(rows: Spans, sep: str) -> Bools:
     filler = among(f' \t"\n{sep}')
     blank = filler.take(rows.codes.take(rows.starts))
-    if not blank.any():
-        return blank
-    for step in (1, 2, 3):
+    for step in (1, 2, 3) if blank.any() else ():
         blank[blank] = filler.take(rows.codes[np.minimum(rows.starts[blank] + step, rows.ends[blank])])
     if blank.any():
         blank[blank] = stored_values(matches(rows[blank].text(), rf'^([ \t\x{ord(sep):02x}]|"")*$'))
@@ -148,8 +140,9 @@ def _ragged(header: Header, line: int, count: int, row: str) -> ValueError:
     return ValueError(Message(problem, ReadOption("sep"), f" if the separator is not {header.sep!r}."))
 
 
-def _refuse_swallowed_rows(rows: Spans, piece: Piece, header: Header) -> None:
+def _refuse_swallowed_rows(rows: Spans, piece: Piece) -> None:
     """Refuse a value in quotes whose lines are rows of data. Two stray quotes look like one such value."""
+    header = piece.header
     newlines = np.flatnonzero(rows.codes == ord("\n"))
     rows = rows[np.diff(np.searchsorted(newlines, rows.ends), prepend=-1) > 1]
     rows = rows[stored_values(pc.count_substring(rows.text(), header.sep)) >= 2 * len(header.names) - 2]
@@ -158,8 +151,7 @@ def _refuse_swallowed_rows(rows: Spans, piece: Piece, header: Header) -> None:
         whole = [line for line in row.split("\n") if line and header.is_like_data(line)]
         numbers = list(filter(None, map(header.numbers_in, whole)))
         if len(whole) > 1 and (not header.numeric or numbers not in ([], [header.numbers_in(row)])):
-            problem = f"A quote opens at line {piece.line_at(start):,} of {header.path!r}, and encloses what "
+            where = f"at line {_line_at(piece, start):,} of {header.path!r}"
+            problem = f"A quote opens {where}, and encloses what look like rows. Correct it, or set "
             advice = " to 'plain' if no value is in quotes, or to 'enclose' if those lines are one value."
-            raise ValueError(
-                Message(problem, "look like rows. Correct it, or set ", ReadOption("quotes"), advice)
-            )
+            raise ValueError(Message(problem, ReadOption("quotes"), advice))

@@ -20,7 +20,7 @@ from .formats import Format
 from .hive import HiveColumns, WithConstants, without
 from .kept import KeepingFileReader, is_worth_keeping
 from .options import ReadOptions
-from .parts import SMALL_PART, Part, joined, small_runs, total_rows
+from .parts import SMALL_PART, Part, joined, small_runs
 from .paths import WAITING_THREADS, find_files
 from .reader import PartReader, Reader
 from .repeats import refuse_combined, refuse_identical
@@ -57,6 +57,9 @@ class _File(Protocol):
 
     def first_rows(self, n: int) -> dict[str, list[str]]:
         """Return some columns of the first n rows, as text."""
+
+    def likely_rows(self) -> int | None:
+        """Return the count of rows, or an estimate, if one can be had without reading them all."""
 
     def whole(self) -> Part:
         """Return the file as one part, without opening it."""
@@ -170,7 +173,7 @@ class FileTable(Table):
                 of_file = [WithConstants(part, constants) for part in of_file]
             parts.extend(of_file)
         reader = self._reader_of(parts, bare, request)
-        if reader.n_rows is None and self._indexed:
+        if reader.n_rows is None:
             reader.likely_rows = self._likely_rows()
         return reader
 
@@ -187,7 +190,7 @@ class FileTable(Table):
 
     def _likely_rows(self) -> int | None:
         """Take every file to have as many rows for each byte as the first."""
-        rows = total_rows(self._first.parts(_NO_COLUMNS))
+        rows = self._first.likely_rows()
         return rows * sum(file.size for file in self._files) // self._files[0].size if rows else None
 
     def _count_rows(self, file: DataFile) -> int:

@@ -6,18 +6,19 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from io import BytesIO
 from itertools import islice
 from typing import Literal
 
 from ..._messages import Message, ReadOption
 from .cells import MISSING
 from .options import ReadOptions
-from .text import LONGEST_ROW, Text
 
+LONGEST_ROW = 2**25
 _LINES = 100
 _NUMBER = re.compile(r"[-+−$€£(]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%$€£)]?")
 _PLAIN_LINES = re.compile(r"(?:(?:-?[0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?|NA)?\n)*+")
@@ -33,15 +34,15 @@ class Header:
     """The lines before the first row of data."""
     below: Sequence[Sequence[str]]
     """The fields of the first rows."""
+    compiled: bool = False
+    """Whether kernels do what they can of the work on the rows."""
 
     def split(self, row: str) -> list[str]:
         """Return the fields of a row. A quote that has no partner in it is a plain character."""
         sep = re.escape(self.sep)
         enclosed = "" if self.options.quotes == "plain" else rf'"(?:[^"]++|"")*+"(?={sep})|'
-        return [
-            field.strip(' "\n')
-            for field in re.findall(rf"({enclosed}[^{sep}]*){sep}", row.rstrip("\n") + self.sep)
-        ]
+        fields = re.findall(rf"({enclosed}[^{sep}]*){sep}", row.rstrip("\n") + self.sep)
+        return [field.strip(' "\n') for field in fields]
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -68,15 +69,19 @@ def is_number(field: str) -> bool:
 
 
 def find_header(
-    stream: Text, path: str, options: ReadOptions, expected: Collection[str]
-) -> tuple[Header, str]:
+    blocks: Iterator[bytes], path: str, options: ReadOptions, expected: Collection[str]
+) -> tuple[Header, bytes]:
     """Take for the header the row with most of the ``expected`` names. Return the text read below it too."""
-    next(islice(iter(stream.readline, ""), options.skip_lines, options.skip_lines), None)
-    lines = [stream.readline().lstrip("\ufeff")]
-    room = LONGEST_ROW // 8
-    while lines[-1] and len(lines) < _LINES and room > 0:
-        room -= len(lines[-1])
-        lines.append(stream.readline())
+    start = BytesIO()
+    missing = options.skip_lines + _LINES
+    for block in blocks:
+        start.write(block)
+        missing -= len(block.split(b"\n", missing)) - 1
+        if not missing or start.tell() > (LONGEST_ROW if missing > _LINES - 2 else LONGEST_ROW // 8):
+            break
+    start.seek(0)
+    first = islice(start, options.skip_lines, options.skip_lines + _LINES)
+    lines = [line.decode(errors="replace").lstrip("\ufeff") for line in first] or [""]
     if "\0" in lines[0]:
         raise UnicodeError
     spaced = re.fullmatch(r'"[^"]*"( "[^"]*")+\n?', lines[0])  # as R's write.table has it
@@ -88,9 +93,9 @@ def find_header(
         skipped = Message(f"{path!r} has no header below the lines of ", ReadOption("skip_lines"), ".")
         raise ValueError(skipped if options.skip_lines else empty)
     _, header = max(candidates, key=lambda candidate: candidate[0])
-    end = header.lines - options.skip_lines
-    _refuse_data_above(header, lines[:end])
-    return header, "".join(lines[end:])
+    _refuse_data_above(header, lines[: header.lines - options.skip_lines])
+    start.seek(0)
+    return header, start.getvalue()[sum(map(len, islice(start, header.lines))) :]
 
 
 def _best_row(

@@ -2,127 +2,133 @@
 
 from __future__ import annotations
 
+import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._messages import Message, ReadOption
-from ..._types import Ints
-from .header import Header
+from .header import LONGEST_ROW, Header
 from .spans import among
-from .text import LONGEST_ROW, Text
 
 
 @dataclass(frozen=True, kw_only=True)
 class Piece:
-    """Whole rows in UTF-8, each with its newline."""
+    """Whole rows, each with its newline. If they are ``quoted``, each quote bounds a field or is doubled."""
 
-    data: bytes
+    header: Header
+    codes: NDArray[np.uint8]
     quoted: bool
-    """Whether quotes enclose any text."""
-    irregular: Ints | None
-    """The places of the quotes that open and close text in turn.
-
-    None if all stand at the very ends of their fields, and those within are doubled.
-    """
     lines: range
     index: int
     last: bool
-    compiled: bool
-    """Whether kernels do the work that they can."""
-
-    def line_at(self, place: int) -> int:
-        return self.lines.start + _newlines(self.data, place)
 
 
-def _newlines(data: bytes, stop: int) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8, stop) == ord("\n")))
+def read_text(stream: IO[bytes], encoding: str, size: int, compiled: bool) -> Iterator[bytes]:
+    """Yield blocks of UTF-8 with LF for CR LF and CR. To do so, a TextIOWrapper takes longer than a fit."""
+    decoder = codecs.getincrementaldecoder(encoding)()
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    previous = ""
+    while block := stream.read(size):
+        text = decoder.decode(block)
+        block = block if is_utf8 else text.encode(errors="replace")
+        block = block.removeprefix(b"\n") if previous == "\r" else block
+        previous = text[-1:] or previous
+        if compiled and b"\r" in block:
+            from ..._backends.compiled.text import without_returns
+
+            block = without_returns(block)
+        elif b"\r" in block:
+            block = block.replace(b"\r\n", b"\n")
+        yield block.replace(b"\r", b"\n")
+    decoder.decode(b"", final=True)
 
 
-def cut(start: str, stream: Text, header: Header, size: int, compiled: bool) -> Iterator[Piece]:
-    """Yield the rows below the header, in some text and the rest of its stream, about ``size`` at a time."""
+def cut(blocks: Iterable[bytes], header: Header) -> Iterator[Piece]:
+    """Yield the rows in the text below a header, in at least one piece. Only the first block may be empty."""
     rest = b""
     line = header.lines + 1
     index = 0
-    text = start.encode(errors="surrogateescape") + stream.read(size)
-    while text:
-        data = rest + text
-        text = stream.read(max(size, len(rest)))
-        last = not text
-        if last and not data.endswith(b"\n"):
+    for block, following in pairwise(chain(blocks, [b""])):
+        last = not following
+        data = rest + block
+        if last and data and not data.endswith(b"\n"):
             data += b"\n"
         stop = data.rfind(b"\n") + 1
-        newlines, quoted = _regular_marks(data[:stop], header) if compiled else (None, False)
-        irregular = None
-        if newlines is None:
-            quotes, regular = _quotes(data[:stop], header, line, last)
-            while len(quotes) % 2:  # the last newline lies within a value
-                stop = data.rfind(b"\n", 0, quotes[-1]) + 1
-                quotes = quotes[: np.searchsorted(quotes, stop)]
-            newlines = _newlines(data, stop)
-            quoted = len(quotes) > 0
-            irregular = None if regular else quotes
+        newlines, quotes, stray = _count_marks(np.frombuffer(data, np.uint8, stop), header)
+        quoted = quotes > 0 and header.options.quotes != "plain"
+        if quoted and (stray or (header.options.escape == "\\" and b"\\" in data)):
+            data = _regular(data[:stop], header, line) + data[stop:]
+            stop = data.rfind(b"\n") + 1
+            quotes = data.count(b'"', 0, stop)
+        while quoted and quotes % 2:  # the last newline lies within a value
+            start = data.rfind(b"\n", 0, data.rfind(b'"', 0, stop)) + 1
+            quotes -= data.count(b'"', start, stop)
+            newlines -= data.count(b"\n", start, stop)
+            stop = start
         lines = range(line, line + newlines)
         line = lines.stop
         rest = data[stop:]
         if len(rest) > LONGEST_ROW or (rest and last):
-            raise _stray_quote(
-                f"The row at line {line:,} of {header.path!r} never ends: the file is cut short"
-            )
-        if stop:
-            yield Piece(
-                data=data[:stop],
-                quoted=quoted,
-                irregular=irregular,
-                lines=lines,
-                index=index,
-                last=last,
-                compiled=compiled,
-            )
+            _refuse_backslash(rest, header, line)
+            raise _stray_quote(f"The row at line {line:,} of {header.path!r} never ends: it is cut short")
+        if stop or last:
+            codes = np.frombuffer(data, np.uint8, stop)
+            yield Piece(header=header, codes=codes, quoted=quoted, lines=lines, index=index, last=last)
             index += 1
 
 
-def _regular_marks(data: bytes, header: Header) -> tuple[int | None, bool]:
-    """Count the lines in one sweep, unless their quotes are irregular or open; and tell if they have any."""
-    from ..._backends.compiled.text import count_marks
+def _count_marks(codes: NDArray[np.uint8], header: Header) -> Sequence[int]:
+    """Count the newlines, the quotes, and the quotes that neither bound a field nor are doubled."""
+    if header.compiled:
+        from ..._backends.compiled.text import count_marks
 
-    newlines, quotes, stray = count_marks(np.frombuffer(data, np.uint8), header.sep)
-    quoted = quotes > 0 and header.options.quotes != "plain"
-    is_irregular = stray or quotes % 2 or (quoted and header.options.escape == "\\" and b"\\" in data)
-    return None if quoted and is_irregular else newlines, quoted
-
-
-def _quotes(data: bytes, header: Header, line: int, last: bool) -> tuple[Ints, bool]:
-    """Return the places of the quotes that open and close text in turn, and whether they are regular."""
-    if header.options.quotes == "plain" or b'"' not in data:
-        return np.arange(0), True
-    codes = np.frombuffer(data, np.uint8)
-    edge = among(f'"\n{header.sep}')
-    escape = header.options.escape
+        return count_marks(codes, header.sep)
     quotes = np.flatnonzero(codes == ord('"'))
-    at_edges = edge.take(codes[quotes[::2] - 1]).all() and edge.take(codes[quotes[1::2] + 1]).all()
-    if at_edges and not (last and len(quotes) % 2) and not (escape == "\\" and b"\\" in data):
-        return quotes, True
-    # Only a quote that starts a field encloses anything, and not that of 12" pipe.
-    inside = r'[^"\\]++|\\.' if escape == "\\" else r'[^"]++|""'
+    outside = codes[np.append(quotes[::2] - 1, quotes[1::2] + 1)]
+    return int(np.count_nonzero(codes == ord("\n"))), len(quotes), (~among(f'"\n{header.sep}')[outside]).sum()
+
+
+def _regular(data: bytes, header: Header, line: int) -> bytes:
+    """Rewrite some lines so that each quote bounds a field or is doubled. Backslashes that escape are too."""
+    sep = re.escape(header.sep)
+    escape = r"\\" if header.options.escape == "\\" else ""
     padding = "" if header.sep == " " else " *+"
-    quoted = rf'(?s)(?<![^{re.escape(header.sep)}\n]){padding}("(?:{inside})*+"?)'
-    spans = np.array([field.span(1) for field in re.finditer(quoted.encode(), data)], np.int64).reshape(-1, 2)
-    is_open = spans[:, 1] == len(data)
-    loose = spans[~is_open & ~edge[codes.take(spans[:, 1], mode="clip")]]
-    if escape is None and b'\\"' in data and (len(loose) or (last and is_open.any())):
+    usual = rf'(?:"[^"{escape}]*+"[{sep}\n]|[^"{escape}]*[{sep}\n])*+'
+    inside = r'[^"\\]++|""|\\.' if escape else r'[^"]++|""'
+    # Only a quote that starts a field encloses anything, and not that of 12" pipe.
+    unusual = rf'(?:{padding}"((?:{inside})*+)("?))?([^{sep}\n]*+)([{sep}\n]?)'
+
+    def rewritten(found: re.Match[bytes]) -> bytes:
+        before, enclosed, closing, bare, end = found.groups(b"")
+        if closing and bare:
+            _refuse_backslash(data, header, line)
+            if b"\n" in enclosed:
+                opens, closes = (line + data.count(b"\n", 0, at) for at in found.span(2))
+                where = f"at line {opens:,} of {header.path!r}, and the next, at line {closes:,},"
+                raise _stray_quote(f"A quote opens {where} does not end a field: one within is not doubled")
+        if escape:
+            enclosed = re.sub(rb'(\\\\)|\\(")', rb"\1\2\2", enclosed)
+            bare = bare.replace(b"\\", b"\\\\")
+        if not (enclosed or closing or bare):
+            return before
+        return before + b'"' + enclosed + bare.replace(b'"', b'""') + (b'"' if end else b"") + end
+
+    return re.sub(rf"(?s)({usual}){unusual}".encode(), rewritten, data)
+
+
+def _refuse_backslash(data: bytes, header: Header, line: int) -> None:
+    """Name the likely cause of quotes that do not pair up."""
+    if header.options.escape is None and b'\\"' in data:
         line += data.count(b"\n", 0, data.index(b'\\"'))
         problem = f"Line {line:,} of {header.path!r} has a backslash before a quote, and the quotes do not "
         advice = " to a backslash if that escapes a quote within a value, as in Spark, or else to a quote."
         raise ValueError(Message(problem, "pair up. Set ", ReadOption("escape"), advice))
-    lines = line + np.searchsorted(np.flatnonzero(codes == ord("\n")), loose)
-    for opens, closes in lines[lines[:, 0] < lines[:, 1]]:
-        problem = f"A quote opens at line {opens:,} of {header.path!r}, and the next, at line {closes:,}"
-        raise _stray_quote(f"{problem}, does not end a field: a quote within it is not doubled")
-    spans[:, 1] -= 1
-    return spans.ravel()[: spans.size - is_open.sum()], False
 
 
 def _stray_quote(problem: str) -> ValueError:

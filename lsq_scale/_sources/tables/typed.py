@@ -13,7 +13,7 @@ from ..._types import Floats
 from ..arrow_labels import typed_column, without_rows
 from .arrow import describe, saved_index
 from .base import Column, Request
-from .parts import Part
+from .parts import Part, total_rows
 from .storage import DataFile
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -33,9 +33,15 @@ class StoredFile(ABC):
     @abstractmethod
     def whole(self) -> Part: ...
 
+    @abstractmethod
+    def parts(self, request: Request) -> list[Part]: ...
+
     @property
     @abstractmethod
     def ordinary(self) -> list[str]: ...
+
+    def likely_rows(self) -> int | None:
+        return total_rows(self.parts(Request(uses={}, batch_rows=1)))
 
     def largest(self, names: Sequence[str]) -> Floats:
         """Return the largest magnitude that the file records for each of some columns, or 0."""

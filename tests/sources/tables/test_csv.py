@@ -239,6 +239,7 @@ def test_na_is_a_level_or_a_gap_only_on_evidence(write):
         "1,EU\n2,NA",
         "1,M\n2,NA\n3,",
         '"1","a"\n"2","NA"',
+        '1, "a"\n2, NA\n3, "b"',
     ):
         with pytest.raises(ValueError, match=r"'NA' at line 3 .* na_values"):
             levels(write(f"y,x\n{unclear}\n"))
@@ -312,6 +313,23 @@ def test_text_in_quotes_is_kept_as_it_is(sep, escape, write, small_batches):
 def test_backslash_escapes_are_refused_with_their_option(cell, write, small_batches):
     with pytest.raises(ValueError, match=r"Line 402 .* backslash .* read option escape"):
         lsq.ols("y ~ x", write(column("a", cell)))
+
+
+@pytest.mark.parametrize("escape", [None, "\\"])
+def test_plain_quotes_and_backslashes_are_kept_beside_values_of_many_lines(escape, write, small_batches):
+    long = "line\n" * 200 + "end"
+    cells = {'12" pipe': '12" pipe', "C:\\\\dir": "C:\\\\dir", long: f'"{long}"', "Big Joe": '"Big" Joe'}
+    rows = [f"{y},{a},{b}\n" for y, a in enumerate(cells.values()) for b in cells.values()]
+    fit = lsq.ols("y ~ x - 1", write("y,x,note\n" + "".join(rows)), read_options={"escape": escape})
+    expected = {f"x[{text}]": y for y, text in enumerate(cells)}
+    assert dict(zip(fit.names, fit.coef, strict=True)) == pytest.approx(expected)
+    assert fit.n_rows == 16
+
+
+def test_the_rows_of_a_file_are_estimated_from_its_start(write, small_batches):
+    write(CLEAN + BODY * 3, "1.csv")
+    folder = write(CLEAN, "2.csv").parent
+    assert open_data("y ~ x", folder, {}).source.likely_rows == pytest.approx(5 * 240, rel=0.1)
 
 
 def test_a_path_in_quotes_can_end_with_a_backslash(write):

@@ -14,14 +14,12 @@ import lsq_scale as lsq
 from lsq_scale._backends import has_kernels
 from lsq_scale._backends.compiled.text import decimals
 from lsq_scale._sources.tables import csv
-from lsq_scale._sources.tables import text as text_module
 from lsq_scale._sources.tables.cells import LEAST_ROUNDED, Cells
 from lsq_scale._sources.tables.fields import split
 from lsq_scale._sources.tables.header import Header
 from lsq_scale._sources.tables.options import ReadOptions
-from lsq_scale._sources.tables.pieces import cut
+from lsq_scale._sources.tables.pieces import cut, read_text
 from lsq_scale._sources.tables.spans import Spans
-from lsq_scale._sources.tables.text import Text
 from lsq_scale._sources.tables.totals import OTHER, TOTAL
 from lsq_scale._sources.tables.words import candidates
 
@@ -85,10 +83,11 @@ def test_a_number_near_halfway_is_right_or_left_to_arrow(digits, least, most):
 def fields_of(data, compiled, size=2**20, sep=",", width=3, **options):
     """Return the fields of each piece, or the message that refuses them."""
     names = tuple("abc"[:width])
-    header = Header(path="a.csv", options=ReadOptions(**options), sep=sep, names=names, lines=1, below=[])
-    stream = Text(io.BytesIO(data.encode()), "utf-8", compiled)
+    given = ReadOptions(**options)
+    header = Header(path="a.csv", options=given, sep=sep, names=names, lines=1, below=[], compiled=compiled)
+    blocks = read_text(io.BytesIO(data.encode()), "utf-8", size, compiled)
     try:
-        return [split(piece, header) for piece in cut("", stream, header, size, compiled)]
+        return [split(piece) for piece in cut(filter(None, blocks), header)]
     except ValueError as error:
         return str(error)
 
@@ -141,15 +140,13 @@ def test_pieces_and_fields_are_those_of_the_portable_code(options):
 
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_text_is_that_of_pythons_files_wherever_its_blocks_end(encoding, compiled, monkeypatch):
+def test_text_is_that_of_pythons_files_wherever_its_blocks_end(encoding, compiled):
     rng = random.Random(0)
     for _ in range(100):
-        monkeypatch.setattr(text_module, "_BLOCK", rng.choice([1, 7, 64, 200, 2**17]))
+        size = rng.choice([1, 7, 64, 200, 2**17])
         data = "".join(rng.choices(["\r", "\n", "\r\n", "€", "x" * 31], k=rng.randrange(60))).encode(encoding)
-        expected = io.BytesIO(io.TextIOWrapper(io.BytesIO(data), encoding).read().encode())
-        text = Text(io.BytesIO(data), encoding, compiled)
-        for size in (0, 1, 50, 10**4, 1):
-            assert text.read(size) == expected.read(size) + expected.readline()
+        expected = io.TextIOWrapper(io.BytesIO(data), encoding).read().encode()
+        assert b"".join(read_text(io.BytesIO(data), encoding, size, compiled)) == expected
 
 
 def test_the_same_cells_are_near_a_word():
