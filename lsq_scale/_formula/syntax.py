@@ -24,7 +24,13 @@ IN_FORMULA = "in the formula"
 IN_CONDITION = "in the where condition"
 
 _NAMED_CONSTANTS: dict[str, Level] = {"True": True, "False": False, **CONSTANTS}
-_INSTEAD = {"standardize": "scale(x, ddof=0)", **dict.fromkeys(("cr", "cc", "cs", "ns"), "bs(x, df=5)")}
+_INSTEAD = {
+    "standardize": "scale(x, ddof=0)",
+    "ln": "log(x)",
+    **dict.fromkeys(("cr", "cc", "cs", "ns"), "bs(x, df=5)"),
+    **dict.fromkeys(("i", "factor", "as.factor"), "C(x)"),
+    **dict.fromkeys(("isnan", "is.na"), "x == x, which holds where x is not missing"),
+}
 _WORDS = ("and", "or", "not", "in")
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _FOREIGN = {

@@ -40,7 +40,7 @@ class DaskTable(Table):
         self._frame = data
         self._labels = {str(label): label for label in data.columns}
         self._declared = MemoryTable(meta_of(data), hints)
-        self.names = self._declared.names
+        self.names = [str(label) for label in data.columns]
 
     def column(self, name: str) -> Column:
         from dask.dataframe.utils import has_known_categories

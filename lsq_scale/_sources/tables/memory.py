@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -68,6 +68,9 @@ class MemoryTable(Table):
             self._stored = data.to_series
         else:
             labels = data.columns.tolist()
+            levels = _index_levels(data.index.names, labels)
+            labels += levels
+            self._saved_index = set(levels)
             self._stored = cache(partial(_pandas_column, data, labels))
         self.names = [str(label) for label in labels]
         self._positions = {name: position for position, name in enumerate(self.names)}
@@ -176,8 +179,16 @@ def _kept_exact(column: Any) -> Any:
     return column
 
 
+def _index_levels(names: Sequence[object], labels: list[object]) -> list[str]:
+    """Return the levels of an index that serve as columns, as a panel's firm and year do."""
+    named = [name for name in names if isinstance(name, str) and names.count(name) == 1]
+    return [name for name in named if name not in map(str, labels)]
+
+
 def _pandas_column(frame: pd.DataFrame, labels: list[object], position: int) -> _Stored:
     label = labels[position]
+    if position >= frame.shape[1]:
+        return frame.index.get_level_values(label).array
     by_name = isinstance(label, str) and frame.columns.is_unique  # which takes a third of the time
     return (frame[label] if by_name else frame.iloc[:, position]).array
 
