@@ -139,7 +139,7 @@ def polyfit_cv(
     check_refine(data, refine)
     with data.blas_limited():
         basis = _basis(data, int(candidates.min()), int(candidates.max()), method)
-        found = Folds.of(expanded(data, basis), plan, method)
+        found = Folds.of(expanded(data, basis), plan, method, exact=expanded(data, basis, exactly=True))
         scores = Degrees.of(data, plan, found, basis, candidates)
         best = int(np.lexsort([candidates, mean_score(scores.errors)])[0])
         basis = replace(basis, degree=int(candidates[best]))

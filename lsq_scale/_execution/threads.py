@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -34,7 +34,7 @@ def all_at_once(work: Callable[[S], T], items: Iterable[S], threads: int) -> lis
 
 def in_order(
     work: Callable[[S], T], items: Iterable[S], threads: int, stop: Callable[[], None] = lambda: None
-) -> Iterator[T]:
+) -> Generator[T, None, None]:
     """Yield ``work(item)`` for each item in turn, working ahead on threads.
 
     Only a few items are in flight, so memory stays flat, and an error or Ctrl-C waits for those alone.

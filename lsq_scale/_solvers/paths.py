@@ -9,7 +9,7 @@ import numpy as np
 from .._numerics.blas_threads import scipy_linalg
 from .._numerics.lapack import NARROW, triangular
 from .._numerics.norms import norms
-from .._types import EPS, Floats
+from .._types import EPS, Bools, Floats
 from .accuracy import GOAL
 from .equilibrated import EquilibratedFactor
 from .ridge import Ridge, penalty_scales
@@ -22,6 +22,28 @@ ANY_DECADES = (0.0, -3.0)
 _FEW_ALPHAS = 3  # whose systems take no longer than the quickest spectrum
 _MAX_SPREAD = 1e10  # of the rows' lengths, past which only Jacobi's method keeps the small entries of U
 _SMALL = 1e-4  # of the largest eigenvalue; those above it have 12 digits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Residuals:
+    """A few rows that have the products of the data: of the centred √w·X, and of √w·(y - Xb) for some b."""
+
+    X: Floats
+    r: Floats
+    """Shape (c, rows, k)."""
+
+    def __getitem__(self, candidates: Bools | list[int]) -> "Residuals":
+        return Residuals(X=self.X, r=self.r[candidates])
+
+    def in_units_of(self, scaled: EquilibratedFactor) -> tuple[Floats, Floats]:
+        """Return XᵀWr and Σw·r², for a factor that may have only the first columns."""
+        p = scaled.p
+        r = np.ldexp(self.r, -scaled.exponent[p:])
+        return np.ldexp(self.X[:, :p], -scaled.exponent[:p]).T @ r, (r * r).sum(axis=1)
+
+    def steps(self, plain: AssessedSolution) -> Floats:
+        """Return the change of each b that leads to least squares, in the user's units."""
+        return plain.scaled.in_user_units(plain.system.solve(self.in_units_of(plain.scaled)[0]))
 
 
 class Path(ABC):
@@ -45,12 +67,24 @@ class Path(ABC):
             path[alphas > 0] = self._penalised(alphas[alphas > 0])
         return path
 
+    def steps(self, alphas: Floats, path: Floats, residuals: Residuals) -> Floats:
+        """Return the changes that take the slopes of a call to the solutions, given their exact residuals."""
+        steps = residuals.steps(self.plain)
+        some = alphas > 0
+        if self.varies and some.any():
+            steps[some] = self._penalised_steps(alphas[some], path[some], residuals[some])
+        return steps
+
     def warn(self) -> None:  # noqa: B027
         """Warn of whatever the calls so far could not promise. They may have run on other threads."""
 
     @abstractmethod
     def _penalised(self, alphas: Floats) -> Floats:
         """As a call, for positive alphas and a path that `varies`."""
+
+    @abstractmethod
+    def _penalised_steps(self, alphas: Floats, path: Floats, residuals: Residuals) -> Floats:
+        """As `steps`, in the same case."""
 
     @abstractmethod
     def decades(self) -> tuple[float, float]:
@@ -144,6 +178,16 @@ class RidgePath(Path):
         if spectrum.U is not None:
             path = np.where(shrunk[:, :, None], combined(spectrum.U, sigma_kept), path)
         return path / self.scales[:, None]
+
+    def _penalised_steps(self, alphas: Floats, path: Floats, residuals: Residuals) -> Floats:
+        """With B = GV, the inverse of XᵀWX + αS² is B·diag(1/(1 + ασ²))·Bᵀ."""
+        scaled = self.scaled
+        spectrum = self._spectrum
+        sqrt_alpha = np.sqrt(alphas)[:, None, None] * np.sqrt(self._unit)
+        B = np.ldexp(spectrum.SGV / self.scales[:, None], scaled.exponent[: scaled.p, None])
+        shrunk = np.ldexp(sqrt_alpha * self.scales[:, None] * path, -scaled.exponent[scaled.p :])
+        descent = B.T @ residuals.in_units_of(scaled)[0] - sqrt_alpha * (spectrum.SGV.T @ shrunk)
+        return scaled.in_user_units(B @ (descent / (1 + (sqrt_alpha * spectrum.sigma[:, None]) ** 2)))
 
     def decades(self) -> tuple[float, float]:
         return decades_of(self._spectrum.sigma, self._unit)

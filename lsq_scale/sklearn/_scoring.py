@@ -146,6 +146,7 @@ class SplitScores:
         if alphas is None:
             alphas = validation.search(None).alphas
         errors = validation.errors(alphas)
+        validation.warn()
         self._errors.append(pooled(errors))
         if self._scorer is None:
             assert validation.spreads is not None

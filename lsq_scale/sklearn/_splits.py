@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TypeAlias
 
@@ -15,7 +16,7 @@ from sklearn.model_selection import check_cv
 from .._api.arguments import Data, check_count
 from .._api.inputs import open_data
 from .._methods.cross_validation.folds import Plan, max_folds
-from .._methods.cross_validation.training import Folds
+from .._methods.cross_validation.training import Change, Folds
 from .._methods.direct import accurate_factor
 from .._model.factor import RFactor
 from .._solvers.ols import least_squares
@@ -110,24 +111,29 @@ class Splits:
         weights = self._rows.host_weights()
         splits = self._splits()
         while True:
-            folds = Folds(whole=whole, training=[], held_out=[])
-            tests = []
-            for train, test in islice(splits, most):
-                folds.training.append(least_squares(self._factor(train, weights), intercept))
-                folds.held_out.append(self._factor(test, weights))
-                tests.append(test)
-            if not tests:
+            some = list(islice(splits, most))
+            if not some:
                 return
-            yield Batch(data=self._data, splits=folds, tests=tests)
+            read = partial(self._factors, some, weights)
+            training, held_out = read(lambda data: data)
+            solutions = [least_squares(factor, intercept) for factor in training]
+            folds = Folds(whole=whole, training=solutions, held_out=held_out, reread=read)
+            yield Batch(data=self._data, splits=folds, tests=[test for _, test in some])
 
-    def _factor(self, chosen: Ints, weights: Floats | None) -> RFactor:
+    def _factors(
+        self, splits: list[tuple[Ints, Ints]], weights: Floats | None, change: Change
+    ) -> tuple[list[RFactor], list[RFactor]]:
+        training = [self._factor(train, weights, change) for train, _ in splits]
+        return training, [self._factor(test, weights, change) for _, test in splits]
+
+    def _factor(self, chosen: Ints, weights: Floats | None, change: Change) -> RFactor:
         """Reduce some rows where they lie. A row that is chosen twice gets twice its weight."""
         rows = self._rows
         counts = np.bincount(chosen, minlength=self._row_count()) * (1.0 if weights is None else weights)
         if not counts.any():
             raise _empty_split()
         data = open_data(rows.X, rows.y, {**rows.options, "weights": counts})
-        factor = accurate_factor(data, "auto")
+        factor = accurate_factor(change(data), "auto")
         self._data.log.passes += data.passes
         return factor
 

@@ -9,7 +9,16 @@ def _matrix(values):
 
 
 def exact_lasso(
-    X, y, signs, alpha, l1_ratio=1.0, weights=None, intercept=True, standardize=False, positive=False
+    X,
+    y,
+    signs,
+    alpha,
+    l1_ratio=1.0,
+    weights=None,
+    intercept=True,
+    standardize=False,
+    positive=False,
+    kind=float,
 ):
     """Solve with 120 digits for the given signs, and check that the optimality conditions confirm them."""
     with mpmath.workdps(120):
@@ -32,7 +41,7 @@ def exact_lasso(
         assert not (positive and (signs < 0).any()), "a coefficient is negative"
         steepness = pull if positive else np.abs(pull)
         assert (steepness <= l1 * (1 + 1e-12))[signs == 0].all(), "a coefficient should not be zero"
-        return np.r_[(mean[-1] - mean[:-1] @ b) * intercept, b].astype(float)
+        return np.r_[(mean[-1] - mean[:-1] @ b) * intercept, b].astype(kind)
 
 
 def exact_polynomial(x, y, degree, weights=None, intercept=True):

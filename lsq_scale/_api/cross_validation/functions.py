@@ -6,6 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from ..._messages import Keyword, Message
+from ..._methods.cross_validation.held_out import errors_of_least_squares
 from ..._methods.cross_validation.ridge import RidgeValidation
 from ..._methods.cross_validation.search import warn_of_edges
 from ..._methods.cross_validation.training import Folds, check_unpenalised
@@ -71,11 +72,11 @@ def ols_cv(
     with data.blas_limited():
         found = Folds.of(data, plan, method)
         check_unpenalised(found.whole, found.training, "They are scored with the solution of minimum norm.")
-        errors = [found.errors(i, each.slopes()[None]) for i, each in enumerate(found.training)]
+        errors = errors_of_least_squares(found)
         estimate = complete(found.whole, data, refine)
         fit = inference.add_to(fit_record(estimate, data), data)
     path = found.whole.slopes()[None]
-    return Fit(with_scores(fit, np.zeros(1), path, np.column_stack(errors), best=0))
+    return Fit(with_scores(fit, np.zeros(1), path, errors[None], best=0))
 
 
 @fitting

@@ -23,10 +23,13 @@ import numpy as np
 from ..._backends import NUMPY, Backend, Block, backend_of
 from ..._model.linear import LinearModel
 from ..._numerics.double import led_by
+from ..._solvers.accuracy import EXACT_FIT
 from ..._solvers.paths import RidgePath
 from ..._sources.dataset import Dataset
-from ..._types import EPS, Array, Floats, Ints
+from ..._types import EPS, Array, Bools, Floats, Ints
 from ..evaluation import residuals
+from ..refine import refine
+from .held_out import fits_almost_exactly, fits_exactly, rounding_of
 
 _LEAST_GAP = 1e-3  # below which 1 less a leverage has lost too many digits
 _MAX_RESULTS = 2048  # residuals of one row that are held at once
@@ -103,6 +106,10 @@ class _Basis:
     """U = √w·[1, X - linear.shift]·directions."""
     units: Floats
     """Powers of two by which the targets are multiplied, so that their squares are in range."""
+    has_residual: Bools
+    """False for a target that least squares fits exactly."""
+    exactly: bool
+    """Whether the residuals are so small that they need double-double arithmetic."""
 
     def rows(self, block: Block) -> Iterator[tuple[Rows, Rows]]:
         """Yield the ordinary rows, and those of high leverage, of one span after another."""
@@ -111,7 +118,7 @@ class _Basis:
         width = max(self.directions.shape[1], block.k, 256)
         for span in block.split(max(backend.piece_values // width, _LEAST_ROWS)):
             U = backend.predict(span.with_targets(), span.local(self.linear.shift[: span.p]), self.directions)
-            errors = residuals(self.linear, span, self.units)
+            errors = residuals(self.linear, span, self.units * self.has_residual, self.exactly)
             if span.w is not None:
                 sqrt_w = xp.sqrt(backend.as_float64(span.w))[:, None]
                 U = U * sqrt_w
@@ -144,7 +151,10 @@ class _Scores:
 
 
 class LeaveOneOut:
-    """Each call reads the data. The first reads it twice if there are rows of leverage near 1."""
+    """Each call reads the data, and the first twice if there are rows of leverage near 1.
+
+    A fit that is almost exact is refined first.
+    """
 
     def __init__(self, data: Dataset, ridge: RidgePath) -> None:
         scaled = ridge.scaled
@@ -157,7 +167,16 @@ class LeaveOneOut:
         if scaled.intercept:
             directions = np.column_stack([np.eye(1 + scaled.p, 1) / math.sqrt(self._weight), directions])
         units = np.ldexp(1.0, -scaled.exponent[scaled.p :])
-        self._basis = _Basis(linear=scaled.linear_model(ridge.plain.coef), directions=directions, units=units)
+        plain = ridge.plain
+        exact = fits_exactly(plain)
+        self._zero = np.where(exact, rounding_of(plain), 0.0)
+        almost = bool((fits_almost_exactly(plain) & ~exact).any())
+        linear = scaled.linear_model((refine(data, plain, fully=False) if almost else plain).coef)
+        self._basis = _Basis(
+            linear=linear, directions=directions, units=units, has_residual=~exact, exactly=almost
+        )
+        if almost:
+            self._zero = np.maximum(self._zero, rounding_of(plain, EXACT_FIT))
         self._sigma = sigma
         self._unpenalised = ((int(scaled.intercept), 0), (0, 0))
         self._components = np.pad(components * units, self._unpenalised)
@@ -165,7 +184,8 @@ class LeaveOneOut:
     def errors(self, alphas: Floats) -> Floats:
         """Return the root mean squared error, of shape (c, 1, k)."""
         squares = self._read(alphas, keep=False).squares
-        return np.asarray(np.sqrt(squares / self._weight)[:, None] / self._basis.units)
+        errors = np.sqrt(squares / self._weight)[:, None] / self._basis.units
+        return np.where(errors <= self._zero, 0.0, errors)
 
     def residuals(self, alphas: Floats) -> tuple[Ints, Floats]:
         """Return the positions of the observations, and √w times their residuals, of shape (n, c, k)."""

@@ -10,16 +10,19 @@ import numpy as np
 
 from ..._model.estimate import Estimate
 from ..._model.factor import RFactor
+from ..._solvers.accuracy import QR_MARGIN, RSS_GOAL
 from ..._solvers.ols import least_squares
 from ..._solvers.paths import RidgePath
 from ..._solvers.ridge import Ridge
 from ..._sources.dataset import Dataset
-from ..._types import Floats, Ints
+from ..._types import EPS, Floats, Ints
 from ..direct import complete, first_solution
 from ..dummies import factor_with_sets
+from ..iterative.descent import MAX_DIRECT
 from ..shape import is_wide, ridge_of_factor, ridge_of_kernel, solve_ridge
 from ..wide.kernel import Kernel
-from .folds import Plan, rows_of_folds
+from .folds import Plan, max_folds, rows_of_folds
+from .held_out import HeldOut, steps_of, warn_of_small_errors
 from .leave_one_out import LeaveOneOut
 from .search import Search, choose, decades_of_all
 from .sparse import SparseFolds, is_worth_iterating
@@ -41,6 +44,8 @@ class RidgeValidation:
     spreads: Callable[[], Floats] | None = None
     """Where there are folds: the standard deviation of each target in each, of shape (folds, k). NaN for a
     fold of one row."""
+    warn: Callable[[], None] = lambda: None
+    """Warns if the errors so far have lost digits."""
 
     @staticmethod
     def of(
@@ -53,7 +58,7 @@ class RidgeValidation:
                 return RidgeValidation(
                     decades=lambda: (np.log10(alphas.max()), np.log10(alphas.min())),
                     path=folds.path,
-                    errors=folds.errors,
+                    errors=partial(_sparse_errors, folds, plan),
                     refit=folds.refit,
                     spreads=folds.spreads,
                 )
@@ -84,15 +89,19 @@ class RidgeValidation:
             errors = self.errors(alphas)
             return self.path(alphas), errors if per_target else pooled(errors)[..., None]
 
-        return choose(self.decades, outcome, given)
+        found = choose(self.decades, outcome, given)
+        self.warn()
+        return found
 
 
 def of_folds(data: Dataset, folds: Folds, method: str, standardize: bool) -> RidgeValidation:
     whole = RidgePath(folds.whole, standardize)
     trained = [RidgePath(solution, standardize) for solution in folds.training]
+    held_out = HeldOut(folds)
 
     def errors(alphas: Floats) -> Floats:
-        return np.stack([folds.target_errors(f, path(alphas)) for f, path in enumerate(trained)], axis=1)
+        found = [held_out.errors(f, path(alphas), steps_of(path, alphas)) for f, path in enumerate(trained)]
+        return np.stack(found, axis=1)
 
     return RidgeValidation(
         decades=partial(decades_of_all, whole, trained),
@@ -100,7 +109,25 @@ def of_folds(data: Dataset, folds: Folds, method: str, standardize: bool) -> Rid
         errors=errors,
         refit=partial(_refit, data, method, whole),
         spreads=lambda: np.array([_spread(held) for held in folds.held_out]),
+        warn=held_out.warn,
     )
+
+
+def _sparse_errors(folds: SparseFolds, plan: Plan, alphas: Floats) -> Floats:
+    """An iteration leaves an error right to about eps of y. If that is not enough, factors take over."""
+    data = folds.data
+    errors = folds.errors(alphas)
+    rounding = QR_MARGIN * EPS * np.nan_to_num(folds.spreads())
+    if (rounding <= RSS_GOAL * errors).all():
+        return errors
+    if len(data.schema.names) > MAX_DIRECT or len(folds.training) >= max_folds(data):
+        relative = np.max(rounding / np.maximum(errors, rounding + 1e-300))
+        warn_of_small_errors(relative, "Leave out the smallest alphas.")
+        return errors
+    direct = of_folds(data, Folds.of(data, plan, "auto"), "auto", folds.standardize)
+    errors = direct.errors(alphas)
+    direct.warn()
+    return errors
 
 
 def _spread(factor: RFactor) -> Floats:

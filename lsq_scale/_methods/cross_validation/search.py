@@ -1,18 +1,20 @@
 """The search for the alpha that validates best."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from ..._errors import ConvergenceWarning, warn
-from ..._execution.threads import all_at_once
+from ..._execution.threads import in_order
 from ..._messages import Keyword, Message
 from ..._solvers.paths import ANY_DECADES, Path
 from ..._solvers.solution import AssessedSolution
 from ..._types import Floats, Ints
-from .training import Folds, mean_score
+from .held_out import HeldOut, steps_of
+from .training import Folds, mean_score, pooled
 
 _GRID = 100
 _PER_DECADE = 8  # where a grid of the usual size would have fewer
@@ -42,20 +44,27 @@ class Search:
 def search(
     folds: Folds, family: Callable[[AssessedSolution], Path], given: Floats | None, threads: int = 1
 ) -> tuple[Floats, Floats, Floats, int]:
-    """Return the alphas, their path on all rows, their errors on each fold, and the index of the best."""
+    """Return the alphas, their path on all rows, their errors on each fold, and the index of the best.
+
+    With several threads, the caller holds BLAS to one.
+    """
     whole = family(folds.whole)
     trained = [family(solution) for solution in folds.training]
 
-    def outcome(alphas: Floats) -> tuple[Floats, Floats]:
-        def of_fold(fold: int | None) -> Floats:
-            return whole(alphas) if fold is None else folds.errors(fold, trained[fold](alphas))
+    held_out = HeldOut(folds)
 
-        path, *errors = all_at_once(of_fold, [None, *range(len(trained))], threads)
-        return path, np.column_stack(errors)[..., None]
+    def outcome(alphas: Floats) -> tuple[Floats, Floats]:
+        with closing(in_order(lambda each: each(alphas), [whole, *trained], threads)) as paths:
+            path = next(paths)
+            errors = [
+                held_out.errors(f, slopes, steps_of(trained[f], alphas)) for f, slopes in enumerate(paths)
+            ]
+        return path, pooled(np.stack(errors, axis=1))[..., None]
 
     found = choose(partial(decades_of_all, whole, trained), outcome, given)
     for each in (whole, *trained):
         each.warn()
+    held_out.warn()
     return found.alphas, found.path, found.errors[..., 0], int(found.best[0])
 
 

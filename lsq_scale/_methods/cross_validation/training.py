@@ -7,7 +7,8 @@ error on a held-out fold is a sum of squares in that fold's factor, so no candid
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from .folds import FoldFactors, Plan, reduce_to_folds
 
 _ROUGH = 1e-6  # the relative error of a fold's score past which it could mislead
 
+Change = Callable[[Dataset], Dataset]
+
 
 @dataclass(frozen=True)
 class Folds:
@@ -34,10 +37,15 @@ class Folds:
     whole: AssessedSolution
     training: list[AssessedSolution]
     held_out: list[RFactor]
+    reread: Callable[[Change], tuple[list[RFactor], list[RFactor]]] | None = None
+    """Returns the factors of the same training sets and folds of changed data. None if that is gone."""
 
     @staticmethod
-    def of(data: Dataset, plan: Plan, method: str) -> Folds:
-        """Read the data once, or twice where XᵀX turns out to leave fewer than 11 digits."""
+    def of(data: Dataset, plan: Plan, method: str, exact: Dataset | None = None) -> Folds:
+        """Read the data once, or twice where XᵀX turns out to leave fewer than 11 digits.
+
+        ``exact`` is the same data with the low parts of its columns, if they are computed.
+        """
         folds = gram_else_qr(
             method_for(data, method),
             read=lambda reduction: Folds._solved(reduce_to_folds(data, plan, reduction), data),
@@ -52,7 +60,12 @@ class Folds:
                     ".",
                 )
             )
-        return folds
+
+        def reread(change: Change) -> tuple[list[RFactor], list[RFactor]]:
+            factors = reduce_to_folds(change(exact or data), plan, folds.factor.method)
+            return factors.training, factors.held_out
+
+        return replace(folds, reread=reread) if data.source.rereadable else folds
 
     @staticmethod
     def _solved(factors: FoldFactors, data: Dataset) -> Folds:
@@ -69,22 +82,6 @@ class Folds:
     @property
     def factor(self) -> RFactor:
         return self.whole.factor
-
-    def errors(self, fold: int, path: Floats) -> Floats:
-        """Return the root mean squared error on a fold, for slopes (c, p, k) from its training set."""
-        return pooled(self.target_errors(fold, path))
-
-    def target_errors(self, fold: int, path: Floats) -> Floats:
-        """Return the same for each target, of shape (c, k)."""
-        held = self.held_out[fold]
-        trained = self.training[fold].scaled
-        count, p, k = path.shape
-        # The fit passes through the training means, so this row gives the mean of the held-out residuals.
-        mean = held.moments.mean - trained.factor.moments.mean if trained.intercept else held.moments.mean
-        R = np.vstack([held.R / np.sqrt(held.moments.weight), mean.hi])
-        fitted = (R[:, :p] @ path.transpose(1, 0, 2).reshape(p, count * k)).reshape(len(R), count, k)
-        fitted -= R[:, None, p:]
-        return norms(fitted.reshape(len(R), count * k), 0).reshape(count, k)
 
 
 def check_unpenalised(whole: AssessedSolution, training: list[AssessedSolution], remedy: str) -> None:

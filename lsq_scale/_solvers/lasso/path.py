@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..._numerics.double import Double
 from ..._types import EPS, Floats
-from ..paths import ANY_DECADES, Path, RidgePath
+from ..paths import ANY_DECADES, Path, Residuals, RidgePath
 from ..solution import AssessedSolution
 from .coordinate_descent import Kernel, Penalty
 from .descent import FactorDescent
@@ -29,6 +30,23 @@ class LassoPath(Path):
         if self._penalty.positive and self.varies:  # An alpha of 0 is not plain least squares then.
             return self._penalised(alphas)
         return super().__call__(alphas)
+
+    def steps(self, alphas: Floats, path: Floats, residuals: Residuals) -> Floats:
+        if self._penalty.positive and self.varies:
+            return self._penalised_steps(alphas, path, residuals)
+        return super().steps(alphas, path, residuals)
+
+    def _penalised_steps(self, alphas: Floats, path: Floats, residuals: Residuals) -> Floats:
+        problem = LassoProblem(self.plain.factor, self.scaled.intercept, self._penalty)
+        steps = np.empty_like(path)
+        for c, alpha in enumerate(alphas.tolist()):
+            problem.start_at(alpha, path[c])
+            scaled = problem.scaled
+            (descent,), (rss,) = residuals[[c]].in_units_of(scaled)
+            if scaled.penalty is not None:
+                descent -= scaled.penalty[:, None] ** 2 * problem.slopes
+            steps[c] = scaled.in_user_units(problem.correction(problem.slopes, Double.of(descent), rss))
+        return steps
 
     def warn(self) -> None:
         warn_of_gap(self._gap)

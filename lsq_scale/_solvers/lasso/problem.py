@@ -71,6 +71,16 @@ class LassoProblem:
             kinks = self._kinks(np.zeros(self.scaled.p), -l1, l1, l1)
             self.slopes[:, t] = active.solve(self.scaled.y[:, t], kinks, self.slopes[:, t])
 
+    def start_at(self, alpha: float, start: Floats) -> None:
+        """Take slopes in the user's units as the last solution for an alpha."""
+        factored = self._factored
+        self._restart(alpha * (1 - self._l1_ratio), start)
+        if self._l1_ratio == 1 and np.array_equal(
+            [active.sign for active in factored], np.sign(self.slopes.T)
+        ):
+            self._factored = factored
+        self._l1 = l1_weights(self.scaled, alpha, self._l1_ratio, self._scales)
+
     def _guess(self) -> None:
         """Find slopes to start from, where there are none."""
         X = self.scaled.X
@@ -110,8 +120,7 @@ class LassoProblem:
         """
         if start.shape[1] > 1 or np.count_nonzero(start) <= NARROW:
             return None
-        self._restart(alpha * (1 - self._l1_ratio), start)
-        self._l1 = l1_weights(self.scaled, alpha, self._l1_ratio, self._scales)
+        self.start_at(alpha, start)
         sign = np.sign(self.slopes)
         system = TriangularSystem.of(self.scaled, np.flatnonzero(sign))
         if system.rank.condition.upper > _MAX_CONDITION or len(system.rank.constant):

@@ -1,0 +1,216 @@
+"""Held-out errors of almost exact fits, against refits in mpmath."""
+
+import mpmath
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import lsq_scale as lsq
+from lsq_scale._methods.cross_validation import ridge, training
+from tests.methods.oracles import exact_lasso, splits_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best alpha")
+
+N = 24
+LABELS = np.arange(N) % 3
+ALPHAS = [0.0, 1e-12, 1e-9, 1e-6, 1.0]
+
+
+def exactly(values):
+    return np.vectorize(mpmath.mpf, otypes=[object])(np.asarray(values, dtype=object))
+
+
+def ridge_of(alpha, intercept=True):
+    def fit(X, y, w):
+        A = np.column_stack([np.ones(len(y)), X])[:, int(not intercept) :]
+        H = (A.T * w) @ A + np.diag([0] * intercept + [alpha] * X.shape[1])
+        b = mpmath.lu_solve(mpmath.matrix(H.tolist()), mpmath.matrix(((A.T * w) @ y).tolist()))
+        return np.array([0] * (not intercept) + list(b))
+
+    return fit
+
+
+def lasso_of(alpha, **options):
+    def fit(X, y, w):
+        X, y = X.astype(float), y.astype(float)
+        signs = np.sign(lsq.lasso(X, y, alpha, **options).coef)
+        return exact_lasso(X, y, signs, alpha, kind=object, **options)
+
+    return fit
+
+
+def held_out(fit, X, y, splits, w=None):
+    with mpmath.workdps(120):
+        X, y, w = exactly(X), exactly(y), exactly(np.ones(len(y)) if w is None else w)
+        errors = []
+        for train, test in splits:
+            b = fit(X[train], y[train], w[train])
+            r = y[test] - X[test] @ b[1:] - b[0]
+            errors.append(float(w[test] @ r**2 / w[test].sum()))
+        return np.array(errors)
+
+
+def almost_exact(noise, slopes=(1.0, -2.0, 0.0)):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((N, 3)) + 3
+    return X, X @ slopes + noise * rng.standard_normal(N)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-8, 1e-11, 3e-14])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("folds", [LABELS, "loo"], ids=["folds", "loo"])
+def test_ridge(folds, intercept, noise):
+    X, y = almost_exact(noise * (1 if intercept else 10))
+    w = np.random.default_rng(1).uniform(0.5, 2, N)
+    fit = lsq.ridge_cv(X, y, ALPHAS, folds=folds, weights=w, intercept=intercept)
+    splits = splits_of(np.arange(N) if isinstance(folds, str) else folds)
+    wanted = np.array([held_out(ridge_of(alpha, intercept), X, y, splits, w) for alpha in ALPHAS])
+    if isinstance(folds, str):
+        wanted = np.average(wanted, axis=1, weights=w, keepdims=True)
+    assert_allclose(fit.cv.mse, wanted, rtol=1e-9)
+    assert fit.alpha == ALPHAS[wanted.mean(axis=1).argmin()]
+
+
+@pytest.mark.parametrize("folds", ["labels", "loo"])
+def test_every_backend(backend, folds):
+    X, y = almost_exact(1e-11)
+    labels = LABELS if folds == "labels" else np.arange(N)
+    given = backend.put(LABELS) if folds == "labels" else folds
+    fit = lsq.ridge_cv(backend.put(X), backend.put(y), [1e-10], folds=given)
+    assert_allclose(fit.cv.mse.mean(), held_out(ridge_of(1e-10), X, y, splits_of(labels)).mean(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("noise", [1e-8, 1e-12])
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.5, "standardize": True}])
+def test_lasso(options, noise):
+    X, y = almost_exact(noise)
+    alphas = noise * np.array([1e-3, 0.1, 1.0, 100.0])
+    fit = lsq.lasso_cv(X, y, alphas, folds=LABELS, **options)
+    wanted = [held_out(lasso_of(alpha, **options), X, y, splits_of(LABELS)) for alpha in alphas]
+    assert_allclose(fit.cv.mse, wanted, rtol=1e-9)
+
+
+@pytest.mark.parametrize("noise", [1e-8, 1e-13])
+@pytest.mark.parametrize("split", ["shuffle", "forward"])
+def test_polynomials(split, noise):
+    rng = np.random.default_rng(2)
+    x = np.sort(rng.uniform(-1, 2, N))
+    y = x**2 - x + noise * rng.standard_normal(N)
+    labels = LABELS if split == "shuffle" else np.sort(LABELS)
+    splits = splits_of(labels) if split == "shuffle" else [(labels < f, labels == f) for f in (1, 2)]
+    fit = lsq.polyfit_cv(x, y, range(1, 6), folds=labels, split=split)
+    with mpmath.workdps(120):
+        powers = exactly(x)[:, None] ** np.arange(1, 6)
+    wanted = np.array([held_out(ridge_of(0), powers[:, :degree], y, splits) for degree in range(1, 6)])
+    assert_allclose(fit.cv.mse, wanted, rtol=1e-9)
+    assert fit.degree == 1 + wanted.mean(axis=1).argmin()
+
+
+@pytest.mark.parametrize("kind", ["frame", "sparse", "integers", "tiny", "huge"])
+def test_least_squares(kind):
+    X, y = almost_exact(1e-11)
+    if kind == "integers":
+        X = np.round(X * 1e12).astype(np.int64) + 1_700_000_000_000_000_000
+        y = X[:, 0] - X[:, 1] + X[:, 2] + np.arange(N) ** 2 % 7
+    wanted = held_out(ridge_of(0), X, y, splits_of(LABELS))
+    if kind == "frame":
+        fit = lsq.ols_cv(
+            "y ~ a + b + c", pd.DataFrame(X, columns=list("abc")).assign(y=y, f=LABELS), folds="f"
+        )
+    else:
+        X = (
+            sparse.csr_array(X)
+            if kind == "sparse"
+            else X * {"tiny": 2.0**-700, "huge": 2.0**700}.get(kind, 1)
+        )
+        fit = lsq.ols_cv(X, y, folds=LABELS)
+    assert_allclose(fit.cv.mse[0], wanted, rtol=1e-9)
+
+
+def test_one_quiet_fold_among_noisy_ones():
+    X, y = almost_exact(1e-11)
+    labels = np.sort(LABELS)
+    y[labels == 2] += np.cos(np.arange(8))
+    wanted = held_out(ridge_of(0), X, y, [(labels < f, labels == f) for f in (1, 2)])
+    assert_allclose(lsq.ols_cv(X, y, folds=labels, split="forward").cv.mse[0], wanted, rtol=1e-9)
+
+
+@pytest.mark.parametrize("folds", [LABELS, "loo"], ids=["folds", "loo"])
+def test_exact_and_almost_exact_and_noisy_targets_together(folds):
+    X = np.round(almost_exact(0)[0] * 64)
+    Y = (X @ [1, -2, 3])[:, None] + np.outer(np.cos(np.arange(N) ** 2), [0, 1e-9, 1])
+    fit = lsq.ridge_cv(X, Y, [1e-6, 1e-3], folds=folds, per_target=True)
+    splits = splits_of(np.arange(N) if isinstance(folds, str) else folds)
+    wanted = [[held_out(ridge_of(alpha), X, y, splits).mean() for y in Y.T] for alpha in (1e-6, 1e-3)]
+    assert_allclose(fit.cv.mse.mean(axis=1), wanted, rtol=1e-9)
+
+
+@pytest.mark.parametrize("factored", [4096, 2])
+def test_sparse_data_that_would_be_iterated(monkeypatch, factored):
+    monkeypatch.setattr(ridge, "is_worth_iterating", lambda *_: True)
+    monkeypatch.setattr(ridge, "MAX_DIRECT", factored)
+    X, y = almost_exact(1e-11)
+    if factored == 2:
+        lsq.ridge_cv(sparse.csr_array(X), y, [1.0], folds=LABELS)
+        with pytest.warns(lsq.AccuracyWarning, match="errors of the folds may have only [34] correct"):
+            lsq.ridge_cv(sparse.csr_array(X), y, [1e-10], folds=LABELS)
+    else:
+        fit = lsq.ridge_cv(sparse.csr_array(X), y, [1e-10], folds=LABELS)
+        assert_allclose(fit.cv.mse[0], held_out(ridge_of(1e-10), X, y, splits_of(LABELS)), rtol=1e-9)
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.0])
+def test_a_full_set_of_dummies(l1_ratio):
+    X, y = almost_exact(1e-11)
+    dummies = np.eye(4)[np.arange(N) % 4]
+    y += dummies @ [0, 1, 2, 5]
+    fit = lsq.lasso_cv(np.column_stack([X, dummies]), y, [1e-25], l1_ratio=l1_ratio, folds=LABELS)
+    wanted = held_out(ridge_of(0), np.column_stack([X, dummies[:, 1:]]), y, splits_of(LABELS))
+    assert_allclose(fit.cv.mse[0], wanted, rtol=1e-9)
+
+
+def test_a_lasso_that_recovers_a_signal_from_few_rows():
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((N, 20))
+    y = X[:, 0] - 2 * X[:, 1] + 1e-11 * rng.standard_normal(N)
+    fit = lsq.lasso_cv(X, y, [3e-11, 1e-8], folds=LABELS)
+    wanted = [held_out(lasso_of(alpha), X, y, splits_of(LABELS)) for alpha in (3e-11, 1e-8)]
+    assert_allclose(fit.cv.mse, wanted, rtol=1e-9)
+
+
+def test_any_splitter_of_scikit_learn():
+    estimators = pytest.importorskip("lsq_scale.sklearn")
+    X, y = almost_exact(1e-11)
+    splits = [(np.arange(start, start + 12), np.arange(start + 12, start + 18)) for start in (0, 3, 6)]
+    model = estimators.RidgeCV([1e-10], cv=splits).fit(X, y)
+    assert_allclose(model.mse_path_[0], held_out(ridge_of(1e-10), X, y, splits), rtol=1e-9)
+
+
+@pytest.mark.parametrize("split", ["shuffle", "contiguous", "forward"])
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_an_exact_polynomial_gets_its_own_degree(degree, split):
+    for x in (np.arange(60.0), np.linspace(-1, 1, 60)):
+        fit = lsq.polyfit_cv(x, x**degree - x / 3, range(7), split=split)
+        assert fit.degree == degree
+        assert not fit.cv.mse[degree:].any()
+
+
+@pytest.mark.parametrize("validate", [lsq.ols_cv, lsq.ridge_cv, lsq.lasso_cv])
+@pytest.mark.parametrize("noise", [0.0, 1e-10, 1.0])
+def test_only_an_almost_exact_fit_is_read_again(monkeypatch, validate, noise):
+    reads = []
+    read = training.reduce_to_folds
+    monkeypatch.setattr(training, "reduce_to_folds", lambda *given: reads.append(given[2]) or read(*given))
+    validate(*almost_exact(noise))
+    assert reads == {0.0: ["gram", "tsqr"], 1e-10: ["gram", "tsqr", "tsqr"], 1.0: ["gram"]}[noise]
+
+
+@pytest.mark.parametrize("validate", [lsq.ols_cv, lsq.ridge_cv, lsq.lasso_cv])
+def test_an_iterator_warns_unless_its_fit_is_exact_or_noisy(validate):
+    for noise in (0.0, 1.0):
+        validate(iter([almost_exact(noise)]))
+    with pytest.warns(lsq.AccuracyWarning) as caught:
+        validate(iter([almost_exact(1e-11)]))
+    assert sum("errors of the folds may have only" in str(each.message) for each in caught) == 1
