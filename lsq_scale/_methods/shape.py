@@ -24,6 +24,7 @@ from .._types import Floats, Ints
 from .choice import check_method
 from .direct import SMALL, check_refine, complete, first_solution, solve_data, solve_factor
 from .dummies import factor_with_sets
+from .penalised_gram import penalised_solution, suits_one_factor
 
 # The methods for other shapes are imported where they are chosen, which spares a tall fit their loading.
 if TYPE_CHECKING:
@@ -110,6 +111,8 @@ def solve_ridge(
         estimate = _positive_on_wide(data, method, float(alpha), standardize, region)
         if estimate is not None:
             return estimate
+    if region is None and np.ndim(alpha) == 0 and suits_one_factor(data, method):
+        return complete(penalised_solution(data, Ridge(float(alpha), standardize)), data, "auto")
     # The least penalty asks the most of the factor.
     first = first_solution(data, method, _solver(float(np.min(alpha)), standardize, region))
     if np.ndim(alpha) == 0:

@@ -16,7 +16,7 @@ from .._types import Floats, Ints
 
 
 def of_columns(data: Dataset, columns: Ints) -> Dataset:
-    names = tuple(data.schema.names[j] for j in columns)
+    names = tuple(map(data.schema.names.__getitem__, columns.tolist()))
     subset = data.transformed(partial(_with_columns, columns), replace(data.schema, names=names))
     return replace(subset, matrix_free=False)
 

@@ -23,6 +23,7 @@ NARROW = 48
 """Up to so many columns, NumPy's routines serve."""
 
 _STRIP = 64
+_BELOW = np.tri(_STRIP, k=-1, dtype=bool)
 
 
 @functools.cache
@@ -138,12 +139,12 @@ def under_diagonal(diagonal: Floats, R: Floats) -> Floats:
     return np.hstack([U, lapack.dtpmqrt(len(R), V, T, zeros, R[:, p:], trans="T", overwrite_a=True)[0]])
 
 
-def _of_triangle(routine: str, matrix: Floats, *flags: bytes) -> Floats | None:
+def _of_triangle(routine: str, matrix: Floats) -> Floats | None:
     """Apply a routine that works in place to the upper triangle of a copy. None if it fails."""
     U = np.array(matrix, dtype=np.float64, order="C")
     (n,) = _integers(len(U))
     info = _integer_type()(0)
-    _routine("lapack", routine, 5 + len(flags))(b"L", *flags, n, U.ctypes.data, n, ctypes.byref(info))
+    _routine("lapack", routine, 5)(b"L", n, U.ctypes.data, n, ctypes.byref(info))
     return None if info.value else U
 
 
@@ -152,7 +153,7 @@ def _without_lower(matrix: Floats) -> Floats:
     for start in range(0, len(matrix), _STRIP):
         strip = matrix[start : start + _STRIP]
         strip[:, :start] = 0.0
-        strip[:, start : start + _STRIP] = np.triu(strip[:, start : start + _STRIP])
+        np.copyto(strip[:, start : start + len(strip)], 0.0, where=_BELOW[: len(strip), : len(strip)])
     return matrix
 
 
@@ -171,10 +172,32 @@ def invert(U: Floats) -> Floats:
     """Invert an upper triangle with no zero on its diagonal, so that U·inverse is I to rounding."""
     if len(U) <= NARROW:
         return np.asarray(np.linalg.inv(U), np.float64)
-    inverse = _of_triangle("dtrtri", U, b"N")
-    if inverse is None:
+    if not U.diagonal().all():
         raise np.linalg.LinAlgError("Singular matrix")
+    inverse = np.array(U, dtype=np.float64, order="C")
+    _invert_in_place(inverse.ctypes.data, len(U), len(U))
     return inverse
+
+
+def _invert_in_place(address: int, size: int, stride: int) -> None:
+    """Invert by halves, which is up to twice as fast as OpenBLAS's ``dtrtri``.
+
+    The corner of [[A, B], [0, C]]⁻¹ is -A⁻¹·B·C⁻¹. To multiply by A⁻¹, and not solve by A, would be unstable.
+    """
+    if size <= _STRIP:
+        n, lda, info = _integers(size, stride, 0)
+        _routine("lapack", "dtrtri", 6)(b"L", b"N", n, address, lda, info)
+        return
+    half = size // 16 * 8
+    A = address
+    B = A + 8 * half
+    C = B + 8 * half * stride
+    m, n, lda = _integers(size - half, half, stride)
+    plus, minus = (ctypes.byref(ctypes.c_double(sign)) for sign in (1.0, -1.0))
+    _invert_in_place(C, size - half, stride)
+    _routine("blas", "dtrmm", 11)(b"L", b"L", b"N", b"N", m, n, plus, C, lda, B, lda)
+    _routine("blas", "dtrsm", 11)(b"R", b"L", b"N", b"N", m, n, minus, A, lda, B, lda)
+    _invert_in_place(A, half, stride)
 
 
 def back_substitute(U: Floats, values: Floats) -> Floats:
@@ -210,7 +233,7 @@ def mirrored(lower: Floats) -> Floats:
     for start in range(0, len(lower), _STRIP):
         stop = start + _STRIP
         corner = lower[start:stop, start:stop]
-        corner[:] = np.tril(corner) + np.tril(corner, -1).T
+        np.copyto(corner.T, corner.copy(), where=_BELOW[: len(corner), : len(corner)])
         lower[start:stop, stop:] = lower[stop:, start:stop].T
     return lower
 

@@ -122,6 +122,10 @@ class EquilibratedFactor:
         residual = self.y - self.X @ slopes
         return np.asarray(np.vecdot(residual.T, residual.T))
 
+    def fitted_norms(self, slopes: Floats) -> Floats:
+        """Return ‖Xb‖ for each target."""
+        return norms(self.X @ slopes, 0)
+
     def coef_exponent(self) -> Ints:
         """Return the power of two that takes each coefficient to the user's units, of shape (1 + p, k)."""
         return np.asarray(self.exponent[self.p :] - led_by(0, self.exponent[: self.p])[:, None])

@@ -178,7 +178,7 @@ class AssessedSolution:
         step = self.step(descent, rss)
 
         # ‖r - A·step‖² = ‖r‖² - 2·stepᵀAᵀr + ‖A·step‖²
-        length = np.hypot(norms(scaled.X @ step, 0), total / math.sqrt(weight))
+        length = np.hypot(scaled.fitted_norms(step), total / math.sqrt(weight))
         fall = 2 * (np.vecdot(centred.hi.T, step.T) + total * level) - length * length
         if scaled.penalty is not None:
             length = np.hypot(length, norms(scaled.penalty[:, None] * step, 0))

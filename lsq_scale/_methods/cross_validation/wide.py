@@ -143,7 +143,8 @@ class _Spectral(KernelPath):
     def _held_out(self, rows: Ints, alpha: float) -> Floats:
         shares = lost_shares(self.sigma, np.array([alpha]))
         sqrt_shares = np.sqrt(shares / shares.max())
-        scaled = self.U[rows] * sqrt_shares.T
+        scaled = self.U[rows]
+        scaled *= sqrt_shares.T
         return np.asarray(np.linalg.solve(scaled @ scaled.T, scaled @ (sqrt_shares * self.components)))
 
 
