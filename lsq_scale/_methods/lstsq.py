@@ -16,6 +16,7 @@ from .._sources.origins import moved_integers
 from .._types import Floats
 from .choice import gram_else_qr, method_for
 from .direct import refine_as_asked
+from .truncated import truncated_solution
 
 
 class Solved(NamedTuple):
@@ -62,8 +63,7 @@ def solve_with_singular_values(data: Dataset, rcond: float | None) -> Solved:
             "rounding, so the solution may have no correct digit. Raise rcond, or leave it out.",
             AccuracyWarning,
         )
-    U, s, Vt = np.linalg.svd(R[:p, :p], full_matrices=False)
-    coef = Vt[:rank].T @ (U[:, :rank].T @ R[:p, p:] / s[:rank, None])
+    coef = truncated_solution(data, solution, R, rank)
     return Solved(
         coef=coef,
         residual_norm=norms(R[:, p:] - R[:, :p] @ coef, 0),

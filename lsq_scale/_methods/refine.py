@@ -32,7 +32,7 @@ _ELEVEN_DIGITS = GOAL / 4
 
 def refine(data: Dataset, solution: AssessedSolution, fully: bool) -> AssessedSolution:
     """Read the data until 11 digits are safe or, ``fully``, all of them; or until no step helps."""
-    solution = solution.prepared(partial(_images, data, solution))
+    solution = solution.prepared(partial(_images, data, solution), fully)
     scaled = solution.scaled
     least_slices = max(solution.least_slices, int(fully))
     previous = np.inf
@@ -62,7 +62,7 @@ def refine(data: Dataset, solution: AssessedSolution, fully: bool) -> AssessedSo
         # Only steps of the finest kind are compared. A pass that was not the end calls for a finer one.
         previous = length if slices == _MAX_SLICES else np.inf
         least_slices = slices + 1
-    return replace(solution, refined_errors=remaining + rounding)
+    return replace(solution.finished(), refined_errors=remaining + rounding)
 
 
 def _images(data: Dataset, solution: AssessedSolution, coef: Double) -> Double:

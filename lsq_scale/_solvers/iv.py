@@ -6,9 +6,8 @@ first-stage coefficients. One pass over the residuals then refines both.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -45,9 +44,13 @@ class NotIdentified(Exception):
 
 def two_stage(factor: RFactor, intercept: bool, roles: Roles) -> TwoStage:
     """Minimise the part of the residuals that the instruments and the exogenous columns explain."""
-    k = factor.R.shape[1] - factor.p
     scaled = EquilibratedFactor.of(_with_targets(factor, roles.endogenous), intercept)
-    plain = TriangularSystem.of(scaled, np.sort(roles.regressors))
+    return _on_regressors(TriangularSystem.of(scaled, np.sort(roles.regressors)), roles)
+
+
+def _on_regressors(plain: TriangularSystem, roles: Roles) -> TwoStage:
+    scaled = plain.scaled
+    k = scaled.y.shape[1] - len(roles.endogenous)
     whole = TriangularSystem.of(scaled, np.union1d(roles.exogenous, roles.instruments))
     first = _without_dependence(whole, roles)
     used = np.intersect1d(roles.instruments, first.rank.independent)
@@ -149,9 +152,12 @@ class TwoStage(Unpenalised):
             return np.inf
         return max(super().condition_number, self.first.rank.condition.value, self.accuracy.weakness)
 
-    def prepared(self, read: Callable[[Double], Double]) -> Self:
-        """The system is of the fitted regressors, and not of the columns that a pass reads."""
-        return self
+    @property
+    def _shortest(self) -> slice:
+        return slice(self.k)
+
+    def _solved_with(self, plain: TriangularSystem) -> Self:
+        return cast(Self, _on_regressors(plain, self.roles))
 
     @property
     def can_refine(self) -> bool:

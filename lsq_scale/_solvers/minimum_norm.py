@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._numerics.double import Double
+from .._numerics.matmul import exact_matmul
 from .._types import Floats, Ints
 
 _LARGEST = 2  # log₂ of the entry of T, in the user's units, past which two columns are exchanged
@@ -33,28 +35,75 @@ def minimum_norm(dependence: Dependence, exponent: Ints, solutions: Floats, tole
     tied = np.flatnonzero(dependence.combination.any(axis=1))
     if not len(tied):
         return shortest
+    beta = solutions[tied]
+    basis = _exchanged(dependence, tied, exponent, beta, tolerance)
+    shortest[basis.independent], shortest[basis.dependent] = _shares(basis, exponent, beta)
+    return shortest
+
+
+def excess(dependence: Dependence, low: Floats, exponent: Ints, b: Double, tolerance: float) -> Floats:
+    """Return by how much solutions differ from the shortest ones, if the combination has this low part.
+
+    A share that is small beside the others is a difference of theirs. So the condition b[free] = Tᵀb[basic]
+    is taken in double-double, and only what it misses by is solved for.
+    """
+    found = np.zeros(b.hi.shape)
+    tied = np.flatnonzero(dependence.combination.any(axis=1))
+    if not len(tied):
+        return found
+    given = Double(dependence.combination[tied], low[tied])
+    if _largest(given.hi, dependence.independent[tied], dependence.dependent, exponent) is None:
+        basis = Dependence(dependence.independent[tied], dependence.dependent, given.hi)
+        T = given
+    else:
+        # With C = [I, given], the exchanged T solves C[:, basic]·T = C[:, free]. One step refines that.
+        inverse = np.eye(len(tied))
+        C = Double.joined(Double.of(np.eye(len(tied))), given.T).T
+        places = np.zeros(len(exponent), dtype=np.int64)
+        places[np.append(dependence.independent[tied], dependence.dependent)] = np.arange(C.hi.shape[1])
+        basis = _exchanged(dependence, tied, exponent, inverse, tolerance)
+        rough = basis.combination
+        miss = C[:, places[basis.dependent]] - exact_matmul(C[:, places[basis.independent]], rough)
+        T = Double.of(rough) + inverse @ miss.hi * (rough != 0)
+    adjoint = T.ldexp(2 * (exponent[basis.dependent] - exponent[basis.independent, None])).T
+    miss = b[basis.dependent] - exact_matmul(adjoint, b[basis.independent])
+    found[basis.dependent] = miss.hi - _shares(basis, exponent, T.hi @ miss.hi)[1]
+    found[basis.independent] = -T.hi @ found[basis.dependent]
+    return found
+
+
+def _exchanged(
+    dependence: Dependence, tied: Ints, exponent: Ints, beta: Floats, tolerance: float
+) -> Dependence:
+    """Return the dependence of the tied columns with no large entry of T, and convert β to it in place."""
     basic = dependence.independent[tied]
     free = dependence.dependent.copy()
     T = dependence.combination[tied]
-    beta = solutions[tied]
-    while True:
-        with np.errstate(divide="ignore"):
-            size = np.log2(np.abs(T)) + exponent[free] - exponent[basic, None]
-        i, j = divmod(int(size.argmax()), len(free))
-        if size[i, j] <= _LARGEST:
-            break
+    while (entry := _largest(T, basic, free, exponent)) is not None:
+        i, j = entry
         _exchange(T, beta, i, j, tolerance)
         basic[i], free[j] = free[j], basic[i]
+    return Dependence(independent=basic, dependent=free, combination=T)
 
+
+def _largest(T: Floats, basic: Ints, free: Ints, exponent: Ints) -> tuple[int, int] | None:
+    """Return where the largest entry in the user's units stands, if it is too large."""
+    with np.errstate(divide="ignore"):
+        size = np.log2(np.abs(T)) + exponent[free] - exponent[basic, None]
+    return divmod(int(size.argmax()), len(free)) if size.max() > _LARGEST else None
+
+
+def _shares(basis: Dependence, exponent: Ints, beta: Floats) -> tuple[Floats, Floats]:
+    """Return b[basic] and b[free]."""
+    T = basis.combination
     # T is kept in the scaled units, where nothing overflows. There b[free] = adjoint·b[basic].
-    adjoint = np.ldexp(T, 2 * (exponent[free] - exponent[basic, None])).T
-    if len(basic) <= len(free):
-        shortest[basic] = np.linalg.solve(np.eye(len(basic)) + T @ adjoint, beta)
-        shortest[free] = adjoint @ shortest[basic]
-    else:  # The same equations, solved for the fewer unknowns.
-        shortest[free] = np.linalg.solve(np.eye(len(free)) + adjoint @ T, adjoint @ beta)
-        shortest[basic] = beta - T @ shortest[free]
-    return shortest
+    adjoint = np.ldexp(T, 2 * (exponent[basis.dependent] - exponent[basis.independent, None])).T
+    if len(T) <= len(adjoint):
+        basic = np.asarray(np.linalg.solve(np.eye(len(T)) + T @ adjoint, beta))
+        return basic, adjoint @ basic
+    # The same equations, solved for the fewer unknowns.
+    free = np.asarray(np.linalg.solve(np.eye(len(adjoint)) + adjoint @ T, adjoint @ beta))
+    return beta - T @ free, free
 
 
 def _exchange(T: Floats, beta: Floats, i: int, j: int, tolerance: float) -> None:

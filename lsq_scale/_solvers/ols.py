@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,15 +10,18 @@ import numpy as np
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
 from .._numerics.double import Double, high_part, led_by, low_part, times_powers_of_two
+from .._numerics.norms import norms
 from .._numerics.tolerances import FACTOR_ROUNDING
 from .._types import Bools, Floats
-from .accuracy import RSS_GOAL
+from .accuracy import GOAL, RSS_GOAL
 from .equilibrated import EquilibratedFactor
-from .exact_dependence import is_rough, with_exact_dependence
+from .exact_dependence import is_rough, off_shortest, share_errors, with_exact_dependence
 from .inverse_factor import INVERSE_FACTOR_GOAL, GradedInverse, bordered
 from .relations import relations_of
 from .solution import AssessedSolution
 from .system import TriangularSystem
+
+_FEW_DEPENDENT = 256  # up to which a read for their combinations costs no more than a small fit
 
 
 def least_squares(factor: RFactor, intercept: bool) -> AssessedSolution:
@@ -29,15 +33,49 @@ def least_squares(factor: RFactor, intercept: bool) -> AssessedSolution:
 class Unpenalised(AssessedSolution):
     corrected_inverse: Double | Floats | None = None
     """G, bordered for the constant term, if the data have corrected it."""
+    combination_low: Floats | None = None
+    """The low part of `Rank.combination`, if they have corrected that."""
 
     @property
     def inverse_factor_error(self) -> float:
         return self.accuracy.contraction / 2 if self.corrected_inverse is None else INVERSE_FACTOR_GOAL
 
-    def prepared(self, read: Callable[[Double], Double]) -> Self:
-        if not is_rough(self.system):
+    @property
+    def _shortest(self) -> slice:
+        """The targets whose solutions are those of minimum norm."""
+        return slice(None)
+
+    @cached_property
+    def share_errors(self) -> Floats | float:
+        if not self.system.rank.combination.any():
+            return 0.0
+        errors = np.zeros(self.coef.hi.shape)
+        errors[1:, self._shortest] = share_errors(self.system, self.coef.hi[1:, self._shortest])
+        errors[0] = norms(self.scaled.mean.hi[: self.scaled.p, None] * errors[1:], 0)
+        return errors
+
+    def prepared(self, read: Callable[[Double], Double], fully: bool) -> Self:
+        if not self.system.rank.combination.any():
             return self
-        return self.of(with_exact_dependence(self.system, self.accuracy.contraction, read))
+        fully = fully and len(self.system.rank.dependent) <= _FEW_DEPENDENT
+        has_shares = self.accuracy.within(GOAL / 4, np.asarray(self.share_errors), self.coef, self.rss)
+        if has_shares and not (fully or is_rough(self.system)):
+            return self
+        system, low = with_exact_dependence(self._plain_system(), self.accuracy.contraction, read)
+        return replace(self._solved_with(system), combination_low=low)
+
+    def _solved_with(self, plain: TriangularSystem) -> Self:
+        return self.of(plain)
+
+    def finished(self) -> Self:
+        if self.combination_low is None:
+            return self
+        step = np.zeros(self.coef.hi.shape)
+        step[1:, self._shortest] = off_shortest(
+            self.system, self.combination_low, self.coef[1:, self._shortest]
+        )
+        step[0] = -self.scaled.mean.lo[: self.scaled.p] @ step[1:]
+        return replace(self, coef=self.coef - step)
 
     def rough_inverse(self) -> GradedInverse | None:
         return (

@@ -98,15 +98,20 @@ class AssessedSolution:
 
     def errors(self) -> Floats:
         if self.refined_errors is None:
-            return self.accuracy.of_factor(self.coef, self.rss)
+            return self.accuracy.of_factor(self.coef, self.rss) + self.share_errors
         return self.refined_errors
+
+    @property
+    def share_errors(self) -> Floats | float:
+        """The errors along the directions in which columns cancel, which change no residual."""
+        return 0.0
 
     @cached_property
     def has_digits(self) -> bool:
         """Whether the coefficients keep the promise."""
         accuracy = self.accuracy
         if self.refined_errors is None:
-            bound = accuracy.above_factor(self.coef, self.rss)
+            bound = accuracy.above_factor(self.coef, self.rss) + self.share_errors
             if accuracy.within(GOAL, bound, self.coef, self.rss):
                 return True
         return accuracy.within(GOAL, self.errors(), self.coef, self.rss)
@@ -194,8 +199,12 @@ class AssessedSolution:
         """Return the solution after a `step`. One that can change the linear problem assesses that anew."""
         return replace(self, coef=coef, rss=rss)
 
-    def prepared(self, read: Callable[[Double], Double]) -> Self:
+    def prepared(self, read: Callable[[Double], Double], fully: bool) -> Self:
         """Mend what no residual of y would show. ``read`` multiplies by AᵀWA, at the cost of a pass."""
+        return self
+
+    def finished(self) -> Self:
+        """Apply what `prepared` has found, after the last step."""
         return self
 
     def rough_inverse(self) -> GradedInverse | None:

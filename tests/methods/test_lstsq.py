@@ -1,5 +1,6 @@
 """`lstsq` against NumPy's."""
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,6 +56,32 @@ def test_rcond_cuts_off_singular_values(rcond, rank):
     found = lsq.lstsq(a, y, rcond)
     assert found[2] == rank
     assert_as_numpy(found, a, y, rcond)
+
+
+def truncated(a, b, rank):
+    with mpmath.workdps(60):
+        U, s, Vt = mpmath.svd_r(mpmath.matrix(a.tolist()))
+        z = U.T * mpmath.matrix(b.tolist())
+        return np.array([float(sum(Vt[i, j] * z[i] / s[i] for i in range(rank))) for j in range(a.shape[1])])
+
+
+@pytest.mark.parametrize("shape", ["tall", "wide", "dependent"])
+@pytest.mark.parametrize("unit", [1.0, 1e-150])
+def test_a_solution_that_is_cut_off_keeps_its_digits(shape, unit, backend):
+    a = conditioned(np.random.default_rng(1), 12, 6, 1e13) * unit
+    a = {"tall": a, "wide": a.T, "dependent": a[:, [0, 1, 2, 3, 4, 4, 0]]}[shape]
+    b = y[: len(a)]
+    x, _, rank, _ = lsq.lstsq(backend.put(a), backend.put(b), rcond=1e-12)
+    assert rank == 5
+    assert digits(x, truncated(a, b, rank)) > 14
+
+
+def test_a_cut_that_cannot_be_refined_is_warned_of():
+    a = conditioned(np.random.default_rng(1), 60, 6, 1e13)
+    with pytest.warns(lsq.AccuracyWarning, match="read the rows again"):
+        lsq.lstsq(iter([(a, y)]), rcond=1e-12)
+    with pytest.warns(lsq.AccuracyWarning, match="little more than rounding"):
+        lsq.lstsq(np.diag([1, 0.5 + 4e-16, 0.5 - 4e-16]), y[:3], rcond=0.5)
 
 
 def test_without_rcond_the_rank_is_free_of_units_and_the_digits_are_kept():

@@ -29,7 +29,7 @@ from ..._solvers.accuracy import GOAL, RSS_GOAL
 from ..._sources.dataset import Dataset
 from ..._types import Array, Floats, Ints
 from .conjugate import AMPLE_PENALTY, PROBE_GOAL, length
-from .constant import spans_constant
+from .constant import centred_if_constant
 from .exact_search import GAIN
 from .recurrence import MAX_TRACE, METHOD, STEPS
 
@@ -130,8 +130,9 @@ class Dual:
             if found is None:
                 return None
             slopes[self.columns, t], residual_norm[t] = found
-        has_constant = not intercept and (not alpha or self._spans_constant(max_steps))
-        return Estimate(
+        # Independent rows let the columns give any vector.
+        has_constant = not intercept and (not alpha or _Equations.of(self, 0.0, max_steps) is not None)
+        estimate = Estimate(
             linear=LinearModel(mean.hi, Double.of(led_by(mean.lo[p:] - mean.lo[:p] @ slopes, slopes))),
             moments=moments,
             intercept=intercept,
@@ -143,10 +144,7 @@ class Dual:
             target_df=np.full(k, np.nan) if alpha else None,
             centred_norm=self.stats.norms[p:] if has_constant else None,
         )
-
-    def _spans_constant(self, max_steps: int) -> bool:
-        """Independent rows let the columns give any vector."""
-        return _Equations.of(self, 0.0, max_steps) is not None or spans_constant(self.data, self.stats)
+        return centred_if_constant(estimate, self.data, self.stats)
 
 
 class _Equations:
