@@ -1,6 +1,7 @@
 """Exact answers by mpmath, and problems with a chosen condition number."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import mpmath
 import numpy as np
@@ -71,3 +72,40 @@ def repeated(rows, *arrays):
     """Repeat a problem to at least so many rows, which leaves its coefficients as they are."""
     times = -(-rows // len(arrays[0]))
     return [None if a is None else np.concatenate([a] * times) for a in arrays]
+
+
+def rational(values):
+    """Return an array of fractions, for numbers of any type."""
+    return np.frompyfunc(lambda value: Fraction(*value.as_integer_ratio()), 1, 1)(
+        np.array(values, dtype=object)
+    )
+
+
+@dataclass
+class RationalFit:
+    coef: np.ndarray
+    stderr: np.ndarray
+    rss: float
+    fitted: np.ndarray
+    residuals: np.ndarray
+
+
+def rational_fit(columns, y):
+    """Fit with an intercept in fractions, by Gauss-Jordan elimination."""
+    A = np.column_stack([rational([1] * len(y)), *map(rational, columns)])
+    y = rational(y)
+    q = A.shape[1]
+    work = np.column_stack([A.T @ A, A.T @ y, np.eye(q, dtype=int).astype(object)])
+    for j in range(q):
+        row = work[j] / work[j, j]
+        work -= np.outer(work[:, j], row)
+        work[j] = row
+    fitted = A @ work[:, q]
+    rss = ((y - fitted) ** 2).sum()
+    return RationalFit(
+        coef=work[1:, q].astype(float),
+        stderr=np.sqrt((work[:, q + 1 :].diagonal()[1:] * rss / (len(y) - q)).astype(float)),
+        rss=float(rss),
+        fitted=fitted.astype(float),
+        residuals=(y - fitted).astype(float),
+    )

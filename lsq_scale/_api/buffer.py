@@ -53,6 +53,7 @@ class Buffer:
 
     def take(self, X: Data, y: Data, weights: Data) -> bool:
         """Append rows if they are few, of the right shape, and plain finite numbers; else change nothing."""
+        is_listed = type(X) in (list, tuple) or type(y) in (list, tuple)  # perhaps integers beside floats
         X = _plain(X)
         y = _plain(y)
         if X is None or y is None:
@@ -71,7 +72,7 @@ class Buffer:
             if w is None or w.shape not in ((n,), y.shape[:1]) or not w.min() > _MIN_WEIGHT:
                 return False
             rows[:, -1] = w
-        if not np.abs(rows).max() < min(_LIMITS[X.dtype.kind], _LIMITS[y.dtype.kind]):
+        if not np.abs(rows).max() < min(_LIMITS["i" if is_listed else X.dtype.kind], _LIMITS[y.dtype.kind]):
             return False
         self.n += n
         self._weighted |= weights is not None

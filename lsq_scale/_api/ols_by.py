@@ -9,6 +9,7 @@ from .._messages import Keyword, Message
 from .._methods.grouped.fit import GroupFits, fit_groups
 from .._model.fits import FitsRecord
 from .._report.fits import label_texts
+from .._solvers.cautions import warn_of_narrow_fits
 from .._types import Bools
 from .arguments import Data, Options, check_number, fitting
 from .by import By, Results, model_of
@@ -114,6 +115,8 @@ def _warn_of(found: GroupFits, cov: str) -> None:
         )
     if sentences:
         warn(" ".join(sentences), RankWarning)
+    if found.within_rounding.any():
+        warn_of_narrow_fits(counted(found.within_rounding))
     if found.inexact.any():
         warn(
             f"The fits of {counted(found.inexact)} may have fewer than 11 correct digits. "

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from .._types import Array, Floats, Labels
-from .integers import Integers, in_rows
+from .exact_columns import ExactColumn, in_rows
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Block:
     """Rows that the source itself left out for a missing value. With some, the block may have no others."""
     large: bool = False
     """Whether the whole input is large enough to pay for compiled kernels."""
-    integers: Mapping[int, Integers] = field(default_factory=dict)
-    """The columns of ``[X y]`` that are dates or long integers, by position, on the host."""
+    exact: Mapping[int, ExactColumn] = field(default_factory=dict)
+    """The columns of ``[X y]`` that float64 may have rounded, such as dates, by position."""
 
     @property
     def n(self) -> int:
@@ -95,7 +95,7 @@ class Block:
             keys={name: replace(key, codes=key.codes[span]) for name, key in self.keys.items()},
             low=None if self.low is None else self.low[span, :],
             y_low=None if self.y_low is None else self.y_low[span, :],
-            integers=in_rows(self.integers, span),
+            exact=in_rows(self.exact, span),
             offset=self.offset + start if self.kept is None else self.offset,
             kept=None if self.kept is None else self.kept[span],
         )

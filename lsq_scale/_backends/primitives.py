@@ -12,7 +12,7 @@ import numpy as np
 from .._numerics.norms import TINY_NORM, norms
 from .._types import Array, Floats, Ints
 from .block import Block
-from .integers import in_rows
+from .exact_columns import in_rows
 from .matrices import SelectedRows, SideBySide
 
 MISSING = 1
@@ -111,7 +111,7 @@ class Primitives:
             keys={name: replace(key, codes=self.take(key.codes, rows)) for name, key in block.keys.items()},
             low=None if block.low is None else self.take(block.low, rows),
             y_low=None if block.y_low is None else self.take(block.y_low, rows),
-            integers=in_rows(block.integers, self.to_host(rows)) if block.integers else {},
+            exact=in_rows(block.exact, self.to_host(rows)) if block.exact else {},
             kept=rows if block.kept is None else self.take(block.kept, rows),
         )
 

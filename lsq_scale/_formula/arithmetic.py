@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from .._backends.integers import EXACT
+from .._backends.exact_columns import EXACT
 from .._numerics.double import nearest_float, two_sum
 from .._sources.tables.base import Level
 from .._sources.tables.batch import Numbers
@@ -37,7 +37,7 @@ def _about(origin: Fraction, array: Floats, resolution: float) -> Numbers:
 
 def apply(operation: str, arguments: list[Numbers]) -> Numbers:
     resolution = max(EPS, *(argument.resolution for argument in arguments))
-    ticked = [argument.integers is not None for argument in arguments]
+    ticked = [argument.exact is not None for argument in arguments]
     if operation in COMPARISONS and any(ticked):
         return apply(operation, [Numbers(array=_difference(*arguments)), constant(0)])
     if operation == "subtract" and all(ticked):
@@ -60,8 +60,7 @@ def apply(operation: str, arguments: list[Numbers]) -> Numbers:
 def _difference(a: Numbers, b: Numbers) -> Floats:
     """Subtract with one rounding, at the end. Equal times give 0, whatever their units."""
     left, right = (
-        two_sum(each.array, each.origin) if each.integers is None else each.integers.exactly()
-        for each in (a, b)
+        two_sum(each.array, each.origin) if each.exact is None else each.exact.exactly() for each in (a, b)
     )
     difference = (left.hi - right.hi) + (left.lo - right.lo)
     difference = np.where(np.abs(difference) < 2**-96 * np.abs(left.hi), 0.0, difference)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends.integers import Integers, is_long
+from .._backends.exact_columns import Integers, is_long
 from .._sources.tables.batch import Numbers
 from .._types import EPS
 from .nodes import Call, Constant, Node, Variable
@@ -82,8 +82,8 @@ def in_one_type(arrays: Sequence[Whole], others: Sequence[float] = ()) -> list[W
 
 def whole_column(column: Numbers) -> Whole | None:
     """Go by the values, since CSV cells and a frame's integers with gaps come as floats. NaN becomes 0."""
-    if column.integers is not None:
-        return column.integers.ticks if column.integers.per_unit == 1 else None
+    if isinstance(column.exact, Integers):
+        return column.exact.ticks if column.exact.per_unit == 1 else None
     values = np.nan_to_num(column.true_values)
     whole = values.astype(np.int64)
     return whole if np.array_equal(whole, values) and values.max() < 2**63 else None
@@ -94,6 +94,6 @@ def numbers_of(whole: Whole) -> Numbers:
     if not is_long(whole):
         return Numbers(array=whole.astype(np.float64))
     if whole.dtype != object:
-        return Numbers(array=whole.astype(np.float64), integers=Integers(whole)).recentred()
+        return Numbers(array=whole.astype(np.float64), exact=Integers(whole)).recentred()
     origin = float(min(whole, key=abs))
     return Numbers(array=(whole - int(origin)).astype(np.float64), origin=origin, resolution=EPS)

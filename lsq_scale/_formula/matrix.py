@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from .._backends import NUMPY, Block, Key, SideBySide
-from .._backends.integers import Integers
+from .._backends.exact_columns import ByCode, ExactColumn, in_rows
 from .._backends.matrices import CodedColumns, CodedMatrix
 from .._sources.tables.base import CODED
 from .._sources.tables.batch import Batch, Numbers
@@ -23,7 +23,7 @@ from .design import Design
 from .levels import FoundLevels, levels_in
 from .nodes import Factor
 from .observed import Observed, Selection, seems_complete
-from .products import product_of, rounded_away
+from .products import product_of, with_exact_values
 from .terms import factors_of
 from .values import Rows
 
@@ -36,8 +36,6 @@ class _Columns(NamedTuple):
     key: Key | None = None
     """For indicators: the column of each row, where that is below ``width``."""
     width: int = 1
-    low: Floats | None = None
-    """What the numbers lost in rounding, where that matters."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +78,12 @@ class _Builder(ABC):
         return [part for factor in (*self.design.responses, *numeric) for part in factor.parts]
 
     def _numbers(self, rows: Rows) -> dict[str, Numbers]:
-        if self.selection.request.fitting:
-            return {part.text: rows.finite(part) for part in self._numeric}
-        return {part.text: rows.as_numbers(part.node) for part in self._numeric}
+        fitting = self.selection.request.fitting
+        numbers = {}
+        for part in self._numeric:
+            values = rows.finite(part) if fitting else rows.as_numbers(part.node)
+            numbers[part.text] = with_exact_values(part, values, rows)
+        return numbers
 
     def _block(self, observed: Observed, groups: Sequence[_Columns], numbers: Mapping[str, Numbers]) -> Block:
         rows = observed.rows
@@ -101,7 +102,7 @@ class _Builder(ABC):
             offset=rows.batch.offset,
             kept=rows.kept,
             dropped=observed.dropped,
-            integers=_integers([*groups, *map(_Columns, targets)]),
+            exact=_exact_columns([*groups, *map(_Columns, targets)]),
         )
 
 
@@ -142,10 +143,7 @@ class Builder(_Builder):
                 unscreened = Rows(part, self.selection.request.uses)
                 yield self.block(Observed(rows=unscreened, w=self.selection.weights_of(part), dropped=0))
             return
-        for observed in self.observations(batch, block_values):
-            numbers = self._numbers(observed.rows)
-            groups = self._groups(observed.rows, numbers, exactly=self.selection.request.fitting)
-            yield from _with_low(self._block(observed, groups, numbers), groups, block_values)
+        yield from map(self.block, self.observations(batch, block_values))
 
     def whole_blocks(self, batch: Batch, block_values: int) -> Iterator[Block]:
         """Yield every row of a batch, with NaN for those that are no observation."""
@@ -168,22 +166,18 @@ class Builder(_Builder):
         return replace(observed, rows=Rows(rows.batch, rows.uses, kept), w=w)
 
     def block(self, observed: Observed) -> Block:
-        numbers = self._numbers(observed.rows)
-        return self._block(observed, self._groups(observed.rows, numbers, exactly=False), numbers)
-
-    def _groups(self, rows: Rows, numbers: Mapping[str, Numbers], exactly: bool) -> list[_Columns]:
+        rows = observed.rows
+        numbers = self._numbers(rows)
         categories = {factor.text: self.known.of_rows(factor, rows) for factor in self._levelled}
         groups = []
         for group in self.design.groups:
-            factors = [numbers[factor.text] for factor in group.numeric]
-            product = product_of(factors, plain=bool(group.coded))
-            low = rounded_away(factors, product) if exactly else None
+            product = product_of([numbers[factor.text] for factor in group.numeric], plain=bool(group.coded))
             if group.is_coded:
                 key = column_codes(group.coded, categories, group.width)
-                groups.append(_Columns(product, key, group.width, low))
+                groups.append(_Columns(product, key, group.width))
             else:
-                groups.append(_Columns(product or Numbers(array=np.ones(rows.n)), low=low))
-        return groups
+                groups.append(_Columns(product or Numbers(array=np.ones(rows.n))))
+        return self._block(observed, groups, numbers)
 
 
 @dataclass(frozen=True)
@@ -257,35 +251,15 @@ def _lies_next_to(left: Floats, right: Floats) -> bool:
     return right.ctypes.data - left.ctypes.data == left.itemsize
 
 
-def _with_low(block: Block, groups: Sequence[_Columns], block_values: int) -> Iterator[Block]:
-    """Set `Block.low` if any columns have one. That is dense, so the block is cut to size."""
-    if all(group.low is None for group in groups):
-        yield block
-        return
-    step = max(block_values // block.p, 1)
-    for first in range(0, block.n, step):
-        span = slice(first, first + step)
-        part = block.rows(first, first + step)
-        low = np.zeros((part.n, part.p), order="F")
-        start = 0
-        for group in groups:
-            if group.low is not None:
-                codes = np.zeros(part.n, dtype=np.int32) if group.key is None else group.key.codes[span]
-                rows = np.flatnonzero(codes < group.width)
-                low[rows, start + codes[rows]] = group.low[span][rows]
-            start += group.width
-        yield replace(part, low=low, dropped=0 if first else block.dropped)
-
-
-def _integers(groups: Sequence[_Columns]) -> dict[int, Integers]:
-    """Return `Block.integers`: the columns that are dates or long integers, with nothing applied."""
-    integers = {}
+def _exact_columns(groups: Sequence[_Columns]) -> dict[int, ExactColumn]:
+    columns = {}
     start = 0
     for group in groups:
-        if group.key is None and group.numbers is not None and group.numbers.integers is not None:
-            integers[start] = group.numbers.integers
+        exact = None if group.numbers is None else group.numbers.exact
+        if exact is not None:
+            columns[start] = exact if group.key is None else ByCode(exact, group.key.codes, group.width)
         start += group.width
-    return integers
+    return columns
 
 
 def _spread(block: Block, kept: Ints, n: int) -> Block:
@@ -306,6 +280,6 @@ def _spread(block: Block, kept: Ints, n: int) -> Block:
     else:
         X = spread(NUMPY.as_float64(X), np.nan)
     w = None if block.w is None else spread(block.w, 0.0)
-    integers = {j: replace(each, ticks=spread(each.ticks, 0)) for j, each in block.integers.items()}
+    exact = in_rows(block.exact, spread(np.arange(block.n), 0)) if block.n else {}
     y = spread(block.y, np.nan)
-    return replace(block, X=X, y=y, w=w, keys={}, kept=None, dropped=0, integers=integers)
+    return replace(block, X=X, y=y, w=w, keys={}, kept=None, dropped=0, exact=exact)

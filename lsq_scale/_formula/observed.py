@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._backends import Key
+from .._backends.exact_columns import Extended
 from .._sources.labels import with_one_spelling
 from .._sources.screening import (
     check_frequencies,
@@ -96,8 +97,8 @@ class Selection:
         """Return the rows in which a column is null or NaN, if there may be some. Refuse infinity."""
         nulls = batch.nulls.get(name)
         column = batch.numbers.get(name)
-        if column is None or not column.resolution:  # codes or integers
-            return nulls
+        if column is None or not (column.resolution or isinstance(column.exact, Extended)):
+            return nulls  # of codes or integers
         finite = np.isfinite(column.array)
         if finite.all():
             return nulls

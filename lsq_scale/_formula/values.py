@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._backends import Key
-from .._backends.integers import EXACT
+from .._backends.exact_columns import EXACT, Durations, Extended, Integers
 from .._sources.tables.base import CODED, Use
 from .._sources.tables.batch import Batch, Numbers, Times
 from .._sources.tables.decode import PER_DAY
@@ -76,8 +76,8 @@ class Rows:
         if name not in self._numbers:
             column = self.batch.numbers[name]
             if self.kept is not None:
-                integers = None if column.integers is None else column.integers[self.kept]
-                column = replace(column, array=self.taken(column.array), integers=integers)
+                exact = None if column.exact is None else column.exact[self.kept]
+                column = replace(column, array=self.taken(column.array), exact=exact)
             self._numbers[name] = column.recentred()
         return self._numbers[name]
 
@@ -160,6 +160,8 @@ class Rows:
         self._refuse_lost_digits(node)
         evaluated = node.arguments[:1] if node.operation == "isin" else node.arguments
         arguments = [self.as_numbers(argument) for argument in evaluated]
+        if not _compares_exact_columns(node, arguments):
+            arguments = list(map(_as_floats, arguments))
         with np.errstate(all="ignore"):
             whole = self._in_integers(node, arguments)
             if whole is not None:
@@ -189,8 +191,8 @@ class Rows:
         if call.operation != "remainder" and not (long and call.operation in COMPARISONS):
             return
         for name in (each.name for each in call.arguments if isinstance(each, Variable)):
-            column = self.numbers(name)
-            if not column.resolution or column.integers is not None:
+            column = _as_floats(self.numbers(name))
+            if not column.resolution or column.exact is not None:
                 continue
             values = column.true_values
             lost = np.isin(values, long) if call.operation in COMPARISONS else np.abs(values) >= EXACT
@@ -236,6 +238,21 @@ class Rows:
         return np.atleast_1d(self.as_numbers(node).array == 1).astype(np.int64)
 
 
+def _compares_exact_columns(call: Call, arguments: list[Numbers]) -> bool:
+    return (
+        call.operation in COMPARISONS
+        and all(isinstance(argument, Variable) for argument in call.arguments)
+        and all(each.exact is not None or not each.resolution for each in arguments)
+    )
+
+
+def _as_floats(numbers: Numbers) -> Numbers:
+    """Round decimals and durations as a formula's constants are, so that the decimal 1.10 equals 1.1."""
+    if isinstance(numbers.exact, Extended | Durations):
+        return Numbers(array=numbers.true_values, resolution=EPS)
+    return numbers
+
+
 def _rounded(node: Node, narrow: type[np.floating]) -> Node:
     if not isinstance(node, Constant) or not isinstance(node.value, float):
         return node
@@ -245,8 +262,8 @@ def _rounded(node: Node, narrow: type[np.floating]) -> Node:
 
 def _is_long(node: Node, numbers: Numbers) -> bool:
     """Tell whether an expression's values may be integers that float64 rounds."""
-    if numbers.integers is not None:
-        return numbers.integers.per_unit == 1
+    if numbers.exact is not None:
+        return isinstance(numbers.exact, Integers) and numbers.exact.per_unit == 1
     return not isinstance(node, Variable) and bool((np.abs(numbers.true_values) >= EXACT).any())
 
 

@@ -9,7 +9,7 @@ from .._model.linear import LinearModel
 from .._numerics.double import Double
 from .._reductions.low_parts import LowParts
 from .._reductions.residual_products import about_local_shift
-from .._sources.origins import moved_integers
+from .._sources.origins import moved_exact
 from .._types import Array, Floats
 
 
@@ -58,8 +58,8 @@ def whitened(block: Block, shift: Floats, G: Double) -> Block:
         parts.append(exact_combinations(block, shift, G[:, short:]).hi)
     origin = None if block.origin is None else np.append(np.zeros(count), block.origin[block.p :])
     X = backend.xp.concat(parts, axis=1)
-    integers = moved_integers(block, block.p + np.arange(block.k), first=count)
-    return replace(block, X=X, origin=origin, resolution=None, low=None, integers=integers)
+    integers = moved_exact(block, block.p + np.arange(block.k), first=count)
+    return replace(block, X=X, origin=origin, resolution=None, low=None, exact=integers)
 
 
 def _exact_residuals(block: Block, shift: Floats, coef: Double) -> Double:
@@ -68,5 +68,5 @@ def _exact_residuals(block: Block, shift: Floats, coef: Double) -> Double:
     r = backend.exact_residuals(block, local.hi, moved)
     lows = LowParts.of(block)
     if lows is not None:
-        r -= lows.values @ backend.from_host(lows.slopes(coef).hi, r.hi)
+        r -= lows.times(block, lows.slopes(coef).hi)
     return r

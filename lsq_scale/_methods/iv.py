@@ -19,7 +19,7 @@ from .._solvers.accuracy import PASS_ROUNDOFF
 from .._solvers.iv import NotIdentified, TwoStage, two_stage
 from .._solvers.ols import Unpenalised
 from .._sources.dataset import Dataset
-from .._sources.origins import moved_integers
+from .._sources.origins import moved_exact
 from .._types import Floats, Ints
 from .choice import TooFewDigits
 from .direct import first_solution, refine_as_asked
@@ -109,7 +109,7 @@ class _AsTargets:
             own = backend.xp.zeros_like(y[:, : block.k]) if block.y_low is None else block.y_low
             y_low = backend.xp.take(block.low, backend.from_host(self.columns, y), axis=1)
             y_low = backend.xp.concat([own, y_low], axis=1) if self.keeps_y else y_low
-        return replace(block, y=y, origin=origin, y_low=y_low, integers=moved_integers(block, both))
+        return replace(block, y=y, origin=origin, y_low=y_low, exact=moved_exact(block, both))
 
 
 def _stages(solution: TwoStage, data: Dataset) -> Stages:

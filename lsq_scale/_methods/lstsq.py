@@ -12,7 +12,7 @@ from .._reductions.passes import reduce_to_factor
 from .._solvers.accuracy import GOAL
 from .._solvers.ols import least_squares
 from .._sources.dataset import Dataset
-from .._sources.origins import moved_integers
+from .._sources.origins import moved_exact
 from .._types import Floats
 from .choice import gram_else_qr, method_for
 from .direct import refine_as_asked
@@ -95,5 +95,5 @@ def _with_ones(block: Block) -> Block:
         X=backend.xp.concat([ones, X], axis=1),
         origin=None if block.origin is None else np.append(0.0, block.origin),
         resolution=None if block.resolution is None else np.append(0.0, block.resolution),
-        integers=moved_integers(block, np.arange(block.p + block.k), first=1),
+        exact=moved_exact(block, np.arange(block.p + block.k), first=1),
     )

@@ -19,7 +19,7 @@ from .._solvers.ols import least_squares
 from .._solvers.ridge import Ridge
 from .._solvers.solution import Solver
 from .._sources.dataset import Dataset
-from .._sources.origins import moved_integers
+from .._sources.origins import moved_exact
 from .._types import Floats, Ints
 from .choice import check_method
 from .direct import SMALL, check_refine, complete, first_solution, solve_data, solve_factor
@@ -254,4 +254,4 @@ def _with_targets(targets: Ints, block: Block) -> Block:
         y_low = backend.xp.take(block.y_low, backend.from_host(targets, block.y), axis=1)
     both = np.append(np.arange(block.p), block.p + targets)
     origin = None if block.origin is None else block.origin[both]
-    return replace(block, y=y, origin=origin, y_low=y_low, integers=moved_integers(block, both))
+    return replace(block, y=y, origin=origin, y_low=y_low, exact=moved_exact(block, both))

@@ -11,7 +11,7 @@ from .._model.linear import LinearModel
 from .._model.moments import Moments
 from .._numerics.double import Double
 from .._sources.dataset import Dataset
-from .._sources.origins import moved_integers
+from .._sources.origins import moved_exact
 from .._types import Floats, Ints
 
 
@@ -45,5 +45,5 @@ def _with_columns(columns: Ints, block: Block) -> Block:
         origin=None if block.origin is None else block.origin[both],
         resolution=resolution[columns],
         low=None if block.low is None else backend.select_columns(block.low, columns),
-        integers=moved_integers(block, both),
+        exact=moved_exact(block, both),
     )

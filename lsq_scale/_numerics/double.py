@@ -1,7 +1,7 @@
 """Double-double arithmetic.
 
 A number is the unevaluated sum of two floats, which gives about 32 digits. The operators use only
-``+``, ``-`` and ``*``, so they work on the arrays of every backend.
+``+``, ``-``, ``*`` and ``/``, so they work on the arrays of every backend.
 """
 
 from __future__ import annotations
@@ -89,6 +89,10 @@ class Double:
             return two_sum(top.hi, top.lo + (self.hi * other.lo + self.lo * other.hi))
         top = two_product(self.hi, other)
         return two_sum(top.hi, top.lo + self.lo * other)
+
+    def __truediv__(self, other: Double) -> Double:
+        quotient = self.hi / other.hi
+        return two_sum(quotient, (self - other * quotient).hi / other.hi)
 
     def ldexp(self, exponent: Ints) -> Double:
         """Multiply a host array by powers of two."""

@@ -9,10 +9,12 @@ from functools import partial
 import numpy as np
 
 from .._backends import Block, backend_of
+from .._backends.exact_columns import ByCode, Computed
 from .._execution.merge import merge_all
 from .._model.images import Images
 from .._numerics.double import Double, led_by, two_sum
 from .._sources.dataset import Dataset
+from .._sources.origins import scaled_exact
 from .._types import Floats, Ints
 from .low_parts import LowParts
 
@@ -74,13 +76,20 @@ def residual_pass(
 
 def _of_scaled(exponent: Ints, work: Callable[[Block], Residuals], block: Block) -> Residuals | None:
     backend = backend_of(block)
-    parts = (work(backend.scaled(piece, -exponent)) for piece in backend.pieces(block))
-    return merge_all(parts, Residuals.__add__)
+    pieces = (
+        replace(backend.scaled(piece, -exponent), exact=scaled_exact(piece, -exponent))
+        for piece in backend.pieces(block)
+    )
+    return merge_all(map(work, pieces), Residuals.__add__)
 
 
 def _with_directions(
     shift: Floats, coef: Double, slices: int, directions: Directions | None, block: Block
 ) -> Residuals:
+    if block.exact and not slices and not (directions and directions.slices):
+        # In float64 the pass rounds as much as a formula's arithmetic did.
+        given = {j: each for j, each in block.exact.items() if not isinstance(each, ByCode | Computed)}
+        block = replace(block, exact=given)
     found = products_of_block(shift, coef, slices, block)
     if directions is None:
         return found

@@ -74,3 +74,13 @@ def warn_of_narrow_types(system: TriangularSystem, names: tuple[str, ...]) -> No
             "for the values as given; store the data as float64 if they were rounded.",
             AccuracyWarning,
         )
+
+
+def warn_of_narrow_fits(fits: str) -> None:
+    """Do the same for so many groups or windows."""
+    warn(
+        f"In {fits}, what sets a column apart from the others, or from a constant, is no larger than the "
+        "rounding of the input's type. The fits are right for the values as given; store the data as float64 "
+        "if they were rounded.",
+        AccuracyWarning,
+    )

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._backends import NUMPY, Backend, Block, backend_of, is_sparse
-from .._backends.integers import long_columns
 from .._backends.matrices import SideBySide
 from .._execution.merge import merge_all
 from .._execution.run import Run
@@ -22,7 +21,7 @@ from .._types import Array
 from .base import Source
 from .keys import check_labels, read_key
 from .operands import Operand, operand
-from .values import Values, joint_integers, joint_origin
+from .values import Values, joint_exact, joint_origin, with_long_columns
 
 T = TypeVar("T")
 
@@ -182,7 +181,7 @@ class ArraySource(Source):
             origin=joint_origin([X, y]),
             resolution=X.resolution,
             offset=span[0],
-            integers=joint_integers([X, y]),
+            exact=joint_exact([X, y]),
         )
 
 
@@ -201,12 +200,7 @@ def _whole(values: Values) -> Values:
     """Copy columns that lie apart into one matrix, and keep the integers which that rounds."""
     if not isinstance(values.array, SideBySide):
         return values
-    integers = dict(values.integers)
-    start = 0
-    for part in values.array.parts:
-        integers |= {start + j: column for j, column in long_columns(part).items()}
-        start += part.shape[1]
-    return replace(values, array=NUMPY.as_float64(values.array), integers=integers)
+    return replace(with_long_columns(values), array=NUMPY.as_float64(values.array))
 
 
 def _moved(array: Array, backend: Backend, like: Array) -> Array:

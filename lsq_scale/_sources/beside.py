@@ -11,7 +11,7 @@ import numpy as np
 from .._backends import NUMPY, SideBySide, backend_of, is_instance
 from .._types import Array
 from .operands import Operand, operand, side_by_side
-from .values import Values, join, joint_origin
+from .values import Values, join, joint_exact, joint_origin, with_long_columns
 
 LETTERS = {"X": "x", "endog": "d", "instruments": "z"}
 """The arguments that may be parts, each with the letter for its columns that have no names."""
@@ -59,12 +59,14 @@ def _joined(parts: list[Values]) -> Values:
     other = next((part.array for part in parts if not _is_plain(part.array)), None)
     if other is None:
         return join(parts)
+    parts = list(map(with_long_columns, parts))
     arrays = [NUMPY.as_float64(part.array) if _is_plain(part.array) else part.array for part in parts]
     if is_instance(other, "scipy.sparse", "sparray", "spmatrix"):
         from scipy import sparse
 
         whole = sparse.hstack([sparse.csr_array(each, dtype=np.float64) for each in arrays], format="csr")
-        return Values(whole, np.concatenate([part.resolution for part in parts]), joint_origin(parts))
+        resolution = np.concatenate([part.resolution for part in parts])
+        return Values(whole, resolution, joint_origin(parts), joint_exact(parts))
     moved = (backend_of(other).from_host(each, other) if _is_plain(each) else each for each in arrays)
     return join([replace(part, array=array) for part, array in zip(parts, moved, strict=True)])
 

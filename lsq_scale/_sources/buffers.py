@@ -15,9 +15,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .._numerics.double import Double, high_part
 from .._types import Bools, Floats
+from .long_numbers import of_decimals
 
 _INSTANT_AND_CLOCK = ["instant", "clock"]
+_HIGH_AND_LOW = ["lsq_scale.high", "lsq_scale.low"]
 
 
 def _bits(bitmap: pa.Buffer, offset: int, n: int) -> Bools:
@@ -56,16 +59,32 @@ def stored_values(array: pa.Array) -> NDArray[Any]:
     return np.frombuffer(values, f"{letter}{width}", count=len(array), offset=offset * width)
 
 
-def values_and_nulls(array: pa.Array) -> tuple[NDArray[Any], Bools | None]:
-    """Return the `stored_values` and the `null_mask` of any numbers. Decimals become floats, or integers."""
+def exact_values_and_nulls(array: pa.Array) -> tuple[NDArray[Any] | Double, Bools | None]:
+    """Return the `stored_values` and the `null_mask` of any numbers.
+
+    Decimals become integers, or else two floats with NaN for a null.
+    """
     if pa.types.is_decimal(array.type) and array.type.scale == 0:
         with suppress(pa.ArrowInvalid):  # past 64 bits
             array = array.cast(pa.int64())
-    if pa.types.is_decimal(array.type):
-        array = array.cast(pa.string()).cast(pa.float64())  # the direct cast does not round to nearest
-    elif pa.types.is_null(array.type):
+    if pa.types.is_null(array.type):
         array = pa.nulls(len(array), pa.float64())
-    return stored_values(array), null_mask(array)
+    nulls = null_mask(array)
+    if is_extended(array.type):
+        return Double(*map(stored_values, array.flatten())), nulls
+    if not pa.types.is_decimal(array.type):
+        return stored_values(array), nulls
+    values = of_decimals(array)
+    if nulls is not None:
+        values.hi[nulls] = np.nan
+        values.lo[nulls] = 0.0
+    return values, nulls
+
+
+def values_and_nulls(array: pa.Array) -> tuple[NDArray[Any], Bools | None]:
+    """Do the same, with the nearest float for a decimal that is no integer."""
+    values, nulls = exact_values_and_nulls(array)
+    return high_part(values), nulls
 
 
 def floats_of(array: pa.Array) -> Floats:
@@ -91,6 +110,15 @@ def with_clock(instants: pa.Array, clocks: pa.Array) -> pa.Array:
 
 def has_clock(dtype: pa.DataType) -> bool:
     return bool(pa.types.is_struct(dtype)) and [field.name for field in dtype] == _INSTANT_AND_CLOCK
+
+
+def extended_array(values: Double) -> pa.Array:
+    """Return numbers in two floats, for which Arrow has no type. NaN stays NaN."""
+    return pa.StructArray.from_arrays([pa.array(values.hi), pa.array(values.lo)], _HIGH_AND_LOW)
+
+
+def is_extended(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(dtype)) and [field.name for field in dtype] == _HIGH_AND_LOW
 
 
 def zero_indices(n: int) -> pa.Array:

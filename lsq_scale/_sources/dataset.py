@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from .._backends import Block, backend_of, is_sparse
-from .._backends.matrices import stored_width
+from .._backends.matrices import SideBySide, stored_width
 from .._execution.devices import block_values, placed
 from .._execution.merge import merge_all
 from .._execution.progress import Progress
@@ -24,6 +24,7 @@ from .._numerics.blas_threads import limited_blas, serial_blas
 from .._types import Array
 from .base import Source
 from .changes import Checksum, Sums, changed_data, read_only_once
+from .origins import exact_columns
 from .screening import Screen, check_frequencies
 
 T = TypeVar("T")
@@ -318,6 +319,8 @@ class _Task(Generic[T]):
     checksum: Callable[[Block], Sums] | None
 
     def __call__(self, block: Block) -> _Tally[T]:
+        if self.device == "cuda" and isinstance(block.X, SideBySide):  # which goes there as float64
+            block = replace(block, exact=exact_columns(block))
         # Values that are not finite are found in the results, and reported by name.
         with (
             np.errstate(all="ignore"),

@@ -11,9 +11,21 @@ from typing import Any
 import numpy as np
 
 from .._backends import backend_of, is_instance, is_sparse
+from .._backends.exact_columns import EXACT
 from .._errors import require
+from .._numerics.double import Double
 from .._types import Array
-from .values import Values, as_values, check_type, is_read_as_it_is, join, refuse_type, sparse_values
+from .long_numbers import lost_by_integers
+from .values import (
+    Values,
+    as_values,
+    check_type,
+    extended_values,
+    is_read_as_it_is,
+    join,
+    refuse_type,
+    sparse_values,
+)
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
@@ -189,9 +201,22 @@ def _nested(what: str, data: Any) -> Operand:
             raise ValueError(
                 f"The rows of {what} differ in length. Each must be as long as the first."
             ) from None
-        return as_values(what, array)
+        values = as_values(what, array)
+        return _with_integers(values, rows, len(shape)) if array.dtype == np.float64 else values
 
     return Operand(shape, read)
+
+
+def _with_integers(values: Values, rows: Any, ndim: int) -> Values:
+    """Give back the last digits of the integers in a list, which has floats too and so became floats."""
+    long = np.flatnonzero((np.abs(values.array) >= EXACT).any(axis=0))
+    if not len(long):
+        return values
+    given = Double.of(values.array)
+    for j in long.tolist():
+        column = rows if ndim == 1 else [row[j] for row in rows]
+        given.lo[:, j] = lost_by_integers(column, given.hi[:, j])
+    return extended_values(given)
 
 
 def _frame(what: str, frame: Any) -> Operand:
@@ -246,13 +271,15 @@ def arrow_values(what: str, column: Any) -> Values:
     """Convert an Arrow column of numbers; a null is a missing value."""
     import pyarrow as pa
 
-    from .buffers import as_one_array, values_and_nulls
+    from .buffers import as_one_array, exact_values_and_nulls
 
     types = pa.types
     tests = (types.is_integer, types.is_floating, types.is_boolean, types.is_decimal, types.is_null)
     if not any(test(column.type) for test in tests):
         raise refuse_type(what, column.type)
-    values, nulls = values_and_nulls(as_one_array(column))
+    values, nulls = exact_values_and_nulls(as_one_array(column))
+    if isinstance(values, Double):
+        return extended_values(values[:, None], resolution=0.0)
     if nulls is None:
         return as_values(what, values)
     if values.dtype.kind == "f":

@@ -1,17 +1,20 @@
 """Turning a slice of the user's data into numbers that a backend can take, without losing any."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .._backends import backend_of
-from .._backends.integers import EXACT, Integers, long_columns
+from .._backends.exact_columns import EXACT, ExactColumn, Extended, Integers, Scattered, head_and_tail
 from .._backends.matrices import SideBySide, parts_of
+from .._numerics.double import Double
 from .._types import EPS, Array, Floats
+from .long_numbers import is_long_integer, long_columns, of_long_doubles
 
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
+_NARROW = 16  # so many times their spread from zero, values lose a digit to rounding without an origin
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,8 @@ class Values:
     resolution: Floats
     """The eps of each column's own type, or 0 for integers."""
     origin: Floats | None = None
-    integers: Mapping[int, Integers] = field(default_factory=dict)
-    """As `Block.integers`."""
+    exact: Mapping[int, ExactColumn] = field(default_factory=dict)
+    """As `Block.exact`."""
 
 
 def refuse_type(what: str, dtype: object, kind: str = "") -> TypeError:
@@ -48,14 +51,6 @@ def check_type(what: str, array: Array) -> None:
             raise refuse_type(what, dtype, dtype.kind)
     elif backend_of(array).xp.isdtype(dtype, "complex floating"):
         raise refuse_type(what, dtype, "c")
-
-
-def is_long_integer(array: Array) -> bool:
-    """Tell whether an array's type has integers that float64 cannot hold."""
-    if isinstance(array.dtype, np.dtype):
-        return array.dtype.kind in "iu" and array.dtype.itemsize == 8
-    xp = backend_of(array).xp
-    return bool(array.dtype in (xp.int64, xp.uint64))
 
 
 def is_read_as_it_is(array: Array) -> bool:
@@ -83,36 +78,77 @@ def as_values(what: str, array: Array, as_it_is: bool = False) -> Values:
         array = np.asarray(array)
     check_type(what, array)
     array = array[:, None] if array.ndim == 1 else array
-    backend, origin = backend_of(array), None
-    integers = {}
-    resolution = backend.resolution(array)
+    origin = None
+    exact = {}
+    resolution = backend_of(array).resolution(array)
     if 0 < resolution < EPS:
-        array, resolution = backend.as_float64(array), EPS
-    elif is_long_integer(array) and not as_it_is and 0 not in array.shape:
+        return extended_values(of_long_doubles(array if mask is None else np.where(mask, np.nan, array)))
+    if is_long_integer(array) and not as_it_is and 0 not in array.shape:
         given = array
-        with backend.on_device_of(array):
+        with backend_of(array).on_device_of(array):
             array, origin = _shift_integers(array, mask)
-        if isinstance(given, np.ndarray) and (origin is not None or mask is not None):
-            integers = long_columns(given)
+        if origin is not None or mask is not None:
+            exact = long_columns(given)
     if mask is not None:
         array = np.where(mask, np.nan, array.astype(np.float64, copy=False))
-    return Values(array, np.full(array.shape[1], resolution), origin, integers)
+    return Values(array, np.full(array.shape[1], resolution), origin, exact)
+
+
+def extended_values(given: Double, resolution: float = EPS) -> Values:
+    """Convert a host matrix of numbers in two floats. ``resolution`` is for columns that one float holds."""
+    array = given.hi.copy(order="K")
+    origin = np.zeros(array.shape[1])
+    is_longer = given.lo.any(axis=0)
+    exact: dict[int, ExactColumn] = {}
+    for j in np.flatnonzero(is_longer).tolist():
+        exact[j] = Extended(given.hi[:, j], given.lo[:, j])
+        origin[j] = _origin_of(given.hi[:, j])
+        if origin[j]:
+            array[:, j] = exact[j].less(origin[j])
+    return Values(array, np.where(is_longer, 0.0, resolution), origin if origin.any() else None, exact)
+
+
+def _origin_of(values: Floats) -> float:
+    """Return a typical value, if most others are close to it; and otherwise 0."""
+    sample = np.sort(_sampled(values[np.abs(values) < 1e300]))
+    if not len(sample):
+        return 0.0
+    typical = float(sample[len(sample) // 2])
+    is_close = _NARROW * np.abs(sample - typical) < abs(typical)
+    return typical if 2 * np.count_nonzero(is_close) >= len(sample) else 0.0
 
 
 def sparse_values(rows: Array) -> Values:
     """Do as `as_values` does for a CSR array without duplicates."""
-    resolution, origin = backend_of(rows).resolution(rows), None
+    resolution = backend_of(rows).resolution(rows)
     if 0 < resolution < EPS:
-        rows, resolution = rows.astype(np.float64), EPS
-    elif is_long_integer(rows) and rows.nnz and np.abs(rows.data, dtype=np.float64).max() >= EXACT:
-        # Only a column without zeros can be close to an origin that is far from zero.
-        full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
-        stored = full[rows.indices]
-        columns = as_values("X", rows.data[stored].reshape(rows.shape[0], np.count_nonzero(full)))
-        if columns.origin is not None:
-            rows, origin = rows.astype(np.float64), np.zeros(len(full))
-            rows.data[stored], origin[full] = columns.array.ravel(), columns.origin
-    return Values(rows, np.broadcast_to(resolution, rows.shape[1]), origin)
+        return _long_sparse_values(rows, of_long_doubles(rows.data).lo != 0, EPS)
+    if is_long_integer(rows) and rows.nnz and np.abs(rows.data, dtype=np.float64).max() >= EXACT:
+        return _long_sparse_values(rows, np.abs(rows.data, dtype=np.float64) >= EXACT, 0.0)
+    return Values(rows, np.broadcast_to(resolution, rows.shape[1]))
+
+
+def _long_sparse_values(rows: Array, is_rounded: Array, resolution: float) -> Values:
+    """Convert a CSR array, given the stored values that float64 may round."""
+    n, p = rows.shape
+    is_long = np.bincount(rows.indices[is_rounded], minlength=p) > 0
+    # Only a column without zeros can be close to an origin that is far from zero.
+    is_full = is_long & (np.bincount(rows.indices, minlength=p) == n)
+    by_column = rows.tocsc()
+    converted = by_column.astype(np.float64)
+    origin = np.zeros(p)
+    exact: dict[int, ExactColumn] = {}
+    for j in np.flatnonzero(is_long).tolist():
+        span = slice(by_column.indptr[j], by_column.indptr[j + 1])
+        stored = by_column.data[span]
+        column = Integers(stored) if is_long_integer(stored) else Extended(*astuple(of_long_doubles(stored)))
+        exact[j] = column if is_full[j] else Scattered(column, by_column.indices[span], n)
+        if is_full[j]:
+            origin[j] = _origin_of(column.rounded())
+            converted.data[span] = column.less(origin[j])
+    return Values(
+        converted.tocsr(), np.where(is_long, 0.0, resolution), origin if origin.any() else None, exact
+    )
 
 
 def _shift_integers(array: Array, mask: Any) -> tuple[Array, Floats | None]:
@@ -129,10 +165,8 @@ def _shift_integers(array: Array, mask: Any) -> tuple[Array, Floats | None]:
     origin = np.where(np.abs(typical) > EXACT / 2, typical, 0.0)
     if not origin.any():
         return array, None
-    # Without its last 11 bits an integer is a float, and so is the difference of two that are close.
-    tail = array & 2047
-    head = backend.as_float64(array - tail)
-    return (head - backend.from_host(origin, head)) + backend.as_float64(tail), origin
+    head, tail = head_and_tail(backend.xp, array)
+    return (head - backend.from_host(origin, head)) + tail, origin
 
 
 def join(parts: list[Values]) -> Values:
@@ -144,19 +178,25 @@ def join(parts: list[Values]) -> Values:
         array = SideBySide(tuple(each for part in parts for each in parts_of(part.array)))
     else:
         backend = backend_of(first)
+        parts = list(map(with_long_columns, parts))
         with backend.on_device_of(first):
             array = backend.xp.concat([backend.as_float64(part.array) for part in parts], axis=1)
     resolution = np.concatenate([part.resolution for part in parts])
-    return Values(array, resolution, joint_origin(parts), joint_integers(parts))
+    return Values(array, resolution, joint_origin(parts), joint_exact(parts))
 
 
-def joint_integers(parts: list[Values]) -> dict[int, Integers]:
-    integers: dict[int, Integers] = {}
+def with_long_columns(values: Values) -> Values:
+    """Keep the long integers that the array holds as they are, before it is converted."""
+    return replace(values, exact=long_columns(values.array) | dict(values.exact))
+
+
+def joint_exact(parts: list[Values]) -> dict[int, ExactColumn]:
+    exact: dict[int, ExactColumn] = {}
     start = 0
     for part in parts:
-        integers.update({start + j: column for j, column in part.integers.items()})
+        exact.update({start + j: column for j, column in part.exact.items()})
         start += len(part.resolution)
-    return integers
+    return exact
 
 
 def joint_origin(parts: list[Values]) -> Floats | None:

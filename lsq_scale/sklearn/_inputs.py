@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from .._api.arguments import Options
 from .._api.inputs import open_data
 from .._backends import backend_of, is_instance
+from .._backends.exact_columns import EXACT
 from .._sources.dataset import Dataset
 from .._types import Array, Floats
 
@@ -52,7 +53,7 @@ def converted(value: Array, name: str) -> Array:
         as_it_is = hasattr(value, "shape") and not scipy.sparse.issparse(value)
     if as_it_is:
         return value
-    return check_array(
+    array = check_array(
         value,
         accept_sparse=("csr", "csc"),
         dtype=np.float64 if is_pandas else "numeric",
@@ -60,6 +61,9 @@ def converted(value: Array, name: str) -> Array:
         ensure_2d=name == "X",
         input_name=name,
     )
+    if isinstance(value, list | tuple) and array.dtype == np.float64 and (np.abs(array) >= EXACT).any():
+        return np.array(value, dtype=np.longdouble)  # in which integers beside floats keep their digits
+    return array
 
 
 def weights_for(y: Array, weights: Array) -> Array:

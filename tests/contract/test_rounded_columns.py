@@ -24,8 +24,6 @@ MODELS = [(["start"], "end"), (["start", "check"], "y")]
 
 @pytest.mark.parametrize(("columns", "target"), MODELS)
 def test_arrays(columns, target, backend):
-    if backend.device == "cuda" or backend.name == "strict":
-        pytest.skip("only the host keeps the integers")
     X, y = (stamps()[names].to_numpy() for names in (columns, target))
     expected = exact_fit(X, y)
     fit = lsq.ols(backend.put(X), backend.put(y))

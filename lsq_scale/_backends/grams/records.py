@@ -29,7 +29,7 @@ class Rows:
 
     values: Array
     low: Array | None
-    """What 64-bit integers lost in rounding: the true rows are ``values + low``."""
+    """What the exact columns lost in rounding: the true rows are ``values + low``."""
     w: Array
     """Zero for a row that is no observation. Its values may then be anything."""
 

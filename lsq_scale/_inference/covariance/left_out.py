@@ -214,7 +214,7 @@ def _orthonormal(model: ResidualModel, block: Block) -> Block:
     columns = model.columns(block).with_targets()
     G = model.inverse_factor / np.sqrt(model.mean_weight)
     U = backend_of(columns).predict(columns, model.shift(columns), G)
-    return replace(block, X=U, origin=None, resolution=None, low=None, integers={})
+    return replace(block, X=U, origin=None, resolution=None, low=None, exact={})
 
 
 def _contrasts(

@@ -63,7 +63,7 @@ class Within:
             resolution = np.full(p, backend.resolution(block.X))
         X = columns[:, :p]
         y = columns[:, p:]
-        return replace(block, X=X, y=y, origin=None, resolution=resolution, low=low, y_low=y_low, integers={})
+        return replace(block, X=X, y=y, origin=None, resolution=resolution, low=low, y_low=y_low, exact={})
 
     def without_singletons(self, block: Block) -> Block:
         return self._located(block)[0]
@@ -107,7 +107,7 @@ class Within:
             left = two_sum(values, -shift.hi) - shift.lo
             rounded_away = LowParts.of(tile)
             if rounded_away is not None:
-                left += rounded_away.values @ placed(np.eye(len(self.shift))[rounded_away.columns])
+                left += rounded_away.times(tile, np.eye(len(self.shift))[rounded_away.columns])
             for key, high, low in zip(keys, highs, lows, strict=True):
                 codes = key.codes[start : start + tile.n]
                 effects = backend.take(high, codes)

@@ -24,7 +24,7 @@ from ..._numerics.norms import norms
 from ..._solvers.accuracy import EXACT_FIT, GRAM_MARGIN, QR_MARGIN, RSS_GOAL
 from ..._solvers.paths import Path, Residuals
 from ..._solvers.solution import AssessedSolution
-from ..._sources.origins import moved_integers
+from ..._sources.origins import moved_exact
 from ..._types import EPS, Bools, Floats, Ints
 from ..evaluation import residuals
 from .training import Folds, pooled
@@ -272,7 +272,7 @@ class _Rebased:
 
 def _with_residuals(model: LinearModel, block: Block) -> Block:
     r = residuals(model, block, exactly=True)
-    return replace(block.with_targets(r, block.w), integers=moved_integers(block, np.arange(block.p)))
+    return replace(block.with_targets(r, block.w), exact=moved_exact(block, np.arange(block.p)))
 
 
 def _without_targets(factor: RFactor) -> RFactor:

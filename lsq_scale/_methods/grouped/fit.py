@@ -38,6 +38,7 @@ class GroupFits:
     lost: Bools
     """As `RobustErrors.lost`."""
     inexact: Bools
+    within_rounding: Bools
 
 
 def fit_groups(data: Dataset, keys: tuple[str, ...], model: Model, cov: str) -> GroupFits:
@@ -108,6 +109,7 @@ def fit_groups(data: Dataset, keys: tuple[str, ...], model: Model, cov: str) -> 
         undetermined=found.undetermined,
         lost=np.zeros(len(grams), dtype=bool) if robust is None else robust.lost,
         inexact=found.inexact | found.out_of_range,
+        within_rounding=found.within_rounding,
     )
 
 
@@ -131,6 +133,7 @@ class _Found:
     """A point of [x ŷ] on each fit."""
     undetermined: Bools
     inexact: Bools
+    within_rounding: Bools
     out_of_range: Bools
     safe_gap: Floats
 
@@ -165,6 +168,7 @@ class _Solver:
                 point=np.ldexp(_central_point(solutions), exponent[1:]),
                 undetermined=np.asarray(solutions.undetermined.any(axis=0)),
                 inexact=solutions.inexact,
+                within_rounding=solutions.within_rounding,
                 out_of_range=solutions.out_of_range,
                 safe_gap=solutions.safe_gap,
             )

@@ -7,11 +7,80 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._backends import Block, backend_of
+from ..._backends.grams.records import Rows
 from ..._messages import Keyword, Message
 from ..._model.fits import FitsRecord
-from ..._types import Array, Floats
+from ..._numerics.double import Double
+from ..._types import Array, Floats, Ints
 from .labels import Lookup, as_tuples, group_key
 from .rows import rows_of
+from .single import solved_again
+
+_CANCELLING = 2**12  # terms so many times the spread of y leave their sum 12 digits in float64
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ExactModels:
+    """The fits whose terms cancel, as those of ``g * t`` do: ŷ = level + (x - origin)·coef."""
+
+    places: Ints
+    """That of each group in the other arrays, or -1; and a last -1."""
+    origin: Double
+    level: Double
+    coef: Double
+
+    @staticmethod
+    def of(fits: FitsRecord) -> _ExactModels | None:
+        with np.errstate(all="ignore"):
+            groups = _cancelling(fits)
+            if not len(groups):
+                return None
+            solutions = solved_again(fits, groups)
+            model = solutions.model
+            exponent = solutions.exponent.T
+            origin = Double(*solutions.grams.origin.parts)
+            V = Double(*solutions.triangle.resized(2).each(lambda part: np.moveaxis(part, -1, 0)).parts)
+            level = origin[:, model.targets] - V[:, 0, model.targets] * float(model.intercept)
+            of_x = exponent[:, 1 : 1 + model.p]
+            of_y = exponent[:, model.targets]
+            places = np.full(len(fits.n_rows) + 1, -1)
+            places[groups] = np.arange(len(groups))
+            return _ExactModels(
+                places=places,
+                origin=origin[:, 1 : 1 + model.p].ldexp(of_x),
+                level=level.ldexp(of_y),
+                coef=-V[:, model.slopes, model.targets].ldexp(of_y[:, None] - of_x[:, :, None]),
+            )
+
+    def improved(self, values: Array, rows: Rows, groups: Ints) -> Array:
+        """Predict again the rows of these fits, given the group of each row. NaN stays."""
+        backend = backend_of(values)
+        xp = backend.xp
+        places = self.places[groups]
+        if places.max() < 0:
+            return values
+
+        def by_row(table: Double) -> Double:
+            return Double(*(backend.from_host(part[places], values) for part in (table.hi, table.lo)))
+
+        low = xp.zeros_like(rows.values) if rows.low is None else rows.low
+        steps = Double(rows.values[:, 1:], low[:, 1:]) - by_row(self.origin)
+        total = by_row(self.level)
+        for j in range(steps.hi.shape[1]):
+            total += steps[:, j : j + 1] * by_row(self.coef[:, j])
+        usable = backend.from_host(places[:, None] >= 0, values) & xp.isfinite(values + total.hi)
+        return xp.where(usable, total.hi, values)
+
+
+def _cancelling(fits: FitsRecord) -> Ints:
+    """Return the groups in which the terms of ŷ vary far more than y."""
+    assert fits.groups is not None
+    products = fits.groups.products
+    p = len(fits.schema.names)
+    row, column = np.triu_indices(products.exponent.shape[1])
+    spread = np.ldexp(np.sqrt(products.products[:, 0, row == column]), products.exponent)
+    terms = np.nansum(np.abs(fits.parameters[:, 1:]) * spread[:, 1 : 1 + p, None], axis=1)
+    return np.flatnonzero((terms > _CANCELLING * spread[:, 1 + p :]).any(axis=1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +90,7 @@ class GroupPredictor:
     centre: Floats
     level: Floats
     coef: Floats
+    exact: _ExactModels | None
     refuses_unseen: bool
 
     @staticmethod
@@ -32,6 +102,7 @@ class GroupPredictor:
             centre=fits.groups.centre,
             level=fits.groups.level,
             coef=fits.parameters[:, 1:],
+            exact=_ExactModels.of(fits),
             refuses_unseen=refuses_unseen,
         )
 
@@ -61,7 +132,10 @@ class GroupPredictor:
             steps = (steps if rows.low is None else steps + rows.low[:, 1:])[:, :, None]
             # A coefficient that is not determined does not matter where its column is as it was in the group.
             terms = xp.where(steps == 0, xp.zeros_like(coefs), steps * coefs)
-            out[start : start + tile.n, :] = levels + xp.sum(terms, axis=1)
+            values = levels + xp.sum(terms, axis=1)
+            if self.exact is not None:
+                values = self.exact.improved(values, rows, groups[backend.to_host(codes)])
+            out[start : start + tile.n, :] = values
             start += tile.n
         return out
 

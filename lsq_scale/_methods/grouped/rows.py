@@ -9,7 +9,7 @@ from ..._backends.grams.portable import GramArithmetic
 from ..._backends.grams.records import Rows
 from ..._numerics.double import two_sum
 from ..._sources.dataset import is_large
-from ..._sources.origins import integers_of
+from ..._sources.origins import exact_values, single_columns
 from ..._types import EPS, Array, Floats
 
 _WORK = 512  # what a value costs here, beside one of a plain fit
@@ -34,18 +34,16 @@ def rows_of(block: Block) -> Rows:
     xp = backend.xp
     values = backend.design(replace(block, w=None), np.zeros(block.p + block.k))
     w = xp.ones_like(values[:, 0]) if block.w is None else backend.as_float64(block.w)
-    integers = integers_of(block)
-    if block.origin is None and block.low is None and not integers:
+    columns = single_columns(block)
+    if block.origin is None and not columns:
         return Rows(values=values, low=None, w=w)
     origin = np.zeros(block.p + block.k) if block.origin is None else block.origin
     exact = two_sum(values, backend.from_host(np.append(0.0, origin), block.y))
-    if block.low is not None:
-        exact.lo[:, 1 : 1 + block.p] += block.low
-    for j, column in integers.items():
-        given = column.exactly()
+    for j, column in columns.items():
+        given = exact_values(block, column)
         # Zero times the block's own value keeps the NaN of a masked entry.
-        exact.hi[:, 1 + j] = backend.from_host(given.hi, block.y) + 0.0 * values[:, 1 + j]
-        exact.lo[:, 1 + j] = backend.from_host(given.lo, block.y)
+        exact.hi[:, 1 + j] = given.hi + 0.0 * values[:, 1 + j]
+        exact.lo[:, 1 + j] = given.lo
     return Rows(values=exact.hi, low=exact.lo, w=w)
 
 

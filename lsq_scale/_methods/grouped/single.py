@@ -11,34 +11,41 @@ from ..._model.moments import Moments
 from ..._model.records import FitRecord
 from ..._numerics.double import Double
 from ..._numerics.expansion import Expansion, summed_products
-from ..._types import EPS, Floats
-from .rows import host_arithmetic
+from ..._types import EPS, Floats, Ints
+from .rows import host_arithmetic, pays_kernels
 from .solutions import Model, Solutions, penalties, solve
 
 
-def fit_of_group(fits: FitsRecord, group: int) -> FitRecord:
+def solved_again(fits: FitsRecord, groups: Ints) -> Solutions:
+    """Solve some groups from their products, and keep all three floats."""
     assert fits.groups is not None
     products = fits.groups.products
     schema = fits.schema
     model = Model(
         p=len(schema.names), k=len(schema.targets), intercept=fits.intercept, alpha=fits.alpha or 0.0
     )
-    grams = Grams.empty(1, model.layout(3))
-    grams.count[0] = fits.n_rows[group]
+    grams = Grams.empty(len(groups), model.layout(3))
+    grams.count[:] = fits.n_rows[groups]
     high, low = grams.origin.parts
-    high[0] = products.origin.hi[group]
-    low[0] = products.origin.lo[group]
-    for part, values in zip(grams.sums.parts, products.products[group], strict=False):
-        part[0, grams.layout.triangle] = values
-    exponent = products.exponent[group][:, None]
+    high[:] = products.origin.hi[groups]
+    low[:] = products.origin.lo[groups]
+    for part, values in zip(grams.sums.parts, products.products[groups].swapaxes(0, 1), strict=False):
+        part[:, grams.layout.triangle] = values
+    arithmetic = host_arithmetic(len(groups) > 1 and pays_kernels(len(groups), model.m**2))
+    return solve(arithmetic, grams, model, products.resolution, products.exponent[groups].T, kept_parts=3)
+
+
+def fit_of_group(fits: FitsRecord, group: int) -> FitRecord:
+    assert fits.groups is not None
+    products = fits.groups.products
     with np.errstate(all="ignore"):
-        solutions = solve(host_arithmetic(False), grams, model, products.resolution, exponent, kept_parts=3)
+        solutions = solved_again(fits, np.array([group]))
         estimate = _estimate(solutions, products.resolution, float(products.log_weights[group]))
         covariance = classical(estimate)
         if fits.cov_type not in (None, "classical"):
             covariance = _robust(estimate, solutions, products, group, fits.cov_type)
     return FitRecord(
-        schema=schema,
+        schema=fits.schema,
         n_dropped=0,
         device=fits.device,
         passes=fits.passes,

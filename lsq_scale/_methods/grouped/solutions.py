@@ -124,6 +124,13 @@ def solve(
         kept = replace(pivoting, kept_parts=parts)
         return arithmetic.eliminated(penalised[some], kept, earlier and earlier[some]).matrix
 
+    def rank_as_stored(some: Ints) -> Ints:
+        noise = np.zeros(model.m)
+        noise[model.slopes] = np.maximum(resolution / EPS, 1.0) * pivoting.raw_noise[model.slopes]
+        coarse = replace(pivoting, raw_noise=noise, kept_parts=0)
+        inverse = arithmetic.eliminated(penalised[some], coarse, earlier and earlier[some]).inverse
+        return np.asarray(np.count_nonzero(inverse[: model.q], axis=0))
+
     return Solutions(
         model=model,
         grams=grams,
@@ -131,6 +138,8 @@ def solve(
         exponent=exponent,
         has_constant=has_constant,
         matrices=matrices,
+        resolution=0.0 if model.alpha else float(resolution.max(initial=0.0)),
+        rank_as_stored=rank_as_stored,
     )
 
 
@@ -163,6 +172,10 @@ class Solutions:
     """Whether the model holds every constant, so that R² is centred."""
     matrices: Callable[[Ints, int], Expansion]
     """Gives so many parts of `Eliminated.matrix` for some fits, which ``eliminated`` may not have kept."""
+    resolution: float
+    """The eps of the narrowest type in X. 0 under a penalty, which leaves no direction to rounding."""
+    rank_as_stored: Callable[[Ints], Ints]
+    """Gives `rank` for some fits, by the rule for the rank with the eps of each column's own type."""
 
     @property
     def count(self) -> Floats:
@@ -238,6 +251,20 @@ class Solutions:
         undetermined[0, some] = moves[-1] & model.intercept
         undetermined[:, self.count == 0] = True
         return undetermined
+
+    @property
+    def within_rounding(self) -> Bools:
+        """Which fits have a direction that the rounding of a type narrower than float64 could have made."""
+        within = np.zeros(len(self.grams), dtype=bool)
+        if self.resolution <= EPS:
+            return within
+        # No floor rises by more than the square of the ratio of the two eps.
+        q = self.model.q
+        closeness = (self.eliminated.floor[:q] * self.eliminated.inverse[:q]).max(axis=0)
+        some = np.flatnonzero((closeness > (EPS / self.resolution) ** 2) & (self.df > 0))
+        if len(some):
+            within[some] = self.rank_as_stored(some) < self.rank[some]
+        return within
 
     # Errors
 

@@ -9,11 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._backends import Block, backend_of
+from ..._backends.exact_columns import EXACT, head_and_tail
 from ..._errors import AccuracyWarning, warn
 from ..._model.basis import OfPowers, power_names
 from ..._model.linear import LinearModel
@@ -22,8 +24,8 @@ from ..._numerics.tolerances import rank_noise
 from ..._reductions.low_parts import LowParts
 from ..._solvers.accuracy import GOAL
 from ..._sources.dataset import Dataset
-from ..._sources.origins import moved_integers
-from ..._types import EPS, Floats
+from ..._sources.origins import moved_exact
+from ..._types import EPS, Array, Floats
 from .leja import Points, leja_points
 
 Rationals = NDArray[np.object_]
@@ -31,6 +33,7 @@ Decimals = NDArray[np.object_]
 
 LARGEST_X = 1e250
 _SPARE_DIGITS = 25
+_MAGNIFIED = 2**12  # nodes so much closer to each other than to the origin turn eps of x into 1e-12
 
 _rational: Callable[[Floats], Rationals] = np.frompyfunc(Fraction, 1, 1)
 _decimal: Callable[[Rationals], Decimals] = np.frompyfunc(
@@ -86,6 +89,12 @@ class Basis:
     def names(self, x: str) -> tuple[str, ...]:
         return power_names(x, self.degree)
 
+    @functools.cached_property
+    def _closest_nodes(self) -> float:
+        """The least distance between two nodes that differ."""
+        nodes = Double(*np.transpose(sorted(set(self.nodes))))
+        return float((nodes[1:] - nodes[:-1]).hi.min(initial=np.inf))
+
     def expand(self, block: Block, exactly: bool = False) -> Block:
         """Replace x by the columns. Column k is off by about k·eps, unless ``exactly`` adds `Block.low`."""
         backend = backend_of(block)
@@ -95,21 +104,17 @@ class Basis:
         scales = np.array(self.scales[: self.degree])
         nodes = two_sum(high, -origin) + low
         columns = backend.newton_columns(x, nodes, scales, exactly)
-        rounded_away = LowParts.of(block.with_targets()) if exactly else None
+        is_magnified = self._closest_nodes * _MAGNIFIED < np.abs(nodes.hi).max(initial=0.0)
+        rounded_away = LowParts.of(block.with_targets()) if exactly or is_magnified else None
         if rounded_away is not None:
-            # Each column moves by its derivative, which the product rule gives, times what x has lost.
-            change = 0.0
-            for k, (node, scale) in enumerate(zip(nodes.hi.tolist(), scales.tolist(), strict=True)):
-                before = columns[0, k - 1, :] if k else 1.0
-                change = (change * (x - node) + before * rounded_away.values[:, 0]) * scale
-                columns[1, k, :] += change
+            _restore(columns, x, backend.as_float64(rounded_away.values)[:, 0], nodes, scales)
         return replace(
             block,
             X=columns[0, ...].T,
             low=columns[1, ...].T if exactly else None,
             origin=None if block.origin is None else np.r_[np.zeros(self.degree), block.origin[1:]],
             resolution=np.full(self.degree, EPS),
-            integers=moved_integers(block, 1 + np.arange(block.k), first=self.degree),
+            exact=moved_exact(block, 1 + np.arange(block.k), first=self.degree),
         )
 
     def to_powers(self) -> Floats:
@@ -163,7 +168,40 @@ class Basis:
                 "and may have none. Evaluate the fit with predict.",
                 AccuracyWarning,
             )
-        return [np.polynomial.Polynomial(each, domain=[at - unit, at + unit]) for each in coef.T]
+        kind = _LongPolynomial if abs(at) + unit > EXACT else np.polynomial.Polynomial
+        return [kind(each, domain=[at - unit, at + unit]) for each in coef.T]
+
+
+def _restore(columns: Array, x: Array, lost: Array, nodes: Double, scales: Floats) -> None:
+    """Correct the columns, and their low parts if they have any, for what x has ``lost`` in rounding.
+
+    If column P is short by c, the next is short by (c·(x + lost - node) + P·lost)·scale.
+    """
+    before = 1.0
+    change = 0.0
+    for k, scale in enumerate(scales.tolist()):
+        step = (x - float(nodes.hi[k])) + (lost - float(nodes.lo[k]))
+        change = (change * step + before * lost) * scale
+        before = 1.0 * columns[0, k, :]  # a copy
+        if columns.shape[0] == 1:
+            columns[0, k, :] += change
+        else:
+            corrected = two_sum(before, columns[1, k, :] + change)
+            columns[0, k, :] = corrected.hi
+            columns[1, k, :] = corrected.lo
+
+
+class _LongPolynomial(np.polynomial.Polynomial):
+    """A polynomial that takes the centre of its domain from integers before it rounds them."""
+
+    def __call__(self, arg: Any) -> Any:
+        x = np.asarray(arg)
+        if x.dtype.kind not in "iu" or x.itemsize < 8:
+            return super().__call__(arg)
+        head, tail = head_and_tail(np, np.atleast_1d(x))
+        centre = self.domain.mean()
+        about_centre = np.polynomial.Polynomial(self.coef, self.domain - centre, self.window)
+        return about_centre((head - centre) + tail).reshape(x.shape)[()]
 
 
 def _unshifted(linear: LinearModel) -> Rationals:

@@ -19,6 +19,10 @@ from .forgetting import forgetting_stderr
 from .series import Series
 from .windows import Piece, Runs, Window, WindowSums, faded, totals, window_starts
 
+INEXACT = np.int8(1)
+WITHIN_ROUNDING = np.int8(2)
+"""The flags of a window: that digits may lack, and `Solutions.within_rounding`."""
+
 _PIECE_VALUES = 2**19  # in the records of a piece, which should stay in the cache
 _ORDINARY = 100  # binary digits; a column whose typical size is within so many of 1 is not scaled
 _SAMPLE = 1024
@@ -212,7 +216,7 @@ class Chunk:
         return solve(self._arithmetic, grams, model, self.ordered.resolution, exponent, kept_parts, earlier)
 
     def table(self, out: Floats | None = None) -> Floats:
-        """Return `Solutions.table` of the new rows; below it their positions, and 1 where digits may lack."""
+        """Return `Solutions.table` of the new rows; below it their positions, and their flags."""
         rolling = self.rolling
         table = np.empty((rolling.table_width, self.new.n)) if out is None else out
         table[-3:] = 0.0
@@ -280,5 +284,6 @@ class Chunk:
             solutions.table(stderr, table[:-2, places[0] : places[-1] + 1])
         else:
             table[:-2, places] = solutions.table(stderr)
-        table[-1][places] = solutions.inexact | solutions.out_of_range
+        flags = (solutions.inexact | solutions.out_of_range) * INEXACT
+        table[-1][places] = flags | solutions.within_rounding * WITHIN_ROUNDING
         return replace(piece, ends=piece.ends[solutions.inexact & ~solutions.out_of_range])

@@ -18,10 +18,11 @@ from ..._errors import AccuracyWarning, warn
 from ..._execution.dask import scan_graph
 from ..._execution.run import Run
 from ..._execution.threads import in_order
+from ..._solvers.cautions import warn_of_narrow_fits
 from ..._sources.dataset import Dataset
 from ..._sources.screening import Screen
 from ..._types import Array, Floats
-from .chunk import Chunk, History, Rolling
+from .chunk import INEXACT, WITHIN_ROUNDING, Chunk, History, Rolling
 from .series import Series, SeriesReader
 
 _CHUNK_VALUES = 2**19
@@ -50,7 +51,7 @@ def in_turn(
     """Yield the fits in the order of the rows, from one read. Memory grows with the windows, not the rows."""
     reader = _reader(data, keys, rolling)
     data.source.require_order("A window of rows")
-    inexact = 0
+    flagged = np.zeros(2, dtype=np.int64)
     rows = 0
     with data.progress.stage("Windows") as report, ExitStack() as stack:
         # An error's traceback would keep the read open, and with it a database's connection busy.
@@ -59,14 +60,14 @@ def in_turn(
         )
         chunks = _chunks(chain.from_iterable(map(reader, blocks)), rolling, reader.length)
         for fitted in in_order(partial(_fitted, out), chunks, data.threads):
-            inexact += int(fitted.table[-1].sum())
+            flagged += _flagged(fitted.table)
             rows += fitted.series.n
             data.log.n_dropped += fitted.series.dropped
             yield fitted
     data.log.passes += 1
     if not rows:
         raise ValueError("The data has no rows.")
-    _warn_of_digits(inexact)
+    _warn_of(*flagged)
 
 
 def _fitted(out: Floats | None, chunk: Chunk) -> Fitted:
@@ -126,7 +127,7 @@ class _LazySteps:
     def table(self, history: History, blocks: list[list[Series]]) -> Floats:
         chunk = self._chunk(history, blocks)
         table = np.empty((self.rolling.table_width, 0)) if chunk is None else chunk.table()
-        _warn_of_digits(int(table[-1].sum()))
+        _warn_of(*_flagged(table))
         return table.T
 
 
@@ -134,10 +135,17 @@ def _dropped(history: History) -> int:
     return history.dropped
 
 
-def _warn_of_digits(count: int) -> None:
-    if count:
+def _flagged(table: Floats) -> list[int]:
+    flags = table[-1].astype(np.int8)
+    return [int(np.count_nonzero(flags & flag)) for flag in (INEXACT, WITHIN_ROUNDING)]
+
+
+def _warn_of(inexact: int, within_rounding: int) -> None:
+    if within_rounding:
+        warn_of_narrow_fits(f"{within_rounding:,} windows")
+    if inexact:
         warn(
-            f"The fits of {count:,} windows may have fewer than 11 correct digits, as their values or "
+            f"The fits of {inexact:,} windows may have fewer than 11 correct digits, as their values or "
             "weights differ vastly in size. They are NaN where a column is 1e30 times beyond its usual size.",
             AccuracyWarning,
         )

@@ -19,6 +19,7 @@ from ..._model.moments import Moments
 from ..._numerics.double import Double, sparse_product, two_sum
 from ..._reductions.residual_products import products_of_block
 from ..._sources.dataset import Dataset
+from ..._sources.origins import exact_values, single_columns
 from ..._types import Array, Floats
 from ..evaluation import exact_combinations
 
@@ -81,7 +82,7 @@ class WideRows:
     @cached_property
     def sparse(self) -> Array | None:
         """All of X, if it is sparse and every mean is small enough to be taken out after a product."""
-        if not all(is_sparse(each.X) and each.origin is None for each in self.blocks):
+        if not all(is_sparse(each.X) and each.origin is None and not each.exact for each in self.blocks):
             return None
         X = scipy.sparse.vstack([each.X for each in self.blocks], format="csr", dtype=np.float64)
         X.eliminate_zeros()
@@ -159,9 +160,8 @@ def _runs(count: int, most: int) -> Iterator[slice]:
 
 
 def _held(block: Block) -> list[Block]:
-    if isinstance(block.X, CodedMatrix):
-        block = replace(block, X=backend_of(block).as_float64(block.X))
-    return [block]
+    X = backend_of(block).as_float64(block.X) if isinstance(block.X, CodedMatrix) else block.X
+    return [replace(block, X=X, exact=single_columns(block))]
 
 
 def _on_host(block: Block, array: Array) -> Floats:
@@ -171,14 +171,22 @@ def _on_host(block: Block, array: Array) -> Floats:
 
 def _targets(block: Block) -> Double:
     y = _on_host(block, block.y)
-    return Double.of(y) if block.origin is None else two_sum(y, block.origin[block.p :])
+    targets = two_sum(y, 0.0 if block.origin is None else block.origin[block.p :])
+    for j, column in block.exact.items():
+        if j >= block.p:
+            exact = exact_values(block, column)
+            targets.hi[:, j - block.p] = _on_host(block, exact.hi)
+            targets.lo[:, j - block.p] = _on_host(block, exact.lo)
+    return targets
 
 
 def _narrowed(block: Block, columns: slice) -> Block:
     """Return a view of some columns of X, without targets or weights."""
+    places = range(columns.start, columns.stop)
     return Block(
         X=some_columns(block.X, columns),
         y=block.y[:, :0],
         origin=None if block.origin is None else block.origin[columns],
         large=block.large,
+        exact={j - columns.start: each for j, each in block.exact.items() if j in places},
     )

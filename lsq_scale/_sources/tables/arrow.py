@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrow_labels import is_spelt_out, levels_of
-from ..buffers import as_one_array, stored_values, values_and_nulls
+from ..buffers import as_one_array, is_extended, stored_values, values_and_nulls
 from .base import CODED, Column, Kind, Use
 from .batch import Places
 
@@ -27,6 +27,8 @@ def kind_of(name: str, dtype: pa.DataType, place: str) -> Kind:
     if types.is_dictionary(dtype):
         dtype = dtype.value_type
     if types.is_floating(dtype) or types.is_integer(dtype) or types.is_decimal(dtype) or types.is_null(dtype):
+        return "number"
+    if is_extended(dtype):
         return "number"
     if is_text(dtype) or is_spelt_out(dtype):
         return "text"

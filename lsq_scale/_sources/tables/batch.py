@@ -10,8 +10,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..._backends import Key
-from ..._backends.integers import Integers, is_far
+from ..._backends.exact_columns import ExactColumn, is_far
+from ..._numerics.double import Double
 from ..._types import Bools, Floats, Ints
+from ..values import extended_values
 
 
 @dataclass(frozen=True)
@@ -23,25 +25,37 @@ class Numbers:
     origin: float = 0.0
     resolution: float = 0.0
     """The eps of the column's own type, or 0 for integers."""
-    integers: Integers | None = None
-    """A column of dates or long integers, as it was given."""
+    exact: ExactColumn | None = None
+    """The true values, where the array may have rounded them."""
+
+    @staticmethod
+    def extended(given: Double, resolution: float) -> Numbers:
+        """Convert numbers in two floats, as `extended_values` does."""
+        values = extended_values(given[:, None], resolution)
+        return Numbers(
+            array=values.array[:, 0],
+            origin=0.0 if values.origin is None else float(values.origin[0]),
+            resolution=float(values.resolution[0]),
+            exact=values.exact.get(0),
+        )
 
     @property
     def true_values(self) -> Floats:
-        if self.integers is not None and self.origin:  # The array may have rounded those far from the origin.
-            return self.integers.rounded() + 0.0 * self.array  # Zero times NaN keeps a null.
+        if self.exact is not None and self.origin:  # The array may have rounded those far from the origin.
+            return np.asarray(self.exact.rounded() + 0.0 * self.array)  # Zero times NaN keeps a null.
         return self.array + self.origin if self.origin else self.array
 
     def recentred(self) -> Numbers:
         """Take the origin from these rows, if it was that of others, such as a sentinel. None may be null."""
-        if self.integers is None or not is_far(self.array):
+        if self.exact is None or not self.array.size or not is_far(self.array.min(), self.array.max()):
             return self
-        origin = self.integers.middle()
-        return replace(self, array=self.integers.less(origin), origin=origin)
+        middle = len(self.array) // 2
+        origin = float(self.exact[middle : middle + 1].rounded()[0])
+        return replace(self, array=self.exact.less(origin), origin=origin)
 
     def __getitem__(self, rows: slice | Ints) -> Numbers:
-        integers = None if self.integers is None else self.integers[rows]
-        return replace(self, array=self.array[rows], integers=integers)
+        exact = None if self.exact is None else self.exact[rows]
+        return replace(self, array=self.array[rows], exact=exact)
 
 
 @dataclass(frozen=True)

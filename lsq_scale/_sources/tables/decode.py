@@ -10,10 +10,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._backends import Key
-from ..._backends.integers import Integers
+from ..._backends.exact_columns import Durations, Integers
+from ..._numerics.double import Double
 from ..._types import EPS, Bools, Ints, Labels
 from ..arrow_labels import dictionary_encoded, levels_of, tick_unit
-from ..buffers import as_one_array, has_clock, null_mask, stored_values, values_and_nulls
+from ..buffers import as_one_array, exact_values_and_nulls, has_clock, is_extended, null_mask, stored_values
 from ..keys import key_by_range
 from ..labels import as_labels
 from ..values import as_values
@@ -105,6 +106,8 @@ class Decoder:
             return _key(stored_values(array), np.array([False, True]), null_mask(array))
         if pa.types.is_integer(array.type):
             return _from_integers(array)
+        if is_extended(array.type):  # A label has the digits of one float.
+            array = array.flatten()[0]
         if pa.types.is_floating(array.type):
             array = array.cast(pa.float64())
         return self._from_dictionary(name, dictionary_encoded(array))
@@ -176,7 +179,9 @@ def _times(array: pa.Array) -> Times:
 
 
 def _numbers(array: pa.Array) -> tuple[Numbers, Bools | None]:
-    values, nulls = values_and_nulls(array)
+    values, nulls = exact_values_and_nulls(array)
+    if isinstance(values, Double):
+        return Numbers.extended(values, resolution=EPS if is_extended(array.type) else 0.0), nulls
     if not pa.types.is_temporal(array.type):
         return _as_floats(values, nulls), nulls
     is_date = not pa.types.is_duration(array.type)
@@ -195,7 +200,7 @@ def _as_floats(values: NDArray[Any], nulls: Bools | None) -> Numbers:
         values = np.ma.array(np.where(nulls, 0, values), mask=nulls)
     shifted = as_values("A column", values)
     origin = 0.0 if shifted.origin is None else float(shifted.origin[0])
-    return Numbers(array=shifted.array[:, 0].astype(np.float64, copy=False), origin=origin, integers=integers)
+    return Numbers(array=shifted.array[:, 0].astype(np.float64, copy=False), origin=origin, exact=integers)
 
 
 def _as_days(ticks: Ints, unit: str, nulls: Bools | None, shifted: bool) -> Numbers:
@@ -209,5 +214,5 @@ def _as_days(ticks: Ints, unit: str, nulls: Bools | None, shifted: bool) -> Numb
     elapsed = ((ticks >> 1) - (start >> 1)) * 2.0 + (
         (ticks & 1) - (start & 1)
     )  # halved, so as not to overflow
-    integers = Integers(ticks, per_day) if shifted and per_day > 1 else None
-    return Numbers(array=elapsed / per_day, origin=start / per_day, resolution=EPS, integers=integers)
+    exact = (Integers if shifted else Durations)(ticks, per_day) if per_day > 1 else None
+    return Numbers(array=elapsed / per_day, origin=start / per_day, resolution=EPS, exact=exact)

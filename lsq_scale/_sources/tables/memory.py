@@ -14,12 +14,14 @@ import numpy as np
 import pyarrow as pa
 
 from ..._backends import is_instance
+from ..._numerics.double import Double
 from ..._types import Floats
 from ..arrays import length_of_views
 from ..arrow_labels import polars_as_arrow, typed_column
-from ..buffers import as_one_array, stored_values
+from ..buffers import as_one_array, extended_array, stored_values
 from ..indexes import check_indexes
 from ..labels import plain_label
+from ..long_numbers import lost_by_integers, of_long_doubles
 from .arrow import describe, saved_index, unusable
 from .base import Column, Request, locate
 from .kept import KeepingReader, has_room_for, is_worth_keeping
@@ -166,6 +168,7 @@ def _kept_exact(column: Any) -> Any:
 
     if isinstance(column, pd.Series):
         return column.array
+    kind = pd.api.types.infer_dtype(column) if isinstance(column, list | tuple) else None
     if is_instance(column, "polars", "Series"):
         if str(column.dtype) in ("String", "Int64", "UInt64"):
             return pd.arrays.ArrowExtensionArray(column.to_arrow())
@@ -173,9 +176,13 @@ def _kept_exact(column: Any) -> Any:
         return pd.arrays.ArrowExtensionArray(column)
     elif np.ma.isMaskedArray(column) and column.dtype.kind in "iu":
         return pd.arrays.IntegerArray(column.data, np.ma.getmaskarray(column))
-    elif isinstance(column, list | tuple) and pd.api.types.infer_dtype(column) in ("integer", "integer-na"):
+    elif kind in ("integer", "integer-na"):
         objects = np.fromiter(column, dtype=object)
         return objects if pd.isna(objects).any() else column
+    elif kind == "mixed-integer-float":
+        rounded = np.array(column, dtype=np.float64)
+        low = lost_by_integers(column, rounded)
+        return pd.arrays.ArrowExtensionArray(extended_array(Double(rounded, low))) if low.any() else column
     return column
 
 
@@ -242,7 +249,7 @@ def _as_arrow(name: str, rows: _Stored) -> pa.Array | pa.ChunkedArray:
     elif type(rows).__name__ in ("NumpyExtensionArray", "SparseArray"):
         rows = np.asarray(rows)
         if rows.dtype.kind == "f":  # NaN stays NaN, which spares a copy
-            return pa.array(rows.astype(np.float64) if rows.itemsize > 8 else rows)
+            return extended_array(of_long_doubles(rows)) if rows.itemsize > 8 else pa.array(rows)
     try:
         array = pa.array(rows, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError) as error:
