@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import ClassVar, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -69,9 +69,6 @@ class AssessedSolution:
     """The errors that refinement has left. Without it they follow from the factor."""
     refinement_declined: bool = False
     """Whether the user has turned down a refinement that the data would allow."""
-
-    least_slices: ClassVar[int] = 0
-    """The precision of the residual products that `step` needs."""
 
     @classmethod
     def of(cls, system: TriangularSystem, slopes: Floats | None = None) -> Self:
@@ -190,6 +187,11 @@ class AssessedSolution:
         step = led_by(level - remainder.dot(step), step)
         solution = self.moved_to(self.coef + step, np.maximum(rss - fall, 0.0))
         return Correction(solution=solution, step=step, length=length, fall=fall)
+
+    @property
+    def least_slices(self) -> int:
+        """The precision of the residual products that `step` needs."""
+        return 0
 
     def step(self, descent: Double, rss: Floats) -> Floats:
         """Return the change of the slopes, given XᵀWr - Λ²b. By default this is Newton's step."""

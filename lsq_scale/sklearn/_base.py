@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -41,6 +41,12 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     _several_targets = True
     _keeps_single_column = False
     """Whether a y of shape (n, 1) gives results with an axis for the target."""
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn would inspect the signature for each clone, ``get_params`` and ``set_params``."""
+        return list(super()._get_param_names())
 
     # Fitting
 

@@ -25,6 +25,8 @@ from .coordinate_descent import Kernel, Penalty
 from .descent import FactorDescent
 from .problem import GAP_GOAL, LassoProblem, warn_of_gap
 
+_NEAR_KINK = 1e-6  # in scaled units
+
 
 @dataclass(frozen=True)
 class Lasso:
@@ -50,7 +52,8 @@ class Lasso:
         used = np.flatnonzero(slopes.any(axis=1))
         system = system or TriangularSystem.of(scaled, used)
         # A column that only rounding may have left out counts in the error estimate.
-        doubted = np.union1d(used, np.flatnonzero(problem.on_edge(slopes).any(axis=1)))
+        on_edge = problem.on_edge(slopes)
+        doubted = np.flatnonzero(slopes.any(axis=1) | on_edge.any(axis=1))
         widest = system if len(doubted) == len(used) else TriangularSystem.of(scaled, doubted)
         return LassoSolution(
             system=system,
@@ -58,7 +61,8 @@ class Lasso:
             coef=scaled.with_level(slopes),
             rss=scaled.rss(slopes),
             problem=problem,
-            gap=problem.gap(),
+            gaps=problem.gaps(),
+            is_near_kink=bool(on_edge.any() or (np.abs(slopes[slopes != 0]) < _NEAR_KINK).any()),
             may_be_tied=bool(len(widest.rank.dependent)),
         )
 
@@ -93,15 +97,20 @@ class _Final:
 class LassoSolution(AssessedSolution):
     problem: LassoProblem
     """It holds the active sets, which each `step` brings up to date."""
-    gap: float
+    gaps: Floats
+    is_near_kink: bool
+    """Whether a slope is all but zero, or is zero and all but moves."""
     may_be_tied: bool
     """Whether the columns in use, with those on the edge of it, depend on each other."""
 
-    least_slices = 2  # Which columns are in use may hang on the last bits of the gradient.
+    @property
+    def least_slices(self) -> int:
+        """Near a kink, which columns are in use may hang on the last bits of the gradient."""
+        return 2 if self.is_near_kink else 1
 
     @property
     def converged(self) -> bool:
-        return self.gap <= GAP_GOAL
+        return bool(self.gaps.max() <= GAP_GOAL)
 
     @property
     def can_refine(self) -> bool:
@@ -137,7 +146,7 @@ class LassoSolution(AssessedSolution):
 
     def warn(self, names: tuple[str, ...]) -> None:
         final = self._final
-        warn_of_gap(self.gap)
+        warn_of_gap(float(self.gaps.max()))
         if final.penalty_error > GOAL:
             warn(
                 Message(
@@ -167,4 +176,4 @@ class LassoSolution(AssessedSolution):
         coef = self._final.coef
         estimate = replace(self, coef=coef)._estimate()
         target_df = self.system.parameter_counts(coef.hi[1:] != 0)
-        return estimate.changed(target_df=target_df, duality_gap=self.problem.gaps())
+        return estimate.changed(target_df=target_df, duality_gap=self.gaps)
