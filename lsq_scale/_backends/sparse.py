@@ -104,7 +104,9 @@ class SparseBackend(NumpyBackend):
 
         Return the shift that is left. Each other column has a value that is half as far from it as 0 is.
         """
-        if not shift.any():
+        first = block.X.indices[: block.X.indptr[1]]
+        values = np.bincount(first, block.X.data[: len(first)])[first] * np.sign(shift[first])
+        if not ((values > 0) & (values <= 2 * np.abs(shift[first]))).any():  # The first row rules out all.
             return block, shift
         X = block.X.astype(np.float64)
         X.sum_duplicates()

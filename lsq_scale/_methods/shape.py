@@ -140,12 +140,13 @@ def _positive_on_wide(
 
 def _iterated(data: Dataset, alpha: float | Floats, standardize: bool) -> Estimate | None:
     """None where a direct method must take over, and can."""
-    from .iterative.sparse import MAX_TARGETS, solve_sparse
+    from .iterative.sparse import MAX_TARGETS, SparseProblem
 
     k = len(data.schema.targets)
 
     def solve(value: float, targets: Ints) -> Estimate | None:
-        return solve_sparse(data if len(targets) == k else _of(data, targets), value, standardize)
+        part = data if len(targets) == k else _of(data, targets)
+        return SparseProblem(part, standardize and bool(value)).solve(value)
 
     return _by_alpha(alpha if k <= MAX_TARGETS else np.full(k, alpha), k, solve, MAX_TARGETS)
 

@@ -86,10 +86,10 @@ class ConjugateGradients:
 
 def _by_length(X: Array, w: Floats | None) -> tuple[Array, Floats | None]:
     """Sort the rows by their number of stored values, so that the processor foresees where each one ends."""
-    lengths = np.diff(X.indptr)
+    lengths = np.minimum(np.diff(X.indptr), 255).astype(np.uint8)
     if (lengths[1:] >= lengths[:-1]).all():
         return X, w
-    order = np.argsort(np.minimum(lengths, 255).astype(np.uint8), stable=True)
+    order = np.argsort(lengths, stable=True)
     return X[order], None if w is None else w[order]
 
 

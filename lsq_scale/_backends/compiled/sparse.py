@@ -6,7 +6,7 @@ from ..._numerics.double import Double, two_sum
 from ..._types import Array, Floats
 from ..block import Block
 from ..primitives import ColumnRanges
-from ..sparse import SparseBackend, design_matrix
+from ..sparse import SparseBackend
 from ..sparse_descent import shifted_matrix
 from .calling import Argument, aligned_zeros, doubles, run
 from .cpu import host
@@ -36,13 +36,16 @@ class CompiledSparseBackend(SparseBackend):
         if width > _MAX_GRAM or stored > _DENSE * block.n * width:
             return super().gram(block, shift)
         table = aligned_zeros(2 * width * width).reshape(width, width, 2)
-        for piece in self.pieces(block):
+        for piece in self.pieces(block) if shift[:p].any() else [block]:  # A shift fills in its column.
+            rows = rows_argument(shifted_matrix(piece.X, shift[:p]))
             run(
                 "sparse",
                 "half_gram",
-                rows_argument(design_matrix(piece, shift)),
+                rows,
+                doubles(piece.y - shift[p:]),
+                block.k,
                 *stepped(piece.w),
-                width,
+                p,
                 table,
             )
         half = table[..., 0] + table[..., 1]

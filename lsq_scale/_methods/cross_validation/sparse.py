@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from operator import add
 
 import numpy as np
@@ -16,7 +18,7 @@ from ..._sources.arrays import ArraySource
 from ..._sources.dataset import Dataset, PassLog
 from ..._types import Floats, Ints
 from ..evaluation import residuals
-from ..iterative.sparse import is_large_and_sparse, joined_rows
+from ..iterative.sparse import MAX_TARGETS, SparseProblem, is_large_and_sparse, joined_rows
 from ..shape import solve_ridge
 from .folds import Plan, rows_of_folds, training_sets
 from .training import spreads_of
@@ -62,7 +64,13 @@ class SparseFolds:
         )
 
     def refit(self, alpha: float | Floats) -> Estimate:
-        return solve_ridge(self.data, "auto", alpha, self.standardize)
+        if np.ndim(alpha):
+            return solve_ridge(self.data, "auto", alpha, self.standardize)
+        return self._whole(float(alpha))
+
+    @cached_property
+    def _whole(self) -> Callable[[float], Estimate]:
+        return cache(_solver(self.data, self.standardize))
 
     def path(self, alphas: Floats) -> Floats:
         return np.array([self.refit(float(alpha)).linear.slopes for alpha in alphas])
@@ -70,15 +78,18 @@ class SparseFolds:
     def errors(self, alphas: Floats) -> Floats:
         """As `RidgeValidation.errors`."""
         errors = np.empty((len(alphas), len(self.training), self.rows.k))
+        lengths = np.minimum(np.diff(self.rows.X.indptr), 255).astype(np.uint8)
         for f, (training, held_out) in enumerate(zip(self.training, self.held_out, strict=True)):
-            rows = self._some(training)
+            # The kernel wants the rows by their lengths, and would sort them for each alpha.
+            rows = self._some(training[np.argsort(lengths[training], stable=True)])
             data = replace(
                 self.data, source=ArraySource(rows.X, rows.y, rows.w), log=PassLog(), checksum=None
             )
             held = self._some(held_out)
             w = np.ones(held.n) if held.w is None else held.w
+            solve = _solver(data, self.standardize)
             for c, alpha in enumerate(alphas):
-                linear = solve_ridge(data, "auto", float(alpha), self.standardize).linear
+                linear = solve(float(alpha)).linear
                 errors[c, f] = norms(residuals(linear, held) * np.sqrt(w / w.sum())[:, None], 0)
             self.data.log.passes += data.passes
         return errors
@@ -90,3 +101,10 @@ class SparseFolds:
     def _some(self, chosen: Ints) -> Block:
         rows = self.rows
         return Block(X=rows.X[chosen], y=rows.y[chosen], w=None if rows.w is None else rows.w[chosen])
+
+
+def _solver(data: Dataset, standardize: bool) -> Callable[[float], Estimate]:
+    """Return ridge regression as a function of alpha."""
+    iterates = len(data.schema.targets) <= MAX_TARGETS and is_large_and_sparse(data, "auto", stderr=False)
+    problem = SparseProblem(data, standardize) if iterates else None
+    return lambda alpha: (problem and problem.solve(alpha)) or solve_ridge(data, "auto", alpha, standardize)

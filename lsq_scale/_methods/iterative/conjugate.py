@@ -56,6 +56,8 @@ class ConjugateBasis:
         """The trace of H⁻¹ on the directions so far: 1 + Σ‖q‖²."""
         self.largest_eigenvalue = 1.0
         """An estimate of λ_max(H), from below."""
+        self.shown_regular = False
+        """Whether a probe has come close to zero, which shows that H has no null space."""
 
     @property
     def needs_probe(self) -> bool:
@@ -213,8 +215,12 @@ class Search:
         return length(error)
 
     @property
+    def _least_gradient(self) -> float:
+        return self._floor
+
+    @property
     def _exhausted(self) -> bool:
-        return self.stalled or length(self.gradient) <= self._floor
+        return self.stalled or length(self.gradient) <= self._least_gradient
 
     @property
     def allowed_error(self) -> float:
@@ -232,7 +238,7 @@ class Search:
     @property
     def gradient_goal(self) -> float:
         """A length of the gradient at which the round is likely to be over."""
-        return max(self._floor, length(self.gradient) * self.allowed_error / (5 * self._remaining))
+        return max(self._least_gradient, length(self.gradient) * self.allowed_error / (5 * self._remaining))
 
     def end_round(self) -> None:
         """Estimate the error of the round's start, and finish if it is small or has ceased to halve."""
@@ -272,6 +278,10 @@ class Probe(Search):
         self._null_floor = 0.0
         super().start_round(products, rss)
         self.stalled = self._null
+
+    def move_to(self, step: Floats, gradient: Floats, fall: float) -> None:
+        super().move_to(step, gradient, fall)
+        self._directions.shown_regular |= length(self.b) <= PROBE_GOAL
 
     def _ends_here(self, rss: float) -> bool:
         return self._directions.is_null(self.b, rss + float(self._operator.penalty @ self.b**2))

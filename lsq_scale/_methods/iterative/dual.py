@@ -20,6 +20,8 @@ import scipy
 
 from ..._backends import Block
 from ..._backends.compiled.dual import DualSearch, System, exact_products
+from ..._errors import RankWarning, warn
+from ..._messages import Keyword, Message
 from ..._model.estimate import Estimate
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double, led_by
@@ -130,6 +132,8 @@ class Dual:
             if found is None:
                 return None
             slopes[self.columns, t], residual_norm[t] = found
+        if not alpha:
+            _warn_of_rank(n - intercept, p)
         # Independent rows let the columns give any vector.
         has_constant = not intercept and (not alpha or _Equations.of(self, 0.0, max_steps) is not None)
         estimate = Estimate(
@@ -249,6 +253,14 @@ class _Equations:
                 return None
             whole_trace += trace
         return search.u, whole_trace
+
+
+def _warn_of_rank(rank: int, p: int) -> None:
+    finding = (
+        f"X has rank {rank:,} for {p:,} columns. With so few rows the columns depend on each other. They get "
+        "the solution of minimum norm. Leave some out, or raise "
+    )
+    warn(Message(finding, Keyword("alpha"), "."), RankWarning)
 
 
 def _is_in_range(sizes: Floats) -> bool:

@@ -24,9 +24,12 @@ class ExactSearch(Search):
         self._products = products
         self._start_gradient = self._operator.within(products - self._operator.penalty * self.b)
         super().start_round(products, rss)
-        self._floor = (_SAFE_GAIN if self._directions.may_be_singular else GAIN) * length(
-            self._start_gradient
-        )
+        self._start_length = length(self._start_gradient)
+
+    @property
+    def _least_gradient(self) -> float:
+        doubtful = self._directions.may_be_singular and not self._directions.shown_regular
+        return (_SAFE_GAIN if doubtful else GAIN) * self._start_length
 
     def _yardstick(self) -> float:
         """Return the least of the yardsticks of `Accuracy.relative`, which is a sixteenth of the residual.

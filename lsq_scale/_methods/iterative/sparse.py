@@ -5,29 +5,35 @@ well conditioned however unequal their counts are. Rounds that start from residu
 the 11 digits of the direct methods.
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
+from functools import cached_property
 from operator import add
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
 from ..._backends import Block, has_kernels
-from ..._errors import AccuracyWarning, RankWarning, correct_digits, warn
+from ..._errors import AccuracyWarning, correct_digits, warn
 from ..._messages import Keyword, Message
 from ..._model.estimate import Estimate
 from ..._model.factor import MAX_SIDE
 from ..._numerics.blas_threads import serial_blas
-from ..._reductions.column_stats import ColumnStats, column_stats
+from ..._reductions.column_stats import column_stats
 from ..._solvers.accuracy import GOAL
 from ..._solvers.ridge import standard_deviations
 from ..._sources.dataset import Dataset
-from ..._types import Floats
 from .dependence import Shortest, shortest_solution, tied_columns, warn_of_rank
 from .descent import MAX_DIRECT, estimate_of
 from .one_hot import OneHotSets
 from .operator import Operator
 from .recurrence import METHOD
 from .rounds import Descent, Settings
+
+if TYPE_CHECKING:
+    from .dual import Dual
 
 MAX_TARGETS = 8
 """For one descent. Their searches share directions, at a cost that grows with the square of their number."""
@@ -61,21 +67,42 @@ def is_large_and_sparse(data: Dataset, method: str, stderr: bool) -> bool:
     return side > (_DIRECT_FOR_STDERR if stderr else _DIRECT)
 
 
-def solve_sparse(data: Dataset, alpha: float, standardize: bool) -> Estimate | None:
-    """Fit to 11 digits, or warn. None in place of the warning, where a direct method can take over."""
-    alone = _side(data) > MAX_DIRECT
-    data = replace(data, matrix_free=True)
-    epochs = _EPOCHS_ALONE if alone else _epochs_before_direct(data)
-    settings = Settings(alpha=alpha, batch=None, rate=None, max_epochs=epochs, tol=GOAL, seed=0)
-    with serial_blas(), np.errstate(all="ignore"):
-        stats = column_stats(data)
-        scales = np.ones(len(data.schema.names))
-        if standardize and alpha:
-            scales = standard_deviations(stats.moments, stats.norms[: len(scales)])
-        estimate = _on_rows_side(data, stats, scales, settings)
-        if estimate is not None:
-            return estimate
-        descent = Descent(_operator(data, stats, alpha, scales, standardize), stats, settings)
+class SparseProblem:
+    """Some data, with what the fits of all alphas share. ``standardize`` must be false without a penalty."""
+
+    def __init__(self, data: Dataset, standardize: bool) -> None:
+        self._data = replace(data, matrix_free=True)
+        self._standardize = standardize
+        p = len(data.schema.names)
+        with serial_blas(), np.errstate(all="ignore"):
+            self._stats = stats = column_stats(self._data)
+            self._scales = standard_deviations(stats.moments, stats.norms[:p]) if standardize else np.ones(p)
+
+    def solve(self, alpha: float) -> Estimate | None:
+        """Fit to 11 digits, or warn. None in place of the warning, where a direct method can take over."""
+        alone = _side(self._data) > MAX_DIRECT
+        epochs = _EPOCHS_ALONE if alone else _epochs_before_direct(self._data)
+        with serial_blas(), np.errstate(all="ignore"):
+            estimate = None if self._dual is None else self._dual.solve(alpha, epochs)
+            return estimate or self._on_columns_side(alpha, epochs, alone)
+
+    @cached_property
+    def _dual(self) -> Dual | None:
+        """None unless the data is wide and in memory."""
+        data = self._data
+        n = self._stats.moments.n
+        fits = data.source.in_memory and n * data.source.stored_width <= _MAX_TRANSPOSED
+        if not (n < len(self._scales) and fits and data.large and data.device != "cuda" and has_kernels()):
+            return None
+        from .dual import Dual
+
+        rows = joined_rows(data.reduce(lambda block: [block], add, "Reading"))
+        return None if rows is None else Dual.of(data, rows, self._stats, self._scales)
+
+    def _on_columns_side(self, alpha: float, epochs: int, alone: bool) -> Estimate | None:
+        stats = self._stats
+        settings = Settings(alpha=alpha, batch=None, rate=None, max_epochs=epochs, tol=GOAL, seed=0)
+        descent = Descent(self._operator(alpha), stats, settings)
         descent.run()
         # Until a probe has met the weakest direction, the errors of the targets have no bound.
         probed = all(probe.converged for probe in descent.probes)
@@ -87,30 +114,26 @@ def solve_sparse(data: Dataset, alpha: float, standardize: bool) -> Estimate | N
             return None
         warn_of_rank(descent, tied, shortest is not None)
         if not error <= GOAL:
-            warn(_shortfall(error if shortest else None, _side(data)), AccuracyWarning)
+            warn(_shortfall(error if shortest else None, _side(self._data)), AccuracyWarning)
         return estimate_of(descent, stats, shortest or Shortest(b=descent.b, nullity=None), METHOD)
 
+    def _operator(self, alpha: float) -> Operator:
+        operator = Operator.of(self._for_products, self._stats, alpha, self._scales, exact=True)
+        if alpha and not self._standardize:
+            operator = _with_row_unit(operator, self._stats.moments.n)
+        # A weight can be so small that its row's column counts as constant.
+        if self._one_hot is None or not operator.inverse[self._one_hot.columns].all():
+            return operator
+        return replace(operator, one_hot=self._one_hot)
 
-def _on_rows_side(data: Dataset, stats: ColumnStats, scales: Floats, settings: Settings) -> Estimate | None:
-    """None unless the data is wide and in memory, and the rows' side gives the digits."""
-    n = stats.moments.n
-    source = data.source
-    if not (n < len(scales) and source.in_memory and n * source.stored_width <= _MAX_TRANSPOSED):
-        return None
-    if not (data.large and data.device != "cuda" and has_kernels()):
-        return None
-    from .dual import Dual
+    @cached_property
+    def _for_products(self) -> Dataset:
+        return replace(self._data, source=self._data.source.for_products())
 
-    rows = joined_rows(data.reduce(lambda block: [block], add, "Reading"))
-    dual = None if rows is None else Dual.of(data, rows, stats, scales)
-    estimate = None if dual is None else dual.solve(settings.alpha, settings.max_epochs)
-    if estimate is not None and not settings.alpha:
-        finding = (
-            f"X has rank {estimate.rank:,} for {len(scales):,} columns. With so few rows the columns depend "
-            "on each other. They get the solution of minimum norm. Leave some out, or raise "
-        )
-        warn(Message(finding, Keyword("alpha"), "."), RankWarning)
-    return estimate
+    @cached_property
+    def _one_hot(self) -> OneHotSets | None:
+        stats = self._stats
+        return OneHotSets.of(self._for_products.holding(6), stats.moments, stats.norms, self._scales)
 
 
 def joined_rows(blocks: list[Block]) -> Block | None:
@@ -124,17 +147,6 @@ def joined_rows(blocks: list[Block]) -> Block | None:
         y=np.concatenate([block.y for block in blocks], dtype=np.float64),
         w=np.concatenate(weights, dtype=np.float64) if weights else None,
     )
-
-
-def _operator(data: Dataset, stats: ColumnStats, alpha: float, scales: Floats, standardize: bool) -> Operator:
-    operator = Operator.of(data, stats, alpha, scales, exact=True)
-    if alpha and not standardize:
-        operator = _with_row_unit(operator, stats.moments.n)
-    one_hot = OneHotSets.of(operator.data, stats.moments, stats.norms, scales)
-    # A weight can be so small that its row's column counts as constant.
-    if one_hot is None or not operator.inverse[one_hot.columns].all():
-        return operator
-    return replace(operator, one_hot=one_hot)
 
 
 def _with_row_unit(operator: Operator, n: int) -> Operator:

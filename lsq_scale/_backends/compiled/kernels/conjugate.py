@@ -6,7 +6,7 @@ Each array over the columns is padded with zeros to whole vectors.
 from typing import NamedTuple
 
 from .pointers import Codes, Doubles, compiled, inlined
-from .sparse import Rows
+from .sparse import Rows, row_product
 from .vectors import LANES, broadcast, fma, load, store, total
 
 
@@ -63,9 +63,7 @@ def sweep(
     for i in range(rows.n):
         start = rows.starts[i]
         end = rows.starts[i + 1]
-        fitted = -level
-        for place in range(start, end):
-            fitted += rows.values[place] * slopes[rows.indices[place]]
+        fitted = row_product(rows, start, end, slopes, 1) - level
         weighted = w[i * w_step] * fitted
         summed += weighted
         squares += weighted * fitted
@@ -77,9 +75,14 @@ def sweep(
             for j in range(4):
                 products[columns[j]] += rows.values[place + j] * weighted
             place += 4
-        while place < end:
+        if place + 2 <= end:
+            first = rows.indices[place]
+            second = rows.indices[place + 1]
+            products[first] += rows.values[place] * weighted
+            products[second] += rows.values[place + 1] * weighted
+            place += 2
+        if place < end:
             products[rows.indices[place]] += rows.values[place] * weighted
-            place += 1
     return summed, squares
 
 

@@ -48,6 +48,31 @@ def _fetch(rows: Rows, place: int, table: Doubles, width: int) -> None:
         prefetch(address_of(_entry(rows, place, table, width)))
 
 
+@inlined
+def _term(rows: Rows, place: int, table: Doubles, width: int) -> float:
+    return rows.values[place] * table[rows.indices[place] * width]
+
+
+@inlined
+def row_product(rows: Rows, start: int, end: int, table: Doubles, width: int) -> float:
+    """Return that of some stored values with the table's first column.
+
+    Rows are short, so the compiler's own unrolling, with one chain of additions, takes a third longer.
+    """
+    one = other = 0.0
+    place = start
+    while place + 4 <= end:
+        one += _term(rows, place, table, width) + _term(rows, place + 1, table, width)
+        other += _term(rows, place + 2, table, width) + _term(rows, place + 3, table, width)
+        place += 4
+    if place + 2 <= end:
+        one += _term(rows, place, table, width) + _term(rows, place + 1, table, width)
+        place += 2
+    if place < end:
+        other += _term(rows, place, table, width)
+    return one + other
+
+
 @compiled
 def column_ranges(rows: Rows, table: Doubles) -> None:
     """Update the least and the greatest stored value of each column, and their count. NaN makes that NaN."""
@@ -86,9 +111,7 @@ def residual_sums(
     for i in range(rows.n):
         start = rows.starts[i]
         end = rows.starts[i + 1]
-        residual = (target.y[i * target.y_step] - shift) - level
-        for place in range(start, end):
-            residual -= rows.values[place] * _entry(rows, place, table, 2)[0]
+        residual = (target.y[i * target.y_step] - shift) - level - row_product(rows, start, end, table, 2)
         weighted = target.w[i * target.w_step] * residual
         total += weighted
         squares += weighted * residual
@@ -125,19 +148,41 @@ def products(rows: Rows, w: Doubles, w_step: int, table: Doubles, totals: Double
     store(totals, LANES, squares)
 
 
+@inlined
+def _add_term(entry: Doubles, term: float) -> None:
+    entry[0], error = two_sum(entry[0], term)
+    entry[1] += error
+
+
 @compiled
-def half_gram(rows: Rows, w: Doubles, w_step: int, p: int, table: Doubles) -> None:
-    """Add up an S with S + Sᵀ = XᵀWX. Each entry has a high and a low part, since values may repeat."""
+def half_gram(rows: Rows, y: Doubles, k: int, w: Doubles, w_step: int, p: int, table: Doubles) -> None:
+    """Add up an S with S + Sᵀ = ZᵀWZ, for Z = [1, X, y].
+
+    Each entry has a high and a low part, since values may repeat.
+    """
+    width = 2 * (1 + p + k)
     for i in range(rows.n):
+        weight = w[i * w_step]
+        targets = y + i * k
         end = rows.starts[i + 1]
         for first in range(rows.starts[i], end):
-            sums = _entry(rows, first, table, 2 * p)
-            weighted = w[i * w_step] * rows.values[first]
+            sums = _entry(rows, first, table + width, width)
+            weighted = weight * rows.values[first]
+            _add_term(sums, weighted)
             factor = weighted / 2
             for second in range(first, end):
-                entry = _entry(rows, second, sums, 2)
-                entry[0], error = two_sum(entry[0], factor * rows.values[second])
-                entry[1] += error
+                _add_term(_entry(rows, second, sums + 2, 2), factor * rows.values[second])
+                factor = weighted
+            for t in range(k):
+                _add_term(sums + 2 * (1 + p + t), weighted * targets[t])
+        _add_term(table, weight / 2)
+        for t in range(k):
+            sums = table + (1 + p + t) * width
+            weighted = weight * targets[t]
+            _add_term(sums, weighted)
+            factor = weighted / 2
+            for other in range(t, k):
+                _add_term(sums + 2 * (1 + p + other), factor * targets[other])
                 factor = weighted
 
 
