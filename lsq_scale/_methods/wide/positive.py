@@ -8,16 +8,15 @@ Newton's method on it takes the kernel of the columns with zⱼᵀa > 0, and cha
 Once they settle, the solution is that of those columns without bounds.
 
 Where α = 0 and no such b fits y exactly, that function has no minimum. Fewer columns than rows are then free.
-SciPy's NNLS proposes them, and their fit by least squares shows whether the bound holds the others.
+Block pivoting proposes them, and their fit by least squares shows whether the bound holds the others.
 """
 
 import numpy as np
-import scipy
 
 from ..._model.estimate import Estimate
-from ..._numerics.blas_threads import scipy_linalg
 from ..._numerics.norms import norm, unit_columns
 from ..._solvers.bounded.solution import warn_of_ties
+from ..._solvers.bounded.start import nonnegative_support
 from ..._solvers.dual import DualSystem
 from ..._solvers.ols import least_squares
 from ..._sources.dataset import Dataset
@@ -78,12 +77,8 @@ def _inexact_fit(data: Dataset, kernel: Kernel, Z: Floats, y: Floats) -> Estimat
     sqrt_w = np.sqrt(kernel.rows.w)[:, None]
     A, lengths = unit_columns(Z * sqrt_w)
     target = (y * sqrt_w)[:, 0]
-    scipy_linalg()  # which `scipy.optimize` would load behind the limit on its threads
-    try:
-        columns = np.flatnonzero(scipy.optimize.nnls(A, target)[0])
-    except RuntimeError:  # It has run out of steps.
-        return None
-    if not 0 < len(columns) < kernel.rows.n - kernel.intercept:
+    columns = nonnegative_support(A, target)
+    if columns is None or not 0 < len(columns) < kernel.rows.n - kernel.intercept:
         return None
     subset = of_columns(data, columns)
     solution = refine_as_asked(first_solution(subset, "auto", least_squares), subset, "auto")

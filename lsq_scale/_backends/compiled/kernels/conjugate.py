@@ -60,8 +60,9 @@ def sweep(
 ) -> tuple[float, float]:
     """Add XᵀWf to ``products``, and return Σw·f and Σw·f², for f = X·slopes - level."""
     summed = squares = 0.0
+    end = rows.starts[0]
     for i in range(rows.n):
-        start = rows.starts[i]
+        start = end
         end = rows.starts[i + 1]
         fitted = row_product(rows, start, end, slopes, 1) - level
         weighted = w[i * w_step] * fitted
