@@ -90,10 +90,10 @@ class SparseBackend(NumpyBackend):
             return super().residual_products(block, shift, coef, slices)
         block, rest = self._without_common_part(block, shift[: block.p])
         moved = np.flatnonzero(rest)
-        y = two_sum(self.as_float64(block.y), -shift[block.p :]) - coef[0]
+        level = coef[0]
         if len(moved):
-            y = y + (coef[1 + moved] * rest[moved, None]).sum()
-        sums, rss = self.exact_sums(block, y, coef[1:])
+            level = level - (coef[1 + moved] * rest[moved, None]).sum()
+        sums, rss = self.exact_sums(block, shift[block.p :], level, coef[1:])
         centred = sums[1 + moved] - sums[:1] * rest[moved, None]
         sums.hi[1 + moved] = centred.hi
         sums.lo[1 + moved] = centred.lo
@@ -117,8 +117,9 @@ class SparseBackend(NumpyBackend):
         X.data -= np.where(close, shift, 0.0)[X.indices]
         return block, np.where(close, 0.0, shift)
 
-    def exact_sums(self, block: Block, y: Double, slopes: Double) -> tuple[Double, Floats]:
-        """Return [1, X]ᵀWr and Σw·r² for r = y - X·slopes, from double-double arithmetic."""
+    def exact_sums(self, block: Block, shift: Floats, level: Double, slopes: Double) -> tuple[Double, Floats]:
+        """Return [1, X]ᵀWr and Σw·r² for r = y - shift - level - X·slopes, in double-double arithmetic."""
+        y = two_sum(self.as_float64(block.y), -shift) - level
         sums = Double.of(np.zeros((1 + block.p, block.k)))
         rss = np.zeros(block.k)
         height = self.span_rows(block, block.k * (block.X.nnz // block.n))

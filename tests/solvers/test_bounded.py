@@ -9,6 +9,7 @@ from scipy import optimize
 
 import lsq_scale as lsq
 from lsq_scale._solvers.bounded import active_set, ties
+from lsq_scale._solvers.bounded.start import nonnegative_support
 from tests.exact import conditioned, digits, parameters, repeated
 from tests.solvers.bounded_oracle import exact_bounded
 
@@ -211,3 +212,16 @@ def test_a_search_that_does_not_end_is_reported(monkeypatch):
         fit = lsq.summarize(*problem(0)[:2]).lasso(0.01, bounds=(-1, 1))
     assert not fit.converged
     assert lsq.ConvergenceWarning in [each.category for each in caught]
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_block_pivoting_proposes_the_support_of_a_wide_nonnegative_fit(monkeypatch, repeated):
+    """Equal columns are freed together, which leaves the work to SciPy."""
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((40, 55))
+    A = np.tile(A / np.linalg.norm(A, axis=0), 1 + repeated)
+    y = rng.standard_normal(40)
+    expected = np.flatnonzero(optimize.nnls(A, y)[0])
+    if not repeated:
+        monkeypatch.delattr(optimize, "nnls")
+    assert set(nonnegative_support(A, y) % 55) == set(expected % 55)

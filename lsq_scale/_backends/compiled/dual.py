@@ -62,7 +62,6 @@ def exact_products(transposed: Array, factors: Floats, a: Double) -> tuple[Float
     table[:, 0] = -a.hi
     table[:, 1] = -a.lo
     b = np.zeros(len(factors))
-    run(
-        "sparse", "exact_sums", rows_argument(transposed), (np.zeros(1), 0, factors, 1), b, table, np.zeros(4)
-    )
+    target = (np.zeros(1), 0, factors, 1)
+    run("sparse", "exact_sums", rows_argument(transposed), target, np.zeros(3), table, np.zeros(4), b, 1)
     return b, two_sum(table[:, 2], table[:, 3])

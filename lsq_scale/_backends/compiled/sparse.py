@@ -86,15 +86,16 @@ class CompiledSparseBackend(SparseBackend):
             products[t] = table[:, 1]
         return totals[:, 0], products.T, totals[:, 1]
 
-    def exact_sums(self, block: Block, y: Double, slopes: Double) -> tuple[Double, Floats]:
+    def exact_sums(self, block: Block, shift: Floats, level: Double, slopes: Double) -> tuple[Double, Floats]:
         rows = rows_argument(block.X)
         sums = np.empty((2, 1 + block.p, block.k))
         rss = np.empty(block.k)
         for t in range(block.k):
             table = _table(block.p, 4, slopes.hi[:, t], slopes.lo[:, t])
             totals = np.zeros(4)
-            target = (*stepped(y.hi[:, t]), *stepped(block.w))
-            run("sparse", "exact_sums", rows, target, y.lo[:, t].copy(), table, totals)
+            target = (*stepped(block.y[:, t]), *stepped(block.w))
+            levels = np.array([shift[t], level.hi[t], level.lo[t]])
+            run("sparse", "exact_sums", rows, target, levels, table, totals, np.zeros(1), 0)
             sums[:, 0, t] = totals[:2]
             sums[:, 1:, t] = table[:, 2:].T
             rss[t] = totals[2:].sum()

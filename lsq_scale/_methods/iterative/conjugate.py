@@ -279,6 +279,11 @@ class Probe(Search):
         super().start_round(products, rss)
         self.stalled = self._null
 
+    @property
+    def gradient_goal(self) -> float:
+        """The gradient is -Hb, so it falls at least as fast as b does."""
+        return max(self._floor, length(self.gradient) * PROBE_GOAL / (2 * length(self.b)))
+
     def move_to(self, step: Floats, gradient: Floats, fall: float) -> None:
         super().move_to(step, gradient, fall)
         self._directions.shown_regular |= length(self.b) <= PROBE_GOAL

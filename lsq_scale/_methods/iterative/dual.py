@@ -34,6 +34,7 @@ from .conjugate import AMPLE_PENALTY, PROBE_GOAL, length
 from .constant import centred_if_constant
 from .exact_search import GAIN
 from .recurrence import MAX_TRACE, METHOD, STEPS
+from .repeats import DistinctRows
 
 _RANGE = 1e30  # sizes up to this, and down to its inverse, have products and errors that are in range
 _MAX_LONG = 32  # columns, each of which costs a step about as much as a stored value in every fourth row
@@ -48,8 +49,7 @@ class Dual:
 
     data: Dataset
     stats: ColumnStats
-    y: Floats
-    w: Floats
+    rows: DistinctRows
     columns: Ints
     """Those that vary, by their number of stored values, and then the long ones."""
     transposed: Array
@@ -68,21 +68,22 @@ class Dual:
     """The largest noise of the rank rule."""
 
     @staticmethod
-    def of(data: Dataset, rows: Block, stats: ColumnStats, scales: Floats) -> Dual | None:
-        """None unless the columns that vary outnumber the rows, and all values are in range."""
-        n, p = rows.X.shape
+    def of(data: Dataset, block: Block, stats: ColumnStats, scales: Floats) -> Dual | None:
+        """None unless the columns that vary outnumber the distinct rows, and all values are in range."""
+        p = block.p
         moments = stats.moments
         raw_squares = stats.norms[:p] ** 2 + moments.weight * moments.mean.hi[:p] ** 2
         raw = np.sqrt(raw_squares)
         size = stats.norms[:p] if data.intercept else raw
         noise = moments.rank_noise(raw, size)
         varies = size > noise
-        w = np.ones(n) if rows.w is None else rows.w
-        sizes = (stats.norms, np.abs(moments.mean.hi), w)
-        if np.count_nonzero(varies) <= n or not all(map(_is_in_range, sizes)):
+        rows = DistinctRows.of(block, data.intercept)
+        X = rows.X
+        n = len(rows.w)
+        sizes = (stats.norms, np.abs(moments.mean.hi), rows.w)
+        if not (1 < n < np.count_nonzero(varies) and all(map(_is_in_range, sizes))):
             return None
 
-        X = rows.X.astype(np.float64, copy=False)
         factors = np.divide(1.0, scales**2, out=np.zeros(p), where=varies)
         long = _long_columns(raw_squares * factors, n)
         # In the order of their lengths, the processor foresees where each column ends.
@@ -102,8 +103,7 @@ class Dual:
         return Dual(
             data=data,
             stats=stats,
-            y=rows.y,
-            w=w,
+            rows=rows,
             columns=columns,
             transposed=transposed,
             factors=factors,
@@ -121,34 +121,38 @@ class Dual:
             return None
         intercept = self.data.intercept
         moments = self.stats.moments
-        n, k = self.y.shape
+        rows = self.rows
+        n, k = rows.y.hi.shape
         p = len(moments.resolution)
         mean = moments.mean if intercept else Double.of(np.zeros(p + k))
-        total_norm = self.stats.norms[p:] if intercept else norms(np.sqrt(self.w)[:, None] * self.y, 0)
+        total_norm = self.stats.norms[p:]
+        if not intercept:
+            total_norm = np.hypot(total_norm, np.sqrt(moments.weight) * moments.mean.hi[p:])
         slopes = np.zeros((p, k))
         residual_norm = np.zeros(k)
         for t in np.flatnonzero(total_norm).tolist():
-            found = equations.solve(Double.of(self.y[:, t]) - mean[p + t], total_norm[t])
+            found = equations.solve(rows.y[:, t] - mean[p + t], total_norm[t])
             if found is None:
                 return None
             slopes[self.columns, t], residual_norm[t] = found
         if not alpha:
             _warn_of_rank(n - intercept, p)
-        # Independent rows let the columns give any vector.
-        has_constant = not intercept and (not alpha or _Equations.of(self, 0.0, max_steps) is not None)
+        # Independent rows let the columns give any vector, but for those of zeros.
+        may_span = not (intercept or rows.lacks_empty)
+        has_constant = may_span and (not alpha or _Equations.of(self, 0.0, max_steps) is not None)
         estimate = Estimate(
             linear=LinearModel(mean.hi, Double.of(led_by(mean.lo[p:] - mean.lo[:p] @ slopes, slopes))),
             moments=moments,
             intercept=intercept,
             method=METHOD,
-            residual_norm=residual_norm,
+            residual_norm=np.hypot(residual_norm, rows.unexplained),
             total_norm=total_norm,
             model_df=n,
             rank=None if alpha else n - intercept,
             target_df=np.full(k, np.nan) if alpha else None,
             centred_norm=self.stats.norms[p:] if has_constant else None,
         )
-        return centred_if_constant(estimate, self.data, self.stats)
+        return centred_if_constant(estimate, self.data, self.stats) if may_span else estimate
 
 
 class _Equations:
@@ -167,7 +171,7 @@ class _Equations:
         """None where ‖M⁻¹‖ has no bound."""
         if not _is_in_range(np.array([alpha])):
             return None
-        diagonal = alpha / dual.w
+        diagonal = alpha / dual.rows.w
         squares = dual.squares + diagonal
         scale = np.where(squares > 0, squares, squares.mean()) ** -0.5
         long = slice(dual.shared.stop, len(dual.columns))
@@ -203,7 +207,7 @@ class _Equations:
 
     def has_full_rank(self) -> bool:
         """Tell whether the rule for the rank gives each row a direction."""
-        least_square = (self._dual.w / self._system.scale**2).min() / self._inverse_norm
+        least_square = (self._dual.rows.w / self._system.scale**2).min() / self._inverse_norm
         return bool(least_square > (4 * self._dual.noise) ** 2)
 
     def solve(self, y: Double, total_norm: float) -> tuple[Floats, float] | None:
@@ -233,7 +237,7 @@ class _Equations:
             if self._diagonal.any():
                 allowed = min(allowed, RSS_GOAL / 4 * length(np.sqrt(self._diagonal) * a.hi))
             if length(miss) * np.sqrt(self._inverse_norm) <= allowed:
-                return slopes, length(np.sqrt(dual.w) * self._diagonal * a.hi)
+                return slopes, length(np.sqrt(dual.rows.w) * self._diagonal * a.hi)
         return None
 
     def _shrunk(self, v: Floats) -> Floats:

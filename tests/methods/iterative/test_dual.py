@@ -1,5 +1,7 @@
 """Conjugate gradients on the rows' side of wide sparse data."""
 
+from contextlib import nullcontext
+
 import mpmath
 import numpy as np
 import pytest
@@ -7,7 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import lsq_scale as lsq
+from lsq_scale._backends import Block
 from lsq_scale._methods.iterative import sparse as solver
+from lsq_scale._methods.iterative.repeats import DistinctRows
 
 pytestmark = pytest.mark.usefixtures("one_blas_thread", "kernels")
 
@@ -96,6 +100,27 @@ def test_standardized_columns_and_several_targets(only_the_rows_side):
     slopes = exact(X, y, np.ones(N), 3.0, True, X.std(axis=0))[0]
     assert_allclose(fit.coef, np.c_[0 * slopes, slopes], rtol=1e-10)
     assert fit.intercept[0] == 2.5
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-12, 2.0])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_equal_and_empty_rows_are_merged(only_the_rows_side, alpha, intercept):
+    X, y, w = problem("plain")
+    X[[3, 9]] = X[1]
+    X[[5, 6]] = 0.0
+    with pytest.warns(lsq.RankWarning) if not alpha else nullcontext():
+        fit = lsq.ridge(sparse.csr_array(X), y, alpha, weights=w, intercept=intercept)
+    slopes, constant, rss = exact(X, y, w, alpha or 1e-30, intercept)
+    assert_slopes(fit, slopes, X, y)
+    assert_allclose([fit.intercept, fit.rss], [constant, rss], rtol=1e-11)
+    assert_allclose(fit.r2, 1 - rss / (w @ (y - intercept * np.average(y, weights=w)) ** 2), rtol=1e-10)
+    assert fit.rank == (None if alpha else N - 4)
+
+
+def test_rows_that_differ_only_below_the_rounding_of_a_product_are_kept_apart():
+    X = sparse.csr_array([[1.0, 0.0], [1.0, 1e-20], [1.0, 0.0]])
+    rows = DistinctRows.of(Block(X=X, y=np.array([[1.0], [5.0], [2.0]])), intercept=True)
+    assert rows.w.tolist() == [2, 1] and rows.y.hi[:, 0].tolist() == [1.5, 5]
 
 
 @pytest.mark.parametrize("same_target", [True, False])

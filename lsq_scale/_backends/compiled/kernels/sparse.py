@@ -194,22 +194,25 @@ def _add_product(high: float, low: float, x: float, b: float, b_low: float) -> t
 
 
 @compiled
-def exact_sums(rows: Rows, target: Target, y_low: Doubles, table: Doubles, totals: Doubles) -> None:
-    """Do as `residual_sums` does for r = y - Xb, with a high and a low part for each number.
+def exact_sums(
+    rows: Rows, target: Target, levels: Doubles, table: Doubles, totals: Doubles, out: Doubles, out_step: int
+) -> None:
+    """Do as `residual_sums` does, with a high and a low part for each number. ``out`` gets w·r.
 
-    ``y_low`` is left with w·r.
+    ``levels`` has the shift, and both parts of the level.
     """
     for i in range(rows.n):
         start = rows.starts[i]
         end = rows.starts[i + 1]
-        high = target.y[i * target.y_step]
-        low = y_low[i]
+        high, low = two_sum(target.y[i * target.y_step], -levels[0])
+        high, error = two_sum(high, -levels[1])
+        low += error - levels[2]
         for place in range(start, end):
             entry = _entry(rows, place, table, 4)
             high, low = _add_product(high, low, -rows.values[place], entry[0], entry[1])
         residual, low = two_sum(high, low)
         high, low = _add_product(0.0, 0.0, target.w[i * target.w_step], residual, low)
-        y_low[i] = high + low
+        out[i * out_step] = high + low
         lead = _lead(rows, i)
         for place in range(start, end):
             _fetch(rows, place + lead, table, 4)
