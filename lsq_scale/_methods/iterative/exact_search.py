@@ -57,6 +57,8 @@ class ExactSearch(Search):
         image = self._start_gradient - self.gradient - self._operator.penalty * step
         self.rss = max(self.rss + float(step @ (image - 2 * self._products)), 0.0)
         self.error = min(self.error, self._remaining / self._yardstick())
+        # The rounding of long steps leads off the shortest points, and no gradient shows that.
+        self.b = self._operator.shortest(self.b)
         self.finished = True
 
 

@@ -301,3 +301,15 @@ def test_wide_rows_of_unlike_lengths_beside_empty_columns(kernels, monkeypatch):
     fit = lsq.ridge(sparse.csr_array(X), y, weights=w)
     assert fit.method == "conjugate-gradient" and not X.any(axis=0).all()
     assert_allclose(fit.coef, lsq.ridge(X, y, weights=w, method="tsqr").coef, rtol=1e-10, atol=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_hot_sets_keep_the_minimum_norm_beside_a_far_column(products, seed):
+    """Without an intercept, the minimum norm gives the coefficients of each set the same sum."""
+    rng = np.random.default_rng(seed)
+    X = np.c_[one_hot(rng, 200, 20, 4), 1e6 + rng.standard_normal(200)]
+    y = X @ rng.standard_normal(25) + rng.standard_normal(200) / 1000
+    with pytest.warns(lsq.RankWarning):
+        fit = lsq.ols(sparse.csr_array(X), y, intercept=False)
+    assert fit.method == "conjugate-gradient"
+    assert abs(fit.coef[:20].sum() - fit.coef[20:24].sum()) < 1e-13 * np.abs(fit.coef[:24]).sum()
