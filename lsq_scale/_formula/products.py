@@ -1,4 +1,4 @@
-"""The numeric factors of an interaction, multiplied; and the exact values of what is computed from dates.
+"""The numeric factors of an interaction, multiplied; and the exact values of arithmetic on time stamps.
 
 Days since 1970 are rounded to a third of a microsecond, which would leave 7 digits in a span of one second.
 """
@@ -30,6 +30,7 @@ _SAMPLE = 32  # rows
 _SHORT_POWERS = range(1, 21)
 _OFFSET = 2**4  # so many times their spread from zero, floats larger than a year's number may be time stamps
 _LARGER_THAN_YEARS = 2**14
+_LONG_SQUARE = 2**26  # float64 rounds the square of a larger integer, such as the ticks of a clock
 _NARROW = 2**12  # so many times their spread from zero, any values leave a product only 12 digits
 
 
@@ -51,13 +52,15 @@ def product_of(factors: Sequence[Numbers], plain: bool) -> Numbers | None:
 
 
 def _needs_digits(numbers: Numbers) -> bool:
-    """Tell whether values are longer than float64, or seem from three rows to lie far from zero."""
+    """Tell whether values are longer than float64, or by three rows are large or far from zero."""
     if numbers.exact is not None or numbers.origin:
         return True
     if not numbers.array.size:
         return False
     sample = [numbers.array.item(row) for row in (0, numbers.array.size // 2, -1)]
-    size: float = abs(sample[0])
+    size: float = max(map(abs, sample))
+    if not numbers.resolution and size > _LONG_SQUARE:
+        return True
     spread: float = max(sample) - min(sample)
     if size > _LARGER_THAN_YEARS:
         return _OFFSET * spread < size

@@ -174,3 +174,12 @@ def test_a_difference_that_magnifies_rounding():
 def test_a_duration_equals_the_days_that_spell_it():
     frame = ticks().assign(wait=lambda rows: pd.to_timedelta(144 * (1 + rows.g), "min"))
     assert lsq.ols("y ~ x", frame, where="wait == 0.1").n_rows == 20
+
+
+def test_windows_of_a_clock_that_starts_at_zero():
+    frame = ticks(30)
+    t = (frame.ns - frame.ns.min()).to_numpy() + SESSION * 10**14
+    z = rational(frame.x)
+    fits = lsq.ols_rolling("y ~ x * t", frame.assign(t=t), window=15)
+    expected = rational_fit([z[15:], t[15:], (z * rational(t))[15:]], frame.y[15:])
+    assert close((fits.coef[-1], fits.stderr[-1]), expected)

@@ -56,20 +56,24 @@ class _ExactModels:
         """Predict again the rows of these fits, given the group of each row. NaN stays."""
         backend = backend_of(values)
         xp = backend.xp
-        places = self.places[groups]
-        if places.max() < 0:
+        is_chosen = self.places[groups] >= 0
+        if not is_chosen.any():
             return values
+        places = self.places[groups[is_chosen]]
+        chosen = backend.from_host(np.flatnonzero(is_chosen), values)
 
         def by_row(table: Double) -> Double:
             return Double(*(backend.from_host(part[places], values) for part in (table.hi, table.lo)))
 
-        low = xp.zeros_like(rows.values) if rows.low is None else rows.low
-        steps = Double(rows.values[:, 1:], low[:, 1:]) - by_row(self.origin)
+        x = backend.take(rows.values, chosen)[:, 1:]
+        low = xp.zeros_like(x) if rows.low is None else backend.take(rows.low, chosen)[:, 1:]
+        steps = Double(x, low) - by_row(self.origin)
         total = by_row(self.level)
-        for j in range(steps.hi.shape[1]):
+        for j in range(x.shape[1]):
             total += steps[:, j : j + 1] * by_row(self.coef[:, j])
-        usable = backend.from_host(places[:, None] >= 0, values) & xp.isfinite(values + total.hi)
-        return xp.where(usable, total.hi, values)
+        exact = backend.take(total.hi, backend.from_host(np.maximum(np.cumsum(is_chosen) - 1, 0), values))
+        usable = backend.from_host(is_chosen[:, None], values) & xp.isfinite(values + exact)
+        return xp.where(usable, exact, values)
 
 
 def _cancelling(fits: FitsRecord) -> Ints:
