@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -38,9 +39,10 @@ def solve_data(
 def accurate_factor(data: Dataset, method: str) -> RFactor:
     """Return a factor that can be solved to 11 digits without the data, if any can."""
     method = method_for(data, method)
+    reduce = partial(reduce_to_factor, is_last=True)
     if method == "tsqr":  # There is nothing to judge.
-        return reduce_to_factor(data, method)
-    return first_solution(data, method, least_squares, may_refine=False).factor
+        return reduce(data, method)
+    return first_solution(data, method, least_squares, may_refine=False, reduce=reduce).factor
 
 
 def solve_factor(

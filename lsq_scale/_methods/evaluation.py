@@ -7,8 +7,7 @@ import numpy as np
 from .._backends import Block, backend_of
 from .._model.linear import LinearModel
 from .._numerics.double import Double
-from .._reductions.low_parts import LowParts
-from .._reductions.residual_products import about_local_shift
+from .._reductions.residual_products import exact_residuals
 from .._sources.origins import moved_exact
 from .._types import Array, Floats
 
@@ -17,7 +16,7 @@ def fitted_values(model: LinearModel, block: Block, exactly: bool = False) -> Ar
     """Return ŷ, of shape (n, k). ``exactly`` is for coefficients so large that their terms cancel."""
     if exactly:
         zeros = backend_of(block).with_zeros(block, model.slopes.shape[1])
-        return -_exact_residuals(zeros, model.shift, model.coef).hi
+        return -exact_residuals(zeros, model.shift, model.coef).hi
     coef = model.coef.hi.copy()
     coef[0] += model.shift[model.p :]
     features = block.with_targets() if block.k else block
@@ -33,14 +32,14 @@ def residuals(model: LinearModel, block: Block, scale: Floats | None = None, exa
     scale = np.ones(block.k) if scale is None else scale
     if not exactly:
         return backend.residuals(block, block.local(model.shift), model.coef.hi, scale)
-    r = _exact_residuals(block, model.shift, model.coef).hi
+    r = exact_residuals(block, model.shift, model.coef).hi
     return r * backend.from_host(scale, r)
 
 
 def exact_combinations(block: Block, shift: Floats, matrix: Double) -> Double:
     """Return [1, X - shift]·matrix in double-double arithmetic, for a shift of the true X."""
     count = matrix.hi.shape[1]
-    return _exact_residuals(backend_of(block).with_zeros(block, count), np.pad(shift, (0, count)), -matrix)
+    return exact_residuals(backend_of(block).with_zeros(block, count), np.pad(shift, (0, count)), -matrix)
 
 
 def whitened(block: Block, shift: Floats, G: Double) -> Block:
@@ -60,13 +59,3 @@ def whitened(block: Block, shift: Floats, G: Double) -> Block:
     X = backend.xp.concat(parts, axis=1)
     integers = moved_exact(block, block.p + np.arange(block.k), first=count)
     return replace(block, X=X, origin=origin, resolution=None, low=None, exact=integers)
-
-
-def _exact_residuals(block: Block, shift: Floats, coef: Double) -> Double:
-    backend = backend_of(block)
-    local, moved = about_local_shift(block, shift, coef)
-    r = backend.exact_residuals(block, local.hi, moved)
-    lows = LowParts.of(block)
-    if lows is not None:
-        r -= lows.times(block, lows.slopes(coef).hi)
-    return r

@@ -41,7 +41,7 @@ def refine(data: Dataset, solution: AssessedSolution, fully: bool) -> AssessedSo
         slices = _cheapest_pass(solution, least_slices, fully)
         directions = None
         if inverse is not None:
-            directions = Directions(Double.of(inverse.directions), inverse.slices, rounded=True)
+            directions = Directions(inverse.directions, inverse.slices, rounded=True)
         found = residual_pass(data, scaled.exponent, scaled.mean.hi, solution.coef, slices, directions)
         if inverse is not None and found.images is not None:
             solution = solution.with_inverse(inverse.corrected(found.images))

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._messages import Message, Remedy
-from .._numerics.lapack import merged_triangles, triangular
+from .._numerics.double import Double, two_sum
+from .._numerics.lapack import back_substitute, merged_triangles, triangular
+from .._numerics.matmul import exact_matmul
 from .._numerics.norms import norms
+from .._numerics.tolerances import FACTOR_ROUNDING
 from .._types import Floats, Ints
 from .moments import Moments
 
 _MAX_JOINT_TARGETS = 64
 _FEW_COLUMNS = 64  # up to which a merge gains little from the zeros of its triangles
+_CLOSE = 1e-5  # of y: a residual whose squares QR may leave without 9 digits
+_RANGE = 1e100  # of the norms, within which double-double products are safe
 
 MAX_SIDE = 20_000
 """Of the square matrices that a direct method holds: p × p, or for wide data n × n."""
@@ -45,6 +50,21 @@ def with_residual_norms(p: int, R: Floats) -> Floats:
     return R if len(R) <= p + 1 else np.vstack([R[:p], norms(R[p:], 0)])
 
 
+@dataclass(frozen=True, kw_only=True)
+class ResidualFactor:
+    """The factor of X and y - X·slopes, for slopes that nearly fit y.
+
+    It has the same least residuals as the factor of X and y. But that leaves them off by eps of y, and this
+    by eps of y - X·slopes, which was computed in double-double. The other fields are those of an `RFactor`.
+    """
+
+    slopes: Floats
+    mean: Double
+    R: Floats
+    gram_noise: Floats
+    qr_noise: Floats
+
+
 @dataclass(frozen=True)
 class RFactor:
     """RᵀR = CᵀWC, for C the centred columns of ``[X y]``.
@@ -65,6 +85,8 @@ class RFactor:
     """Where fixed effects were taken out: the norms of X before that, which its rounding goes by."""
     known_nullity: int = 0
     """The dependencies that the data have shown to be exact, and that XᵀX has therefore not rounded."""
+    residuals: ResidualFactor | None = None
+    """Where y is fitted almost exactly, and the rows will not be read again."""
 
     @property
     def p(self) -> int:
@@ -89,11 +111,65 @@ class RFactor:
 
     def __add__(self, other: RFactor) -> RFactor:
         moments, gap = self.moments.merge(other.moments)
-        return RFactor(
+        both = RFactor(
             moments=moments,
             R=self.compact(self._merged(gap, other.R)),
             gram_noise=np.hypot(self.gram_noise, other.gram_noise),
             qr_noise=np.hypot(np.hypot(self.qr_noise, other.qr_noise), gap),
+        )
+        slopes = both.close_slopes() if self.residuals or other.residuals else None
+        if slopes is None:
+            return both
+        return both.with_residuals(slopes, self._less(slopes) + other._less(slopes))
+
+    def with_residuals(self, slopes: Floats, own: RFactor) -> RFactor:
+        """Keep the factor of X and y - X·slopes."""
+        residuals = ResidualFactor(
+            slopes=slopes, mean=own.moments.mean, R=own.R, gram_noise=own.gram_noise, qr_noise=own.qr_noise
+        )
+        return replace(self, residuals=residuals)
+
+    def of_residuals(self) -> RFactor:
+        """Return what `with_residuals` has kept; or else this factor, which is that for slopes of zero."""
+        own = self.residuals
+        if own is None:
+            return self
+        moments = replace(self.moments, mean=own.mean)
+        return RFactor(moments=moments, R=own.R, gram_noise=own.gram_noise, qr_noise=own.qr_noise)
+
+    def close_slopes(self) -> Floats | None:
+        """Return slopes that fit the centred y, if they leave next to nothing of some target."""
+        p = self.p
+        size = self.centred_norms
+        if self.moments.n <= p + 1 or not np.count_nonzero(norms(self.R[p:, p:], 0) < _CLOSE * size[p:]):
+            return None
+        if not (self.raw_norms().max() < _RANGE and size[size > 0].min() > 1 / _RANGE):
+            return None
+        R = np.pad(self.R[:p], ((0, max(p - len(self.R), 0)), (0, 0)))
+        # A column that depends on earlier ones gets 0. In an exact fit, its equation follows from the others.
+        dependent = np.flatnonzero(np.abs(R.diagonal()) <= FACTOR_ROUNDING * size[:p])
+        R[dependent] = 0.0
+        R[dependent, dependent] = 1.0
+        with np.errstate(all="ignore"):
+            slopes = back_substitute(R[:, :p], R[:, p:])
+            return slopes if (norms(size[:p, None] * slopes, 0) * _CLOSE <= size[p:]).all() else None
+
+    def _less(self, slopes: Floats) -> RFactor:
+        """Return the factor of X and y - X·slopes. Its rounding goes by how far the slopes have to move."""
+        factor = self.of_residuals()
+        p = self.p
+        step = two_sum(slopes, -self.residuals.slopes if self.residuals else 0.0)
+        mean = factor.moments.mean
+        mean = Double.joined(mean[:p], mean[p:] - exact_matmul(mean[None, :p], step)[0])
+
+        def moved(noise: Floats) -> Floats:
+            return np.append(noise[:p], np.hypot(noise[p:], norms(noise[:p, None] * step.hi, 0)))
+
+        return RFactor(
+            moments=replace(factor.moments, mean=mean),
+            R=np.hstack([factor.R[:, :p], factor.R[:, p:] - factor.R[:, :p] @ step.hi]),
+            gram_noise=moved(factor.gram_noise),
+            qr_noise=moved(factor.qr_noise),
         )
 
     def uncentred(self) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import add
 from typing import Any, Generic, TypeVar
 
@@ -16,6 +17,7 @@ from .coded_gram import CodedGram, NeedsMatrix, coded_gram_of, screened_coded_gr
 from .coded_qr import CodedFactor, coded_factor_of, screened_coded_factor_of
 from .gram import gram_of, merge_grams, screened_gram_of
 from .qr import qr_factor_of, screened_qr_factor_of
+from .residual_factor import with_residuals
 
 T = TypeVar("T")
 
@@ -48,9 +50,14 @@ _QR = Reduction(
     matrix_free=False,
     factor=lambda R: R,
 )
+_LAST_QR = replace(
+    _QR, first_try=partial(with_residuals, qr_factor_of), work=partial(with_residuals, screened_qr_factor_of)
+)
 
 
-def with_reduction(data: Dataset, method: str, read: Callable[[Reduction[Any]], T]) -> T:
+def with_reduction(
+    data: Dataset, method: str, read: Callable[[Reduction[Any]], T], qr: Reduction[RFactor] = _QR
+) -> T:
     """Call ``read``, which makes one pass, with the reduction for "gram" or "tsqr" that suits the data."""
 
     def coded_factor(gram: CodedGram) -> RFactor:
@@ -88,11 +95,11 @@ def with_reduction(data: Dataset, method: str, read: Callable[[Reduction[Any]], 
             )
     data.find_levels()
     check_width(len(data.schema.names), None if method == "gram" else data.source.n_rows)
-    return read(_GRAM if method == "gram" else _QR)
+    return read(_GRAM if method == "gram" else qr)
 
 
-def reduce_to_factor(data: Dataset, method: str) -> RFactor:
-    """Read the data once, by "gram" or "tsqr"."""
+def reduce_to_factor(data: Dataset, method: str, is_last: bool = False) -> RFactor:
+    """Read the data once, by "gram" or "tsqr". ``is_last`` says that no refinement will follow."""
 
     def read(way: Reduction[T]) -> RFactor:
         found = data.reduce(
@@ -105,7 +112,7 @@ def reduce_to_factor(data: Dataset, method: str) -> RFactor:
         )
         return way.factor(found)
 
-    factor = with_reduction(data, method, read)
+    factor = with_reduction(data, method, read, _LAST_QR if is_last or not data.source.rereadable else _QR)
     data.record_factor(factor)
     if data.absorbed is None:
         return factor

@@ -145,3 +145,14 @@ def about_local_shift(block: Block, shift: Floats, coef: Double) -> tuple[Double
     if block.k:
         level += local.lo[block.p :]
     return local, Double.joined(level[None], coef[1:])
+
+
+def exact_residuals(block: Block, shift: Floats, coef: Double) -> Double:
+    """Return (y - shift) - [1, X - shift]·coef for the true values, in double-double arithmetic."""
+    backend = backend_of(block)
+    local, moved = about_local_shift(block, shift, coef)
+    r = backend.exact_residuals(block, local.hi, moved)
+    lows = LowParts.of(block)
+    if lows is not None:
+        r -= lows.times(block, lows.slopes(coef).hi)
+    return r

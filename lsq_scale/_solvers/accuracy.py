@@ -60,6 +60,7 @@ CONTRACTION_MARGIN = 4.0
 EXACT_FIT = PASS_ROUNDOFF[-1] / RSS_GOAL
 """A residual below this share of the load has no 9 digits even in the finest pass, and counts as zero."""
 
+_EXACT_MARGIN = 8.0  # calibrated: the residual that QR leaves to an exact fit, in eps of the load
 _FEW_COLUMNS = 128  # up to which H⁻¹ is as cheap as the power method
 _FLOOR = 1e-300  # keeps a divisor positive
 
@@ -184,6 +185,15 @@ class Accuracy:
         scaled = self.scaled
         level = np.abs(scaled.mean.hi[scaled.p :]) * math.sqrt(scaled.factor.moments.weight)
         return np.sqrt(rss) <= rank_noise(level, self._load(self.size, coef))
+
+    def is_unresolved(self, coef: Double, rss: Floats) -> Bools:
+        """Tell which residuals are no larger than those that QR and rounded values leave to an exact fit."""
+        moments = self.scaled.factor.moments
+        levels = np.abs(self.scaled.mean.hi) * math.sqrt(moments.weight)
+        levels[: self.scaled.p] *= moments.resolution > 0
+        return np.sqrt(rss) <= EPS * (
+            2 * self._load(levels, coef) + _EXACT_MARGIN * self._load(self.size, coef)
+        )
 
     def values(self, coef: Double) -> Floats:
         """Return the sizes of the intercept and the coefficients."""

@@ -17,10 +17,10 @@ import numpy as np
 
 from .._model.images import Images
 from .._numerics.blas_threads import scipy_linalg
-from .._numerics.double import Double
+from .._numerics.double import Double, high_part, led_by, low_part, times_powers_of_two
 from .._numerics.lapack import back_substitute, invert
 from .._numerics.matmul import exact_matmul
-from .._numerics.norms import norms
+from .._numerics.norms import norm, norms
 from .._types import EPS, Floats
 from .accuracy import PASS_ROUNDOFF, RSS_GOAL, Accuracy
 from .equilibrated import EquilibratedFactor
@@ -45,7 +45,7 @@ def bordered(scaled: EquilibratedFactor, G: Floats) -> Floats:
 class GradedInverse:
     """A bordered G, in scaled units, whose long columns come last."""
 
-    matrix: Floats
+    matrix: Double
     weak: int
     """How many columns are too long to be right as they stand."""
     length: float
@@ -60,13 +60,24 @@ class GradedInverse:
         size_norms = np.hypot.accumulate(norms(accuracy.size[: scaled.p, None] * G, 0))
         errors = accuracy.contraction_for(gram_norms, size_norms) / 2
         return GradedInverse(
-            matrix=bordered(scaled, G),
+            matrix=Double.of(bordered(scaled, G)),
             weak=max(int(np.count_nonzero(errors > INVERSE_FACTOR_GOAL)), 1),
             length=float(size_norms[-1]),
         )
 
+    @staticmethod
+    def ungraded(G: Double, accuracy: Accuracy) -> GradedInverse:
+        """Take the G of the centred columns as it is, with every column to be corrected."""
+        scaled = accuracy.scaled
+        low = np.pad(G.lo, ((1, 0), (int(scaled.intercept), 0)))
+        return GradedInverse(
+            matrix=Double(bordered(scaled, G.hi), low),
+            weak=G.hi.shape[1],
+            length=norm((accuracy.size[: scaled.p, None] * G.hi).ravel()),
+        )
+
     @property
-    def directions(self) -> Floats:
+    def directions(self) -> Double:
         """The columns whose products `corrected` needs."""
         return self.matrix[:, -self.weak :]
 
@@ -79,7 +90,7 @@ class GradedInverse:
 
     def corrected(self, images: Images) -> Double | Floats:
         """Return G, given the directions' images: in double-double, unless float64 is good enough."""
-        G = orthonormalised(Double.of(self.matrix), images)
+        G = orthonormalised(self.matrix, images)
         return G if EPS * self.length > INVERSE_FACTOR_GOAL else G.hi
 
 
@@ -108,3 +119,13 @@ def orthonormalised_with(G: Double, other: Double, images: Images) -> tuple[Doub
     padded = Double.joined(images.products, Double.of(np.zeros((len(other.hi), len(images.defect)))))
     both = orthonormalised(Double.joined(G, other), Images(padded, images.defect))
     return both[:rows], both[rows:]
+
+
+def in_user_units(scaled: EquilibratedFactor, G: Double | Floats) -> dict[str, Floats | None]:
+    """Return the fields of an `Estimate` that hold a bordered G."""
+    down = -led_by(0, scaled.exponent[: scaled.p])[:, None]
+    low = low_part(G)
+    return {
+        "inverse_factor": times_powers_of_two(high_part(G), down),
+        "inverse_factor_low": None if low is None else times_powers_of_two(low, down),
+    }

@@ -9,14 +9,14 @@ import numpy as np
 
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
-from .._numerics.double import Double, high_part, led_by, low_part, times_powers_of_two
+from .._numerics.double import Double
 from .._numerics.norms import norms
 from .._numerics.tolerances import FACTOR_ROUNDING
 from .._types import Bools, Floats
 from .accuracy import GOAL, RSS_GOAL
 from .equilibrated import EquilibratedFactor
 from .exact_dependence import is_rough, off_shortest, share_errors, with_exact_dependence
-from .inverse_factor import INVERSE_FACTOR_GOAL, GradedInverse, bordered
+from .inverse_factor import INVERSE_FACTOR_GOAL, GradedInverse, bordered, in_user_units
 from .relations import relations_of
 from .solution import AssessedSolution
 from .system import TriangularSystem
@@ -26,15 +26,27 @@ _FEW_DEPENDENT = 256  # up to which a read for their combinations costs no more 
 
 def least_squares(factor: RFactor, intercept: bool) -> AssessedSolution:
     """Minimise Σw·r², with the solution of minimum norm if there are many."""
-    return Unpenalised.of(TriangularSystem.of(EquilibratedFactor.of(factor, intercept)))
+    solution = Unpenalised.of(TriangularSystem.of(EquilibratedFactor.of(factor, intercept)))
+    if factor.residuals is None:
+        return solution
+    fine = least_squares(factor.of_residuals(), intercept)
+    units = (fine.scaled.exponent - solution.scaled.exponent)[factor.p :]
+    rss = np.ldexp(fine.rss, 2 * units)
+    # The slopes that were taken out may have been poor ones, among dependent columns.
+    is_finer = fine.rss_errors * np.sqrt(rss) <= solution.rss_errors * np.sqrt(solution.rss)
+    is_finer |= solution.rss == 0
+    is_finer &= len(fine.system.rank.independent) == len(solution.system.rank.independent)
+    return replace(
+        solution,
+        rss=np.where(is_finer, rss, solution.rss),
+        known_rss_errors=np.where(is_finer, fine.rss_errors, solution.rss_errors),
+    )
 
 
 @dataclass(frozen=True)
 class Unpenalised(AssessedSolution):
-    corrected_inverse: Double | Floats | None = None
-    """G, bordered for the constant term, if the data have corrected it."""
     combination_low: Floats | None = None
-    """The low part of `Rank.combination`, if they have corrected that."""
+    """The low part of `Rank.combination`, if the data have corrected that."""
 
     @property
     def inverse_factor_error(self) -> float:
@@ -82,19 +94,13 @@ class Unpenalised(AssessedSolution):
             GradedInverse.of(self.system, self.accuracy) if 2 * self.inverse_factor_error > RSS_GOAL else None
         )
 
-    def with_inverse(self, corrected: Double | Floats) -> Self:
-        return replace(self, corrected_inverse=corrected)
-
     def estimate(self) -> Estimate:
         scaled = self.scaled
         G = self.corrected_inverse
         if G is None:
             G = bordered(scaled, self.system.inverse_factor)
-        down = -led_by(0, scaled.exponent[: scaled.p])[:, None]
-        low = low_part(G)
         return self._estimate().changed(
-            inverse_factor=times_powers_of_two(high_part(G), down),
-            inverse_factor_low=None if low is None else times_powers_of_two(low, down),
+            **in_user_units(scaled, G),
             inverse_factor_error=self.inverse_factor_error,
             residual_error=float(self.residual_errors().max()),
             identified=self._identified(),

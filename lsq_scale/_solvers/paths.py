@@ -140,7 +140,7 @@ class RidgePath(Path):
         factor = self.plain.factor
         by = np.r_[1 / self.scales, np.ones(self.scaled.y.shape[1])]
         moments = replace(factor.moments, mean=factor.moments.mean * by)
-        factor = replace(factor, moments=moments, R=factor.R * by)
+        factor = replace(factor, moments=moments, R=factor.R * by, residuals=None)
         return TriangularSystem.of(EquilibratedFactor.of(factor, self.scaled.intercept))
 
     def _penalised(self, alphas: Floats) -> Floats:

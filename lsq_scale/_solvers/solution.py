@@ -69,6 +69,10 @@ class AssessedSolution:
     """The errors that refinement has left. Without it they follow from the factor."""
     refinement_declined: bool = False
     """Whether the user has turned down a refinement that the data would allow."""
+    corrected_inverse: Double | Floats | None = None
+    """G, bordered for the constant term, if the data have corrected it."""
+    known_rss_errors: Floats | None = None
+    """Where `rss` comes from another factor."""
 
     @classmethod
     def of(cls, system: TriangularSystem, slopes: Floats | None = None) -> Self:
@@ -120,6 +124,8 @@ class AssessedSolution:
         spare_rows = scaled.factor.moments.n - len(self.system.rank.independent) - scaled.intercept
         if self.refined_errors is not None or (spare_rows <= 0 and self._interpolates):
             return np.zeros(len(self.rss))
+        if self.known_rss_errors is not None:
+            return self.known_rss_errors
         return self.accuracy.of_rss(self.coef, self.rss)
 
     @property
@@ -215,7 +221,7 @@ class AssessedSolution:
 
     def with_inverse(self, corrected: Double | Floats) -> Self:
         """Take the correction of `rough_inverse`."""
-        raise NotImplementedError
+        return replace(self, corrected_inverse=corrected)
 
     # Finishing
 
@@ -231,8 +237,8 @@ class AssessedSolution:
             errors["the coefficients"] = self.accuracy.relative(self.errors(), self.coef, self.rss)
         rss_error = float(self.rss_errors.max())
         if rss_error > RSS_GOAL and self.factor.method == "tsqr":
-            # After QR, a residual that is only rounding shows an exact fit, whose rss is rightly near zero.
-            rss_error = self.rss_errors[~self.accuracy.is_rounding(self.coef, self.rss)].max(initial=0.0)
+            # After QR, a residual within the last digits of y shows an exact fit, whose rss is near zero.
+            rss_error = self.rss_errors[~self.accuracy.is_unresolved(self.coef, self.rss)].max(initial=0.0)
         if rss_error > RSS_GOAL:
             errors["rss"] = rss_error
         stderr_error = self.inverse_factor_error and self.inverse_factor_error + rss_error / 2

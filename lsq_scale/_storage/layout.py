@@ -11,7 +11,7 @@ from .._methods.polynomial.basis import LARGEST_X, Basis
 from .._model.covariance import Covariance
 from .._model.cross_validation import CrossValidation
 from .._model.estimate import Estimate
-from .._model.factor import RFactor
+from .._model.factor import ResidualFactor, RFactor
 from .._model.instruments import InstrumentTests
 from .._model.linear import LinearModel
 from .._model.moments import Moments
@@ -320,6 +320,22 @@ _FIT = Record(
 )
 
 
+_NOISE: Keys = {
+    "gram_noise": ("gram_noise", Array("p+k", finite=True)),
+    "qr_noise": ("qr_noise", Array("p+k", finite=True)),
+}
+
+_RESIDUALS = Record(
+    ResidualFactor,
+    keys={
+        "slopes": ("slopes", Array("p", "k", finite=True)),
+        "mean": ("mean", double("p+k")),
+        "triangle": ("R", Array("*", "p+k", finite=True)),
+        **_NOISE,
+    },
+)
+
+
 def factor(rows: str) -> Record[RFactor]:
     """``rows`` names the size of the triangle's first axis."""
     return Record(
@@ -327,8 +343,8 @@ def factor(rows: str) -> Record[RFactor]:
         keys={
             "moments": ("moments", _MOMENTS),
             "triangle": ("R", Array(rows, "p+k", finite=True)),
-            "gram_noise": ("gram_noise", Array("p+k", finite=True)),
-            "qr_noise": ("qr_noise", Array("p+k", finite=True)),
+            **_NOISE,
+            "residuals": ("residuals", Maybe(_RESIDUALS)),
         },
         rules={"a triangle with no more rows than columns": lambda f: len(f.R) <= f.R.shape[1]},
     )

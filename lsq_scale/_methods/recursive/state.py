@@ -22,6 +22,7 @@ from ..._model.factor import RFactor
 from ..._numerics.double import Double, two_sum
 from ..._numerics.lapack import graded_triangular
 from ..._reductions.qr import qr_factor_of, screened_qr_factor_of
+from ..._reductions.residual_factor import with_residuals
 from ..._types import Bools, Floats, Ints
 
 _NOTHING = 1e-120
@@ -121,14 +122,16 @@ def _counting(factor: RFactor, n: int) -> RFactor:
 
 def plain_memory_of(block: Block) -> RecursiveState | None:
     """Reduce a block without forgetting. None if it has a value that is not finite."""
-    factor = qr_factor_of(block)
+    factor = with_residuals(qr_factor_of, block)
     return None if factor is None else RecursiveState(factor)
 
 
 def memory_of(forgetting: float, block: Block) -> RecursiveState:
     """Reduce a block of observations, which is small enough to copy."""
     if forgetting == 1:
-        return RecursiveState(screened_qr_factor_of(block))
+        factor = with_residuals(screened_qr_factor_of, block)
+        assert factor is not None
+        return RecursiveState(factor)
     recent = block.rows(max(block.n - _age(_NOTHING, forgetting), 0), block.n)
     # Cut within one step of where each quiet column last varied.
     step = _age(_QUIET, forgetting)
