@@ -1,5 +1,6 @@
 """``bounds`` and ``constraints``: the forms that they take, and what a fit under them says."""
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lsq_scale as lsq
-from tests.exact import conditioned, noisy
+from tests.exact import conditioned, digits, noisy
 
 X, y = noisy(0, 60)
 TABLE = pd.DataFrame(X, columns=["a", "b", "c"]).assign(y=y, g=np.tile(["u", "v", "w"], 20))
@@ -152,10 +153,24 @@ def test_constraints_that_fix_everything():
     assert "x2" in fit.text()
 
 
-def test_standard_errors_with_few_digits_are_reported():
+@pytest.mark.parametrize("condition", [1e3, 1e8, 1e12])
+@pytest.mark.parametrize("cov", ["classical", "HC0"])
+def test_standard_errors_of_nearly_dependent_columns(condition, cov):
+    """With b = Z·c for a Z of whole numbers, the model is that of the columns A·Z."""
     rng = np.random.default_rng(0)
-    with pytest.warns(lsq.AccuracyWarning, match="The standard errors may have only"):
-        lsq.ols(conditioned(rng, 30, 4, 1e12), rng.standard_normal(30), constraints="x0 = x1")
+    A = conditioned(rng, 30, 5, condition)
+    b = rng.standard_normal(30)
+    fit = lsq.ols(A, b, constraints="x0 = 3*x1 + 7*x2", cov=cov)
+    with mpmath.workdps(80):
+        Z = mpmath.matrix(np.insert(np.eye(5), 1, [0, 3, 7, 0, 0], axis=0).tolist())
+        D = mpmath.matrix(np.c_[np.ones(30), A].tolist()) * Z
+        H = mpmath.inverse(D.T * D) * D.T
+        r = mpmath.matrix(b.tolist()) - D * (H * mpmath.matrix(b.tolist()))
+        noise = mpmath.diag(list(r)) if cov == "HC0" else mpmath.norm(r) / 5
+        L = Z * H * noise
+        expected = [float(mpmath.norm(L[j, :])) for j in range(1, 6)]
+    assert digits(fit.stderr, expected) > 9
+    assert np.isfinite(fit.wald_test("x3 = x4").statistic)
 
 
 @pytest.mark.parametrize("high", [2.5, None])

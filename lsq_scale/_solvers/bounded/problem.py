@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._errors import listing
 from ..._model.region import Region
-from ..._numerics.double import Double, exponent_of
+from ..._numerics.double import Double, exponent_of, two_sum
 from ..._numerics.lapack import under_diagonal
 from ..._numerics.matmul import exact_matmul
 from ..._numerics.norms import norm, norms
@@ -98,6 +98,13 @@ class BoundedProblem:
         terms = np.abs(self.C) @ np.abs(b) + np.abs(self._c[:, t])
         excess = np.abs(self._c[:, t] - self.C @ b) - allowed
         return float(np.max(excess / np.maximum(terms, 1e-300), initial=0.0))
+
+    def within_equalities(self, steps: Floats) -> Double:
+        """Correct steps that keep the equalities up to rounding, so that they do in double-double."""
+        low = np.zeros(steps.shape)
+        if len(self.C):
+            low[self.tableau.basis] = -self.tableau.E @ exact_matmul(self._all_equalities[0], steps).hi
+        return two_sum(steps, low)
 
     def contains(self, b: Floats, margin: Floats) -> bool:
         """Tell whether slopes lie within the bounds by more than a margin."""

@@ -17,14 +17,14 @@ from ..._errors import ConvergenceWarning, RankWarning, listing, warn
 from ..._model.estimate import Estimate
 from ..._model.factor import RFactor
 from ..._model.region import Region
-from ..._numerics.double import Double, led_by, times_powers_of_two
+from ..._numerics.double import Double, led_by
 from ..._numerics.lapack import invert, triangular
 from ..._numerics.norms import norms
 from ..._types import EPS, Bools, Floats, Ints
 from ..accuracy import GOAL, RSS_GOAL, Accuracy
 from ..cautions import warn_of_narrow_types
 from ..equilibrated import EquilibratedFactor
-from ..inverse_factor import bordered
+from ..inverse_factor import INVERSE_FACTOR_GOAL, GradedInverse, bordered, in_user_units
 from ..rank import find_rank
 from ..ridge import Ridge
 from ..solution import AssessedSolution
@@ -40,6 +40,8 @@ _ROUNDING = 64 * EPS
 """In scaled units: the largest distance from a bound that may be taken for rounding."""
 
 _REFINED_ROUNDING = 2.0**-70
+
+_HOPELESS = 0.2  # the contraction from which the inverse factor is too far off to be corrected
 
 
 @dataclass(frozen=True)
@@ -156,13 +158,15 @@ class BoundedSolution(AssessedSolution):
 
     @property
     def inverse_factor_error(self) -> float:
-        return self.accuracy.contraction / 2 if self._may_have_stderr else 0.0
+        if not self._may_have_stderr:
+            return 0.0
+        return self.accuracy.contraction / 2 if self.corrected_inverse is None else INVERSE_FACTOR_GOAL
 
-    @property
-    def worth_refining(self) -> bool:
-        """No read corrects this inverse factor, so XᵀX must give the standard errors as it stands."""
-        return super().worth_refining and (
-            2 * self.inverse_factor_error <= RSS_GOAL or self.factor.method != "gram"
+    def rough_inverse(self) -> GradedInverse | None:
+        if not RSS_GOAL < 2 * self.inverse_factor_error < _HOPELESS:
+            return None
+        return GradedInverse.ungraded(
+            self.problem.within_equalities(self.system.inverse_factor), self.accuracy
         )
 
     def errors(self) -> Floats:
@@ -259,9 +263,11 @@ class BoundedSolution(AssessedSolution):
         """Add what the standard errors need. A coefficient that the equalities fix has none."""
         scaled = self.scaled
         fixed = self.problem.tableau.determined(np.arange(scaled.p))
-        G = bordered(scaled, np.where(fixed[:, None], 0.0, self.system.inverse_factor))
+        G = self.corrected_inverse
+        if G is None:
+            G = bordered(scaled, self.system.inverse_factor)
         return estimate.changed(
-            inverse_factor=times_powers_of_two(G, -led_by(0, scaled.exponent[: scaled.p])[:, None]),
+            **in_user_units(scaled, G * led_by(1.0, ~fixed)[:, None]),
             inverse_factor_error=self.inverse_factor_error,
             residual_error=float(self.residual_errors().max()),
             identified=led_by(True, ~fixed),
