@@ -44,7 +44,7 @@ class CsvFile:
             with open_unpacked(self.file) as stream:
                 blocks = filter(None, read_text(stream, self.options.encoding, size, compiled))
                 header, below = find_header(blocks, self.file.path, self.options, self.expected)
-                yield from cut(chain([below], blocks), replace(header, compiled=compiled))
+                yield from cut(below, replace(header, compiled=compiled))
         except UnicodeError as error:
             refuse_binary(self.file)
             problem = f"{self.file.path!r} is not text in the encoding {self.options.encoding}. If it is a "

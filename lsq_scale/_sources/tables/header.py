@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal
 
 from ..._messages import Message, ReadOption
@@ -70,8 +70,8 @@ def is_number(field: str) -> bool:
 
 def find_header(
     blocks: Iterator[bytes], path: str, options: ReadOptions, expected: Collection[str]
-) -> tuple[Header, bytes]:
-    """Take for the header the row with most of the ``expected`` names. Return the text read below it too."""
+) -> tuple[Header, Iterator[bytes]]:
+    """Take for the header the row with most of the ``expected`` names. Return the blocks below it too."""
     start = BytesIO()
     missing = options.skip_lines + _LINES
     for block in blocks:
@@ -95,7 +95,8 @@ def find_header(
     _, header = max(candidates, key=lambda candidate: candidate[0])
     _refuse_data_above(header, lines[: header.lines - options.skip_lines])
     start.seek(0)
-    return header, start.getvalue()[sum(map(len, islice(start, header.lines))) :]
+    end = sum(map(len, islice(start, header.lines)))
+    return header, chain(iter([start.getvalue()[end:]]), blocks)  # unlike a list, it lets go of the text
 
 
 def _best_row(

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
 from typing import IO
 
 import numpy as np
@@ -33,12 +32,15 @@ def read_text(stream: IO[bytes], encoding: str, size: int, compiled: bool) -> It
     """Yield blocks of UTF-8 with LF for CR LF and CR. To do so, a TextIOWrapper takes longer than a fit."""
     decoder = codecs.getincrementaldecoder(encoding)()
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    previous = ""
+    previous = b""
     while block := stream.read(size):
-        text = decoder.decode(block)
-        block = block if is_utf8 else text.encode(errors="replace")
-        block = block.removeprefix(b"\n") if previous == "\r" else block
-        previous = text[-1:] or previous
+        if not is_utf8:
+            block = decoder.decode(block).encode(errors="replace")
+        elif not (block.isascii() and previous.isascii()):
+            decoder.decode(block)  # only to check it
+        is_amid_line_end = previous == b"\r"
+        previous = block[-1:] or previous
+        block = block.removeprefix(b"\n") if is_amid_line_end else block
         if compiled and b"\r" in block:
             from ..._backends.compiled.text import without_returns
 
@@ -49,14 +51,17 @@ def read_text(stream: IO[bytes], encoding: str, size: int, compiled: bool) -> It
     decoder.decode(b"", final=True)
 
 
-def cut(blocks: Iterable[bytes], header: Header) -> Iterator[Piece]:
+def cut(blocks: Iterator[bytes], header: Header) -> Iterator[Piece]:
     """Yield the rows in the text below a header, in at least one piece. Only the first block may be empty."""
     rest = b""
     line = header.lines + 1
     index = 0
-    for block, following in pairwise(chain(blocks, [b""])):
-        last = not following
-        data = rest + block
+    block = next(blocks, b"")
+    last = False
+    while not last:
+        data = b"".join([rest, block])  # unlike +, this lets other threads run
+        block = next(blocks, b"")
+        last = not block
         if last and data and not data.endswith(b"\n"):
             data += b"\n"
         stop = data.rfind(b"\n") + 1

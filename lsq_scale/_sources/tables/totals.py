@@ -136,7 +136,8 @@ class FileSearch:
             for row in _unlabelled(stretch):
                 raise self._error(stretch.number_of(row), "sums up other rows")
             self._suspects.extend(_suspects(stretch))
-            if stretch.ends or stretch.peaks:
+            is_first = stretch.index <= min(self._scales, default=stretch.index)  # so far
+            if is_first and (stretch.ends or stretch.peaks):
                 self._scales[stretch.index] = stretch.scale
         # In this order, the thread that brings the last tally finds all else in place.
         if stretch.last:
