@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -158,7 +159,8 @@ class _Reading:
             return False
         numeric = self._header.numeric
         coded = {at for name, at in self._positions.items() if self._request.uses[name] in CODED}
-        plain = rf'^[^"\\\n\x{ord(self._header.sep):02x}]*$'  # a value that needs no quotes
+        marks = re.escape(self._header.sep + (self._options.escape or ""))
+        plain = rf'^[^"\n{marks}]*$'  # a value that needs no quotes
         shows_it = False
         for at in coded.difference(numeric):
             spelt = self._head.spans(at).text()

@@ -6,6 +6,7 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -59,7 +60,8 @@ def cut(blocks: Iterator[bytes], header: Header) -> Iterator[Piece]:
     block = next(blocks, b"")
     last = False
     while not last:
-        data = b"".join([rest, block])  # unlike +, this lets other threads run
+        more = islice(blocks, len(rest) // max(len(block), 1))  # a long row is not searched for each block
+        data = b"".join([rest, block, *more])
         block = next(blocks, b"")
         last = not block
         if last and data and not data.endswith(b"\n"):
@@ -100,7 +102,10 @@ def _count_marks(codes: NDArray[np.uint8], header: Header) -> Sequence[int]:
 
 
 def _regular(data: bytes, header: Header, line: int) -> bytes:
-    """Rewrite some lines so that each quote bounds a field or is doubled. Backslashes that escape are too."""
+    """Rewrite some lines so that each quote bounds a field or is doubled. The last value may be open.
+
+    If a backslash escapes, plain ones stay doubled, so that a second rewriting changes nothing.
+    """
     sep = re.escape(header.sep)
     escape = r"\\" if header.options.escape == "\\" else ""
     padding = "" if header.sep == " " else " *+"
@@ -118,7 +123,7 @@ def _regular(data: bytes, header: Header, line: int) -> bytes:
                 where = f"at line {opens:,} of {header.path!r}, and the next, at line {closes:,},"
                 raise _stray_quote(f"A quote opens {where} does not end a field: one within is not doubled")
         if escape:
-            enclosed = re.sub(rb'(\\\\)|\\(")', rb"\1\2\2", enclosed)
+            enclosed = rb"\\".join([part.replace(rb"\"", b'""') for part in enclosed.split(rb"\\")])
             bare = bare.replace(b"\\", b"\\\\")
         if not (enclosed or closing or bare):
             return before

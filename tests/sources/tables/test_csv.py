@@ -247,6 +247,7 @@ def test_na_is_a_level_or_a_gap_only_on_evidence(write):
     assert levels(write("y,x\n1,None\n2,Some\n")) == ["None", "Some"]
     assert levels(write("y,x\n1,None\n2,none\n"), "C(x, levels=['None', 'none'])") == ["None", "none"]
     assert levels(write('y,x\n1,"EU"\n2,"NA"\n3,NA\nNA,"AS"\n')) == ["EU", "NA"]
+    assert levels(write('y,x\n1,"C:\\a"\n2,NA\n3,"C:\\b"\n')) == ["C:\\a", "C:\\b"]
     assert levels(write("y,x\n1,7\n2,NA\n3,8\n")) == ["7", "8"]
     path = write("y,x\n1,EU\n2,NA\nNA,AS\n")
     with pytest.raises(ValueError, match=r"'NA' at line 3 .* a level or a missing value.*na_values"):
