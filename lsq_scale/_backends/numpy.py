@@ -12,6 +12,7 @@ from .matrices import SelectedRows, SideBySide, parts_of
 from .portable import Backend
 
 _IN_PLACE = 64  # columns, from which a new matrix for each tile's product costs much
+_PANEL = 64  # columns
 _STACKED = 64  # factors that wait to be merged
 
 
@@ -101,6 +102,22 @@ class NumpyBackend(Backend):
         for tile in block.split(min(4 * width, 1024)):
             add_lower_gram(total, self._design(tile, shift, _order_of(tile.X)))
         return mirrored(total)
+
+    def squared_norms(self, block: Block, shift: Floats, matrix: Floats) -> Array:
+        if block.p < 2 * _PANEL:
+            return super().squared_norms(block, shift, matrix)
+        # The inverse of a triangular factor is triangular, and its zeros are half of the work.
+        panels = np.array_split(matrix, block.p // _PANEL, axis=1)
+        depths = [np.flatnonzero(panel.any(axis=1)).max(initial=0) for panel in panels]
+        parts = []
+        for tile in self.tiles(block):
+            Z = self.shifted(tile, shift)[0]
+            parts.append(np.zeros(tile.n))
+            for panel, depth in zip(panels, depths, strict=True):
+                u = Z[:, :depth] @ panel[1 : 1 + depth]
+                u += panel[0]
+                parts[-1] += np.vecdot(u, u)
+        return np.concatenate(parts)
 
     def r_factor(self, block: Block, shift: Floats) -> Floats:
         width = 1 + block.p + block.k

@@ -28,7 +28,7 @@ from .._types import Floats
 from .choice import method_for
 from .direct import first_solution
 
-_FEW_COLUMNS = 200  # up to which the QR takes a fraction of a millisecond
+_FEW_COLUMNS = 128  # up to which the QR takes a fraction of a millisecond
 
 
 def suits_one_factor(data: Dataset, method: str) -> bool:
@@ -42,15 +42,20 @@ def suits_one_factor(data: Dataset, method: str) -> bool:
 
 def penalised_solution(data: Dataset, ridge: Ridge) -> AssessedSolution:
     """Do as `first_solution` does."""
-    check_width(len(data.schema.names))
-    solution = _solved(data.reduce(screened_gram_of, merge_grams, "XᵀX", first_try=gram_of), ridge)
+    solution = solve_gram(read_gram(data), ridge)
     if solution.worth_refining:
         return solution
     del solution  # Its p × p matrices would otherwise be held through the second read.
     return first_solution(data, "tsqr", ridge)
 
 
-def _solved(gram: Gram, ridge: Ridge) -> AssessedSolution:
+def read_gram(data: Dataset) -> Gram:
+    check_width(len(data.schema.names))
+    return data.reduce(screened_gram_of, merge_grams, "XᵀX", first_try=gram_of)
+
+
+def solve_gram(gram: Gram, ridge: Ridge) -> AssessedSolution:
+    """Solve with an intercept."""
     p = len(gram.moments.resolution)
     scales = standard_deviations(gram.moments, gram.norms()[:p]) if ridge.standardize else np.ones(p)
     penalty = math.sqrt(ridge.alpha) * scales

@@ -174,7 +174,7 @@ class RFactor:
 
     def uncentred(self) -> Floats:
         """Return the factor of the columns as they are."""
-        return self.compact(self.stacked(np.sqrt(self.moments.weight) * self.moments.mean.hi[None], self.R))
+        return self.compact(self._merged(np.sqrt(self.moments.weight) * self.moments.mean.hi, self.R[:0]))
 
     def about(self, intercept: bool) -> Floats:
         """Return the factor that a model with or without an intercept works on."""

@@ -130,6 +130,11 @@ class _Basis:
             yield ordinary, found.some(backend, np.flatnonzero(high))
 
 
+def block_rows(width: int) -> int:
+    """A block's result is small and its work is large, so blocks are short, and few rows use all threads."""
+    return max(_BLOCK_VALUES // width, _LEAST_ROWS)
+
+
 def positions_of(block: Block) -> Ints:
     """Return each row's place in the input, in a pass with offsets."""
     within = np.arange(block.n) if block.kept is None else backend_of(block).to_host(block.kept)
@@ -195,7 +200,7 @@ class LeaveOneOut:
     def _read(self, alphas: Floats, keep: bool) -> _Scores:
         shares = np.pad(lost_shares(self._sigma, alphas), self._unpenalised)
         work = partial(_scores, self._basis, shares, self._components, keep)
-        rows = max(_BLOCK_VALUES // len(self._basis.linear.shift), _LEAST_ROWS)
+        rows = block_rows(len(self._basis.linear.shift))
         found = self._data.reduce(work, _Scores.__add__, "Leaving one out", offsets=keep, max_rows=rows)
         if not len(found.high.positions):
             return found

@@ -12,7 +12,7 @@ from ..._model.estimate import Estimate
 from ..._model.factor import RFactor
 from ..._solvers.accuracy import QR_MARGIN, RSS_GOAL
 from ..._solvers.ols import least_squares
-from ..._solvers.paths import RidgePath
+from ..._solvers.paths import ANY_DECADES, RidgePath
 from ..._solvers.ridge import Ridge
 from ..._sources.dataset import Dataset
 from ..._types import EPS, Floats, Ints
@@ -21,6 +21,7 @@ from ..dummies import factor_with_sets
 from ..iterative.descent import MAX_DIRECT
 from ..shape import is_wide, ridge_of_factor, ridge_of_kernel, solve_ridge
 from ..wide.kernel import Kernel
+from .few_alphas import FewAlphas
 from .folds import Plan, max_folds, rows_of_folds
 from .held_out import HeldOut, steps_of, warn_of_small_errors
 from .leave_one_out import LeaveOneOut
@@ -70,6 +71,9 @@ class RidgeValidation:
         if plan is not None:
             return of_folds(data, Folds.of(data, plan, method), method, standardize)
         data.require_rereadable('folds="loo"')
+        few = None if alphas is None else FewAlphas.of(data, method, standardize, alphas)
+        if few is not None:
+            return _of_few(few, method, standardize)
         plain = first_solution(data, method, least_squares, may_refine=False, reduce=factor_with_sets)
         if plain.factor.moments.n < 2:
             raise ValueError("Leaving one row out needs at least two observations.")
@@ -147,6 +151,17 @@ def _refit(data: Dataset, method: str, path: RidgePath, alpha: float | Floats) -
         if np.ndim(alpha) == 0:
             return complete(least, data, "auto")
     return ridge_of_factor(factor, data.intercept, data.schema.names, alpha, path.standardize, data)
+
+
+def _of_few(few: FewAlphas, method: str, standardize: bool) -> RidgeValidation:
+    def refit(alpha: float | Floats) -> Estimate:
+        if np.ndim(alpha):
+            return solve_ridge(few.data, method, alpha, standardize)
+        return complete(few.solution(float(alpha)), few.data, "auto")
+
+    return RidgeValidation(
+        decades=lambda: ANY_DECADES, path=few.path, errors=few.errors, refit=refit, residuals=few.residuals
+    )
 
 
 def _of_kernel(data: Dataset, plan: Plan | None, path: KernelPath, standardize: bool) -> RidgeValidation:
