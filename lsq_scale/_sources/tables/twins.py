@@ -13,6 +13,7 @@ from .storage import DataFile
 
 _BACKUP_ENDING = re.compile(r"(~|\.~\d+~|\.(bak|backup|orig|old|save))$", re.I)
 _UNFINISHED = re.compile(r"\.(tmp|temp|part|partial|crdownload|download|inprogress|_copying_)$", re.I)
+_OF_DASK = re.compile(r"[/\\]\d+\.part$")  # as its to_csv names the files of a folder
 _COPY = re.compile(
     r"^(copy of |kopie von |(backup|old)[ _-])| \([^()]*conflict[^()]*\)$"
     r"|(^|[ ._-]+)\(?(copy|kopie|copie|copia|backups?|bak|bku?p|old|orig|original)\)?"
@@ -53,7 +54,7 @@ def _is_spare(each: Found, paths: set[str]) -> bool:
     """Tell whether a listing found an editor's backup, such as a.csv~, beside its original."""
     path = each.file.path
     original = _BACKUP_ENDING.sub("", path)
-    if each.named or (original == path and not _UNFINISHED.search(path)):
+    if each.named or (original == path and not _UNFINISHED.search(path)) or _OF_DASK.search(path):
         return False
     if original == path or original not in paths:
         raise ValueError(

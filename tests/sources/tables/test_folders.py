@@ -155,6 +155,12 @@ def test_no_data_is_passed_over_in_silence(name, content, write, tmp_path):
         rows_in(tmp_path)
 
 
+def test_a_folder_of_csv_as_dask_names_its_files(write, tmp_path):
+    write(ROWS, "0.part")
+    write(ROWS + "5,13\n", "1.part")
+    assert rows_in(tmp_path) == 7
+
+
 def test_a_name_with_an_underscore_can_be_asked_for_or_left_out(write, tmp_path):
     files = [write(ROWS, "_data/a.csv"), write(ROWS + "5,13\n", "_data/_b.csv")]
     found = [rows_in(data) for data in (files, f"{tmp_path}/_data/_*.csv", f"{tmp_path}/_data/[!_]*")]
