@@ -87,6 +87,8 @@ def ordered_levels(factor: Factor, sightings: Sightings, table: Table) -> tuple[
             _refuse_typos(factor, sightings)
         else:
             _refuse_numbers_as_text(factor, sightings)
+    if column.spelt and column.kind == "date":
+        _refuse_respelt_dates(factor, sightings)
     declared = {level: position for position, level in enumerate(column.order or ())}
     if column.exact:
         declared |= {label_of(str(level)): position for level, position in declared.items()}
@@ -154,6 +156,23 @@ def _refuse_typos(factor: Factor, sightings: Sightings) -> None:
                 f"Column {factor.column!r} holds both {shown(other)}{sightings[other]} and "
                 f"{shown(level)}{sightings[level]}. "
                 f"Spell them alike, or write C({factor.text}) if they are different levels."
+            )
+
+
+def _refuse_respelt_dates(factor: Factor, sightings: Sightings) -> None:
+    """Refuse levels of a CSV column that are one day or time, such as 2024-01-30 and 2024-01-30 00:00:00."""
+    levels = sorted(level for level in sightings if isinstance(level, str))
+    if len({re.sub("[0-9]", "0", level) for level in levels}) < 2:
+        return
+    from .._sources.tables.dates import by_format
+
+    first: dict[object, str] = {}
+    for level, moment in zip(levels, by_format(text_array(levels), "mixed").to_pylist(), strict=True):
+        other = first.setdefault(moment or level, level)
+        if other != level:
+            raise ValueError(
+                f"Column {factor.column!r} holds both {shown(other)}{sightings[other]} and "
+                f"{shown(level)}{sightings[level]}, which would be two levels. Spell all its dates alike."
             )
 
 

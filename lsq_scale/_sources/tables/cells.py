@@ -99,10 +99,10 @@ def decimal_marks(text: pa.Array) -> set[str]:
     fractions = {
         mark for mark in ".," if some(matches(clear, rf"^[+−-]?[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}$"))
     }
-    return fractions | {mark for mark in ".," if mark not in fractions and _is_grouped(clear, mark)}
+    return fractions | {mark for mark in ".," if mark not in fractions and is_grouped(clear, mark)}
 
 
-def _is_grouped(text: pa.Array, decimal: str) -> bool:
+def is_grouped(text: pa.Array, decimal: str) -> bool:
     """Tell whether some cell proves that the other mark parts thousands, as 1,234.5 and 1,234,567 do."""
     other = f"[{_OTHER[decimal]}]"
     start = rf"^[+−-]?[1-9]\d{{0,2}}({other}\d{{2,3}})"
@@ -174,7 +174,7 @@ class Cells:
         own = {self.decimal} if self.decimal else decimal_marks(evidence)
         decimal = max(own, default=".")
         other = _OTHER[decimal]
-        grouped = self.options.decimal is not None or (len(own) == 1 and _is_grouped(evidence, decimal))
+        grouped = self.options.decimal is not None or (len(own) == 1 and is_grouped(evidence, decimal))
         if not grouped:
             unclear = pc.and_(matches(cells, _UNCLEAR), matches(cells, f"[{other}]" if own else ""))
             problem = "whose mark may part decimals or thousands. Set "

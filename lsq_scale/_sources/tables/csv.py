@@ -18,7 +18,7 @@ from ..buffers import floats_of
 from ..dataset import is_large
 from .base import CODED, Column, Request, locate
 from .batch import Places
-from .cells import Cells, decimal_marks, guess_column, matches, present, some
+from .cells import Cells, decimal_marks, guess_column, is_grouped, matches, present, some
 from .fields import Fields, split
 from .formats import refuse_binary
 from .header import find_header, is_number
@@ -148,8 +148,10 @@ class _Reading:
         # Between commas, a decimal comma would need quotes.
         if not any(not usual or self._head.has_quotes(self._positions[name]) for name in self._numeric):
             return usual
-        cells = pa.concat_arrays([self._sample(name) for name in self._numeric])
-        marks = decimal_marks(present(cells, self._options))
+        cells = present(pa.concat_arrays(list(map(self._sample, self._numeric))), self._options)
+        marks = decimal_marks(cells)
+        if len(marks) == 1 and is_grouped(cells, min(marks)):  # 1,234.5 settles all that the option does
+            self._options = replace(self._options, decimal=min(marks))
         return usual if not marks else marks.pop() if len(marks) == 1 else None
 
     @cached_property
@@ -167,7 +169,9 @@ class _Reading:
             if some(matches(spelt, r"^\s|\s$")) or some(matches(present(spelt, self._options), '^[^"]')):
                 return False
             shows_it = shows_it or some(matches(present(self._head.text(at), self._options), plain))
-        return shows_it and not all(map(self._head.has_quotes, numeric))
+        quoted = list(filter(self._head.has_quotes, numeric))
+        quotes_gaps = any('"NA"' in self._head.spans(at) for at in quoted)
+        return shows_it and len(quoted) < len(numeric) and not quotes_gaps
 
     def _na_is_missing(self, name: str) -> bool | None:
         """Tell from the first rows whether NA is a gap in a column of words, if they show it."""

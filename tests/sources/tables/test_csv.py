@@ -244,6 +244,8 @@ def test_na_is_a_level_or_a_gap_only_on_evidence(write):
         with pytest.raises(ValueError, match=r"'NA' at line 3 .* na_values"):
             levels(write(f"y,x\n{unclear}\n"))
     assert levels(write("y,x\n1,red\n2,NA\nNA,blue\n")) == ["red"]
+    assert levels(write('"y","x"\n1,"red"\n2,"NA"\n"NA","blue"\n4,"red"\n')) == ["red"]
+    assert levels(write('"y","x","z"\n1,"red",5\n2,"NA",6\n3,"blue","NA"\n')) == ["blue", "red"]
     assert levels(write("y,x\n1,None\n2,Some\n")) == ["None", "Some"]
     assert levels(write("y,x\n1,None\n2,none\n"), "C(x, levels=['None', 'none'])") == ["None", "none"]
     assert levels(write('y,x\n1,"EU"\n2,"NA"\n3,NA\nNA,"AS"\n')) == ["EU", "NA"]
@@ -343,6 +345,13 @@ def test_decimal_commas_in_one_column_put_the_points_of_another_in_doubt(write):
     with pytest.raises(ValueError, match=r"'1\.234' at line 2 .* decimals or thousands"):
         lsq.ols("y ~ x", path)
     assert matrix("y ~ x", path, read_options={"decimal": ","}).x.tolist() == [1234, 999]
+
+
+@pytest.mark.parametrize("text", ['y,x\n"1,234.5","2,472"\n7,999\n', "y;x\n1.234,5;2.472\n7;999\n"])
+def test_thousands_in_one_column_settle_those_of_another(text, write):
+    assert matrix("y ~ x", write(text)).x.tolist() == [2472, 999]
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        lsq.ols("x ~ 1", write(text))
 
 
 @pytest.mark.parametrize("formula", ["price ~ area", "price ~ area + C(at)"])
@@ -552,3 +561,13 @@ def test_a_day_is_not_split_between_its_serial_and_its_date(formula, cluster, pa
     for path, line in ((one_file, 207), (two_files, 2)):
         with pytest.raises(ValueError, match=f"at line {line} of .* A spreadsheet saves a date as a number"):
             lsq.ols(formula, path, cluster=cluster)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M:%S", "%d/%m/%Y", "%B %d, %Y"])
+def test_a_day_is_not_split_between_two_spellings(spelling, write):
+    alone = write(saved(DAYS, date_format=spelling))
+    assert lsq.ols("y ~ C(day)", alone).rss == pytest.approx(lsq.ols("y ~ C(day)", DAYS).rss)
+    write(saved(DAYS[:95]), "two/1.csv")
+    folder = write(saved(DAYS[95:], date_format=spelling), "two/2.csv").parent
+    with pytest.raises(ValueError, match=r"'2024-01-29' in .*1\.csv' and .*2\.csv'.* Spell all its dates"):
+        lsq.ols("y ~ C(day)", folder)
