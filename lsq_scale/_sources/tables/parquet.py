@@ -152,7 +152,8 @@ class _RowGroups(Part):
                     yield RawBatch(columns={}, n=min(request.batch_rows, expected - start))
                 return
             places = Places.of_file(self.file.path)
-            dictionaries = self._dictionaries(file, request, groups, expected)
+            is_small = 0 < expected < _FEW_ROWS and self.groups is None  # it is coded once it is joined
+            dictionaries = [] if is_small else self._dictionaries(file, request, groups)
             if dictionaries:
                 file = _parquet(
                     stream, metadata=file.metadata, read_dictionary=dictionaries, buffer_size=buffer
@@ -164,9 +165,12 @@ class _RowGroups(Part):
             if plan is not None:
                 plan(_spans(file.metadata, groups, request.uses))
             done = 0
-            for rows in file.iter_batches(request.batch_rows, groups, list(request.uses), use_threads=False):
+            names = list(request.uses)
+            for rows in file.iter_batches(request.batch_rows, groups, names, use_threads=False):
                 rows.validate()
-                columns = {name: _validated(typed_column(rows, name)) for name in request.uses}
+                if rows.schema.names != names:  # for a small file, this check costs less
+                    self._locate(request, file.schema_arrow)
+                columns = {name: _validated(typed_column(rows, name)) for name in names}
                 if old:
                     columns.update(_beyond_nanoseconds(next(microseconds)))
                 size = self.size * len(rows) / max(expected, 1)
@@ -178,12 +182,13 @@ class _RowGroups(Part):
     def _miscounted(self, found: int, expected: int) -> ValueError:
         return unreadable(self.file.path, ValueError(f"it gave {found:,} rows in place of {expected:,}."))
 
-    def _dictionaries(self, file: pq.ParquetFile, request: Request, groups: range, n: int) -> list[str]:
-        """Check that a file has the columns, and return those to read as dictionaries in its n rows."""
+    def _locate(self, request: Request, schema: pa.Schema) -> dict[str, int]:
+        return locate(request.uses, schema.names, f" in {self.file.path!r}")
+
+    def _dictionaries(self, file: pq.ParquetFile, request: Request, groups: range) -> list[str]:
+        """Check that a file has the columns, and return those to read as dictionaries."""
         schema = file.schema_arrow
-        positions = locate(request.uses, schema.names, f" in {self.file.path!r}")
-        if n < _FEW_ROWS and self.groups is None:  # one small file of many is coded once they are joined
-            return []
+        positions = self._locate(request, schema)
         coded = [name for name, use in request.uses.items() if use in CODED]
         texts = [name for name in coded if is_text(schema.field(positions[name]).type)]
         return _stored_as_dictionaries(texts, file.metadata, groups)

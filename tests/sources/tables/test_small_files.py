@@ -6,7 +6,9 @@ from operator import add
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from pyarrow.csv import write_csv
 
 import lsq_scale as lsq
 from lsq_scale._api.inputs import open_data
@@ -92,6 +94,15 @@ def test_a_message_names_the_file_of_the_row(write):
         write(bad, [0, 37])
         with pytest.raises(ValueError, match=message.format(r" in '[^']*/37\.\w+'")):
             call()
+
+
+@pytest.mark.parametrize("names", [["y", "z"], ["z", "w"], ["y", "y"], ["y", "x", "x"]])
+def test_each_file_must_have_the_columns_once(names, write):
+    path = write(FRAME) / f"37.{write.kind}"
+    table = pa.Table.from_arrays([pa.array([1.5, 2.5])] * len(names), names)
+    (pq.write_table if write.kind == "parquet" else write_csv)(table, path)
+    with pytest.raises(ValueError, match=r"(no column '[xy]'|2 columns) in '[^']*/37\."):
+        lsq.ols("y ~ x", path.parent)
 
 
 def test_a_level_keeps_the_file_in_which_it_first_occurs(write):
