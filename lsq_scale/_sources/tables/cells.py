@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -146,9 +146,11 @@ class Cells:
         return numbers
 
     def _refuse(self, text: pa.Array, bad: pa.Array, *problem: Part) -> None:
+        """Name the first of the ``bad`` cells. Of encoded text, the mask is that of its dictionary."""
+        bad = bad.take(text.indices) if isinstance(text, pa.DictionaryArray) and some(bad) else bad
         if some(bad):
             row = pc.index(bad, True).as_py()
-            value = text[row].as_py()
+            value = text[row].as_py().strip()
             shown = repr(value if len(value) <= 60 else value[:60] + "…")
             raise ValueError(Message(f"Column {self.name!r} holds {shown} {self.where(row)}, ", *problem))
 
@@ -201,62 +203,41 @@ class Cells:
         return matches(text, "^[tT]")
 
     def _dates(self, text: pa.Array) -> pa.Array:
-        def refuse(bad: pa.Array, *problem: Part) -> None:
-            self._refuse(text, bad.take(indices), *problem)
-
-        encoded = pa.concat_arrays([text, self._known]).dictionary_encode()
-        indices = encoded.indices[: len(text)]
-        dates = read_dates(encoded.dictionary, self.options.date_format, refuse)
+        cells = pa.concat_arrays([text, self._known]).dictionary_encode()[: len(text)]
+        dates = read_dates(cells.dictionary, self.options.date_format, partial(self._refuse, cells))
         problem = "which is not a date in the column's format. Correct it, or set "
-        refuse(
-            dates.is_null(), problem, ReadOption("date_format"), f", such as '%d/%m/%Y'. {self._or_category}"
-        )
-        return dates.take(indices)
+        advice = f", such as '%d/%m/%Y'. {self._or_category}"
+        self._refuse(cells, dates.is_null(), problem, ReadOption("date_format"), advice)
+        return dates.take(cells.indices)
 
     def _categories(self, text: pa.Array, use: Use) -> pa.Array:
-        encoded = text.dictionary_encode()
-        levels = pc.utf8_trim_whitespace(encoded.dictionary)
+        cells = text.dictionary_encode()
+        refuse = partial(self._refuse, cells)
+        levels = pc.utf8_trim_whitespace(cells.dictionary)
         if some(pc.invert(pc.string_is_ascii(levels))):  # what looks the same is one level
             spaced = pc.replace_substring(levels, "\u00a0", " ").to_pylist()
             levels = _narrow(text_array(unicodedata.normalize("NFC", level) for level in spaced))
         if self.options.na_values or some(pc.is_in(levels, _value_set((*MISSING, *_ERRORS)))):
-            levels = _cleaned(levels, self._gaps(levels, encoded.indices))
-            cells = levels.take(encoded.indices)
+            levels = _cleaned(levels, self._gaps(levels, refuse))
             problem = "a spreadsheet's error. Correct it, or list it in "
-            self._refuse(cells, pc.is_in(cells, _value_set(_ERRORS)), problem, ReadOption("na_values"), ".")
-        if use == "text" and some(looks_like_number(levels)):
+            refuse(pc.is_in(levels, _value_set(_ERRORS)), problem, ReadOption("na_values"), ".")
+        if use == "text" and some(are_numbers := looks_like_number(levels)):
             example = "".join(self._known[:1].to_pylist())[:60]
-            problem = f"a number, among text such as {example!r}. Correct it. {self._or_category}"
-            cells = levels.take(encoded.indices)
-            self._refuse(cells, looks_like_number(cells), problem)
-        if self.kind in ("date", "number"):
-            self._refuse_serials(levels, encoded.indices)
+            refuse(are_numbers, f"a number, among text such as {example!r}. Correct it. {self._or_category}")
+        if self.kind == "date" or (self.kind == "number" and _may_hold_days(levels)):  # a day may be both
+            others = matches(levels, DATE if self.kind == "number" else _SERIAL)
+            refuse(others, f"among {self.kind}s. {SERIALS} Save the whole column in one way.")
         if self.is_key and not some(pc.invert(matches(levels, f"^({INTEGER})$"))):
             levels = levels.cast(pa.int64())  # numbers merge much faster than text
-        return pa.DictionaryArray.from_arrays(encoded.indices, levels)
+        return pa.DictionaryArray.from_arrays(cells.indices, levels)
 
-    def _refuse_serials(self, levels: pa.Array, indices: pa.Array) -> None:
-        """Refuse labels that are dates beside others that are numbers, since one day may be both."""
-        if self.kind == "number":
-            with suppress(pa.ArrowInvalid):
-                levels.cast(pa.float64())
-                return
-            if not (are_dates(levels.drop_null()) or some(matches(levels, _SERIAL))):
-                return
-        others = matches(levels, DATE if self.kind == "number" else _SERIAL)
-        problem = f"among {self.kind}s. {SERIALS} Save the whole column in one way."
-        self._refuse(levels.take(indices), others.take(indices), problem)
-
-    def _gaps(self, levels: pa.Array, indices: pa.Array) -> tuple[str, ...]:
+    def _gaps(self, levels: pa.Array, refuse: Callable[..., None]) -> tuple[str, ...]:
         """Return what is missing in a category. Among words, NA may be North America."""
         given = self.options.na_values
         known = self._known.unique()
         guessed = guess_column(known, self.options)
-        has_words = (
-            guessed is None
-            or guessed.kind == "text"
-            or (guessed.kind == "number" and some(matches(known, "[A-Za-z]")))
-        )
+        kind = guessed.kind if guessed else "text"
+        has_words = kind == "text" or (kind == "number" and some(matches(known, "[A-Za-z]")))
         usual = _MISSING_TEXT if has_words else MISSING
         if given is not None:
             return ("", *given) if has_words else (*usual, *given, *(f"{gap}.0" for gap in given))
@@ -267,8 +248,16 @@ class Cells:
         if missing is None:
             problem = "which may be a level or a missing value. Set "
             advice = " to 'NA' if it is missing, or to '' if it is a level."
-            self._refuse(levels.take(indices), is_na.take(indices), problem, ReadOption("na_values"), advice)
+            refuse(is_na, problem, ReadOption("na_values"), advice)
         return (*usual, "NA") if missing else usual
+
+
+def _may_hold_days(levels: pa.Array) -> bool:
+    """Tell whether labels that are not all numbers are dates, or have a spreadsheet's serial among them."""
+    with suppress(pa.ArrowInvalid):
+        levels.cast(pa.float64())
+        return False
+    return are_dates(levels.drop_null()) or some(matches(levels, _SERIAL))
 
 
 def _cast_numbers(text: pa.Array) -> pa.Array:

@@ -117,6 +117,27 @@ def test_damage_is_refused_or_stays_within_its_row(rng, write):
     assert 10 < refused < 60
 
 
+@pytest.mark.parametrize("rng", range(2), indirect=True)
+def test_irregular_quotes_are_refused_or_read_as_by_the_csv_module(rng, write):
+    def cell():
+        text = "".join(rng.choices(["a", '"', '""', " ", "\\"], k=rng.randrange(4)))
+        return rng.choice(["a", text, text, f'"{text}"', f'"{text},"', f'"a\n{text}"'])
+
+    refused = 0
+    for _ in range(80):
+        body = "1,2,2020-01-31,a,b\n" * rng.randrange(10, 20)
+        body += "".join(f"{x},2,2020-01-31,{cell()},{cell()}\n" for x in range(2))
+        try:
+            found = read(write("x,y,t,g,note\n" + body), None)
+        except ValueError:
+            refused += 1
+            continue
+        rows = csv.reader(io.StringIO(body), skipinitialspace=True)
+        expected = [(int(x), g.strip() or None) for x, _, _, g, _ in rows]
+        assert [(x, g) for x, _, _, g in found] == expected, body
+    assert 10 < refused < 50
+
+
 @pytest.mark.parametrize("rng", range(3), indirect=True)
 def test_any_text_is_read_or_refused_with_its_name(rng, write):
     pieces = [*SPLINTERS, *["1,2,2020-01-31,a\n"] * 8, "31/01/2020", "x,y,t,g\n"]
