@@ -28,6 +28,7 @@ MAX_UNASKED_LEVELS = 1_000
 
 _HEAD_ROWS = 1024  # which often have every level, and so spare a count of the rest
 _FEW_RARE = 8  # levels that they lack, which are quicker to search for
+_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")  # what editors change as one types
 
 Sightings: TypeAlias = Mapping[Level, str]
 """Each level of a factor, and for messages a place where it occurs."""
@@ -150,7 +151,8 @@ def _refuse_typos(factor: Factor, sightings: Sightings) -> None:
     """Refuse levels of a CSV column that differ only as one word does when people type it."""
     first: dict[str, str] = {}
     for level in sorted(map(str, sightings)):
-        other = first.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
+        plain = unicodedata.normalize("NFKC", level).casefold().translate(_STRAIGHT).rstrip(".")
+        other = first.setdefault(plain, level)
         if other != level:
             raise ValueError(
                 f"Column {factor.column!r} holds both {shown(other)}{sightings[other]} and "

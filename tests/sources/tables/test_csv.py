@@ -214,10 +214,11 @@ def test_a_doubtful_value_is_named_with_its_line(early, late, sep, cause, write,
         ("1,2,3\n" * 5 + "y,x,z\n4,5,6\n", "below rows that look like data"),
         ("y,x\n1,a\n2,#REF!\n", "'#REF!' at line 3 .* a spreadsheet's error"),
         ("y,x\n1,ua\n2,UA\n3,AA\n", "both 'UA'.* and 'ua'"),
+        ("y,x\n1,O'Hare\n2,O’Hare\n3,Midway\n", "both \"O'Hare\".* and 'O’Hare'"),
         ("y,x\n1,45/45/2013\n2,46/46/2013\n", "'45/45/2013' at line 2 .* not a date"),
         ("y,x\n1,2\n".encode("utf-16-le"), "not text in the encoding utf-8"),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 def test_a_broken_file_gets_its_cause(text, message, write):
     with pytest.raises(ValueError, match=message):
