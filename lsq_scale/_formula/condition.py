@@ -15,7 +15,7 @@ from .._sources.tables.table import Table
 from .._types import Bools, Floats
 from .kinds import column_uses, kind_of
 from .nodes import Call, Factor, Node, Variable, columns_of, text_comparison
-from .operations import LOGIC
+from .operations import COMPARISONS, LOGIC
 from .syntax import IN_CONDITION
 from .tokens import shown
 from .values import Rows
@@ -44,20 +44,26 @@ def uses_with(condition: Factor | None, table: Table, uses: Mapping[str, Use]) -
 
 
 def _refuse_dates_beside_numbers(node: Node, table: Table) -> None:
-    """No date would equal a cell such as 45321, as which a spreadsheet may have saved one."""
+    """Refuse to compare dates with numbers, in either order. All the rows would pass, or none."""
     if not isinstance(node, Call):
         return
     for argument in node.arguments:
         _refuse_dates_beside_numbers(argument, table)
-    comparison = text_comparison(node)
-    if comparison is None or not isinstance(comparison.subject, Variable):
+    sides = [argument for argument in node.arguments if list(columns_of(argument))]
+    if node.operation not in COMPARISONS or len(sides) != 1 or not isinstance(sides[0], Variable):
         return
-    column = table.column(comparison.subject.name)
-    if column.spelt and column.kind == "number":
+    name = sides[0].name
+    column = table.column(name)
+    comparison = text_comparison(node)
+    if comparison is None and column.kind == "date":  # Without its quotes, 2024-01-31 is 1992.
+        raise TypeError(
+            f"Column {name!r} holds dates, but is compared with a number {IN_CONDITION}. "
+            "Write a date in quotes: '2024-01-31'."
+        )
+    if comparison is not None and column.spelt and column.kind == "number":
         from .._sources.tables.dates import SERIALS, is_date
 
         for text in filter(is_date, comparison.texts):
-            name = comparison.subject.name
             raise TypeError(
                 f"Column {name!r} holds numbers, but is compared with {text!r} {IN_CONDITION}. {SERIALS}"
             )
@@ -97,4 +103,6 @@ class _Condition:
             truth = np.full(batch.n, np.nan)
             truth[present] = Rows(batch, self.uses, present).as_numbers(node).true_values
         undefined = np.isnan(truth)
+        for name in batch.numbers.keys() & columns_of(node):  # where() and powers can lose a NaN
+            undefined = undefined | np.isnan(batch.numbers[name].array)
         return np.where(undefined, _UNKNOWN, truth) if undefined.any() else truth

@@ -82,7 +82,7 @@ def _problem(call: Call, kinds: set[Use], uses: Mapping[str, Use]) -> str | None
     if kinds.intersection(CODED):
         return "computes with text, which can only be compared: I(name == 'a')."
     if call.operation in LOGIC and kinds != {"boolean"}:
-        return "uses &, | or ~ on numbers. Put each comparison in parentheses: (a > 0) & (b > 0)."
+        return "uses logic on numbers. Compare each, in parentheses: (a > 0) & (b == 1)."
     return None
 
 

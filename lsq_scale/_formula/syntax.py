@@ -10,7 +10,6 @@ import math
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 from .._sources.tables.base import Level
@@ -29,9 +28,17 @@ _INSTEAD = {
     "ln": "log(x)",
     **dict.fromkeys(("cr", "cc", "cs", "ns"), "bs(x, df=5)"),
     **dict.fromkeys(("i", "factor", "as.factor"), "C(x)"),
-    **dict.fromkeys(("isnan", "is.na"), "x == x, which holds where x is not missing"),
+    **dict.fromkeys(
+        ("isnan", "is.na", "isna", "isnull", "notna", "notnull"), "x == x, which holds where x is not missing"
+    ),
 }
 _WORDS = ("and", "or", "not", "in")
+_OPERATORS_OF_CONDITIONS = {
+    **{word: Token(kind="mark", text=word) for word in _WORDS},  # In a formula these may name columns.
+    # As in pandas' query, R and Stata. Python would read a & b == False as (a & b) == False.
+    "&": Token(kind="mark", text="and"),
+    "|": Token(kind="mark", text="or"),
+}
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _FOREIGN = {
     **dict.fromkeys(("and", "or", "not"), " Write &, | and ~, with each comparison in parentheses."),
@@ -64,8 +71,7 @@ def parse_condition(text: str | None) -> Factor | None:
     """Parse the expression of ``where``, if there is one."""
     if text is None:
         return None
-    # Only here are these words operators. In a formula they may name columns.
-    tokens = [replace(token, kind="mark") if token.text in _WORDS else token for token in tokens_of(text)]
+    tokens = [_OPERATORS_OF_CONDITIONS.get(token.text, token) for token in tokens_of(text)]
     return _ExpressionParser(tokens, text.strip(), IN_CONDITION).condition()
 
 
@@ -221,8 +227,9 @@ class _ExpressionParser:
             return self._membership(tree, name.removesuffix("isin").removesuffix("."), depth)
         if name in ARGUMENTS:
             return self._transformed(tree, name, depth)
-        if name in _INSTEAD:
-            raise self._refusal(f"uses {name}(), which there is not. The nearest is {_INSTEAD[name]}.")
+        nearest = _INSTEAD.get(name) or _INSTEAD.get(name.rpartition(".")[2])
+        if nearest:
+            raise self._refusal(f"uses {name}(), which there is not. The nearest is {nearest}.")
         if name not in FUNCTIONS and name not in ("I", "Q"):
             known = ", ".join(["C", "I", "Q", "isin", *ARGUMENTS, *FUNCTIONS])
             raise self._refusal(f"uses {shown(name)}, and the functions are {known}.")

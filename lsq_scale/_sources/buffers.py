@@ -98,11 +98,6 @@ def bitmap(valid: Bools) -> pa.Buffer | None:
     return None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
-def mask_array(mask: Bools) -> pa.Array:
-    bits = np.packbits(mask, bitorder="little")
-    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, pa.py_buffer(bits)])
-
-
 def with_clock(instants: pa.Array, clocks: pa.Array) -> pa.Array:
     """Pair times in UTC with what the clock showed, for a column whose rows each have their own zone."""
     return pa.StructArray.from_arrays([instants, clocks], _INSTANT_AND_CLOCK, mask=instants.is_null())

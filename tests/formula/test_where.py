@@ -173,7 +173,9 @@ def test_isin_is_a_term(table):
         ("dya < 3", "no column 'dya'"),
         ("day < 3 AND x > 0", "small letters"),
         ("day < 3 and x", "on numbers"),
-        ("day > 3 & x < 1", "in parentheses"),
+        ("when >= 2024-01-03", "date in quotes"),
+        ("x > 0 and when in [2024]", "date in quotes"),
+        ("x.notna()", "nearest is x == x"),
         ("day == 5 == x", "chains comparisons"),
         ("city in 'a'", "needs a list"),
         (" or ".join(["x > 0"] * 200), "operations deep"),
@@ -197,10 +199,22 @@ def test_a_bad_condition_is_named(table, where, message):
         "city in ['b', 'd']",
         "day not in (20, 5) and -1 < z <= 0.5",
         "'2024-01-03' <= when < '2024-01-17'",
+        "day < 15 & z > 0 | day == 25",
+        "(day < 15) & flag == False",
+        "not flag & (day < 15)",
     ],
 )
 def test_the_words_of_a_pandas_query_choose_the_same_rows(table, where):
+    table["flag"] = table.z > 0
     assert_same(lsq.ols("y ~ x", table, where=where), lsq.ols("y ~ x", table.query(where)))
+
+
+@pytest.mark.parametrize("where", ["where(z > 0, z, gaps) < 1", "gaps ** 0 * z < 1"])
+def test_nan_and_null_choose_the_same_rows(table, where):
+    table = table[table.day < 15].assign(gaps=lambda t: t.z.where(t.firm > 3))
+    expected = lsq.ols("y ~ x", table[table.gaps < 1])
+    for data in (table, pa.Table.from_pandas(table)):
+        assert_same(lsq.ols("y ~ x", data, where=where), expected)
 
 
 def test_those_words_may_still_name_columns(table):
