@@ -1,13 +1,14 @@
 """The solutions for many alphas from one factor."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._numerics.blas_threads import scipy_linalg
-from .._numerics.lapack import NARROW, triangular
+from .._numerics.lapack import NARROW, invert, triangular
 from .._numerics.norms import norms
 from .._types import EPS, Bools, Floats
 from .accuracy import GOAL
@@ -135,6 +136,23 @@ class RidgePath(Path):
             return np.zeros((self.scaled.p, 0)), np.zeros(0), np.zeros((0, self.scaled.y.shape[1]))
         spectrum = self._spectrum
         return spectrum.SGV / self.scales[:, None], spectrum.sigma, spectrum.fitted
+
+    def components_in(self, R: Floats, convert: Callable[[Floats], Floats]) -> tuple[Floats, Floats, Floats]:
+        """Return `components` for better-conditioned columns U, given the factor of [U y].
+
+        ``convert`` takes slopes of X to those of U. That factor makes B orthonormal again, each column
+        against those of smaller σ, which cannot swamp it.
+        """
+        B, sigma, _ = self.components()
+        B = B[:, np.argsort(sigma)]
+        p = self.scaled.p
+        k = R.shape[1] - p
+        C = convert(B)
+        Q, T = np.linalg.qr(R[:, :p] @ C)
+        inverse = invert(T)
+        rotated = np.hstack([Q.T @ R[:, p:], (C @ inverse).T])
+        spectrum = _spectrum_of(self.scales[:, None] * B @ inverse, rotated)
+        return spectrum.fitted[:, k:].T, spectrum.sigma, spectrum.fitted[:, :k]
 
     def _standardized_system(self) -> TriangularSystem:
         factor = self.plain.factor

@@ -9,6 +9,7 @@ from scipy import sparse
 
 import lsq_scale as lsq
 from lsq_scale._methods.cross_validation import ridge, training
+from tests.exact import conditioned
 from tests.methods.oracles import exact_lasso, splits_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best alpha")
@@ -214,3 +215,59 @@ def test_an_iterator_warns_unless_its_fit_is_exact_or_noisy(validate):
     with pytest.warns(lsq.AccuracyWarning) as caught:
         validate(iter([almost_exact(1e-11)]))
     assert sum("errors of the folds may have only" in str(each.message) for each in caught) == 1
+
+
+def nearly_dependent(condition, noise=0.1):
+    """Return columns, and a y that needs their weakest direction."""
+    rng = np.random.default_rng(4)
+    X = conditioned(rng, N, 3, condition)
+    return X, np.linalg.qr(X)[0] @ [3, -4, 5] + noise * rng.standard_normal(N)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("folds", [LABELS, "loo"], ids=["folds", "loo"])
+@pytest.mark.parametrize(("condition", "noise"), [(1e9, 0.1), (1e12, 1e-9)])
+def test_ridge_on_nearly_dependent_columns(condition, noise, folds, intercept):
+    X, y = nearly_dependent(condition, noise)
+    w = np.random.default_rng(1).uniform(0.5, 2, N)
+    alphas = [0.0, condition**-2, 1.0]
+    fit = lsq.ridge_cv(X, y, alphas, folds=folds, weights=w, intercept=intercept)
+    splits = splits_of(np.arange(N) if isinstance(folds, str) else folds)
+    wanted = np.array([held_out(ridge_of(alpha, intercept), X, y, splits, w) for alpha in alphas])
+    if isinstance(folds, str):
+        wanted = np.average(wanted, axis=1, weights=w, keepdims=True)
+    assert_allclose(fit.cv.mse, wanted, rtol=1e-9)
+
+
+@pytest.mark.parametrize("folds", ["labels", "loo"])
+def test_nearly_dependent_and_duplicate_columns_on_every_backend(backend, folds):
+    X, y = nearly_dependent(1e11)
+    X = np.c_[X, 2 * X[:, 0]]
+    labels = LABELS if folds == "labels" else np.arange(N)
+    given = backend.put(LABELS) if folds == "labels" else folds
+    fit = lsq.ridge_cv(backend.put(X), backend.put(y), [1e-10], folds=given)
+    assert_allclose(fit.cv.mse.mean(), held_out(ridge_of(1e-10), X, y, splits_of(labels)).mean(), rtol=1e-12)
+
+
+def test_a_lasso_on_nearly_dependent_columns():
+    X, y = nearly_dependent(1e10)
+    fit = lsq.lasso_cv(X, y, [1e-12], folds=LABELS)
+    assert_allclose(fit.cv.mse[0], held_out(lasso_of(1e-12), X, y, splits_of(LABELS)), rtol=1e-9)
+
+
+def test_a_trend_for_each_level_in_unix_time():
+    rng = np.random.default_rng(5)
+    t = 1_700_000_000_000_000_000 + rng.integers(10**8, size=N)
+    g = np.arange(N) % 2
+    y = (1 + g) * (t - t[0]) / 1e8 + 1e-6 * rng.standard_normal(N)
+    fit = lsq.ols_cv("y ~ C(g) * t", {"y": y, "g": g, "t": t}, folds=LABELS)
+    assert_allclose(fit.cv.mse[0], held_out(ridge_of(0), np.c_[g, t, g * t], y, splits_of(LABELS)), rtol=1e-9)
+
+
+def test_leaving_out_the_only_row_of_a_level_beside_a_tiny_column():
+    X, y = almost_exact(1.0)
+    X = np.c_[X * [1, 1e-7, 1], np.arange(N) == 4]
+    lsq.ridge_cv(X, y, [1e-3, 1.0], folds="loo")
+    lsq.ridge_cv(X, y, [1e-14, 1.0], folds="loo", standardize=True)
+    with pytest.warns(lsq.AccuracyWarning, match="smallest alphas may have only"):
+        lsq.ridge_cv(X, y, [1e-14, 1.0], folds="loo")

@@ -4,6 +4,9 @@ In a factor of [X y], a residual y - Xb is off by about eps times its load ‖(y
 an almost exact fit its digits. The folds are then read again with y - X·base in place of y, for slopes `base`
 that fit as well, in double-double arithmetic. There b has become b - base, whose load is as small as its
 error. One step of refinement, from that factor of the training rows, removes the rounding of b itself.
+
+Nearly dependent columns cost digits however large the residuals are. That read then has their `Whitening` in
+place of X, and refinement takes a few steps.
 """
 
 from __future__ import annotations
@@ -22,16 +25,21 @@ from ..._model.linear import LinearModel
 from ..._numerics.double import Double
 from ..._numerics.norms import norms
 from ..._solvers.accuracy import EXACT_FIT, GRAM_MARGIN, QR_MARGIN, RSS_GOAL
+from ..._solvers.ols import least_squares
 from ..._solvers.paths import Path, Residuals
 from ..._solvers.solution import AssessedSolution
 from ..._sources.origins import moved_exact
 from ..._types import EPS, Bools, Floats, Ints
 from ..evaluation import residuals
-from .training import Folds, pooled
+from .training import Folds, pooled, warn_if_rough
+from .whitening import Whitening, is_worth_whitening, misfit_of
 
 _ROUNDING = 16 * EPS
 """The share of its load that QR leaves of an exact combination of the columns. Measured: 1 to 4 eps, and up
 to 12 where values repeat. An exact fit that leaves more costs a read."""
+
+_MAX_LOAD = 2**8  # times y. Where terms cancel by more, their rounding could hide a real residual.
+_MAX_STEPS = 8
 
 _FEWER_COLUMNS = "Leave out a column that nearly depends on others."
 _READ_AGAIN = "A second read mends it: give the rows as arrays, tables or files."
@@ -47,8 +55,9 @@ def steps_of(path: Path, alphas: Floats) -> Step:
 class HeldOut:
     """Scores one fold after another. What it reads for one serves the next, as far as it can."""
 
-    def __init__(self, folds: Folds) -> None:
+    def __init__(self, folds: Folds, may_whiten: bool = True) -> None:
         self.folds = folds
+        self._may_whiten = may_whiten and folds.reread is not None
         self._last: _Rebased | None = None
         self._worst = 0.0
 
@@ -66,6 +75,9 @@ class HeldOut:
         if self._shows_its_noise(trained) and noise.is_rough(_residual(trained)).any():
             least = np.minimum(errors, replace(split, held_out=split.training).errors(path))
         rough = noise.is_rough(least)
+        whiten = self.whitens(trained)
+        if whiten:
+            rough |= ~self._exact
         if not rough.any():
             return errors
 
@@ -84,13 +96,17 @@ class HeldOut:
             return errors
 
         floor = EXACT_FIT * noise.load
-        found, relative = (errors, np.inf) if self._last is None else mend(self._last, some=rough)
-        if (rough & (found > floor) & (relative > RSS_GOAL)).any() or self._last is None:
+        last = self._last if self._last and self._last.suits(trained if whiten else None) else None
+        found, relative = (errors, np.inf) if last is None else mend(last, some=rough)
+        if (rough & (found > floor) & (relative > RSS_GOAL)).any() or last is None:
             best = np.where(rough, errors, np.inf).argmin(axis=0)
-            self._last = _Rebased.read(folds, fold, path[best, :, np.arange(len(best))].T)
+            self._last = _Rebased.read(folds, fold, path[best, :, np.arange(len(best))].T, whiten)
             found, relative = mend(self._last, some=rough)
         self._worst = max(self._worst, np.where(rough & (found > floor), relative, 0.0).max())
         return np.where(rough, found * (found > floor), errors)
+
+    def whitens(self, trained: AssessedSolution) -> bool:
+        return self._may_whiten and is_worth_whitening(trained)
 
     @cached_property
     def _exact(self) -> Bools:
@@ -119,6 +135,7 @@ def errors_of_least_squares(folds: Folds) -> Floats:
         return held_out.errors(fold, plain.slopes()[None], lambda _, __, left: left.steps(plain))
 
     errors = np.vstack([of_fold(fold, plain) for fold, plain in enumerate(folds.training)])
+    warn_if_rough([plain for plain in folds.training if not held_out.whitens(plain)])
     held_out.warn()
     return pooled(errors)
 
@@ -136,7 +153,10 @@ def warn_of_small_errors(relative: float, remedy: str = _FEWER_COLUMNS) -> None:
 def fits_exactly(plain: AssessedSolution) -> Bools:
     """Tell which targets are a combination of the columns, but for the rounding of the factor."""
     is_telling = plain.factor.method == "tsqr" and _has_spare_rows(plain)
-    return np.asarray((_residual(plain) <= rounding_of(plain)) & is_telling)
+    scaled = plain.scaled
+    size = np.ldexp(scaled.norms, scaled.exponent)[scaled.p :] / math.sqrt(plain.factor.moments.weight)
+    rounding = np.minimum(rounding_of(plain), _ROUNDING * _MAX_LOAD * size)
+    return np.asarray((_residual(plain) <= rounding) & is_telling)
 
 
 def fits_almost_exactly(plain: AssessedSolution) -> Bools:
@@ -218,7 +238,7 @@ class _Split:
     def residuals(self, path: Floats) -> Residuals:
         """Return those of the training rows."""
         p = self.training.p
-        R = self._rows(self.training) * np.sqrt(self.training.moments.weight)
+        R = self.training.about(self.intercept)
         return Residuals(X=R[:, :p], r=R[:, p:] - R[:, :p] @ path)
 
 
@@ -228,19 +248,24 @@ class _Rebased:
 
     base: Floats
     split: Callable[[int], _Split]
+    whitening: Whitening | None = None
+    """If the folds also have other columns in place of X."""
 
     @staticmethod
-    def read(folds: Folds, fold: int, base: Floats) -> _Rebased:
+    def read(folds: Folds, fold: int, base: Floats, whiten: bool) -> _Rebased:
         """Take the residuals of a fit through the means of one training set."""
         assert folds.reread is not None
         scaled = folds.training[fold].scaled
         model = scaled.linear_model(scaled.with_level(np.ldexp(base, -scaled.coef_exponent()[1:])))
-        training, held_out = folds.reread(lambda data: data.transformed(partial(_with_residuals, model)))
+        whitening = Whitening.of(folds.training[fold]) if whiten else None
+        change = partial(_with_residuals, model, whitening)
+        training, held_out = folds.reread(lambda data: data.transformed(change))
         return _Rebased(
             base=base,
             split=lambda fold: _Split(
                 training=training[fold], held_out=held_out[fold], intercept=scaled.intercept
             ),
+            whitening=whitening,
         )
 
     @staticmethod
@@ -256,23 +281,56 @@ class _Rebased:
 
         return _Rebased(base=folds.whole.slopes(), split=split)
 
+    def suits(self, ill_conditioned: AssessedSolution | None) -> bool:
+        """A whitening serves the training sets that have the same independent columns."""
+        if self.whitening is None or ill_conditioned is None:
+            return self.whitening is None and ill_conditioned is None
+        return np.array_equal(self.whitening.independent, ill_conditioned.system.rank.independent)
+
     @np.errstate(all="ignore")
     def errors(self, *, fold: int, path: Floats, step: Step, some: Bools) -> tuple[Floats, Floats]:
         """Return the errors, and the relative errors of their squares. Only ``some`` of either are meant."""
         errors, relative = np.zeros((2, *some.shape))
         chosen = np.flatnonzero(some.any(axis=1))
-        if len(chosen):
-            split = self.split(fold)
+        if not len(chosen):
+            return errors, relative
+        split = self.split(fold)
+        misfit = 0.0
+        if self.whitening is None:
             changes = path[chosen] - self.base
             changes += step(chosen, path[chosen], split.residuals(changes))
-            errors[chosen] = split.errors(changes)
-            relative[chosen] = split.noise(changes).relative(errors[chosen])
+        else:
+            changes = _refined(self.whitening, split, self.base, path[chosen], partial(step, chosen))
+            independent = split.training.columns(np.arange(len(self.whitening.independent)))
+            misfit = misfit_of(least_squares(independent, split.intercept))
+        errors[chosen] = split.errors(changes)
+        relative[chosen] = split.noise(changes).relative(errors[chosen]) + misfit
         return errors, relative
 
 
-def _with_residuals(model: LinearModel, block: Block) -> Block:
+def _refined(
+    whitening: Whitening,
+    split: _Split,
+    base: Floats,
+    path: Floats,
+    step: Callable[[Floats, Residuals], Floats],
+) -> Floats:
+    """Return what the exact slopes add to the base, as slopes of the whitened columns."""
+    slopes = Double.of(path)
+    changes = whitening.slopes(slopes - base)
+    for _ in range(_MAX_STEPS):
+        left = split.residuals(changes)
+        slopes += step(slopes.hi, replace(left, X=whitening.restored(left.X)))
+        before, changes = changes, whitening.slopes(slopes - base)
+        if (norms(changes - before, 1) <= RSS_GOAL * norms(left.r, 1)).all():
+            break
+    return changes
+
+
+def _with_residuals(model: LinearModel, whitening: Whitening | None, block: Block) -> Block:
     r = residuals(model, block, exactly=True)
-    return replace(block.with_targets(r, block.w), exact=moved_exact(block, np.arange(block.p)))
+    block = replace(block.with_targets(r, block.w), exact=moved_exact(block, np.arange(block.p)))
+    return block if whitening is None else whitening.columns(block)
 
 
 def _without_targets(factor: RFactor) -> RFactor:

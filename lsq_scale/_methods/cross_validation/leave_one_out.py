@@ -21,15 +21,20 @@ from operator import add
 import numpy as np
 
 from ..._backends import NUMPY, Backend, Block, backend_of
+from ..._errors import AccuracyWarning, correct_digits, warn
 from ..._model.linear import LinearModel
-from ..._numerics.double import led_by
-from ..._solvers.accuracy import EXACT_FIT
+from ..._numerics.double import Double, led_by
+from ..._numerics.norms import norms
+from ..._reductions.passes import reduce_to_factor
+from ..._solvers.accuracy import EXACT_FIT, RSS_GOAL
 from ..._solvers.paths import RidgePath
 from ..._sources.dataset import Dataset
 from ..._types import EPS, Array, Bools, Floats, Ints
 from ..evaluation import residuals
 from ..refine import refine
 from .held_out import fits_almost_exactly, fits_exactly, rounding_of
+from .training import warn_if_rough
+from .whitening import WHITENED_NOISE, Whitening, is_worth_whitening
 
 _LEAST_GAP = 1e-3  # below which 1 less a leverage has lost too many digits
 _MAX_RESULTS = 2048  # residuals of one row that are held at once
@@ -102,8 +107,11 @@ class _Basis:
 
     linear: LinearModel
     """Of least squares."""
+    whitening: Whitening | None
+    """Its columns then stand for X in the next two."""
+    shift: Floats
     directions: Floats
-    """U = √w·[1, X - linear.shift]·directions."""
+    """U = √w·[1, X - shift]·directions."""
     units: Floats
     """Powers of two by which the targets are multiplied, so that their squares are in range."""
     has_residual: Bools
@@ -117,7 +125,10 @@ class _Basis:
         xp = backend.xp
         width = max(self.directions.shape[1], block.k, 256)
         for span in block.split(max(backend.piece_values // width, _LEAST_ROWS)):
-            U = backend.predict(span.with_targets(), span.local(self.linear.shift[: span.p]), self.directions)
+            columns = span if self.whitening is None else self.whitening.columns(span)
+            U = backend_of(columns).predict(
+                columns.with_targets(), columns.local(self.shift), self.directions
+            )
             errors = residuals(self.linear, span, self.units * self.has_residual, self.exactly)
             if span.w is not None:
                 sqrt_w = xp.sqrt(backend.as_float64(span.w))[:, None]
@@ -158,27 +169,46 @@ class _Scores:
 class LeaveOneOut:
     """Each call reads the data, and the first twice if there are rows of leverage near 1.
 
-    A fit that is almost exact is refined first.
+    A fit that is almost exact is refined first. So is an ill-conditioned one, whose columns are whitened too.
     """
 
     def __init__(self, data: Dataset, ridge: RidgePath) -> None:
         scaled = ridge.scaled
         self._data = data
         self._weight = scaled.factor.moments.weight
-        self._noise = ridge.plain.accuracy.contraction + 8 * EPS
         self._high: Rows | None = None
-        slopes, sigma, components = ridge.components()
-        directions = led_by(-np.ldexp(scaled.mean.lo, scaled.exponent)[: scaled.p] @ slopes, slopes)
+        self._lost = 0.0
+        plain = ridge.plain
+        if is_worth_whitening(plain):
+            whitening = Whitening.of(plain)
+            factor = reduce_to_factor(data.transformed(whitening.columns), "tsqr")
+            slopes, sigma, components = ridge.components_in(
+                factor.about(scaled.intercept), lambda B: whitening.slopes(Double.of(B[None]))[0]
+            )
+            self._noise = WHITENED_NOISE
+        else:
+            warn_if_rough([plain])
+            whitening = None
+            factor = plain.factor
+            slopes, sigma, components = ridge.components()
+            self._noise = plain.accuracy.contraction + 8 * EPS
+        mean = factor.moments.mean[: scaled.p] if scaled.intercept else Double.of(np.zeros(scaled.p))
+        directions = led_by(-mean.lo @ slopes, slopes)
         if scaled.intercept:
             directions = np.column_stack([np.eye(1 + scaled.p, 1) / math.sqrt(self._weight), directions])
         units = np.ldexp(1.0, -scaled.exponent[scaled.p :])
-        plain = ridge.plain
         exact = fits_exactly(plain)
         self._zero = np.where(exact, rounding_of(plain), 0.0)
-        almost = bool((fits_almost_exactly(plain) & ~exact).any())
-        linear = scaled.linear_model((refine(data, plain, fully=False) if almost else plain).coef)
+        almost = whitening is not None or bool((fits_almost_exactly(plain) & ~exact).any())
+        refined = refine(data, plain, fully=whitening is not None) if almost else plain
         self._basis = _Basis(
-            linear=linear, directions=directions, units=units, has_residual=~exact, exactly=almost
+            linear=scaled.linear_model(refined.coef),
+            whitening=whitening,
+            shift=mean.hi,
+            directions=directions,
+            units=units,
+            has_residual=~exact,
+            exactly=almost,
         )
         if almost:
             self._zero = np.maximum(self._zero, rounding_of(plain, EXACT_FIT))
@@ -197,6 +227,15 @@ class LeaveOneOut:
         positions, values = map(np.concatenate, zip(*self._read(alphas, keep=True).kept, strict=True))
         return positions, values / self._basis.units
 
+    def warn(self) -> None:
+        if self._lost > RSS_GOAL:
+            warn(
+                f"The errors of the smallest alphas may have only {correct_digits(self._lost)} correct "
+                "digits, since single rows alone determine some coefficients, beside columns that vary far "
+                "less. Use folds, or larger alphas.",
+                AccuracyWarning,
+            )
+
     def _read(self, alphas: Floats, keep: bool) -> _Scores:
         shares = np.pad(lost_shares(self._sigma, alphas), self._unpenalised)
         work = partial(_scores, self._basis, shares, self._components, keep)
@@ -207,7 +246,10 @@ class LeaveOneOut:
         if self._high is None:
             self._high = self._mended(found.high)
         high = replace(self._high, positions=found.high.positions)
-        return found + _scores_of(NUMPY, high, high, shares, self._components, keep)
+        found += _scores_of(NUMPY, high, high, shares, self._components, keep)
+        if not keep:
+            self._lost = max(self._lost, _relative_error(high, shares, self._components, found.squares))
+        return found
 
     def _mended(self, high: Rows) -> Rows:
         sums = self._data.reduce(partial(_hat_sums, self._basis, high.U), add, "Leverages")
@@ -219,6 +261,13 @@ class LeaveOneOut:
         # What is left of g may be no more than the rounding of H. The leverage is then exactly 1.
         is_real = gaps > len(H) * self._noise**2
         return replace(high, gaps=gaps * is_real, errors=errors * is_real)
+
+
+def _relative_error(high: Rows, shares: Floats, components: Floats, squares: Floats) -> float:
+    """Return that of the sums of squares. U is off by eps, which a small denominator magnifies."""
+    denominators = high.gaps + (high.U * high.U) @ shares
+    noise = EPS * norms(1 / denominators, 0)[:, None] * np.sqrt(shares.T**2 @ components**2)
+    return float(np.divide(noise, np.sqrt(squares), out=np.zeros_like(noise), where=squares > 0).max())
 
 
 def _scores(basis: _Basis, shares: Floats, components: Floats, keep: bool, block: Block) -> _Scores:

@@ -27,7 +27,7 @@ from .held_out import HeldOut, steps_of, warn_of_small_errors
 from .leave_one_out import LeaveOneOut
 from .search import Search, choose, decades_of_all
 from .sparse import SparseFolds, is_worth_iterating
-from .training import Folds, pooled, warn_if_rough
+from .training import Folds, pooled
 from .wide import KernelPath, kernel_path
 
 
@@ -77,7 +77,6 @@ class RidgeValidation:
         plain = first_solution(data, method, least_squares, may_refine=False, reduce=factor_with_sets)
         if plain.factor.moments.n < 2:
             raise ValueError("Leaving one row out needs at least two observations.")
-        warn_if_rough([plain])
         ridge = RidgePath(plain, standardize)
         scores = LeaveOneOut(data, ridge)
         return RidgeValidation(
@@ -86,6 +85,7 @@ class RidgeValidation:
             errors=scores.errors,
             refit=partial(_refit, data, method, ridge),
             residuals=scores.residuals,
+            warn=scores.warn,
         )
 
     def search(self, given: Floats | None, per_target: bool = False) -> Search:

@@ -94,11 +94,10 @@ def check_unpenalised(whole: AssessedSolution, training: list[AssessedSolution],
             f"coefficient that all rows do. {remedy}",
             RankWarning,
         )
-    warn_if_rough(training)
 
 
 def warn_if_rough(training: list[AssessedSolution]) -> None:
-    error = max(solution.accuracy.contraction for solution in training)
+    error = max((solution.accuracy.contraction for solution in training), default=0.0)
     if error > _ROUGH:
         warn(
             f"The errors of the folds may have only {correct_digits(error)} correct digits, "

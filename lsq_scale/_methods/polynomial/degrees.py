@@ -18,7 +18,7 @@ from ..._sources.dataset import Dataset
 from ..._types import Floats, Ints
 from ..cross_validation.folds import Plan
 from ..cross_validation.held_out import HeldOut, warn_of_small_errors
-from ..cross_validation.training import Folds, check_unpenalised, pooled
+from ..cross_validation.training import Folds, check_unpenalised, pooled, warn_if_rough
 from .basis import Basis
 from .fit import expanded, up_to, with_rows
 from .leja import training_points
@@ -39,19 +39,21 @@ class Degrees:
     def of(data: Dataset, plan: Plan, folds: Folds, basis: Basis, degrees: Ints) -> Degrees:
         """``folds`` are those of the data in the basis, which has the highest degree."""
         whole = up_to(folds.factor, basis.degree, basis.intercept)
-        common = HeldOut(folds)
+        common = HeldOut(folds, may_whiten=False)
         scores = [_Score.of(common, fold, degrees) for fold in range(len(folds.training))]
         rough = [fold for fold, score in enumerate(scores) if score.is_rough(whole)]
         points = training_points(data, plan, basis.degree + basis.intercept) if rough else []
         while rough:
             first = rough.pop(0)
-            own = HeldOut(_folds_in(Basis.on(points[first], basis.degree, basis.intercept), data, plan))
+            in_own_basis = _folds_in(Basis.on(points[first], basis.degree, basis.intercept), data, plan)
+            own = HeldOut(in_own_basis, may_whiten=False)
             scores[first] = _Score.of(own, first, degrees)
             # Neighbouring training sets of a forward split can share a basis.
             while rough and not (score := _Score.of(own, rough[0], degrees)).is_rough(whole):
                 scores[rough.pop(0)] = score
         remedy = "They are scored with the highest degree that they do determine."
         check_unpenalised(whole, [score.highest for score in scores], remedy)
+        warn_if_rough([score.highest for score in scores])
         warn_of_small_errors(max(score.lost for score in scores))
 
         path = []
