@@ -8,6 +8,10 @@ out, its weighted residual is
 
 Where the leverage is near 1, both g and e are lost to cancellation. The hat matrix H = UUᵀ is a projection
 that annuls e, so they follow from the other rows: gᵢ = Σ Hᵢⱼ²/Hᵢᵢ and eᵢ = -Σ Hᵢⱼ·eⱼ/Hᵢᵢ, over j ≠ i.
+
+A row that far outweighs the others, by its weight or its values, also needs the digits of its small Uᵢⱼ. The
+rounding of U only changes each row of X in its last digit, but leaves UᵀU a little off I. So one more read
+finds UᵀU, and each column is freed of those that ridge shrinks less, which hardly changes the penalty.
 """
 
 from __future__ import annotations
@@ -24,9 +28,10 @@ from ..._backends import NUMPY, Backend, Block, backend_of
 from ..._errors import AccuracyWarning, correct_digits, warn
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double, led_by
+from ..._numerics.lapack import invert
 from ..._numerics.norms import norms
 from ..._reductions.passes import reduce_to_factor
-from ..._solvers.accuracy import EXACT_FIT, RSS_GOAL
+from ..._solvers.accuracy import EXACT_FIT, GOAL, RSS_GOAL
 from ..._solvers.paths import RidgePath
 from ..._sources.dataset import Dataset
 from ..._types import EPS, Array, Bools, Floats, Ints
@@ -37,11 +42,11 @@ from .training import warn_if_rough
 from .whitening import WHITENED_NOISE, Whitening, is_worth_whitening
 
 _LEAST_GAP = 1e-3  # below which 1 less a leverage has lost too many digits
+_ENTRY_GOAL = GOAL / 16
+_MAX_NOISE = 1e-2  # past which UᵀU may be singular; a warning tells of such data
 _MAX_RESULTS = 2048  # residuals of one row that are held at once
 _LEAST_ROWS = 512
-_BLOCK_VALUES = (
-    2**18
-)  # of U. A block's result is small and its work is large, so that the threads can share few rows.
+_BLOCK_VALUES = 2**18  # of U
 _NO_PENALTY = 1e-100  # α·σ² that stands for α = 0: a row of leverage 1 has a residual only in the limit
 
 
@@ -118,27 +123,39 @@ class _Basis:
     """False for a target that least squares fits exactly."""
     exactly: bool
     """Whether the residuals are so small that they need double-double arithmetic."""
+    correction: Floats | None = None
+    """It makes the columns of the rounded U orthonormal."""
 
-    def rows(self, block: Block) -> Iterator[tuple[Rows, Rows]]:
-        """Yield the ordinary rows, and those of high leverage, of one span after another."""
+    def spans(self, block: Block) -> Iterator[tuple[Block, Array]]:
+        """Yield one span after another, with its rows of U."""
         backend = backend_of(block)
-        xp = backend.xp
         width = max(self.directions.shape[1], block.k, 256)
         for span in block.split(max(backend.piece_values // width, _LEAST_ROWS)):
             columns = span if self.whitening is None else self.whitening.columns(span)
             U = backend_of(columns).predict(
                 columns.with_targets(), columns.local(self.shift), self.directions
             )
+            U = _weighted(span, U)
+            if self.correction is not None:
+                U = backend.product(U, backend.from_host(self.correction, U))
+            yield span, U
+
+    def rows(self, block: Block) -> Iterator[tuple[Rows, Rows]]:
+        """Yield the ordinary rows, and those of high leverage, of one span after another."""
+        backend = backend_of(block)
+        for span, U in self.spans(block):
             errors = residuals(self.linear, span, self.units * self.has_residual, self.exactly)
-            if span.w is not None:
-                sqrt_w = xp.sqrt(backend.as_float64(span.w))[:, None]
-                U = U * sqrt_w
-                errors = errors * sqrt_w
+            errors = _weighted(span, errors)
             gaps = 1 - backend.column_squares(U.T)
             found = Rows(U=U, gaps=gaps[:, None], errors=errors, positions=positions_of(span))
             high = backend.to_host(gaps) < _LEAST_GAP
             ordinary = found.some(backend, np.flatnonzero(~high)) if high.any() else found
             yield ordinary, found.some(backend, np.flatnonzero(high))
+
+
+def _weighted(block: Block, values: Array) -> Array:
+    backend = backend_of(block)
+    return values if block.w is None else values * backend.xp.sqrt(backend.as_float64(block.w))[:, None]
 
 
 def block_rows(width: int) -> int:
@@ -167,7 +184,7 @@ class _Scores:
 
 
 class LeaveOneOut:
-    """Each call reads the data, and the first twice if there are rows of leverage near 1.
+    """Each call reads the data, and the first more often if there are rows of leverage near 1.
 
     A fit that is almost exact is refined first. So is an ill-conditioned one, whose columns are whitened too.
     """
@@ -176,6 +193,8 @@ class LeaveOneOut:
         scaled = ridge.scaled
         self._data = data
         self._weight = scaled.factor.moments.weight
+        self._rows = block_rows(len(data.schema.names))
+        """In a block. It is the same in each read, and so is the rounding of U."""
         self._high: Rows | None = None
         self._lost = 0.0
         plain = ridge.plain
@@ -239,20 +258,39 @@ class LeaveOneOut:
     def _read(self, alphas: Floats, keep: bool) -> _Scores:
         shares = np.pad(lost_shares(self._sigma, alphas), self._unpenalised)
         work = partial(_scores, self._basis, shares, self._components, keep)
-        rows = block_rows(len(self._basis.linear.shift))
-        found = self._data.reduce(work, _Scores.__add__, "Leaving one out", offsets=keep, max_rows=rows)
+        found = self._data.reduce(work, _Scores.__add__, "Leaving one out", offsets=keep, max_rows=self._rows)
         if not len(found.high.positions):
             return found
         if self._high is None:
             self._high = self._mended(found.high)
         high = replace(self._high, positions=found.high.positions)
+        if self._basis.correction is None and self._needs_small_entries(high, shares):
+            self._orthonormalise()
+            return self._read(alphas, keep)
         found += _scores_of(NUMPY, high, high, shares, self._components, keep)
         if not keep:
             self._lost = max(self._lost, _relative_error(high, shares, self._components, found.squares))
         return found
 
+    def _needs_small_entries(self, high: Rows, shares: Floats) -> bool:
+        """Tell whether the error of U shows beside the root of a row's denominator."""
+        errors = self._noise * np.sqrt(shares.max(axis=0, initial=0.0))
+        shows = errors > _ENTRY_GOAL * np.sqrt(high.gaps + high.U**2 @ shares)
+        return bool(self._noise < _MAX_NOISE and shows.any())
+
+    def _orthonormalise(self) -> None:
+        products = self._data.reduce(partial(_products, self._basis), add, "Leverages", max_rows=self._rows)
+        r = len(products)
+        order = np.argsort(np.pad(self._sigma, self._unpenalised[0]), stable=True)
+        correction = np.empty((r, r))
+        correction[np.ix_(order, order)] = invert(np.linalg.cholesky(products[np.ix_(order, order)]).T)
+        self._basis = replace(self._basis, correction=correction)
+        self._components = correction.T @ products[:, r:]
+        self._high = None
+
     def _mended(self, high: Rows) -> Rows:
-        sums = self._data.reduce(partial(_hat_sums, self._basis, high.U), add, "Leverages")
+        work = partial(_hat_sums, self._basis, high.U)
+        sums = self._data.reduce(work, add, "Leverages", max_rows=self._rows)
         H = high.U @ high.U.T
         own = H.diagonal()[:, None].copy()
         np.fill_diagonal(H, 0.0)
@@ -288,6 +326,17 @@ def _scores_of(
         squares = rows.squares(backend, shares, components)
     on_host = high.moved(lambda array: np.array(backend.to_host(array)), high.positions)
     return _Scores(squares=squares, high=on_host, kept=kept)
+
+
+def _products(basis: _Basis, block: Block) -> Floats:
+    """Return Uᵀ·[U, √w·y]."""
+    backend = backend_of(block)
+    no_slopes = replace(basis.linear, coef=basis.linear.coef * 0.0)
+    total = np.zeros(())
+    for span, U in basis.spans(block):
+        y = _weighted(span, residuals(no_slopes, span, basis.units))
+        total = total + backend.to_host(backend.product(U.T, backend.xp.concat([U, y], axis=1)))
+    return total
 
 
 def _hat_sums(basis: _Basis, high: Floats, block: Block) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from ..._backends import NUMPY
 from ..._execution.threads import all_at_once
 from ..._numerics.norms import norms
-from ..._solvers.accuracy import GOAL
+from ..._solvers.accuracy import GOAL, RSS_GOAL
 from ..._solvers.dual import DualSystem
 from ..._solvers.paths import ANY_DECADES, decades_of
 from ..._types import EPS, Floats, Ints
@@ -45,8 +45,8 @@ class KernelPath(ABC):
         """As `Path.decades`."""
 
     @abstractmethod
-    def _dual(self, alphas: Floats) -> Floats:
-        """Return the a of `DualSystem`, of shape (n, c·k)."""
+    def _slopes(self, alphas: Floats) -> Floats:
+        """Return them in the shape (p, c·k)."""
 
     @abstractmethod
     def _left_out(self, alphas: Floats) -> Floats:
@@ -58,10 +58,15 @@ class KernelPath(ABC):
 
     def __call__(self, alphas: Floats) -> Floats:
         """Return the slopes, of shape (c, p, k)."""
-        kernel = self.kernel
-        slopes = kernel.rows.transposed_product(kernel.shift, self._dual(alphas))
-        slopes /= kernel.scales[:, None] ** 2
+        slopes = self._slopes(alphas)
         return slopes.reshape(len(slopes), len(alphas), -1).transpose(1, 0, 2)
+
+    def _slopes_of(self, a: Floats) -> Floats:
+        """Return those that belong to the a of a `DualSystem`."""
+        kernel = self.kernel
+        slopes = kernel.rows.transposed_product(kernel.shift, a)
+        slopes /= kernel.scales[:, None] ** 2
+        return slopes
 
     def errors(self, alphas: Floats) -> Floats:
         """As `LeaveOneOut.errors`."""
@@ -115,16 +120,31 @@ class _Spectral(KernelPath):
             values = singular[::-1] ** 2
             U = V[::-1].T
         U = U[:, lead:]
+        sigma = values[lead:] ** -0.5
+        # A row that far outweighs the others has only small entries where ridge shrinks most. Those are off
+        # by eps·κ, and so is P.
+        if not EPS * sigma[0] / sigma[-1] <= RSS_GOAL / 4 * norms(U * (sigma / sigma[0]), 1).min():
+            return None
         components = U.T @ (sqrt_w * _centred_targets(kernel))
-        return _Spectral(kernel=kernel, U=U, sigma=values[lead:] ** -0.5, components=components)
+        return _Spectral(kernel=kernel, U=U, sigma=sigma, components=components)
 
     def decades(self) -> tuple[float, float]:
         return decades_of(self.sigma)
 
-    def _dual(self, alphas: Floats) -> Floats:
-        shares = 1 / (self.sigma[:, None] ** -2 + alphas)
-        a = self.U @ (shares[:, :, None] * self.components[:, None]).reshape(len(shares), -1)
-        return np.asarray(np.sqrt(self.kernel.rows.w)[:, None] * a)
+    def _slopes(self, alphas: Floats) -> Floats:
+        """The effects of long columns lose κ²·eps in the product Zᵀa. A step of refinement restores them."""
+        kernel = self.kernel
+        sqrt_w = np.sqrt(kernel.rows.w)[:, None]
+        values = self.sigma[:, None] ** -2
+        shares = 1 / (values + np.repeat(alphas, self.components.shape[1]))
+        a = shares * np.tile(self.components, len(alphas))
+        slopes = self._slopes_of(sqrt_w * (self.U @ a))
+        if values[0, 0] * GOAL > EPS * values[-1, 0]:
+            return slopes
+        fitted = kernel.rows.product(kernel.shift, slopes)
+        miss = values * a - self.U.T @ (sqrt_w * fitted)
+        slopes += self._slopes_of(sqrt_w * (self.U @ (shares * miss)))
+        return slopes
 
     def _rows(self) -> Rows:
         """Every row has leverage 1."""
@@ -177,8 +197,8 @@ class _Factored(KernelPath):
     def decades(self) -> tuple[float, float]:
         return ANY_DECADES
 
-    def _dual(self, alphas: Floats) -> Floats:
-        return np.hstack([self.duals[alpha] for alpha in alphas])
+    def _slopes(self, alphas: Floats) -> Floats:
+        return self._slopes_of(np.hstack([self.duals[alpha] for alpha in alphas]))
 
     def _left_out(self, alphas: Floats) -> Floats:
         sqrt_w = np.sqrt(self.kernel.rows.w)

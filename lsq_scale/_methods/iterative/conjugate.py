@@ -127,6 +127,7 @@ class _Checkpoint:
 
     gradient_norm: float
     b: Floats
+    step: Floats
     gradient: Floats
     inverse_trace: float
 
@@ -158,6 +159,8 @@ class Search:
         self.loss = rss + float(self.b @ penalised)
         self.stalled = False
         self._start = self.b
+        self._step = np.zeros(len(self.b))
+        """Since the start of the round. It has digits that are lost in b."""
         self._save_checkpoint(np.inf)
         # Rounding leaves this much of the gradient outside the range of H, where no step can remove it.
         self._floor = max(4 * EPS * length(self._operator.share) * np.sqrt(self.loss), self._null_floor)
@@ -176,6 +179,7 @@ class Search:
     def move_to(self, step: Floats, gradient: Floats, fall: float) -> None:
         """Do the same, given the gradient where it leads."""
         self.b = self.b + step
+        self._step = self._step + step
         self.gradient = gradient
         self.loss = max(self.loss - fall, 0.0)
         self.fall += fall
@@ -187,6 +191,7 @@ class Search:
         self._best = _Checkpoint(
             gradient_norm=gradient_norm,
             b=self.b,
+            step=self._step,
             gradient=self.gradient,
             inverse_trace=self._directions.inverse_trace,
         )
@@ -198,6 +203,7 @@ class Search:
         to remove it grow without bound, so they and their directions are dropped.
         """
         self.b = self._best.b
+        self._step = self._best.step
         self.gradient = self._best.gradient
         self._directions.forget(self._best.inverse_trace)
         self._null_floor = 2 * self._best.gradient_norm

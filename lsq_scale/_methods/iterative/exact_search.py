@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._solvers.accuracy import RSS_GOAL
 from ..._types import EPS, Floats
 from .conjugate import LEAST_NEW, Probe, Search, length
 
@@ -38,6 +39,12 @@ class ExactSearch(Search):
         """
         return max(self._lost_in_residual, min(length(self.b), 1.0) / 4096, 1e-300)
 
+    @property
+    def allowed_error(self) -> float:
+        """Under a penalty rss is not at its least, so that an error δ moves it by 2·δᵀΛb."""
+        pull = 2 * float(np.abs(self._operator.penalty * self.b).sum())
+        return min(super().allowed_error, RSS_GOAL * self.rss / pull if pull else np.inf)
+
     def _size(self, error: Floats) -> float:
         """Return the largest entry, or more if the norm would not be as small beside the usual yardstick."""
         largest = float(np.abs(error).max(initial=0.0))
@@ -53,7 +60,7 @@ class ExactSearch(Search):
         self._judge(spoiled * self._size(step) + self._remaining, self._tol)
 
     def stop(self) -> None:
-        step = self.b - self._start
+        step = self._step
         image = self._start_gradient - self.gradient - self._operator.penalty * step
         self.rss = max(self.rss + float(step @ (image - 2 * self._products)), 0.0)
         self.error = min(self.error, self._remaining / self._yardstick())

@@ -108,6 +108,17 @@ class WideRows:
         parts = [self.backend.shifted(block, block.local(shift))[0] for block in blocks]
         return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
 
+    def product(self, shift: Floats, slopes: Floats) -> Floats:
+        """Return (X - shift)·slopes."""
+        if self.sparse is not None:
+            return np.asarray(self.sparse @ slopes - shift @ slopes)
+        backend = self.backend
+        total = np.zeros((self.n, slopes.shape[1]))
+        for each in self.panels():
+            Z = self.shifted(each, shift[each])
+            total += backend.to_host(backend.product(Z, self.to_device(slopes[each])))
+        return total
+
     def transposed_product(self, shift: Floats, values: Floats) -> Floats:
         """Return (X - shift)ᵀ·values."""
         if self.sparse is not None:

@@ -313,3 +313,12 @@ def test_one_hot_sets_keep_the_minimum_norm_beside_a_far_column(products, seed):
         fit = lsq.ols(sparse.csr_array(X), y, intercept=False)
     assert fit.method == "conjugate-gradient"
     assert abs(fit.coef[:20].sum() - fit.coef[20:24].sum()) < 1e-13 * np.abs(fit.coef[:24]).sum()
+
+
+@pytest.mark.parametrize("alpha", [1e-12, 1e-9, 1e-6])
+def test_rss_keeps_its_digits_where_only_the_penalty_leaves_a_residual(products, alpha):
+    X = problem("one-hot")[0]
+    y = X @ np.cos(np.arange(X.shape[1]))
+    fit = lsq.ridge(sparse.csr_array(X), y, alpha)
+    assert fit.method == "conjugate-gradient"
+    assert_allclose(fit.rss, lsq.ridge(X, y, alpha).rss, rtol=1e-9)
