@@ -111,6 +111,14 @@ class RidgePath(Path):
         super().__init__(plain, standardize)
         self._per_weight = per_weight
         self._unit = plain.factor.moments.weight if per_weight else 1.0
+        self._has_own_scales = True
+
+    def of_other_rows(self, plain: AssessedSolution) -> "RidgePath":
+        """Return the path of another factor, with the penalty's scales of this one."""
+        other = RidgePath(plain, self.standardize, self._per_weight)
+        other.scales = self.scales
+        other._has_own_scales = not self.standardize
+        return other
 
     @cached_property
     def _spectrum(self) -> _Spectrum:
@@ -162,7 +170,7 @@ class RidgePath(Path):
         return TriangularSystem.of(EquilibratedFactor.of(factor, self.scaled.intercept))
 
     def _penalised(self, alphas: Floats) -> Floats:
-        path = None if "_spectrum" in vars(self) else self._one_by_one(alphas)
+        path = self._one_by_one(alphas) if self._has_own_scales and "_spectrum" not in vars(self) else None
         return self._from_spectrum(alphas) if path is None else path
 
     def _one_by_one(self, alphas: Floats) -> Floats | None:

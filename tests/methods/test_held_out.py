@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import lsq_scale as lsq
-from lsq_scale._methods.cross_validation import ridge, training
+from lsq_scale._methods.cross_validation import refits, ridge, training
 from tests.exact import conditioned
 from tests.methods.oracles import exact_lasso, splits_of
 
@@ -264,10 +264,79 @@ def test_a_trend_for_each_level_in_unix_time():
     assert_allclose(fit.cv.mse[0], held_out(ridge_of(0), np.c_[g, t, g * t], y, splits_of(LABELS)), rtol=1e-9)
 
 
-def test_leaving_out_the_only_row_of_a_level_beside_a_tiny_column():
+def left_out(X, y, alphas, w=None):
+    errors = [held_out(ridge_of(alpha), X, y, splits_of(np.arange(len(y))), w) for alpha in alphas]
+    return np.average(errors, axis=1, weights=w)
+
+
+def with_lone_rows(X):
+    return np.c_[X, np.arange(N) == 4, np.arange(N) == 17]
+
+
+@pytest.mark.parametrize("cause", ["tiny", "dependent"])
+def test_leaving_out_the_only_row_of_a_level(backend, cause):
+    X, y = almost_exact(1.0) if cause == "tiny" else nearly_dependent(1e10)
+    X = with_lone_rows(X * [1, 1e-7, 1] if cause == "tiny" else X)
+    w = np.random.default_rng(1).uniform(0.5, 2, N)
+    alphas = [1e-20, 1e-14, 1.0]
+    fit = lsq.ridge_cv(backend.put(X), backend.put(y), alphas, folds="loo", weights=backend.put(w))
+    assert_allclose(fit.cv.mse[:, 0], left_out(X, y, alphas, w), rtol=1e-9)
+
+
+def test_rows_that_are_refitted_keep_the_scales_of_all_rows():
+    X, y = nearly_dependent(1e10)
+    X = with_lone_rows(X)
+    fit = lsq.ridge_cv(X, y, [0.0, 1e-20, 1.0], folds="loo", standardize=True)
+    with mpmath.workdps(120):
+        standardized = exactly(X) / X.std(axis=0)
+    assert_allclose(fit.cv.mse[:, 0], left_out(standardized, y, [1e-60, 1e-20, 1.0]), rtol=1e-9)
+
+
+def test_rows_that_are_refitted_keep_their_predictions():
+    estimators = pytest.importorskip("lsq_scale.sklearn")
     X, y = almost_exact(1.0)
-    X = np.c_[X * [1, 1e-7, 1], np.arange(N) == 4]
+    X = with_lone_rows(X * [1, 1e-7, 1])
+    Y = np.c_[y, -y]
+    model = estimators.RidgeCV([1e-14], scoring="r2", store_cv_results=True).fit(X, Y)
+    with mpmath.workdps(120):
+        for row in (4, 17):
+            b = ridge_of(1e-14)(exactly(np.delete(X, row, 0)), exactly(np.delete(y, row)), 1)
+            assert_allclose(model.cv_results_[row, :, 0], float(b[0] + X[row] @ b[1:]) * np.r_[1, -1], 1e-9)
+
+
+def test_too_many_rows_to_refit_are_warned_of(monkeypatch):
+    monkeypatch.setattr(refits, "_MAX_WORK", 0)
+    X, y = almost_exact(1.0)
+    X = np.c_[X * [1, 1e-7, 1], np.eye(N, 5)]
     lsq.ridge_cv(X, y, [1e-3, 1.0], folds="loo")
-    lsq.ridge_cv(X, y, [1e-14, 1.0], folds="loo", standardize=True)
     with pytest.warns(lsq.AccuracyWarning, match="smallest alphas may have only"):
         lsq.ridge_cv(X, y, [1e-14, 1.0], folds="loo")
+
+
+def test_leaving_out_rows_that_outweigh_the_others(monkeypatch):
+    monkeypatch.delattr(refits.Refits, "residuals")
+    X, y = almost_exact(1.0)
+    w = np.r_[1e12, 1e12, np.ones(N - 2)]
+    fit = lsq.ridge_cv(X, y, [1e-6, 1.0], folds="loo", weights=w)
+    assert_allclose(fit.cv.mse[:, 0], left_out(X, y, [1e-6, 1.0], w), rtol=1e-9)
+
+
+def test_leaving_out_an_outlier_of_wide_data():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((7, 15))
+    X[0] *= 1e4
+    y = rng.standard_normal(7)
+    fit = lsq.ridge_cv(X, y, np.geomspace(1e-2, 1e2, 5), folds="loo")
+    assert_allclose(fit.cv.mse[::4, 0], left_out(X, y, [1e-2, 1e2]), rtol=1e-9)
+
+
+def test_the_path_of_wide_data_with_long_columns():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((9, 600))
+    X[:, :2] *= 1e5
+    y = rng.standard_normal(9)
+    fit = lsq.ridge_cv(X, y, np.geomspace(1e-2, 1e2, 5), folds="loo")
+    with mpmath.workdps(60):
+        Z = exactly(X) - exactly(X).mean(axis=0)
+        a = mpmath.lu_solve(mpmath.matrix((Z @ Z.T + 1e-2 * exactly(np.eye(9))).tolist()), y.tolist())
+        assert_allclose(fit.cv.path[0, :2], (list(a) @ Z[:, :2]).astype(float), rtol=1e-10)

@@ -12,6 +12,7 @@ that annuls e, so they follow from the other rows: gᵢ = Σ Hᵢⱼ²/Hᵢᵢ a
 A row that far outweighs the others, by its weight or its values, also needs the digits of its small Uᵢⱼ. The
 rounding of U only changes each row of X in its last digit, but leaves UᵀU a little off I. So one more read
 finds UᵀU, and each column is freed of those that ridge shrinks less, which hardly changes the penalty.
+Where even that leaves too few digits, the rows of high leverage are left out by `Refits`.
 """
 
 from __future__ import annotations
@@ -31,18 +32,19 @@ from ..._numerics.double import Double, led_by
 from ..._numerics.lapack import invert
 from ..._numerics.norms import norms
 from ..._reductions.passes import reduce_to_factor
-from ..._solvers.accuracy import EXACT_FIT, GOAL, RSS_GOAL
+from ..._solvers.accuracy import EXACT_FIT, RSS_GOAL
 from ..._solvers.paths import RidgePath
 from ..._sources.dataset import Dataset
 from ..._types import EPS, Array, Bools, Floats, Ints
 from ..evaluation import residuals
 from ..refine import refine
 from .held_out import fits_almost_exactly, fits_exactly, rounding_of
+from .refits import Refits, can_refit
 from .training import warn_if_rough
 from .whitening import WHITENED_NOISE, Whitening, is_worth_whitening
 
 _LEAST_GAP = 1e-3  # below which 1 less a leverage has lost too many digits
-_ENTRY_GOAL = GOAL / 16
+_ENTRY_GOAL = RSS_GOAL / 16
 _MAX_NOISE = 1e-2  # past which UᵀU may be singular; a warning tells of such data
 _MAX_RESULTS = 2048  # residuals of one row that are held at once
 _LEAST_ROWS = 512
@@ -196,6 +198,8 @@ class LeaveOneOut:
         self._rows = block_rows(len(data.schema.names))
         """In a block. It is the same in each read, and so is the rounding of U."""
         self._high: Rows | None = None
+        self._ridge = ridge
+        self._refits: Refits | None = None
         self._lost = 0.0
         plain = ridge.plain
         if is_worth_whitening(plain):
@@ -247,11 +251,13 @@ class LeaveOneOut:
         return positions, values / self._basis.units
 
     def warn(self) -> None:
+        if self._refits is not None:
+            self._refits.held_out.warn()
         if self._lost > RSS_GOAL:
             warn(
                 f"The errors of the smallest alphas may have only {correct_digits(self._lost)} correct "
-                "digits, since single rows alone determine some coefficients, beside columns that vary far "
-                "less. Use folds, or larger alphas.",
+                "digits, since many rows each determine a coefficient alone, beside columns that vary far "
+                "less or nearly depend on each other. Use folds, or larger alphas.",
                 AccuracyWarning,
             )
 
@@ -267,10 +273,20 @@ class LeaveOneOut:
         if self._basis.correction is None and self._needs_small_entries(high, shares):
             self._orthonormalise()
             return self._read(alphas, keep)
-        found += _scores_of(NUMPY, high, high, shares, self._components, keep)
-        if not keep:
-            self._lost = max(self._lost, _relative_error(high, shares, self._components, found.squares))
-        return found
+        scores = _scores_of(NUMPY, high, high, shares, self._components, keep)
+        lost = _relative_error(high, shares, self._components, found.squares + scores.squares)
+        if lost > RSS_GOAL and can_refit(self._data, len(high.positions)):
+            values = self._refitted(high, alphas)
+            return found + replace(scores, squares=(values**2).sum(axis=0), kept=[(high.positions, values)])
+        self._lost = max(self._lost, lost)
+        return found + scores
+
+    def _refitted(self, high: Rows, alphas: Floats) -> Floats:
+        if self._refits is None:
+            numbers = partial(_places_among, self._basis, high.U)
+            self._refits = Refits(self._data, self._ridge, len(high.positions), numbers)
+        least = _NO_PENALTY / self._sigma.max() ** 2 if self._ridge.standardize else 0.0
+        return self._refits.residuals(np.maximum(alphas, least)) * self._basis.units
 
     def _needs_small_entries(self, high: Rows, shares: Floats) -> bool:
         """Tell whether the error of U shows beside the root of a row's denominator."""
@@ -321,7 +337,9 @@ def _scores_of(
     kept = []
     if len(rows.positions) and keep:
         parts = map(backend.to_host, rows.left_out(backend, shares, components))
-        kept = [(rows.positions, np.concatenate(list(parts), axis=1))]
+        values = np.concatenate(list(parts), axis=1)
+        squares = (values**2).sum(axis=0)
+        kept = [(rows.positions, values)]
     elif len(rows.positions):
         squares = rows.squares(backend, shares, components)
     on_host = high.moved(lambda array: np.array(backend.to_host(array)), high.positions)
@@ -337,6 +355,17 @@ def _products(basis: _Basis, block: Block) -> Floats:
         y = _weighted(span, residuals(no_slopes, span, basis.units))
         total = total + backend.to_host(backend.product(U.T, backend.xp.concat([U, y], axis=1)))
     return total
+
+
+def _places_among(basis: _Basis, high: Floats, block: Block) -> Ints:
+    """Return each row's place among those of high leverage, or their count. Only Hᵢᵢ is near 1."""
+    backend = backend_of(block)
+    on_device = backend.from_host(high.T, block.y)
+    places = []
+    for _, U in basis.spans(block):
+        H = backend.to_host(backend.product(U, on_device))
+        places.append(np.where(H.max(axis=1) > 0.5, H.argmax(axis=1), len(high)))
+    return np.concatenate(places)
 
 
 def _hat_sums(basis: _Basis, high: Floats, block: Block) -> Floats:

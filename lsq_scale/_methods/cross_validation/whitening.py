@@ -81,7 +81,7 @@ class Whitening:
         count, p, k = of_x.hi.shape
         flat = Double(*(part.transpose(1, 0, 2).reshape(p, count * k) for part in (of_x.hi, of_x.lo)))
         found = exact_matmul(self.R, flat.ldexp(self.exponent[:, None])).hi
-        return found.reshape(p, count, k).transpose(1, 0, 2)
+        return np.asarray(found.reshape(p, count, k).transpose(1, 0, 2))
 
     def restored(self, U: Floats) -> Floats:
         """Return the X of some rows."""
