@@ -125,7 +125,9 @@ def _are_blank(rows: Spans, sep: str) -> Bools:
     for step in (1, 2, 3) if blank.any() else ():
         blank[blank] = filler.take(rows.codes[np.minimum(rows.starts[blank] + step, rows.ends[blank])])
     if blank.any():
-        blank[blank] = stored_values(matches(rows[blank].text(), rf'^([ \t\x{ord(sep):02x}]|"")*$'))
+        mark = rf"\x{ord(sep):02x}"
+        empty = r'[ \t]*(""[ \t]*)?'
+        blank[blank] = stored_values(matches(rows[blank].text(), rf"^({empty}{mark})*{empty}$"))
     return blank
 
 

@@ -289,6 +289,11 @@ def test_a_row_of_separators_keeps_its_place_in_predictions(write):
     assert lsq.ols("y ~ x", path, weights=[1, 1, 1, 0]).coef[0] == pytest.approx(1)
 
 
+def test_a_ditto_mark_is_no_empty_cell(write):
+    path = write('y,x,note\n1,1,a\n,,""""\n"",,""\n2,2,b\n')
+    assert lsq.summarize("y ~ x", path).n_dropped == 1
+
+
 def test_batches_are_cut_between_rows_whatever_the_quotes(write, small_batches):
     rng = random.Random(0)
     for _ in range(15):
