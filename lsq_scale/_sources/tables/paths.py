@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -210,17 +211,21 @@ def _is_data(found: Found) -> bool:
 
 
 def _refuse_disguised_data(others: Sequence[DataFile], first: DataFile, found: Format) -> None:
-    """Refuse a file such as run2.log or changes.txt, if it starts as the first file of the data does."""
+    """Refuse a file such as run2.log or changes.txt, if it starts as the first file of the data does.
+
+    Most of the headings are enough, in any order and with any separator.
+    """
     others = [file for file in others if _MAY_BE_DATA.search(os.path.basename(file.path))]
     if not others:
         return
 
-    def start(file: DataFile) -> list[bytes]:
-        return first_bytes(file, 2**12 if found == "CSV" else 4).splitlines()[:1]
+    def start(file: DataFile) -> set[bytes]:
+        line = b"".join(first_bytes(file, 2**12 if found == "CSV" else 4).splitlines()[:1])
+        return {field.strip(b' "') for field in re.split(rb"[,;\t|]", line.removeprefix(BOM_UTF8))} - {b""}
 
     usual = start(first)
     for file in others:
-        if file.size and start(file) == usual:
+        if file.size and 2 * len(start(file) & usual) > len(usual):
             raise ValueError(
                 f"{file.path!r} is not named like data, but starts as {first.path!r} does. Rename it or move "
                 "it away, or choose the files with a list or a glob."

@@ -145,6 +145,7 @@ def test_what_systems_and_people_leave_in_a_folder(write, tmp_path):
         ("b.csv.part", ROWS),
         ("run2.log", ROWS),
         ("changes.txt", ROWS),
+        ("changes.txt", '\ufeff"y";"x";"note"\n3;1;a\n'),
         ("_b", ROWS),
     ],
 )
