@@ -197,14 +197,13 @@ class FileTable(Table):
         return self._reader(file).whole().counted(_NO_COLUMNS, self._threads).n_rows or 0
 
     def _watched(self, parts: list[Part], position: int) -> list[Part]:
-        """Watch every large file, the first, and the last of a few. If one report has totals, most have."""
+        """Watch closely every large file, the first, and the last of a few."""
         stored = self._files[position]
         is_last_of_few = position + 1 == len(self._files) <= _FEW_FILES
-        if stored.size <= MAX_REPORT_BYTES and position > 0 and not is_last_of_few:
-            return parts
+        is_minor = stored.size <= MAX_REPORT_BYTES and position > 0 and not is_last_of_few
         is_known = position == 0 and stored.size <= MAX_REPORT_BYTES
         file = self._first if is_known else self._reader(stored)
-        return watched(parts, file, position == 0) if isinstance(file, StoredFile) else parts
+        return watched(parts, file, position == 0, is_minor) if isinstance(file, StoredFile) else parts
 
     def _parts_by_file(self, request: Request) -> Iterator[tuple[list[Part], list[Part]]]:
         """Yield the parts of each file, and for each a part that tells which bytes to fetch first."""

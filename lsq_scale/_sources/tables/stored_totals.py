@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, compress, islice, pairwise
+from math import isfinite
 from operator import add
 
 import numpy as np
@@ -27,9 +28,10 @@ _MAX_REPORT_ROWS = 2**14
 _FEW_ROWS = 2**12
 _END = 1000  # rows
 _SIGN = 3.0  # digits of evidence
+_GLANCE = 9  # rows
 
 
-def watched(parts: Sequence[Part], file: StoredFile, is_first: bool) -> list[Part]:
+def watched(parts: Sequence[Part], file: StoredFile, is_first: bool, is_minor: bool) -> list[Part]:
     """Return the parts of a file, of which the first and the last look out for totals."""
     found = list(parts)
     for at in {0, len(parts) - 1} if parts else ():
@@ -40,6 +42,7 @@ def watched(parts: Sequence[Part], file: StoredFile, is_first: bool) -> list[Par
             starts_file=at == 0,
             ends_file=at == len(parts) - 1,
             of_first_file=is_first,
+            is_minor=is_minor,
             rows_before=total_rows(parts[:at]) or 0,
             size=parts[at].size,
             n_rows=parts[at].n_rows,
@@ -61,6 +64,8 @@ class _Watched(Part):
     starts_file: bool
     ends_file: bool
     of_first_file: bool
+    is_minor: bool
+    """Whether the file is a small one among others. To search each would take longer than the fit."""
     rows_before: int
     size: float
     n_rows: int | None
@@ -75,12 +80,27 @@ class _Watched(Part):
         return is_small and self.starts_file and self.ends_file
 
     def batches(self, request: Request) -> Iterator[PendingBatch]:
-        part = Joined([self.part]) if self._is_report else self.part
+        part = Joined([self.part]) if self._is_report and not self.is_minor else self.part
         if not summed(request) or self.search.is_done:
             return part.batches(request)
+        if self.is_minor:
+            return self._glanced(request)
         if self._is_report:
             return self._searched(part, request, self.search)
         return self._checked(part, request)
+
+    def _glanced(self, request: Request) -> Iterator[RawBatch]:
+        ends: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in summed(request)[:2]}
+        for pending in self.part.batches(request):
+            batch = pending.read()
+            for name, (head, tail) in ends.items():
+                column = _floats(batch.columns[name])
+                head.extend(column[:_GLANCE].tolist())
+                tail.extend(column[-_GLANCE:].tolist())
+            yield batch
+        if any(_towers(head) or _towers(tail[::-1]) for head, tail in ends.values()):
+            self._search_file(request)
+        self.search.is_done = True
 
     def _checked(self, part: Part, request: Request) -> Iterator[RawBatch]:
         first: list[RawBatch] = []
@@ -125,14 +145,19 @@ class _Watched(Part):
         if is_wary:
             signs |= _are_like_statistics(near, ends)
             signs |= list(map(_is_rounded_apart, ends))  # since the mean of all rows is unknown
-        numbers = replace(request, uses=dict.fromkeys(summed(request), "number"))
-        search = FileSearch(self.file.file.path, "Row")
         if is_far:
-            whole = replace(self, starts_file=True, ends_file=True, rows_before=0)
-            deque(whole._searched(Joined([self.file.whole()]), numbers, search), maxlen=0)
+            self._search_file(request)
         elif signs.any():
-            batches = self._searched(Joined([self.part]), numbers, search)
+            batches = self._read_again(self.part, request)
             deque(batches if self.ends_file and signs[0] else islice(batches, 1), maxlen=0)
+
+    def _search_file(self, request: Request) -> None:
+        whole = replace(self, starts_file=True, ends_file=True, rows_before=0)
+        deque(whole._read_again(self.file.whole(), request), maxlen=0)
+
+    def _read_again(self, part: Part, request: Request) -> Iterator[RawBatch]:
+        numbers = replace(request, uses=dict.fromkeys(summed(request), "number"))
+        return self._searched(Joined([part]), numbers, FileSearch(self.file.file.path, "Row"))
 
     def _searched(self, part: Part, request: Request, search: FileSearch) -> Iterator[RawBatch]:
         """Yield the batches of a part, each after it has been searched."""
@@ -158,6 +183,11 @@ class _Watched(Part):
 
 def _from_outer_row(rows: Floats) -> Floats:
     return rows[:, min(outer_rows(rows), default=rows.shape[1]) :]
+
+
+def _towers(values: Sequence[float]) -> bool:
+    """Tell whether the first value is as large as the next few together."""
+    return len(values) > 3 and abs(values[0]) >= 0.99 * sum(map(abs, filter(isfinite, values[1:_GLANCE]))) > 0
 
 
 def _may_hold_sums(largest: Floats | float, sizes: Floats, n: int) -> bool:
@@ -209,9 +239,12 @@ def _labels(columns: Sequence[pa.Array]) -> list[Spans]:
 
 
 def _values(batch: RawBatch, request: Request, rows: slice) -> Floats:
-    columns = [as_one_array(batch.columns[name][rows]) for name in summed(request)]
+    return np.array([_floats(batch.columns[name][rows]) for name in summed(request)])
+
+
+def _floats(column: pa.Array | pa.ChunkedArray) -> Floats:
     # The fit reports a column of the wrong type.
-    return np.array([floats_of(each) if _is_numeric(each.type) else np.zeros(len(each)) for each in columns])
+    return floats_of(as_one_array(column)) if _is_numeric(column.type) else np.zeros(len(column))
 
 
 def _is_numeric(dtype: pa.DataType) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, product
-from math import log10, sqrt
+from math import inf, log10, sqrt
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -252,9 +252,10 @@ def _are_bare_totals(stretch: Stretch, rows: Ints, words: str) -> bool:
     if is_at_end and stretch.is_cut and values.shape[1] > _COMMON:  # too few rows are seen to clear it
         return True
     is_large = is_as_large_as_sum(values, rows[0], stretch.is_cut)
-    return is_large or are_totals(
-        values, rows, stretch.scale, stretch.needs(1), reach=0.5 if is_at_end else 0
-    )
+    reach = 0.5 if is_at_end else 0
+    if words == TOTAL and stretch.last and rows[0] == stretch.outer[1]:
+        reach = inf  # weights can put a mean anywhere within the range
+    return is_large or are_totals(values, rows, stretch.scale, stretch.needs(1), reach)
 
 
 def _alone(cells: Spans, rows: Ints, words: str) -> Ints:

@@ -184,6 +184,13 @@ def test_a_last_row_that_sums_several_files(write, tmp_path):
         lsq.ols("y ~ x", tmp_path)
 
 
+def test_a_last_total_that_one_heavy_row_draws_far_from_the_mean(write):
+    rows = shops(20)
+    people = np.where(rows.index == rows.x.argmax(), 200, 1)
+    x, y = np.average(rows[["x", "y"]], axis=0, weights=people).round(1)
+    assert_refused(pd.concat([rows, pd.DataFrame([{"shop": "Total", "x": x, "y": y}])]), 22, write)
+
+
 def test_one_firm_that_is_called_total(write):
     text = "firm,x,y\nShell,10,31\nBP,7,25\nTotal,3,14\nEni,4,19\nExxon,12,40\n"
     assert lsq.ols("y ~ x", write(text)).n_rows == 5
@@ -212,6 +219,18 @@ def test_totals_in_other_formats(label, how, kind, tmp_path):
         fit(report)
     assert fit(report, totals="keep").n_rows == 21
     assert fit(rows.assign(shop=["Total", "Eni", "Average", "BP"] * 5)).n_rows == 20
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather", "dta"])
+@pytest.mark.parametrize(("label", "step", "row"), [("Total", 1, 21), ("", -1, 1)])
+def test_a_total_in_one_small_file_amid_others(label, step, row, kind, tmp_path):
+    frames = [shops(19), pd.concat([shops(20), summary(shops(20), label)])[::step], shops(21)]
+    for number, frame in enumerate(frames):
+        save = getattr(frame.reset_index(drop=True), f"to_{kind.replace('dta', 'stata')}")
+        save(tmp_path / f"{number}.{kind}")
+    with pytest.raises(ValueError, match=rf"Row {row} of .*1\.{kind}' looks like a row of totals"):
+        lsq.ols("y ~ x", tmp_path)
+    assert lsq.ols("y ~ x", tmp_path, read_options={"totals": "keep"}).n_rows == 61
 
 
 @pytest.mark.parametrize("kind", ["parquet", "feather"])
