@@ -12,7 +12,7 @@ from ..._messages import Message, ReadOption
 from ..._types import Bools, Ints
 from ..buffers import bitmap, stored_values
 from .cells import LEAST_ROUNDED, matches
-from .header import Header
+from .header import Header, is_number
 from .pieces import Piece
 from .spans import Spans, among
 
@@ -151,8 +151,9 @@ def _refuse_swallowed_rows(rows: Spans, piece: Piece) -> None:
     for start, row in zip(rows.starts, rows, strict=True):
         header = header if header.below else replace(header, below=[header.split(row)])
         whole = [line for line in row.split("\n") if line and header.is_like_data(line)]
-        numbers = list(filter(None, map(header.numbers_in, whole)))
-        if len(whole) > 1 and (not header.numeric or numbers not in ([], [header.numbers_in(row)])):
+        # "Dear Sir,\nthanks",3 has two lines of two fields too, but no more numbers than the row.
+        own, *numbers = (list(filter(is_number, header.split(text))) for text in (row, *whole))
+        if len(whole) > 1 and (not header.numeric or list(filter(None, numbers)) not in ([], [own])):
             where = f"at line {_line_at(piece, start):,} of {header.path!r}"
             problem = f"A quote opens {where}, and encloses what look like rows. Correct it, or set "
             advice = " to 'plain' if no value is in quotes, or to 'enclose' if those lines are one value."

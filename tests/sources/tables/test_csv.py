@@ -422,6 +422,9 @@ def test_stray_quotes_swallow_no_rows(notes, place, sep, write, small_batches):
 def test_lines_within_quotes_are_one_value_unless_they_look_like_rows(write):
     path = write('y,x,address\n1,2,"5 Elm St\nAmes, IA, 50010"\n2,3,"Flat 1, 7, High St\nYork, , UK"\n')
     assert matrix("y ~ x", path).x.tolist() == [2, 3]
+    assert lsq.summarize("x ~ 1", write('note,x\n"Dear Sir,\nthanks",3\nb,4\n')).n_rows == 2
+    with pytest.raises(ValueError, match="encloses what look like rows"):
+        lsq.summarize("y ~ 1", write('y,x,note\nNA,7,a\n,6,"Low\n1.4,NA,7"\n'))
     path = write('y,x,log\n1,2,"a\n5,6,b"\n2,3,c\n')
     with pytest.raises(ValueError, match="'enclose' if those lines are one value"):
         lsq.ols("y ~ x", path)
