@@ -96,10 +96,8 @@ def _not_boolean(text: pa.Array) -> pa.Array:
 def decimal_marks(text: pa.Array) -> set[str]:
     """Return the decimal marks that some trimmed cells prove. 1.234 proves nothing: it may be 1234."""
     clear = text.filter(pc.invert(matches(text, _UNCLEAR)))
-    fractions = {
-        mark for mark in ".," if some(matches(clear, rf"^[+−-]?[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}$"))
-    }
-    return fractions | {mark for mark in ".," if mark not in fractions and is_grouped(clear, mark)}
+    fractions = {mark: rf"^[+−-]?[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}$" for mark in ".,"}
+    return {mark for mark in ".," if some(matches(clear, fractions[mark])) or is_grouped(clear, mark)}
 
 
 def is_grouped(text: pa.Array, decimal: str) -> bool:
