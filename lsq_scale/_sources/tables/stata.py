@@ -6,6 +6,7 @@ pandas has no public way to the count of rows, or from a variable to its labels:
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -46,7 +47,17 @@ def _value_labels(file: DataFile) -> dict[str, Mapping[int, str]]:
     with _opened(file) as reader:
         sets = reader.value_labels()
         pairs = zip(reader.variable_labels(), reader._lbllist, strict=True)
-        return {name: sets[labels] for name, labels in pairs if labels in sets}
+        return {name: _kept_apart(sets[labels]) for name, labels in pairs if labels in sets}
+
+
+def _kept_apart(labels: Mapping[int, str]) -> dict[int, str]:
+    """Add its code to a label that several codes share, as counties share a name."""
+    counts = Counter(labels.values())
+    return {code: label if counts[label] == 1 else f"{label} ({code})" for code, label in labels.items()}
+
+
+def _are_labelled(values: pd.Series, labels: Mapping[int, str]) -> bool:
+    return bool(values.dropna().isin(list(labels)).all())
 
 
 def _wants_labels(request: Request, name: str) -> bool:
@@ -81,6 +92,16 @@ class StataFile(StoredFile):
         return _value_labels(self.file)
 
     @cached_property
+    def _partly_labelled(self) -> set[str]:
+        """It takes all rows to tell: an age may be "not asked" throughout a survey's first wave."""
+        found: set[str] = set()
+        with _opened(self.file) as reader:
+            for _ in range(0, reader._nobs, len(self._sample)):
+                rows = reader.read(len(self._sample), columns=list(self._labels))
+                found.update(name for name in rows if not _are_labelled(rows[name], self._labels[name]))
+        return found
+
+    @cached_property
     def names(self) -> list[str]:
         return list(self._sample.columns)
 
@@ -95,12 +116,12 @@ class StataFile(StoredFile):
         return self.names[has_index:]
 
     def column(self, name: str) -> Column | None:
-        """A variable is a category if all its first values have labels, and not just a few such as 99."""
+        """A variable is a category if all its values have labels, and not just a few such as 99."""
         values = self._sample[name]
         labels = self._labels.get(name)
         if not len(values):
             return None
-        if labels is not None and values.dropna().isin(list(labels)).all():
+        if labels is not None and _are_labelled(values, labels) and name not in self._partly_labelled:
             return Column(kind="text", order=tuple(labels[code] for code in sorted(labels)))
         return describe(name, pa.array(values, from_pandas=True))
 

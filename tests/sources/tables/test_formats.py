@@ -119,6 +119,21 @@ def test_a_stata_variable_with_a_few_labels_is_a_number(tmp_path):
     np.testing.assert_allclose(fit.predict(tmp_path), [2, 2, 4, 2])
 
 
+def test_a_stata_variable_is_no_category_for_its_first_values(tmp_path, monkeypatch):
+    monkeypatch.setattr("lsq_scale._sources.tables.stata._SAMPLE_ROWS", 2)
+    frame = pd.DataFrame({"age": [-1, -1, -1, 20, 35], "y": [1.0, 2, 4, 3, 5]})
+    frame.to_stata(tmp_path / "a.dta", value_labels={"age": {-1: "not asked"}})
+    assert matrix("y ~ age", tmp_path).age.tolist() == frame.age.tolist()
+
+
+def test_stata_codes_that_share_a_label_stay_apart(tmp_path):
+    frame = pd.DataFrame({"county": [1, 2, 3] * 2, "y": [1.0, 2, 4, 3, 5, 9]})
+    frame.to_stata(tmp_path / "a.dta", value_labels={"county": {1: "Adams", 2: "Clay", 3: "Clay"}})
+    assert lsq.ols("y ~ county", tmp_path).names == ["county[T.Clay (2)]", "county[T.Clay (3)]"]
+    found, expected = (lsq.ols("y ~ 1", data, cluster="county") for data in (tmp_path, frame))
+    assert found.intercept_stderr == pytest.approx(expected.intercept_stderr)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
