@@ -75,6 +75,7 @@ def _refined(
         assert found.images is not None
         images = found.images.products[1:]
         miss = (images - exact_matmul(B, exact_matmul(B.T, images))).hi
+        miss -= B.hi @ np.linalg.solve(B.hi.T @ B.hi, B.hi.T @ miss)  # a turned B is no longer orthonormal
         # V has no columns for the eigenvalues 0 of wide data.
         turn = cut @ (cut.T @ miss / (kept - eigenvalues[rank:, None])) + (miss - V @ (V.T @ miss)) / kept
         B += turn

@@ -76,6 +76,13 @@ def test_a_solution_that_is_cut_off_keeps_its_digits(shape, unit, backend):
     assert digits(x, truncated(a, b, rank)) > 14
 
 
+def test_a_cut_between_close_singular_values_keeps_its_digits():
+    rng = np.random.default_rng(0)
+    U, V = (np.linalg.qr(rng.standard_normal(shape))[0] for shape in ((12, 4), (4, 4)))
+    a = U * [1, 0.1, 1e-3 + 1e-12, 1e-3 - 1e-12] @ V
+    assert digits(lsq.lstsq(a, y[:12], rcond=1e-3)[0], truncated(a, y[:12], 3)) > 14
+
+
 def test_a_cut_that_cannot_be_refined_is_warned_of():
     a = conditioned(np.random.default_rng(1), 60, 6, 1e13)
     with pytest.warns(lsq.AccuracyWarning, match="read the rows again"):
