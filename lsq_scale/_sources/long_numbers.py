@@ -65,18 +65,18 @@ def _long_columns(part: Array) -> dict[int, ExactColumn]:
     array = part.array if isinstance(part, SelectedRows) else part
     backend = backend_of(array)
     xp = backend.xp
-
-    def is_long(values: Array) -> bool:
-        return int(xp.min(values)) < -EXACT or int(xp.max(values)) > EXACT
-
     with backend.on_device_of(array):
-        if 0 in part.shape or not is_long(array):
+        if 0 in part.shape or -EXACT <= int(xp.min(array)) <= int(xp.max(array)) <= EXACT:
             return {}
-        columns = {j: array[:, j] for j in range(array.shape[1]) if is_long(array[:, j])}
+        least, most = backend.to_host(xp.stack([xp.min(array, axis=0), xp.max(array, axis=0)])).tolist()
+    columns = {j: array[:, j] for j in range(array.shape[1]) if least[j] < -EXACT or most[j] > EXACT}
     if isinstance(part, SelectedRows):
         columns = {j: backend.take(column, part.rows) for j, column in columns.items()}
-    kind = Integers if isinstance(array, np.ndarray) else DeviceIntegers
-    return {j: kind(column) for j, column in columns.items()}
+    return {j: integer_column(column) for j, column in columns.items()}
+
+
+def integer_column(values: Array) -> ExactColumn:
+    return Integers(values) if isinstance(values, np.ndarray) else DeviceIntegers(values)
 
 
 def of_long_doubles(array: Array) -> Double:

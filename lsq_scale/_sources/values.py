@@ -11,7 +11,7 @@ from .._backends.exact_columns import EXACT, ExactColumn, Extended, Integers, Sc
 from .._backends.matrices import SideBySide, parts_of
 from .._numerics.double import Double
 from .._types import EPS, Array, Floats
-from .long_numbers import is_long_integer, long_columns, of_long_doubles
+from .long_numbers import integer_column, is_long_integer, long_columns, of_long_doubles
 
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
 _NARROW = 16  # so many times their spread from zero, values lose a digit to rounding without an origin
@@ -87,7 +87,9 @@ def as_values(what: str, array: Array, as_it_is: bool = False) -> Values:
         given = array
         with backend_of(array).on_device_of(array):
             array, origin = _shift_integers(array, mask)
-        if origin is not None or mask is not None:
+        if origin is not None and origin.all():  # which spares a GPU the look at each column
+            exact = {j: integer_column(given[:, j]) for j in range(len(origin))}
+        elif origin is not None or mask is not None:
             exact = long_columns(given)
     if mask is not None:
         array = np.where(mask, np.nan, array.astype(np.float64, copy=False))
