@@ -159,13 +159,13 @@ def test_a_residual_near_rounding_keeps_its_rss(backend, method):
     assert digits(fit.rss, 400 * exact_fit(X, y).rss) >= 9
 
 
-def test_one_read_warns_of_a_residual_near_rounding_but_not_of_an_exact_fit():
+def test_one_read_keeps_a_residual_near_rounding_and_takes_an_exact_fit_in_silence():
     X, _ = noisy(0, n=40_000)
     y = X @ [1.0, 2.0, 3.0] + 1e6
     assert lsq.ols(iter([(X, y)])).r2 == 1
     assert lsq.ols(X, y).passes == 2
-    with pytest.warns(lsq.AccuracyWarning, match="rss"):
-        lsq.ols(iter([(X, y - 1e6 + 1e-9 * np.sin(np.arange(40_000)))]))
+    X, y = X[:100], y[:100] - 1e6 + 5 + 1e-9 * np.sin(np.arange(100))
+    assert digits(lsq.ols(iter([tuple(repeated(40_000, X, y))])).rss, 400 * exact_fit(X, y).rss) >= 9
 
 
 def test_repeated_sparse_values_do_not_repeat_their_rounding():
