@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-import scipy
 
 from .._backends import Block, backend_of, is_sparse
 from .._backends.exact_columns import ByCode, ExactColumn, Scattered
@@ -72,7 +71,9 @@ class LowParts:
 
 def _side_by_side(left: Array, right: Array) -> Array:
     if is_sparse(left):
-        return scipy.sparse.hstack([left, scipy.sparse.csr_array(right)], format="csr")
+        from scipy import sparse
+
+        return sparse.hstack([left, sparse.csr_array(right)], format="csr")
     if isinstance(right, np.ndarray):
         return SideBySide((*parts_of(left), right))
     backend = backend_of(right)
@@ -118,7 +119,8 @@ def _of_coded(block: Block, parts: _Parts) -> LowParts | None:
 
 def _of_sparse(block: Block, exact: dict[int, ExactColumn], parts: _Parts) -> LowParts | None:
     """Look only at the stored values of a column that has zeros."""
-    sparse = scipy.sparse
+    from scipy import sparse
+
     scattered = {j: column for j, column in exact.items() if isinstance(column, Scattered) and j < block.p}
     dense = parts + _of_dense(block, {j: exact[j] for j in exact if j not in scattered})
     parts = [(columns, sparse.csc_array(values)) for columns, values in dense]

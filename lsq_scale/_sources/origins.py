@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from .._backends import Block, backend_of, is_sparse
 from .._backends.exact_columns import EXACT, ExactColumn, Scaled, is_far
@@ -109,8 +108,10 @@ def _about(block: Block, origins: Mapping[int, tuple[ExactColumn, float]]) -> Bl
 def _with_column(matrix: Array, j: int, values: Array) -> Array:
     """Put other values in a column. Zero times the old ones keeps the NaN of a missing entry."""
     if is_sparse(matrix):
-        column = scipy.sparse.csr_array(values[:, None] + 0.0 * matrix[:, [j]].toarray())
-        return scipy.sparse.hstack([matrix[:, :j], column, matrix[:, j + 1 :]], format="csr")
+        from scipy import sparse
+
+        column = sparse.csr_array(values[:, None] + 0.0 * matrix[:, [j]].toarray())
+        return sparse.hstack([matrix[:, :j], column, matrix[:, j + 1 :]], format="csr")
     if not isinstance(values, np.ndarray):
         backend = backend_of(matrix)
         copy = backend.xp.asarray(backend.as_float64(matrix), copy=True)
