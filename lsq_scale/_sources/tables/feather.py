@@ -29,9 +29,16 @@ def _opened(source: pa.NativeFile, positions: Sequence[int] = ()) -> pa.RecordBa
     if signature == b"FEA1":
         raise OSError("it is in version 1 of Feather, which Arrow has given up. Save it in version 2.")
     if signature != b"ARRO":
-        return pa.ipc.open_stream(source, options=options)
+        stream = pa.ipc.open_stream(source, options=options)
+        return pa.RecordBatchReader.from_batches(stream.schema, _to_the_end(stream, source))
     file = pa.ipc.open_file(source, options=options)
     return pa.RecordBatchReader.from_batches(file.schema, map(file.get_batch, range(file.num_record_batches)))
+
+
+def _to_the_end(stream: pa.RecordBatchReader, source: pa.NativeFile) -> Iterator[pa.RecordBatch]:
+    yield from stream
+    if source.read(1):
+        raise OSError("more follows the end of its stream. Save each stream as a file of its own.")
 
 
 def _only(positions: Sequence[int]) -> pa.ipc.IpcReadOptions:

@@ -14,12 +14,13 @@ from typing import IO, TYPE_CHECKING, Any, Protocol
 import pyarrow as pa
 
 if TYPE_CHECKING:
+    from lzma import LZMAFile
+
     from ..remote.file import RemoteFile
     from ..remote.store import Span
 
 _TYPES = {stat.S_IFDIR: "directory", stat.S_IFREG: "file"}
 _COARSEST_TICK = 2.0  # seconds, on FAT
-_ARROW_CODECS = ("gzip", "bz2", "zstd", "lz4")
 _UNPACKERS = ("zlib", "zipfile", "_lzma")  # by name, since a Python may be built without the last
 
 
@@ -173,18 +174,25 @@ def open_unpacked(file: DataFile) -> Iterator[IO[bytes]]:
 
 @cache
 def _codec(compression: str | None) -> str | None:
-    """Lend fsspec a codec of Arrow's, under a name of our own: its own need more packages, or are slower."""
-    if compression not in _ARROW_CODECS:
-        return compression
+    """Lend fsspec a codec, under a name of our own: its own need more packages, or are slower, or lax."""
+    if compression is None:
+        return None
     from fsspec.compression import register_compression
 
     name = f"lsq_scale-{compression}"
-    register_compression(name, partial(_unpacked_by_arrow, compression), [], force=True)
+    register_compression(name, partial(_unpacked, compression), [], force=True)
     return name
 
 
-def _unpacked_by_arrow(compression: str, packed: IO[bytes], mode: str) -> pa.NativeFile:
-    return pa.CompressedInputStream(packed, compression)
+def _unpacked(compression: str, packed: IO[bytes], mode: str) -> pa.NativeFile | LZMAFile:
+    if compression not in ("xz", "lzma"):
+        return pa.CompressedInputStream(packed, compression)
+    from lzma import LZMAFile
+
+    stream = LZMAFile(packed)  # noqa: SIM115  (fsspec closes it)
+    # Python would end the file, in silence, at any later stream that is damaged or comes after padding.
+    vars(stream)["_buffer"].raw._trailing_error = ()
+    return stream
 
 
 @contextmanager

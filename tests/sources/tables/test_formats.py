@@ -90,6 +90,19 @@ def test_a_container_gives_the_fit_of_its_rows(ending, write, tmp_path, monkeypa
     np.testing.assert_allclose(fit.predict(tmp_path), fit.predict(FRAME), rtol=1e-12)
 
 
+def test_rows_that_were_appended_are_read_or_refused(write):
+    first = lzma.compress(as_csv(FRAME[:100]))
+    second = lzma.compress(FRAME[100:].to_csv(index=False, header=False).encode())
+    assert_same_fit(lsq.ols(FORMULA, write(first + second, "a.csv.xz")), lsq.ols(FORMULA, FRAME))
+    for name, content in (
+        ("bad.csv.xz", first + second[:20] + bytes(9) + second[29:]),
+        ("bad.csv.xz", first + bytes(4) + second),
+        ("bad.arrow", WRITERS["arrow"](FRAME[:100]) + WRITERS["arrow"](FRAME[100:])),
+    ):
+        with pytest.raises(ValueError, match=f"{name}' cannot be read, or is damaged"):
+            lsq.ols(FORMULA, write(content, name))
+
+
 @pytest.mark.parametrize("ending", WRITERS)
 def test_a_container_that_is_cut_short_is_named(ending, write):
     whole = WRITERS[ending](FRAME)
