@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack, cast
 from .._api.arguments import Data, Device, Options, ReadOptions, StorageOptions, check_count, check_level
 from .._api.compare import records_by_name
 from .._api.fit import Fit, record_of
+from .._api.fits import Fits
 from .._errors import listing, require
 from .._model.cross_validation import CrossValidation
 from .._model.records import FitRecord
@@ -162,6 +163,8 @@ def coefficients(
     """
     level = check_level(level)
     max_terms = check_count("max_terms", max_terms)
+    if isinstance(fit, Fits):
+        raise TypeError("Choose the groups or windows to draw, as in {key: fits[key] for key in some_keys}.")
     if isinstance(fit, Iterable):
         records = records_by_name(fit, "plot.coefficients")
         targets = {name: _index(record, target) for name, record in records.items()}

@@ -270,3 +270,11 @@ def test_misuse_is_named():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_the_groups_to_draw_must_be_chosen():
+    fits = lsq.ols_by([1, 2, 3, 1, 2, 3], [1, 3, 2, 5, 4, 7], by=list("aaabbb"))
+    with pytest.raises(TypeError, match="Choose the groups"):
+        plot.coefficients(fits)
+    legend = plot.coefficients({key: fits[key] for key in fits}).get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["a", "b"]
