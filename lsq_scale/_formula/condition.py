@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
 from .._sources.tables.base import CODED, Request, Use
-from .._sources.tables.batch import Batch
+from .._sources.tables.batch import Batch, Numbers
 from .._sources.tables.filtered import FilteredReader
 from .._sources.tables.reader import Reader
 from .._sources.tables.table import Table
-from .._types import Bools, Floats
+from .._types import EPS, Bools, Floats
+from .integers import numbers_of
 from .kinds import column_uses, kind_of
 from .nodes import Call, Factor, Node, Variable, columns_of, text_comparison
 from .operations import COMPARISONS, LOGIC
@@ -69,23 +72,61 @@ def _refuse_dates_beside_numbers(node: Node, table: Table) -> None:
             )
 
 
+def keeping_codes(read: Mapping[str, Use], table: Table, model: Mapping[str, Use]) -> dict[str, Use]:
+    """Read as labels the model's categories whose cells are whole numbers, whatever the condition does.
+
+    As numbers, the code 02134 would lose its zero, and long IDs would merge.
+    """
+    changed = [name for name in model if model[name] == "category" and read[name] == "number"]
+    codes = [name for name in changed if table.column(name).spelt and table.column(name).whole]
+    return {**read, **dict.fromkeys(codes, "category")}
+
+
 def of_model(request: Request, columns: Collection[str]) -> Request:
     """Leave out the columns that only the condition reads. A missing value in them drops no row."""
     return replace(request, uses={name: use for name, use in request.uses.items() if name in columns})
 
 
-def filtered(reader: Reader, condition: Factor | None, request: Request) -> Reader:
+def filtered(reader: Reader, condition: Factor | None, uses: Mapping[str, Use], request: Request) -> Reader:
+    """Filter by a condition that has these ``uses`` for its columns."""
     if condition is None:
         return reader
-    return FilteredReader(reader, _Condition(node=condition.node, uses=request.uses), request.batch_rows)
+    codes = [name for name in uses if uses[name] != request.uses[name]]
+    return FilteredReader(reader, _Condition(node=condition.node, uses=uses, codes=codes), request.batch_rows)
+
+
+def _numbers_of_codes(name: str, batch: Batch) -> Numbers:
+    key = batch.categories[name]
+    labels = np.append(key.levels, 0)  # the last is for a null, whose code is -1
+    if labels.dtype.kind != "i":
+        labels = np.array([_number(name, str(label)) for label in labels], dtype=object)
+    if labels.dtype == object and not all(isinstance(label, int) and abs(label) < 2**64 for label in labels):
+        return Numbers(array=labels.astype(np.float64), resolution=EPS)[key.codes]
+    return numbers_of(labels)[key.codes]
+
+
+def _number(name: str, cell: str) -> int | float:
+    if cell.isdecimal():
+        return int(cell)
+    if not re.fullmatch(r"[+-]?\d+([.,](?!\d{3}$)\d*)?", cell):  # 1.500 may be 1500
+        raise ValueError(
+            f"Column {name!r} holds {shown(cell)} among whole numbers, and is used as a number "
+            f"{IN_CONDITION}. Correct that value, or compare the column with text."
+        )
+    value = Fraction(cell.replace(",", "."))
+    return int(value) if value.denominator == 1 else float(value)
 
 
 @dataclass(frozen=True)
 class _Condition:
     node: Node
     uses: Mapping[str, Use]
+    codes: Collection[str]
+    """The columns that come as labels, and are needed as numbers."""
 
     def __call__(self, batch: Batch) -> Bools:
+        spelt = {name: _numbers_of_codes(name, batch) for name in self.codes}
+        batch = replace(batch, numbers={**batch.numbers, **spelt})
         return np.broadcast_to(np.equal(self._truth(self.node, batch), 1), batch.n)
 
     def _truth(self, node: Node, batch: Batch) -> Floats:

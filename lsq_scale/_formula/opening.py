@@ -16,7 +16,7 @@ from .._sources.tables.reader import Reader
 from .._sources.tables.table import Hints, Table
 from .._types import Array
 from .coding import Levels, outlines_of
-from .condition import filtered, of_model, uses_with
+from .condition import filtered, keeping_codes, of_model, uses_with
 from .design import Design
 from .effects import effects_of
 from .grammar import Formula, parse_formula, refusal
@@ -84,15 +84,16 @@ def open_formula(
     levels = _given_levels(categorical, uses)
 
     arrays = _given_by_row(weights, keys)
-    read = uses_with(condition, table, uses)
-    # Cells have no type, so the labels of those that the condition computes with are their values.
+    needed = uses_with(condition, table, uses)
+    read = keeping_codes(needed, table, uses)
+    # Cells have no type, so the labels of other cells that the condition computes with are their values.
     uses |= {name: read[name] for name in uses if read[name] != uses[name] and table.column(name).spelt}
     request = _request(read, categorical, levels, key_columns.values())
-    compared = [name for name in _columns([condition] if condition else []) if read[name] in CODED]
+    compared = [name for name in _columns([condition] if condition else []) if needed[name] in CODED]
     only_keys = frozenset(key_columns.values()).difference(_columns(factors), compared)
     # Rows that are matched by position must be those that another reader would count.
     request = replace(request, blank_rows=bool(arrays), keys=only_keys)
-    reader = filtered(_reader(table, request, data, arrays, run), condition, request)
+    reader = filtered(_reader(table, request, data, arrays, run), condition, needed, request)
     spelt = frozenset(
         name for name in key_columns.values() if table.column(name).spelt and uses[name] in CODED
     )
@@ -155,10 +156,11 @@ def open_encoded(
     uses = column_uses(design.responses, [], lambda name: table.column(name).kind) | uses
     categorical = [factor for factor in factors_of(design.terms) if factor.text in design.levels]
     uses |= {name: _use_of_key(table, name) for name in sorted(only_keys)}
-    request = _request(uses_with(condition, table, uses), categorical, design.levels, key_columns.values())
+    needed = uses_with(condition, table, uses)
+    request = _request(keeping_codes(needed, table, uses), categorical, design.levels, key_columns.values())
     request = replace(request, blank_rows=True, fitting=False, keys=only_keys)
     reader = filtered(
-        _reader(table, request, data, _given_by_row(weights, keys or {}), run), condition, request
+        _reader(table, request, data, _given_by_row(weights, keys or {}), run), condition, needed, request
     )
     selection = Selection(request=of_model(request, uses), weights=weight_name, keys=key_columns)
     builder = Builder(design=design, selection=selection, refuse_unseen=refuse_unseen)

@@ -135,6 +135,32 @@ def test_cells_that_look_like_numbers_compare_with_text(tmp_path):
     assert lsq.ols("y ~ C(id)", path, where="id != '30'").names == ["C(id)[T.7]"]
 
 
+@pytest.mark.parametrize(
+    ("codes", "where"),
+    [
+        (["02134", "02135", "10001", "90210"], "id < 50000"),
+        ([f"{10**20 + i}" for i in range(3)] + ["-1"], "id > 0"),
+        ([f"{2**60 + i}" for i in range(4)], f"id != {2**60 + 3}"),
+    ],
+)
+@pytest.mark.parametrize("formula", ["y ~ z + C(id)", "y ~ z | id"])
+def test_a_condition_on_codes_in_csv_keeps_their_spelling(table, tmp_path, codes, where, formula):
+    rows = table.drop(110).assign(id=lambda t: np.array([*codes, ""])[t.firm % 5])
+    rows.to_csv(tmp_path / "all.csv", index=False)
+    rows[rows.firm % 5 < 3].to_csv(tmp_path / "some.csv", index=False)
+    ours = lsq.ols(formula, tmp_path / "all.csv", where=where, cluster="day")
+    theirs = lsq.ols(formula, tmp_path / "some.csv", cluster="day")
+    assert_same(ours, theirs)
+    assert_allclose(ours.predict(tmp_path / "some.csv"), theirs.predict(tmp_path / "some.csv"))
+
+
+def test_a_code_that_is_no_number_is_named(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("id,y\n7,1\n7,2\n12,4\n12,9\nother,16\n")
+    with pytest.raises(ValueError, match="'id' holds 'other'"):
+        lsq.ols("y ~ C(id)", path, where="id > 1")
+
+
 @pytest.mark.parametrize("where", ["when < '2024-01-16'", "rank < 15", "day < 15"])
 def test_a_condition_leaves_the_levels_of_its_columns_as_they_are(table, where):
     table["rank"] = pd.Categorical(table.day, categories=[10, 0, 5, 15, 20, 25])
