@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
 import numpy as np
 
+from .._backends import Key
+from .._sources.buffers import text_array
 from .._sources.tables.base import CODED, Request, Use
-from .._sources.tables.batch import Batch, Numbers
+from .._sources.tables.batch import Batch, Beside, Numbers
+from .._sources.tables.decode import Decoder
 from .._sources.tables.filtered import FilteredReader
+from .._sources.tables.options import ReadOptions
+from .._sources.tables.parts import RawBatch
 from .._sources.tables.reader import Reader
 from .._sources.tables.table import Table
-from .._types import EPS, Bools, Floats
+from .._types import Bools, Floats
 from .integers import numbers_of
 from .kinds import column_uses, kind_of
 from .nodes import Call, Factor, Node, Variable, columns_of, text_comparison
@@ -73,12 +76,12 @@ def _refuse_dates_beside_numbers(node: Node, table: Table) -> None:
 
 
 def keeping_codes(read: Mapping[str, Use], table: Table, model: Mapping[str, Use]) -> dict[str, Use]:
-    """Read as labels the model's categories whose cells are whole numbers, whatever the condition does.
+    """Keep as labels the categories that are cells of text, even if the condition computes with them.
 
-    As numbers, the code 02134 would lose its zero, and long IDs would merge.
+    As numbers, the code 02134 would lose its zero, and 250.1 and 250.10 would merge.
     """
     changed = [name for name in model if model[name] == "category" and read[name] == "number"]
-    codes = [name for name in changed if table.column(name).spelt and table.column(name).whole]
+    codes = [name for name in changed if table.column(name).spelt]
     return {**read, **dict.fromkeys(codes, "category")}
 
 
@@ -87,34 +90,42 @@ def of_model(request: Request, columns: Collection[str]) -> Request:
     return replace(request, uses={name: use for name, use in request.uses.items() if name in columns})
 
 
-def filtered(reader: Reader, condition: Factor | None, uses: Mapping[str, Use], request: Request) -> Reader:
+def filtered(
+    reader: Reader,
+    condition: Factor | None,
+    uses: Mapping[str, Use],
+    request: Request,
+    read_options: Mapping[str, object] | None,
+) -> Reader:
     """Filter by a condition that has these ``uses`` for its columns."""
     if condition is None:
         return reader
     codes = [name for name in uses if uses[name] != request.uses[name]]
-    return FilteredReader(reader, _Condition(node=condition.node, uses=uses, codes=codes), request.batch_rows)
+    passes = _Condition(node=condition.node, uses=uses, codes=codes, options=ReadOptions.of(read_options))
+    return FilteredReader(reader, passes, request.batch_rows)
 
 
-def _numbers_of_codes(name: str, batch: Batch) -> Numbers:
-    key = batch.categories[name]
+def _numbers_of_codes(name: str, key: Key, options: ReadOptions) -> Numbers:
+    """Read the levels of a category as the cells of a column of numbers."""
+    from .._sources.tables.cells import Cells
+
     labels = np.append(key.levels, 0)  # the last is for a null, whose code is -1
-    if labels.dtype.kind != "i":
-        labels = np.array([_number(name, str(label)) for label in labels], dtype=object)
-    if labels.dtype == object and not all(isinstance(label, int) and abs(label) < 2**64 for label in labels):
-        return Numbers(array=labels.astype(np.float64), resolution=EPS)[key.codes]
-    return numbers_of(labels)[key.codes]
-
-
-def _number(name: str, cell: str) -> int | float:
-    if cell.isdecimal():
-        return int(cell)
-    if not re.fullmatch(r"[+-]?\d+([.,](?!\d{3}$)\d*)?", cell):  # 1.500 may be 1500
-        raise ValueError(
-            f"Column {name!r} holds {shown(cell)} among whole numbers, and is used as a number "
-            f"{IN_CONDITION}. Correct that value, or compare the column with text."
-        )
-    value = Fraction(cell.replace(",", "."))
-    return int(value) if value.denominator == 1 else float(value)
+    if labels.dtype.kind == "i":
+        return numbers_of(labels)[key.codes]
+    text = text_array(map(str, labels))
+    cells = Cells(
+        name=name,
+        sample=lambda: text,
+        options=options,
+        where=lambda row: IN_CONDITION,
+        decimal=options.decimal,
+    )
+    raw = RawBatch(columns={name: cells.read(text, "number")}, n=len(text))
+    levels = Decoder(Request(uses={name: "number"}, batch_rows=raw.n)).decode(raw, 0, Beside())
+    numbers = levels.numbers[name]
+    if name in levels.nulls:
+        numbers = replace(numbers, array=np.where(levels.nulls[name], np.nan, numbers.array))
+    return numbers[key.codes]
 
 
 @dataclass(frozen=True)
@@ -123,9 +134,10 @@ class _Condition:
     uses: Mapping[str, Use]
     codes: Collection[str]
     """The columns that come as labels, and are needed as numbers."""
+    options: ReadOptions
 
     def __call__(self, batch: Batch) -> Bools:
-        spelt = {name: _numbers_of_codes(name, batch) for name in self.codes}
+        spelt = {name: _numbers_of_codes(name, batch.categories[name], self.options) for name in self.codes}
         batch = replace(batch, numbers={**batch.numbers, **spelt})
         return np.broadcast_to(np.equal(self._truth(self.node, batch), 1), batch.n)
 

@@ -86,14 +86,14 @@ def open_formula(
     arrays = _given_by_row(weights, keys)
     needed = uses_with(condition, table, uses)
     read = keeping_codes(needed, table, uses)
-    # Cells have no type, so the labels of other cells that the condition computes with are their values.
+    # Cells have no type, so dates and booleans that the condition reads are labelled by their values.
     uses |= {name: read[name] for name in uses if read[name] != uses[name] and table.column(name).spelt}
     request = _request(read, categorical, levels, key_columns.values())
     compared = [name for name in _columns([condition] if condition else []) if needed[name] in CODED]
     only_keys = frozenset(key_columns.values()).difference(_columns(factors), compared)
     # Rows that are matched by position must be those that another reader would count.
     request = replace(request, blank_rows=bool(arrays), keys=only_keys)
-    reader = filtered(_reader(table, request, data, arrays, run), condition, needed, request)
+    reader = filtered(_reader(table, request, data, arrays, run), condition, needed, request, read_options)
     spelt = frozenset(
         name for name in key_columns.values() if table.column(name).spelt and uses[name] in CODED
     )
@@ -160,7 +160,11 @@ def open_encoded(
     request = _request(keeping_codes(needed, table, uses), categorical, design.levels, key_columns.values())
     request = replace(request, blank_rows=True, fitting=False, keys=only_keys)
     reader = filtered(
-        _reader(table, request, data, _given_by_row(weights, keys or {}), run), condition, needed, request
+        _reader(table, request, data, _given_by_row(weights, keys or {}), run),
+        condition,
+        needed,
+        request,
+        read_options,
     )
     selection = Selection(request=of_model(request, uses), weights=weight_name, keys=key_columns)
     builder = Builder(design=design, selection=selection, refuse_unseen=refuse_unseen)

@@ -139,6 +139,7 @@ def test_cells_that_look_like_numbers_compare_with_text(tmp_path):
     ("codes", "where"),
     [
         (["02134", "02135", "10001", "90210"], "id < 50000"),
+        (["250.1", "250.10", "99.20", "401.9"], "id < 300"),
         ([f"{10**20 + i}" for i in range(3)] + ["-1"], "id > 0"),
         ([f"{2**60 + i}" for i in range(4)], f"id != {2**60 + 3}"),
     ],
