@@ -313,6 +313,16 @@ def test_too_many_rows_to_refit_are_warned_of(monkeypatch):
         lsq.ridge_cv(X, y, [1e-14, 1.0], folds="loo")
 
 
+def test_a_few_refits_clear_the_other_rows_of_wide_data(monkeypatch):
+    monkeypatch.setattr(refits, "_MAX_WORK", 0)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((8, 12))
+    y = rng.standard_normal(8)
+    w = np.geomspace(1e-6, 1e6, 8)
+    fit = lsq.ridge_cv(X, y, [1e-6], folds="loo", weights=w)
+    assert_allclose(fit.cv.mse[:, 0], left_out(X, y, [1e-6], w), rtol=1e-9)
+
+
 def test_leaving_out_rows_that_outweigh_the_others(monkeypatch):
     monkeypatch.delattr(refits.Refits, "residuals")
     X, y = almost_exact(1.0)

@@ -39,7 +39,7 @@ from ..._types import EPS, Array, Bools, Floats, Ints
 from ..evaluation import residuals
 from ..refine import refine
 from .held_out import fits_almost_exactly, fits_exactly, rounding_of
-from .refits import Refits, can_refit
+from .refits import Refits, rows_to_refit
 from .training import warn_if_rough
 from .whitening import WHITENED_NOISE, Whitening, is_worth_whitening
 
@@ -75,12 +75,15 @@ class Rows:
     def moved(self, move: Callable[[Array], Array], positions: Ints) -> Rows:
         return Rows(U=move(self.U), gaps=move(self.gaps), errors=move(self.errors), positions=positions)
 
+    def denominators(self, backend: Backend, shares: Floats) -> Array:
+        return self.gaps + backend.product(self.U * self.U, backend.from_host(shares, self.U))
+
     def left_out(self, backend: Backend, shares: Floats, components: Floats) -> Iterator[Array]:
         """Yield the weighted residuals as (n, some alphas, k), for s of shape (r, c) and c of (r, k)."""
         xp = backend.xp
         n = len(self.positions)
         r, k = components.shape
-        denominators = self.gaps + backend.product(self.U * self.U, backend.from_host(shares, self.U))
+        denominators = self.denominators(backend, shares)
         step = max(_MAX_RESULTS // k, 1)
         for start in range(0, shares.shape[1], step):
             some = slice(start, min(start + step, shares.shape[1]))
@@ -200,6 +203,8 @@ class LeaveOneOut:
         self._high: Rows | None = None
         self._ridge = ridge
         self._refits: Refits | None = None
+        self._worst: Ints = np.arange(0)
+        """The rows of high leverage that are refitted."""
         self._lost = 0.0
         plain = ridge.plain
         if is_worth_whitening(plain):
@@ -274,24 +279,30 @@ class LeaveOneOut:
             self._orthonormalise()
             return self._read(alphas, keep)
         scores = _scores_of(NUMPY, high, high, shares, self._components, keep)
-        lost = _relative_error(high, shares, self._components, found.squares + scores.squares)
-        if lost > RSS_GOAL and can_refit(self._data, len(high.positions)):
-            values = self._refitted(high, alphas)
-            return found + replace(scores, squares=(values**2).sum(axis=0), kept=[(high.positions, values)])
-        self._lost = max(self._lost, lost)
+        if _relative_error(high, shares, self._components, found.squares + scores.squares) > RSS_GOAL:
+            values = self._refitted(high, shares, alphas, found.squares)
+            scores = replace(scores, squares=(values**2).sum(axis=0), kept=[(high.positions, values)])
         return found + scores
 
-    def _refitted(self, high: Rows, alphas: Floats) -> Floats:
+    def _refitted(self, high: Rows, shares: Floats, alphas: Floats, of_ordinary: Floats) -> Floats:
+        """Return the residuals of the rows. If only the worst are refitted, they tell the others' error."""
         if self._refits is None:
-            numbers = partial(_places_among, self._basis, high.U)
-            self._refits = Refits(self._data, self._ridge, len(high.positions), numbers)
+            count = rows_to_refit(self._data, len(high.positions))
+            self._worst = np.argsort(high.denominators(NUMPY, shares).min(axis=1))[:count]
+            numbers = partial(_places_among, self._basis, high.U[self._worst])
+            self._refits = Refits(self._data, self._ridge, count, numbers)
         least = _NO_PENALTY / self._sigma.max() ** 2 if self._ridge.standardize else 0.0
-        return self._refits.residuals(np.maximum(alphas, least)) * self._basis.units
+        refitted = self._refits.residuals(np.maximum(alphas, least)) * self._basis.units
+        values = np.concatenate(list(high.left_out(NUMPY, shares, self._components)), axis=1)
+        noise = norms(values[self._worst] - refitted, 0) * math.sqrt(len(values) / len(refitted) - 1)
+        values[self._worst] = refitted
+        self._lost = max(self._lost, _largest_share(noise, of_ordinary + (values**2).sum(axis=0)))
+        return values
 
     def _needs_small_entries(self, high: Rows, shares: Floats) -> bool:
         """Tell whether the error of U shows beside the root of a row's denominator."""
         errors = self._noise * np.sqrt(shares.max(axis=0, initial=0.0))
-        shows = errors > _ENTRY_GOAL * np.sqrt(high.gaps + high.U**2 @ shares)
+        shows = errors > _ENTRY_GOAL * np.sqrt(high.denominators(NUMPY, shares))
         return bool(self._noise < _MAX_NOISE and shows.any())
 
     def _orthonormalise(self) -> None:
@@ -319,8 +330,11 @@ class LeaveOneOut:
 
 def _relative_error(high: Rows, shares: Floats, components: Floats, squares: Floats) -> float:
     """Return that of the sums of squares. U is off by eps, which a small denominator magnifies."""
-    denominators = high.gaps + (high.U * high.U) @ shares
-    noise = EPS * norms(1 / denominators, 0)[:, None] * np.sqrt(shares.T**2 @ components**2)
+    gain = norms(1 / high.denominators(NUMPY, shares), 0)[:, None]
+    return _largest_share(EPS * gain * np.sqrt(shares.T**2 @ components**2), squares)
+
+
+def _largest_share(noise: Floats, squares: Floats) -> float:
     return float(np.divide(noise, np.sqrt(squares), out=np.zeros_like(noise), where=squares > 0).max())
 
 

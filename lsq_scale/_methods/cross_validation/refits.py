@@ -20,8 +20,10 @@ _MAX_WORK = 2**33  # rows times p³, since each row takes an SVD
 _ANY_ROWS = 4
 
 
-def can_refit(data: Dataset, count: int) -> bool:
-    return count <= min(max(_MAX_WORK // len(data.schema.names) ** 3, _ANY_ROWS), max_folds(data) - 1)
+def rows_to_refit(data: Dataset, count: int) -> int:
+    """Return all of so many, or else a few as a check on the rest."""
+    is_affordable = count * len(data.schema.names) ** 3 <= _MAX_WORK and count < max_folds(data)
+    return count if is_affordable else min(count, _ANY_ROWS)
 
 
 class Refits:
