@@ -232,3 +232,15 @@ def test_an_open_duality_gap_is_reported(monkeypatch):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         lsq.lasso([1, 2, 3], [1, 2, 4], **arguments)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("sign", [1, -1])
+def test_duplicates_share_under_a_penalty_below_the_rounding_of_the_gradient(seed, sign):
+    rng = np.random.default_rng(seed)
+    X = conditioned(rng, 24, 3, 1e6)
+    y = np.linalg.qr(X)[0] @ [3, -4, 5] + 0.1 * rng.standard_normal(24)
+    alone = lsq.lasso(X, y, 1e-12).coef
+    with pytest.warns(lsq.RankWarning, match="many solutions"):
+        fit = lsq.lasso(np.c_[X, sign * X[:, 0]], y, 1e-12)
+    assert_allclose(fit.coef, alone[[0, 1, 2, 0]] / [2, 1, 1, 2 * sign], rtol=1e-10)

@@ -234,13 +234,21 @@ class LassoProblem:
         b = b.copy()
         on_edge = self.on_edge(b)
         tied = np.zeros(len(b), dtype=bool)
+        if not on_edge.any():
+            return b, tied
+        rounding = self._descent(b).rounding
         for t in np.flatnonzero(on_edge.any(axis=0) & b.any(axis=0)):
             sign = np.sign(b[:, t] + on_edge[:, t])
             used = np.flatnonzero(sign)
             A = triangular(self._sets[t].columns(used))
-            b[used, t], moves = shortest_solution(
-                A, self._noise[used], (self._l1[:, t] * sign)[used], b[used, t]
-            )
+            slope = (self._l1[:, t] * sign)[used]
+            # Rounding hides the sign of a gradient that is no larger than a tiny penalty.
+            lost = (b[used, t] == 0) & (rounding[used, t] > self._l1[used, t])
+            if lost.any() and not self._positive:
+                # The gradient of a combination of the others is that combination of theirs.
+                combination = np.linalg.lstsq(A[:, ~lost], A[:, lost], rcond=EPS)[0]
+                slope[lost] = np.copysign(slope[lost], slope[~lost] @ combination)
+            b[used, t], moves = shortest_solution(A, self._noise[used], slope, b[used, t])
             tied[used[moves]] = True
         return b, tied
 
