@@ -55,6 +55,8 @@ class Path(ABC):
         self.scaled = plain.scaled
         self.standardize = standardize
         self.scales = penalty_scales(plain.factor, standardize)
+        self.ties_matter = bool(len(plain.system.rank.dependent))
+        """Whether `steps` must lead to the shortest of several solutions. That rounds the fitted values."""
 
     @property
     def varies(self) -> bool:

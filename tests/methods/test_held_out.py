@@ -9,7 +9,7 @@ from scipy import sparse
 
 import lsq_scale as lsq
 from lsq_scale._methods.cross_validation import refits, ridge, training
-from tests.exact import conditioned
+from tests.exact import conditioned, exact_fit
 from tests.methods.oracles import exact_lasso, splits_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best alpha")
@@ -350,3 +350,41 @@ def test_the_path_of_wide_data_with_long_columns():
         Z = exactly(X) - exactly(X).mean(axis=0)
         a = mpmath.lu_solve(mpmath.matrix((Z @ Z.T + 1e-2 * exactly(np.eye(9))).tolist()), y.tolist())
         assert_allclose(fit.cv.path[0, :2], (list(a) @ Z[:, :2]).astype(float), rtol=1e-10)
+
+
+@pytest.mark.parametrize("folds", [LABELS, "loo"], ids=["folds", "loo"])
+def test_the_path_of_nearly_dependent_columns(folds):
+    X, y = nearly_dependent(1e12)
+    alphas = [0.0, 1e-24, 1e-12, 1.0]
+    fit = lsq.ridge_cv(X, y, alphas, folds=folds)
+    assert_allclose(fit.cv.path, [exact_fit(X, y, alpha=alpha).coef for alpha in alphas], rtol=1e-9)
+
+
+def test_the_other_paths_of_nearly_dependent_columns():
+    X, y = nearly_dependent(1e12)
+    assert_allclose(lsq.ols_cv(X, y, folds=LABELS).cv.path[0], exact_fit(X, y).coef, rtol=1e-11)
+    alphas = [1e-14, 1e-3, 100.0]
+    with mpmath.workdps(120):
+        wanted = [lasso_of(alpha)(X, y, None)[1:].astype(float) for alpha in alphas]
+    assert_allclose(lsq.lasso_cv(X, y, alphas, folds=LABELS).cv.path, wanted, rtol=1e-9)
+
+
+def test_a_refined_lasso_keeps_the_minimum_norm_of_its_ties():
+    X = nearly_dependent(1e9)[0]
+    levels = np.r_[2, np.arange(1, N) % 2]
+    X = np.c_[X, np.eye(3)[levels]]
+    y = X @ [1, 2, 3, 1, 3, 2.2] + np.random.default_rng(0).standard_normal(N)
+    fit = lsq.lasso_cv(X, y, [1e-2], folds=LABELS)
+    held = LABELS == 0
+    with pytest.warns(lsq.RankWarning, match="many solutions"):
+        refit = lsq.lasso(X[~held], y[~held], 1e-2)
+    assert_allclose(fit.cv.mse[0, 0], np.mean((y[held] - refit.predict(X[held])) ** 2), rtol=1e-9)
+
+
+def test_a_duplicate_column_leaves_the_errors_of_a_lasso_as_they_are():
+    X, y = nearly_dependent(1e10)
+    alone = lsq.lasso_cv(X, y, [1e-12], folds=LABELS).cv
+    with pytest.warns(lsq.RankWarning, match="many solutions"):
+        twice = lsq.lasso_cv(np.c_[X, X[:, 0]], y, [1e-12], folds=LABELS).cv
+    assert_allclose(twice.mse, alone.mse, rtol=1e-9)
+    assert_allclose(twice.path[0], alone.path[0, [0, 1, 2, 0]] / [2, 1, 1, 2], rtol=1e-9)

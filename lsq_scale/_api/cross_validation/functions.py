@@ -75,7 +75,7 @@ def ols_cv(
         errors = errors_of_least_squares(found)
         estimate = complete(found.whole, data, refine)
         fit = inference.add_to(fit_record(estimate, data), data)
-    path = found.whole.slopes()[None]
+    path = estimate.linear.slopes[None]
     return Fit(with_scores(fit, np.zeros(1), path, errors[None], best=0))
 
 

@@ -24,10 +24,12 @@ from ..._model.factor import RFactor
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double
 from ..._numerics.norms import norms
+from ..._reductions.passes import reduce_to_factor
 from ..._solvers.accuracy import EXACT_FIT, GRAM_MARGIN, QR_MARGIN, RSS_GOAL
 from ..._solvers.ols import least_squares
 from ..._solvers.paths import Path, Residuals
 from ..._solvers.solution import AssessedSolution
+from ..._sources.dataset import Dataset
 from ..._sources.origins import moved_exact
 from ..._types import EPS, Bools, Floats, Ints
 from ..evaluation import residuals
@@ -125,6 +127,18 @@ class HeldOut:
 
     def warn(self) -> None:
         warn_of_small_errors(self.lost(), _FEWER_COLUMNS if self.folds.reread else _READ_AGAIN)
+
+
+def refined_path(path: Path, data: Dataset | None, alphas: Floats, slopes: Floats) -> Floats:
+    """Refine the slopes of some alphas on all rows, in one read, if the columns are nearly dependent."""
+    if data is None or not is_worth_whitening(path.plain):
+        return slopes
+    whitening = Whitening.of(path.plain)
+    base = path.plain.slopes()
+    change = partial(_with_residuals, _model_of(path.plain, base), whitening)
+    factor = reduce_to_factor(data.transformed(change), "tsqr")
+    split = _Split(training=factor, held_out=factor, intercept=path.scaled.intercept)
+    return np.asarray(_refined(whitening, split, base, slopes, partial(path.steps, alphas)).hi)
 
 
 def errors_of_least_squares(folds: Folds) -> Floats:
@@ -256,9 +270,8 @@ class _Rebased:
         """Take the residuals of a fit through the means of one training set."""
         assert folds.reread is not None
         scaled = folds.training[fold].scaled
-        model = scaled.linear_model(scaled.with_level(np.ldexp(base, -scaled.coef_exponent()[1:])))
         whitening = Whitening.of(folds.training[fold]) if whiten else None
-        change = partial(_with_residuals, model, whitening)
+        change = partial(_with_residuals, _model_of(folds.training[fold], base), whitening)
         training, held_out = folds.reread(lambda data: data.transformed(change))
         return _Rebased(
             base=base,
@@ -300,7 +313,8 @@ class _Rebased:
             changes = path[chosen] - self.base
             changes += step(chosen, path[chosen], split.residuals(changes))
         else:
-            changes = _refined(self.whitening, split, self.base, path[chosen], partial(step, chosen))
+            slopes = _refined(self.whitening, split, self.base, path[chosen], partial(step, chosen))
+            changes = self.whitening.slopes(slopes - self.base)
             independent = split.training.columns(np.arange(len(self.whitening.independent)))
             misfit = misfit_of(least_squares(independent, split.intercept))
         errors[chosen] = split.errors(changes)
@@ -314,8 +328,8 @@ def _refined(
     base: Floats,
     path: Floats,
     step: Callable[[Floats, Residuals], Floats],
-) -> Floats:
-    """Return what the exact slopes add to the base, as slopes of the whitened columns."""
+) -> Double:
+    """Return the exact slopes, given the factors of the whitened columns and the residuals of the base."""
     slopes = Double.of(path)
     changes = whitening.slopes(slopes - base)
     for _ in range(_MAX_STEPS):
@@ -324,7 +338,12 @@ def _refined(
         before, changes = changes, whitening.slopes(slopes - base)
         if (norms(changes - before, 1) <= RSS_GOAL * norms(left.r, 1)).all():
             break
-    return changes
+    return slopes
+
+
+def _model_of(plain: AssessedSolution, slopes: Floats) -> LinearModel:
+    scaled = plain.scaled
+    return scaled.linear_model(scaled.with_level(np.ldexp(slopes, -scaled.coef_exponent()[1:])))
 
 
 def _with_residuals(model: LinearModel, whitening: Whitening | None, block: Block) -> Block:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -23,7 +23,7 @@ from ..shape import is_wide, ridge_of_factor, ridge_of_kernel, solve_ridge
 from ..wide.kernel import Kernel
 from .few_alphas import FewAlphas
 from .folds import Plan, max_folds, rows_of_folds
-from .held_out import HeldOut, steps_of, warn_of_small_errors
+from .held_out import HeldOut, refined_path, steps_of, warn_of_small_errors
 from .leave_one_out import LeaveOneOut
 from .search import Search, choose, decades_of_all
 from .sparse import SparseFolds, is_worth_iterating
@@ -45,6 +45,8 @@ class RidgeValidation:
     spreads: Callable[[], Floats] | None = None
     """Where there are folds: the standard deviation of each target in each, of shape (folds, k). NaN for a
     fold of one row."""
+    refined: Callable[[Floats, Floats], Floats] = lambda _, slopes: slopes
+    """From alphas and their `path` to one that has its digits."""
     warn: Callable[[], None] = lambda: None
     """Warns if the errors so far have lost digits."""
 
@@ -85,6 +87,7 @@ class RidgeValidation:
             errors=scores.errors,
             refit=partial(_refit, data, method, ridge),
             residuals=scores.residuals,
+            refined=partial(refined_path, ridge, data),
             warn=scores.warn,
         )
 
@@ -95,7 +98,7 @@ class RidgeValidation:
 
         found = choose(self.decades, outcome, given)
         self.warn()
-        return found
+        return replace(found, path=self.refined(found.alphas, found.path))
 
 
 def of_folds(data: Dataset, folds: Folds, method: str, standardize: bool) -> RidgeValidation:
@@ -113,6 +116,7 @@ def of_folds(data: Dataset, folds: Folds, method: str, standardize: bool) -> Rid
         errors=errors,
         refit=partial(_refit, data, method, whole),
         spreads=lambda: np.array([_spread(held) for held in folds.held_out]),
+        refined=partial(refined_path, whole, folds.data),
         warn=held_out.warn,
     )
 

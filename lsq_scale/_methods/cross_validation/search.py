@@ -13,7 +13,7 @@ from ..._messages import Keyword, Message
 from ..._solvers.paths import ANY_DECADES, Path
 from ..._solvers.solution import AssessedSolution
 from ..._types import Floats, Ints
-from .held_out import HeldOut, steps_of
+from .held_out import HeldOut, refined_path, steps_of
 from .training import Folds, mean_score, pooled
 
 _GRID = 100
@@ -50,6 +50,9 @@ def search(
     """
     whole = family(folds.whole)
     trained = [family(solution) for solution in folds.training]
+    for each in trained:
+        # All solutions predict a fold alike, unless its rows break a dependence.
+        each.ties_matter &= len(each.plain.system.rank.independent) < len(folds.whole.system.rank.independent)
 
     held_out = HeldOut(folds)
 
@@ -62,10 +65,11 @@ def search(
         return path, pooled(np.stack(errors, axis=1))[..., None]
 
     found = choose(partial(decades_of_all, whole, trained), outcome, given)
+    path = refined_path(whole, folds.data, found.alphas, found.path)
     for each in (whole, *trained):
         each.warn()
     held_out.warn()
-    return found.alphas, found.path, found.errors[..., 0], int(found.best[0])
+    return found.alphas, path, found.errors[..., 0], int(found.best[0])
 
 
 def choose(decades: Callable[[], tuple[float, float]], outcome: Outcome, given: Floats | None) -> Search:

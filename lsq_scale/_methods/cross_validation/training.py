@@ -39,6 +39,8 @@ class Folds:
     held_out: list[RFactor]
     reread: Callable[[Change], tuple[list[RFactor], list[RFactor]]] | None = None
     """Returns the factors of the same training sets and folds of changed data. None if that is gone."""
+    data: Dataset | None = None
+    """All the rows, if they can be read again."""
 
     @staticmethod
     def of(data: Dataset, plan: Plan, method: str, exact: Dataset | None = None) -> Folds:
@@ -65,7 +67,7 @@ class Folds:
             factors = reduce_to_folds(change(exact or data), plan, folds.factor.method)
             return factors.training, factors.held_out
 
-        return replace(folds, reread=reread) if data.source.rereadable else folds
+        return replace(folds, reread=reread, data=data) if data.source.rereadable else folds
 
     @staticmethod
     def _solved(factors: FoldFactors, data: Dataset) -> Folds:

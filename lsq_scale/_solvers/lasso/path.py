@@ -45,7 +45,11 @@ class LassoPath(Path):
             (descent,), (rss,) = residuals[[c]].in_units_of(scaled)
             if scaled.penalty is not None:
                 descent -= scaled.penalty[:, None] ** 2 * problem.slopes
-            steps[c] = scaled.in_user_units(problem.correction(problem.slopes, Double.of(descent), rss))
+            step = problem.correction(problem.slopes, Double.of(descent), rss)
+            if self.ties_matter:  # The step may have led to another of the solutions.
+                moved = problem.slopes + step
+                step += problem.shortest(moved)[0] - moved
+            steps[c] = scaled.in_user_units(step)
         return steps
 
     def warn(self) -> None:
