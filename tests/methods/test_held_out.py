@@ -381,8 +381,9 @@ def test_a_refined_lasso_keeps_the_minimum_norm_of_its_ties():
     assert_allclose(fit.cv.mse[0, 0], np.mean((y[held] - refit.predict(X[held])) ** 2), rtol=1e-9)
 
 
-def test_a_duplicate_column_leaves_the_errors_of_a_lasso_as_they_are():
-    X, y = nearly_dependent(1e10)
+@pytest.mark.parametrize(("condition", "noise"), [(1e10, 0.1), (10, 1e-10)])
+def test_a_duplicate_column_leaves_the_errors_of_a_lasso_as_they_are(condition, noise):
+    X, y = nearly_dependent(condition, noise)
     alone = lsq.lasso_cv(X, y, [1e-12], folds=LABELS).cv
     with pytest.warns(lsq.RankWarning, match="many solutions"):
         twice = lsq.lasso_cv(np.c_[X, X[:, 0]], y, [1e-12], folds=LABELS).cv

@@ -34,7 +34,7 @@ from ..._sources.origins import moved_exact
 from ..._types import EPS, Bools, Floats, Ints
 from ..evaluation import residuals
 from .training import Folds, pooled, warn_if_rough
-from .whitening import Whitening, is_worth_whitening, misfit_of
+from .whitening import Whitening, can_whiten, is_worth_whitening, misfit_of
 
 _ROUNDING = 16 * EPS
 """The share of its load that QR leaves of an exact combination of the columns. Measured: 1 to 4 eps, and up
@@ -98,6 +98,8 @@ class HeldOut:
             return errors
 
         floor = EXACT_FIT * noise.load
+        # Among dependent columns, slopes far from the base may fit as well. Whitened, they lie near it.
+        whiten |= self._may_whiten and bool(len(trained.system.rank.dependent)) and can_whiten(trained)
         last = self._last if self._last and self._last.suits(trained if whiten else None) else None
         found, relative = (errors, np.inf) if last is None else mend(last, some=rough)
         if (rough & (found > floor) & (relative > RSS_GOAL)).any() or last is None:

@@ -33,9 +33,13 @@ def misfit_of(plain: AssessedSolution) -> float:
     return share * plain.accuracy.contraction
 
 
-def is_worth_whitening(plain: AssessedSolution) -> bool:
+def can_whiten(plain: AssessedSolution) -> bool:
     """Wide data has no room for a square R."""
-    return len(plain.scaled.R) >= plain.scaled.p and misfit_of(plain) > RSS_GOAL
+    return len(plain.scaled.R) >= plain.scaled.p
+
+
+def is_worth_whitening(plain: AssessedSolution) -> bool:
+    return can_whiten(plain) and misfit_of(plain) > RSS_GOAL
 
 
 @dataclass(frozen=True, kw_only=True)
