@@ -147,6 +147,7 @@ class _Rows(Part):
         labelled = [name for name in request.uses if _wants_labels(request, name)]
         labels = _value_labels(self.file) if labelled else {}
         labels = {name: labels[name] for name in labelled if name in labels}
+        guessed = [name for name in labels if name not in request.keys and name not in request.levels]
         with _opened(self.file) as reader:
             names = list(reader.variable_labels())
             locate(request.uses, names, places.of_row(0))
@@ -157,5 +158,12 @@ class _Rows(Part):
                 rows = reader.read(n, columns=list(request.uses) or names[:1])
                 if len(rows) != n:
                     raise OSError("it is cut short.")
+                for name in guessed:
+                    if not _are_labelled(rows[name], labels[name]):
+                        raise ValueError(
+                            f"The variable {name!r} has only labelled values in the first file, but others "
+                            f"in {self.file.path!r}. Write I({name} + 0) for a number, or C({name} + 0) for "
+                            "its codes as levels."
+                        )
                 columns = {name: _as_arrow(rows[name], labels.get(name)) for name in request.uses}
                 yield RawBatch(columns=columns, n=n, places=places, size=self.size * n / total)

@@ -139,6 +139,17 @@ def test_a_stata_variable_is_no_category_for_its_first_values(tmp_path, monkeypa
     assert matrix("y ~ age", tmp_path).age.tolist() == frame.age.tolist()
 
 
+def test_a_stata_variable_is_no_category_for_its_first_file(tmp_path):
+    frame = pd.DataFrame({"age": [-1, -1, -1, 20, 35], "y": [1.0, 2, 4, 3, 5]})
+    for name, rows in (("a.dta", frame[:3]), ("b.dta", frame[3:])):
+        rows.to_stata(tmp_path / name, value_labels={"age": {-1: "not asked"}})
+    with pytest.raises(ValueError, match=r"only labelled values in the first file, but others in .*b\.dta"):
+        lsq.ols("y ~ age", tmp_path)
+    assert matrix("y ~ I(age + 0)", tmp_path)["I(age + 0)"].tolist() == frame.age.tolist()
+    assert len(lsq.ols("y ~ C(age + 0)", tmp_path).names) == 2
+    assert lsq.ols("y ~ 1", tmp_path, cluster="age").n_clusters == 3
+
+
 def test_stata_codes_that_share_a_label_stay_apart(tmp_path):
     frame = pd.DataFrame({"county": [1, 2, 3] * 2, "y": [1.0, 2, 4, 3, 5, 9]})
     frame.to_stata(tmp_path / "a.dta", value_labels={"county": {1: "Adams", 2: "Clay", 3: "Clay"}})
