@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, compress, islice, pairwise
-from math import isfinite
 from operator import add
 
 import numpy as np
@@ -90,15 +89,13 @@ class _Watched(Part):
         return self._checked(part, request)
 
     def _glanced(self, request: Request) -> Iterator[RawBatch]:
-        ends: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in summed(request)[:2]}
+        seen: dict[str, list[Floats]] = {name: [np.empty(0)] for name in summed(request)[:2]}
         for pending in self.part.batches(request):
             batch = pending.read()
-            for name, (head, tail) in ends.items():
-                column = _floats(batch.columns[name])
-                head.extend(column[:_GLANCE].tolist())
-                tail.extend(column[-_GLANCE:].tolist())
+            for name, pieces in seen.items():
+                pieces.append(_floats(batch.columns[name]))
             yield batch
-        if any(_towers(head) or _towers(tail[::-1]) for head, tail in ends.values()):
+        if _ends_like_total([np.concatenate(pieces) for pieces in seen.values()]):
             self._search_file(request)
         self.search.is_done = True
 
@@ -185,9 +182,26 @@ def _from_outer_row(rows: Floats) -> Floats:
     return rows[:, min(outer_rows(rows), default=rows.shape[1]) :]
 
 
+def _ends_like_total(columns: Sequence[Floats]) -> bool:
+    """Tell whether the first or last row looks like a sum in one column, or like the mean in all."""
+    columns = [column[np.isfinite(column)] for column in columns]
+    columns = [column for column in columns if len(column) > 3]
+    means = [column.sum() / len(column) for column in columns]
+    for step in (1, -1) if columns else ():
+        ends = [column[::step][:_GLANCE].tolist() for column in columns]
+        if any(map(_towers, ends)) or all(map(_is_near, ends, means)):
+            return True
+    return False
+
+
+def _is_near(values: Sequence[float], mean: float) -> bool:
+    """Tell whether the first value is much closer to the mean than the next few are to each other."""
+    return abs(values[0] - mean) <= 0.02 * (max(values) - min(values))
+
+
 def _towers(values: Sequence[float]) -> bool:
     """Tell whether the first value is as large as the next few together."""
-    return len(values) > 3 and abs(values[0]) >= 0.99 * sum(map(abs, filter(isfinite, values[1:_GLANCE]))) > 0
+    return abs(values[0]) >= 0.99 * sum(map(abs, values[1:])) > 0
 
 
 def _may_hold_sums(largest: Floats | float, sizes: Floats, n: int) -> bool:

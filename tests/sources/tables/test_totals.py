@@ -222,9 +222,11 @@ def test_totals_in_other_formats(label, how, kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "feather", "dta"])
-@pytest.mark.parametrize(("label", "step", "row"), [("Total", 1, 21), ("", -1, 1)])
-def test_a_total_in_one_small_file_amid_others(label, step, row, kind, tmp_path):
-    frames = [shops(19), pd.concat([shops(20), summary(shops(20), label)])[::step], shops(21)]
+@pytest.mark.parametrize(
+    ("label", "how", "step", "row"), [("Total", "sum", 1, 21), ("", "sum", -1, 1), ("Average", "mean", 1, 21)]
+)
+def test_a_total_in_one_small_file_amid_others(label, how, step, row, kind, tmp_path):
+    frames = [shops(19), pd.concat([shops(20), summary(shops(20), label, how)])[::step], shops(21)]
     for number, frame in enumerate(frames):
         save = getattr(frame.reset_index(drop=True), f"to_{kind.replace('dta', 'stata')}")
         save(tmp_path / f"{number}.{kind}")
