@@ -109,7 +109,9 @@ class Tiles:
     ) -> None:
         self.n = parts[0].shape[0]
         self.width = 1 + sum(part.shape[1] for part in parts)
-        most_rows = _RUN if short else _RUN * min(host().lanes, 4)
+        most_rows = _RUN * min(host().lanes, 4)
+        if short:  # Each column that lies apart needs a longer run for that.
+            most_rows = 2 * _RUN if _is_by_columns(parts[0]) else _RUN
         self.height = min(rounded_up(values // self.width + 1, _STEP), most_rows)
         self.stride = self.height + _LINE // 8  # so that the columns do not share their sets of the cache
 
@@ -128,6 +130,10 @@ class Tiles:
     def columns(self, count: int) -> Floats:
         """Return room for so many further columns."""
         return aligned_zeros(count * self.stride)
+
+
+def _is_by_columns(part: Array) -> bool:
+    return isinstance(part, np.ndarray) and part.strides[0] == part.itemsize
 
 
 def _readable(part: Array) -> Array:
