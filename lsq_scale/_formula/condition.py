@@ -9,11 +9,10 @@ import numpy as np
 
 from .._backends import Key
 from .._sources.buffers import text_array
-from .._sources.tables.base import CODED, Request, Use
+from .._sources.tables.base import CODED, Request, Spelling, Use
 from .._sources.tables.batch import Batch, Beside, Numbers
 from .._sources.tables.decode import Decoder
 from .._sources.tables.filtered import FilteredReader
-from .._sources.tables.options import ReadOptions
 from .._sources.tables.parts import RawBatch
 from .._sources.tables.reader import Reader
 from .._sources.tables.table import Table
@@ -81,7 +80,7 @@ def keeping_codes(read: Mapping[str, Use], table: Table, model: Mapping[str, Use
     As numbers, the code 02134 would lose its zero, and 250.1 and 250.10 would merge.
     """
     changed = [name for name in model if model[name] == "category" and read[name] == "number"]
-    codes = [name for name in changed if table.column(name).spelt]
+    codes = [name for name in changed if table.column(name).spelling]
     return {**read, **dict.fromkeys(codes, "category")}
 
 
@@ -91,23 +90,19 @@ def of_model(request: Request, columns: Collection[str]) -> Request:
 
 
 def filtered(
-    reader: Reader,
-    condition: Factor | None,
-    uses: Mapping[str, Use],
-    request: Request,
-    read_options: Mapping[str, object] | None,
+    reader: Reader, condition: Factor | None, uses: Mapping[str, Use], request: Request, table: Table
 ) -> Reader:
     """Filter by a condition that has these ``uses`` for its columns."""
     if condition is None:
         return reader
-    codes = [name for name in uses if uses[name] != request.uses[name]]
-    passes = _Condition(node=condition.node, uses=uses, codes=codes, options=ReadOptions.of(read_options))
-    return FilteredReader(reader, passes, request.batch_rows)
+    spellings = {name: table.column(name).spelling for name in uses if uses[name] != request.uses[name]}
+    codes = {name: spelling for name, spelling in spellings.items() if spelling}
+    return FilteredReader(reader, _Condition(node=condition.node, uses=uses, codes=codes), request.batch_rows)
 
 
-def _numbers_of_codes(name: str, key: Key, options: ReadOptions) -> Numbers:
+def _numbers_of_codes(name: str, key: Key, spelling: Spelling) -> Numbers:
     """Read the levels of a category as the cells of a column of numbers."""
-    from .._sources.tables.cells import Cells
+    from .._sources.tables.cells import Cells, decimal_marks
 
     labels = np.append(key.levels, 0)  # the last is for a null, whose code is -1
     if labels.dtype.kind == "i":
@@ -116,9 +111,9 @@ def _numbers_of_codes(name: str, key: Key, options: ReadOptions) -> Numbers:
     cells = Cells(
         name=name,
         sample=lambda: text,
-        options=options,
+        options=spelling.options,
         where=lambda row: IN_CONDITION,
-        decimal=options.decimal,
+        decimal=spelling.options.decimal or (None if decimal_marks(text) else spelling.usual_mark),
     )
     raw = RawBatch(columns={name: cells.read(text, "number")}, n=len(text))
     levels = Decoder(Request(uses={name: "number"}, batch_rows=raw.n)).decode(raw, 0, Beside())
@@ -132,12 +127,14 @@ def _numbers_of_codes(name: str, key: Key, options: ReadOptions) -> Numbers:
 class _Condition:
     node: Node
     uses: Mapping[str, Use]
-    codes: Collection[str]
+    codes: Mapping[str, Spelling]
     """The columns that come as labels, and are needed as numbers."""
-    options: ReadOptions
 
     def __call__(self, batch: Batch) -> Bools:
-        spelt = {name: _numbers_of_codes(name, batch.categories[name], self.options) for name in self.codes}
+        spelt = {
+            name: _numbers_of_codes(name, batch.categories[name], spelling)
+            for name, spelling in self.codes.items()
+        }
         batch = replace(batch, numbers={**batch.numbers, **spelt})
         return np.broadcast_to(np.equal(self._truth(self.node, batch), 1), batch.n)
 

@@ -93,7 +93,7 @@ def open_formula(
     only_keys = frozenset(key_columns.values()).difference(_columns(factors), compared)
     # Rows that are matched by position must be those that another reader would count.
     request = replace(request, blank_rows=bool(arrays), keys=only_keys)
-    reader = filtered(_reader(table, request, data, arrays, run), condition, needed, request, read_options)
+    reader = filtered(_reader(table, request, data, arrays, run), condition, needed, request, table)
     spelt = frozenset(
         name for name in key_columns.values() if table.column(name).spelt and uses[name] in CODED
     )
@@ -164,7 +164,7 @@ def open_encoded(
         condition,
         needed,
         request,
-        read_options,
+        table,
     )
     selection = Selection(request=of_model(request, uses), weights=weight_name, keys=key_columns)
     builder = Builder(design=design, selection=selection, refuse_unseen=refuse_unseen)

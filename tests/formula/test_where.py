@@ -257,3 +257,18 @@ def test_data_and_where_need_a_formula(table):
         lsq.ols(table.z, data=table)
     with pytest.raises(TypeError, match="table once"):
         lsq.ols("y ~ x", table, data=table)
+
+
+@pytest.mark.parametrize("source", ["CSV", "Hive", "Hive with decimal commas"])
+def test_labels_with_three_decimals_compare_as_the_reader_reads_them(source, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": rng.normal(size=12), "k": np.repeat([1.125, 1.375, 2.625], 4)})
+    options = {"sep": ";", "decimal": ","} if "commas" in source else {}
+    if source == "CSV":
+        frame.to_csv(tmp_path / "a.csv", index=False)
+    else:
+        for k, rows in frame.groupby("k"):
+            (tmp_path / f"k={k}").mkdir()
+            rows[["y"]].to_csv(tmp_path / f"k={k}" / "a.csv", index=False, **options)
+    fit = lsq.ols("y ~ C(k)", tmp_path, where="k > 1.2", read_options=options)
+    np.testing.assert_allclose(fit.coef, lsq.ols("y ~ C(k)", frame[4:]).coef)

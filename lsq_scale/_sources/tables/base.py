@@ -10,12 +10,22 @@ from typing import Literal, TypeAlias
 from ..._errors import listing
 from ..._execution.run import BLOCK_VALUES
 from ..labels import Level as Level
+from .options import ReadOptions
 
 Kind: TypeAlias = Literal["number", "boolean", "text", "date", "duration"]
 Use: TypeAlias = Kind | Literal["category"]
 """What a column must hold. A "category" may hold anything, and a CSV gives it as it is spelt."""
 CODED: tuple[Use, ...] = ("text", "category")
 """The uses that need a column as codes, and never as numbers."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How the text of cells stands for numbers."""
+
+    options: ReadOptions
+    usual_mark: str | None
+    """The decimal mark, unless the cells prove another."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class Column:
     """The levels in their declared order, if it is declared categorical."""
     spelt: bool = False
     """Whether it is stored as text of no declared type."""
+    spelling: Spelling | None = field(default=None, compare=False)
+    """That of such text, if any cell has a value."""
 
 
 @dataclass(frozen=True)

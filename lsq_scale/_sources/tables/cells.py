@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from ..._messages import Message, Part, ReadOption
 from ..buffers import stored_values, text_array, text_scalar
 from ..labels import INTEGER
-from .base import CODED, Column, Kind, Level, Use
+from .base import CODED, Column, Kind, Level, Spelling, Use
 from .dates import DATE, SERIALS, are_dates, by_format, read_dates
 from .options import ReadOptions
 
@@ -73,20 +73,22 @@ def present(text: pa.Array, options: ReadOptions) -> pa.Array:
     return _cleaned(text, (*MISSING, *(options.na_values or ()))).drop_null()
 
 
-def guess_column(sample: pa.Array, options: ReadOptions) -> Column | None:
+def guess_column(sample: pa.Array, spelling: Spelling) -> Column | None:
     """Describe a column from some cells, unless all are missing.
 
     One number makes it numeric, so that stray text is an error and does not turn it into a category.
     """
+    options = spelling.options
+    spelt = partial(Column, spelt=True, spelling=spelling)
     cells = present(sample, options)
     if not len(cells):
         return None
     text = cells.unique()
     if (options.date_format and not by_format(text, options.date_format).null_count) or are_dates(cells):
-        return Column(kind="date", spelt=True)
+        return spelt(kind="date")
     if some(looks_like_number(text)):
-        return Column(kind="number", whole=not some(matches(text, r"[^\d+-]")), spelt=True)
-    return Column(kind="text" if some(_not_boolean(text)) else "boolean", spelt=True)
+        return spelt(kind="number", whole=not some(matches(text, r"[^\d+-]")))
+    return spelt(kind="text" if some(_not_boolean(text)) else "boolean")
 
 
 def _not_boolean(text: pa.Array) -> pa.Array:
@@ -233,7 +235,7 @@ class Cells:
         """Return what is missing in a category. Among words, NA may be North America."""
         given = self.options.na_values
         known = self._known.unique()
-        guessed = guess_column(known, self.options)
+        guessed = guess_column(known, Spelling(self.options, self.decimal))
         kind = guessed.kind if guessed else "text"
         has_words = kind == "text" or (kind == "number" and some(matches(known, "[A-Za-z]")))
         usual = _MISSING_TEXT if has_words else MISSING

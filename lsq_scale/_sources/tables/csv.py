@@ -16,12 +16,12 @@ from ..._backends import has_kernels
 from ..._messages import Message, ReadOption
 from ..buffers import floats_of
 from ..dataset import is_large
-from .base import CODED, Column, Request, locate
+from .base import CODED, Column, Request, Spelling, locate
 from .batch import Places
 from .cells import Cells, decimal_marks, guess_column, is_grouped, matches, present, some
 from .fields import Fields, split
 from .formats import refuse_binary
-from .header import find_header, is_number
+from .header import Header, find_header, is_number
 from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
 from .pieces import Piece, cut, read_text
@@ -77,11 +77,12 @@ class CsvFile:
         """Describe a column from its first cells that are not missing, if it has any."""
         header = self._start.header
         at = header.names.index(name)
+        spelling = Spelling(header.options, _usual_mark(header))
         if header.has_fractions(at) and not (self.options.na_values or self.options.date_format):
-            return Column(kind="number", spelt=True)
+            return Column(kind="number", spelt=True, spelling=spelling)
         with closing(self.pieces(_BATCH)) as pieces:
             samples = chain([self._first.head(_SAMPLE)], map(split, pieces))
-            return next(filter(None, (guess_column(each.text(at), self.options) for each in samples)), None)
+            return next(filter(None, (guess_column(each.text(at), spelling) for each in samples)), None)
 
     def first_rows(self, n: int) -> dict[str, list[str]]:
         header = self._start.header
@@ -97,6 +98,11 @@ class CsvFile:
 
     def parts(self, request: Request) -> list[Part]:
         return [replace(self.whole(), opened=[self._first] if self._is_small and self._start.last else [])]
+
+
+def _usual_mark(header: Header) -> str | None:
+    """Between commas, a decimal comma would need quotes."""
+    return "." if header.sep == "," else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,8 +150,7 @@ class _Reading:
         self._decimal = self._options.decimal or self._shared_decimal()
 
     def _shared_decimal(self) -> str | None:
-        usual = "." if self._header.sep == "," else None
-        # Between commas, a decimal comma would need quotes.
+        usual = _usual_mark(self._header)
         if not any(not usual or self._head.has_quotes(self._positions[name]) for name in self._numeric):
             return usual
         cells = present(pa.concat_arrays(list(map(self._sample, self._numeric))), self._options)

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from ..buffers import text_array, zero_indices
-from .base import CODED, Column, Request, Use
+from .base import CODED, Column, Request, Spelling, Use
 from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
 
@@ -45,7 +45,7 @@ class HiveColumns:
     def column(self, name: str) -> Column | None:
         from .cells import guess_column
 
-        return guess_column(text_array(self._texts[name]), _SPELLING)
+        return guess_column(text_array(self._texts[name]), Spelling(_SPELLING, "."))
 
     def values(self, name: str, use: Use) -> pa.Array:
         """Return a column's value for each file."""
