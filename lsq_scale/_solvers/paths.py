@@ -8,10 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from .._numerics.blas_threads import scipy_linalg
+from .._numerics.double import Double
 from .._numerics.lapack import NARROW, invert, triangular
+from .._numerics.matmul import exact_matmul
 from .._numerics.norms import norms
 from .._types import EPS, Bools, Floats
 from .accuracy import GOAL
+from .dropped import DroppedDirections
 from .equilibrated import EquilibratedFactor
 from .ridge import Ridge, penalty_scales
 from .solution import AssessedSolution
@@ -32,19 +35,35 @@ class Residuals:
     X: Floats
     r: Floats
     """Shape (c, rows, k)."""
+    mixing: Floats | None = None
+    """If X holds well-conditioned columns in place of the data's: those are X·mixing."""
 
     def __getitem__(self, candidates: Bools | list[int]) -> "Residuals":
-        return Residuals(X=self.X, r=self.r[candidates])
+        return replace(self, r=self.r[candidates])
 
-    def in_units_of(self, scaled: EquilibratedFactor) -> tuple[Floats, Floats]:
+    def in_units_of(self, scaled: EquilibratedFactor) -> tuple[Double, Floats]:
         """Return XᵀWr and Σw·r², for a factor that may have only the first columns."""
         p = scaled.p
         r = np.ldexp(self.r, -scaled.exponent[p:])
-        return np.ldexp(self.X[:, :p], -scaled.exponent[:p]).T @ r, (r * r).sum(axis=1)
+        rss = (r * r).sum(axis=1)
+        if self.mixing is None:
+            return Double.of(np.ldexp(self.X[:, :p], -scaled.exponent[:p]).T @ r), rss
+        # Along a dependence these products cancel, and a tiny penalty magnifies what is left.
+        return stacked_matmul(
+            np.ldexp(self.mixing[:, :p], -scaled.exponent[:p]).T, Double.of(self.X.T @ r)
+        ), rss
 
     def steps(self, plain: AssessedSolution) -> Floats:
         """Return the change of each b that leads to least squares, in the user's units."""
-        return plain.scaled.in_user_units(plain.system.solve(self.in_units_of(plain.scaled)[0]))
+        return plain.scaled.in_user_units(plain.system.solve(self.in_units_of(plain.scaled)[0].hi))
+
+
+def stacked_matmul(A: Floats, stack: Double) -> Double:
+    """Return A @ stack beyond float64, for a stack of shape (c, p, k)."""
+    count, p, k = stack.hi.shape
+    flat = Double(*(part.transpose(1, 0, 2).reshape(p, count * k) for part in (stack.hi, stack.lo)))
+    found = exact_matmul(A, flat)
+    return Double(*(part.reshape(len(A), count, k).transpose(1, 0, 2) for part in (found.hi, found.lo)))
 
 
 class Path(ABC):
@@ -56,7 +75,7 @@ class Path(ABC):
         self.standardize = standardize
         self.scales = penalty_scales(plain.factor, standardize)
         self.ties_matter = bool(len(plain.system.rank.dependent))
-        """Whether `steps` must lead to the shortest of several solutions. That rounds the fitted values."""
+        """Whether calls and `steps` must lead to the shortest of several solutions. That rounds the fit."""
 
     @property
     def varies(self) -> bool:
@@ -77,6 +96,10 @@ class Path(ABC):
         if self.varies and some.any():
             steps[some] = self._penalised_steps(alphas[some], path[some], residuals[some])
         return steps
+
+    def dropped_share(self, alphas: Floats) -> float:
+        """Return the relative error of a fit that is due to directions below the rule for the rank."""
+        return 0.0
 
     def warn(self) -> None:  # noqa: B027
         """Warn of whatever the calls so far could not promise. They may have run on other threads."""
@@ -114,6 +137,8 @@ class RidgePath(Path):
         self._per_weight = per_weight
         self._unit = plain.factor.moments.weight if per_weight else 1.0
         self._has_own_scales = True
+        self._least_alpha = np.inf
+        """Of the calls so far, above zero."""
 
     def of_other_rows(self, plain: AssessedSolution) -> "RidgePath":
         """Return the path of another factor, with the penalty's scales of this one."""
@@ -139,6 +164,17 @@ class RidgePath(Path):
             R = triangular(R[:, np.r_[system.rank.independent, p : R.shape[1]]])
         spectrum = _spectrum_of(SG, R[:r, r:])
         return replace(spectrum, fitted=np.ldexp(spectrum.fitted, exponent[p:]))
+
+    @cached_property
+    def dropped(self) -> DroppedDirections | None:
+        return DroppedDirections.of(self.plain.system, self.scales * np.sqrt(self._unit))
+
+    def dropped_share(self, alphas: Floats) -> float:
+        return self.dropped.share(alphas) if self.dropped else 0.0
+
+    def warn(self) -> None:
+        if self.dropped:
+            self.dropped.warn(self._least_alpha)
 
     def components(self) -> tuple[Floats, Floats, Floats]:
         """Return slopes B that make the columns of √w·X·B orthonormal; σ; and y's components there."""
@@ -172,6 +208,7 @@ class RidgePath(Path):
         return TriangularSystem.of(EquilibratedFactor.of(factor, self.scaled.intercept))
 
     def _penalised(self, alphas: Floats) -> Floats:
+        self._least_alpha = min(self._least_alpha, alphas.min())
         path = self._one_by_one(alphas) if self._has_own_scales and "_spectrum" not in vars(self) else None
         return self._from_spectrum(alphas) if path is None else path
 
@@ -214,8 +251,12 @@ class RidgePath(Path):
         sqrt_alpha = np.sqrt(alphas)[:, None, None] * np.sqrt(self._unit)
         B = np.ldexp(spectrum.SGV / self.scales[:, None], scaled.exponent[: scaled.p, None])
         shrunk = np.ldexp(sqrt_alpha * self.scales[:, None] * path, -scaled.exponent[scaled.p :])
-        descent = B.T @ residuals.in_units_of(scaled)[0] - sqrt_alpha * (spectrum.SGV.T @ shrunk)
-        return scaled.in_user_units(B @ (descent / (1 + (sqrt_alpha * spectrum.sigma[:, None]) ** 2)))
+        products = residuals.in_units_of(scaled)[0].hi
+        descent = B.T @ products - sqrt_alpha * (spectrum.SGV.T @ shrunk)
+        steps = B @ (descent / (1 + (sqrt_alpha * spectrum.sigma[:, None]) ** 2))
+        if residuals.mixing is not None and self.dropped:
+            steps += self.dropped.steps(alphas, products, shrunk)
+        return scaled.in_user_units(steps)
 
     def decades(self) -> tuple[float, float]:
         return decades_of(self._spectrum.sigma, self._unit)

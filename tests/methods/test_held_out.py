@@ -9,6 +9,7 @@ from scipy import sparse
 
 import lsq_scale as lsq
 from lsq_scale._methods.cross_validation import refits, ridge, training
+from lsq_scale._solvers.lasso.problem import LassoProblem
 from tests.exact import conditioned, exact_fit
 from tests.methods.oracles import exact_lasso, splits_of
 
@@ -163,6 +164,7 @@ def test_sparse_data_that_would_be_iterated(monkeypatch, factored):
 
 
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.0])
+@pytest.mark.filterwarnings("ignore:The lasso has many solutions")
 def test_a_full_set_of_dummies(l1_ratio):
     X, y = almost_exact(1e-11)
     dummies = np.eye(4)[np.arange(N) % 4]
@@ -389,3 +391,84 @@ def test_a_duplicate_column_leaves_the_errors_of_a_lasso_as_they_are(condition, 
         twice = lsq.lasso_cv(np.c_[X, X[:, 0]], y, [1e-12], folds=LABELS).cv
     assert_allclose(twice.mse, alone.mse, rtol=1e-9)
     assert_allclose(twice.path[0], alone.path[0, [0, 1, 2, 0]] / [2, 1, 1, 2], rtol=1e-9)
+
+
+def with_duplicate(condition, seed):
+    rng = np.random.default_rng(seed)
+    X = conditioned(rng, N, 3, condition)
+    return np.c_[X, X[:, 0]], np.linalg.qr(X)[0] @ [3, -4, 5] + 0.1 * rng.standard_normal(N)
+
+
+@pytest.mark.filterwarnings("ignore::lsq_scale.RankWarning")
+@pytest.mark.parametrize("condition", [1e5, 1e11])
+def test_refinement_does_not_trade_duplicates_back_and_forth(condition):
+    for seed in range(6):
+        X, y = with_duplicate(condition, seed)
+        alone, twice = (lsq.lasso_cv(Z, y, [1e-12, 1e-14], folds=LABELS).cv for Z in (X[:, :3], X))
+        assert_allclose(twice.mse, alone.mse, rtol=1e-9)
+
+
+@pytest.mark.parametrize("folds", [LABELS, "loo"], ids=["folds", "loo"])
+def test_duplicates_share_equally_on_the_path_of_ridge(folds):
+    for seed in range(6):
+        X, y = with_duplicate(1e10, seed)
+        X = np.c_[X, X[:, 1] * 1024]
+        alphas = [1e-12, 1e-3, 1e3]
+        fit = lsq.ridge_cv(X, y, alphas, folds=folds)
+        assert_allclose(fit.cv.path, [exact_fit(X, y, alpha=alpha).coef for alpha in alphas], rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::lsq_scale.RankWarning", "ignore:The coefficients may have only")
+@pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
+@pytest.mark.parametrize("condition", [10, 1e10])
+def test_duplicates_share_equally_under_a_tiny_penalty(condition, l1_ratio):
+    alphas = np.r_[np.geomspace(1e-10, 1e-22, 5), np.geomspace(1e-24, 1e-28, 17)]
+    for seed in range(4):
+        X, y = with_duplicate(condition, seed)
+        path = lsq.lasso_cv(X, y, alphas, folds=LABELS, l1_ratio=l1_ratio).cv.path
+        assert_allclose(path[:5, 3], path[:5, 0], rtol=1e-9)
+        # About the rule for the rank, even a gradient in double-double is magnified to 1e-7.
+        assert_allclose(path[5:, 3], path[5:, 0], rtol=1e-5)
+
+
+def test_an_elastic_net_takes_few_steps_beside_duplicates(monkeypatch):
+    steps = []
+    correction = LassoProblem.correction
+    monkeypatch.setattr(LassoProblem, "correction", lambda *given: steps.append(1) or correction(*given))
+    alphas = np.geomspace(1, 1e-20, 10)
+    lsq.lasso_cv(*with_duplicate(1e9, 0), alphas, folds=LABELS, l1_ratio=0.5)
+    assert 0 < len(steps) <= 2 * len(alphas) * 4
+
+
+def below_the_rank_rule():
+    X, y = nearly_dependent(10)
+    return np.c_[X[:, :2], X[:, 0] + 3e-14 * X[:, 2]], y
+
+
+def test_ridge_fits_a_direction_below_the_rule_for_the_rank():
+    X, y = below_the_rank_rule()
+    alphas = [1e-22, 1e-20, 1e-10]
+    fit = lsq.ridge_cv(X, y, alphas, folds=LABELS)
+    assert fit.rank == 2
+    assert_allclose(fit.cv.mse, [held_out(ridge_of(a), X, y, splits_of(LABELS)) for a in alphas], rtol=1e-9)
+    assert_allclose(fit.cv.path, [exact_fit(X, y, alpha=alpha).coef for alpha in alphas], rtol=1e-9)
+
+
+@pytest.mark.parametrize("folds", [LABELS, "loo"], ids=["folds", "loo"])
+def test_an_alpha_below_the_rule_for_the_rank_warns_as_in_ridge(folds):
+    X, y = below_the_rank_rule()
+    with pytest.warns(lsq.RankWarning):
+        refit = lsq.ridge(X, y, 1e-30)
+    with pytest.warns(lsq.RankWarning) as caught:
+        fit = lsq.ridge_cv(X, y, [1e-30, 1e-3], folds=folds)
+    assert any("smallest alphas" in str(each.message) for each in caught)
+    assert_allclose(fit.cv.path[0], refit.coef, rtol=1e-9)
+
+
+def test_a_tiny_penalty_still_chooses_among_dummies():
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        X = np.c_[rng.standard_normal((N, 2)), np.eye(4)[np.r_[0, 1, 1, rng.integers(2, 4, N - 3)]]]
+        y = rng.standard_normal(N)
+        tiny, small = (lsq.lasso(X, y, alpha, standardize=True).coef for alpha in (1e-14, 1e-10))
+        assert_allclose(tiny, small, atol=1e-8)

@@ -50,7 +50,7 @@ Step = Callable[[Ints, Floats, Residuals], Floats]
 """From some candidates' indexes, slopes and residuals, to the changes that make those slopes exact."""
 
 
-def steps_of(path: Path, alphas: Floats) -> Step:
+def _steps_of(path: Path, alphas: Floats) -> Step:
     return lambda chosen, slopes, left: path.steps(alphas[chosen], slopes, left)
 
 
@@ -63,8 +63,11 @@ class HeldOut:
         self._last: _Rebased | None = None
         self._worst = 0.0
 
-    def errors(self, fold: int, path: Floats, step: Step) -> Floats:
-        """Return the root mean squared errors, of shape (c, k), for slopes (c, p, k) from training."""
+    def errors(self, fold: int, path: Floats, step: Step, dropped: float = 0.0) -> Floats:
+        """Return the root mean squared errors, of shape (c, k), for slopes (c, p, k) from training.
+
+        ``dropped`` is their `Path.dropped_share`.
+        """
         folds = self.folds
         trained = folds.training[fold]
         split = _Split(
@@ -77,7 +80,9 @@ class HeldOut:
         if self._shows_its_noise(trained) and noise.is_rough(_residual(trained)).any():
             least = np.minimum(errors, replace(split, held_out=split.training).errors(path))
         rough = noise.is_rough(least)
-        whiten = self.whitens(trained)
+        whiten = self._may_whiten and is_worth_whitening(trained, dropped)
+        if folds.reread is None and can_whiten(trained):
+            self._worst = max(self._worst, dropped)
         if whiten:
             rough |= ~self._exact
         if not rough.any():
@@ -109,6 +114,10 @@ class HeldOut:
         self._worst = max(self._worst, np.where(rough & (found > floor), relative, 0.0).max())
         return np.where(rough, found * (found > floor), errors)
 
+    def errors_of(self, fold: int, path: Path, alphas: Floats, slopes: Floats) -> Floats:
+        """Return the `errors` of the slopes that a path has given for some alphas."""
+        return self.errors(fold, slopes, _steps_of(path, alphas), path.dropped_share(alphas))
+
     def whitens(self, trained: AssessedSolution) -> bool:
         return self._may_whiten and is_worth_whitening(trained)
 
@@ -133,14 +142,16 @@ class HeldOut:
 
 def refined_path(path: Path, data: Dataset | None, alphas: Floats, slopes: Floats) -> Floats:
     """Refine the slopes of some alphas on all rows, in one read, if the columns are nearly dependent."""
-    if data is None or not is_worth_whitening(path.plain):
+    if data is None or not is_worth_whitening(path.plain, path.dropped_share(alphas)):
         return slopes
     whitening = Whitening.of(path.plain)
     base = path.plain.slopes()
     change = partial(_with_residuals, _model_of(path.plain, base), whitening)
     factor = reduce_to_factor(data.transformed(change), "tsqr")
     split = _Split(training=factor, held_out=factor, intercept=path.scaled.intercept)
-    return np.asarray(_refined(whitening, split, base, slopes, partial(path.steps, alphas)).hi)
+    return np.asarray(
+        _refined(whitening, split, base, slopes, _steps_of(path, alphas), np.arange(len(alphas))).hi
+    )
 
 
 def errors_of_least_squares(folds: Folds) -> Floats:
@@ -248,6 +259,11 @@ class _Split:
         fitted -= R[:, None, p:]
         return norms(fitted.reshape(len(R), count * k), 0).reshape(count, k)
 
+    def column_sizes(self) -> Floats:
+        """Return the norms of the training columns; or more, where held-out rows have larger values."""
+        rows = np.vstack([self._rows(self.training), self._rows(self.held_out)])[:, : self.training.p]
+        return norms(rows, 0) * math.sqrt(self.training.moments.weight)
+
     def noise(self, path: Floats) -> _Noise:
         return _Noise.of([self.training, self.held_out], self.intercept, path)
 
@@ -315,7 +331,7 @@ class _Rebased:
             changes = path[chosen] - self.base
             changes += step(chosen, path[chosen], split.residuals(changes))
         else:
-            slopes = _refined(self.whitening, split, self.base, path[chosen], partial(step, chosen))
+            slopes = _refined(self.whitening, split, self.base, path, step, chosen)
             changes = self.whitening.slopes(slopes - self.base)
             independent = split.training.columns(np.arange(len(self.whitening.independent)))
             misfit = misfit_of(least_squares(independent, split.intercept))
@@ -329,16 +345,24 @@ def _refined(
     split: _Split,
     base: Floats,
     path: Floats,
-    step: Callable[[Floats, Residuals], Floats],
+    step: Step,
+    chosen: Ints,
 ) -> Double:
-    """Return the exact slopes, given the factors of the whitened columns and the residuals of the base."""
-    slopes = Double.of(path)
-    changes = whitening.slopes(slopes - base)
+    """Return the exact slopes of some candidates, given the factors of the whitened columns and residuals."""
+    slopes = Double(path[chosen], np.zeros_like(path[chosen]))
+    sizes = split.column_sizes()[:, None]
+    units = whitening.exponent[:, None]
+    moving = np.arange(len(chosen))
     for _ in range(_MAX_STEPS):
-        left = split.residuals(changes)
-        slopes += step(slopes.hi, replace(left, X=whitening.restored(left.X)))
-        before, changes = changes, whitening.slopes(slopes - base)
-        if (norms(changes - before, 1) <= RSS_GOAL * norms(left.r, 1)).all():
+        left = split.residuals(whitening.slopes(slopes[moving] - base))
+        steps = step(chosen[moving], slopes.hi[moving], replace(left, mixing=whitening.mixing()))
+        moved = slopes[moving] + steps
+        slopes.hi[moving] = moved.hi
+        slopes.lo[moving] = moved.lo
+        fit_moves = norms(sizes * whitening.slopes(Double.of(steps)), 1) > RSS_GOAL * norms(left.r, 1)
+        shares_move = norms(np.ldexp(steps, units), 1) > RSS_GOAL * norms(np.ldexp(moved.hi, units), 1)
+        moving = moving[(fit_moves | shares_move).any(axis=1)]
+        if not len(moving):
             break
     return slopes
 

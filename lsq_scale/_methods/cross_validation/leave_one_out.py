@@ -30,7 +30,7 @@ from ..._errors import AccuracyWarning, correct_digits, warn
 from ..._model.linear import LinearModel
 from ..._numerics.double import Double, led_by
 from ..._numerics.lapack import invert
-from ..._numerics.norms import norms
+from ..._numerics.norms import norm, norms
 from ..._reductions.passes import reduce_to_factor
 from ..._solvers.accuracy import EXACT_FIT, RSS_GOAL
 from ..._solvers.paths import RidgePath
@@ -206,6 +206,8 @@ class LeaveOneOut:
         self._worst: Ints = np.arange(0)
         """The rows of high leverage that are refitted."""
         self._lost = 0.0
+        self._dropped = ridge.dropped
+        self._dropped_share = 0.0
         plain = ridge.plain
         if is_worth_whitening(plain):
             whitening = Whitening.of(plain)
@@ -214,6 +216,13 @@ class LeaveOneOut:
                 factor.about(scaled.intercept), lambda B: whitening.slopes(Double.of(B[None]))[0]
             )
             self._noise = WHITENED_NOISE
+            if self._dropped:
+                # Past the independent columns, this factor shows what X leaves of them without its rounding.
+                C = whitening.slopes(
+                    Double.of(np.ldexp(self._dropped.slopes, -whitening.exponent[:, None])[None])
+                )
+                left = factor.about(scaled.intercept)[len(whitening.independent) :, : scaled.p] @ C[0]
+                self._dropped = replace(self._dropped, length=norm(left.ravel()))
         else:
             warn_if_rough([plain])
             whitening = None
@@ -258,6 +267,14 @@ class LeaveOneOut:
     def warn(self) -> None:
         if self._refits is not None:
             self._refits.held_out.warn()
+        self._ridge.warn()
+        if self._dropped_share > RSS_GOAL:
+            warn(
+                f"The errors of the smallest alphas may have only {correct_digits(self._dropped_share)} "
+                "correct digits, since some columns depend on each other only up to rounding. Use folds, or "
+                "larger alphas.",
+                AccuracyWarning,
+            )
         if self._lost > RSS_GOAL:
             warn(
                 f"The errors of the smallest alphas may have only {correct_digits(self._lost)} correct "
@@ -267,6 +284,9 @@ class LeaveOneOut:
             )
 
     def _read(self, alphas: Floats, keep: bool) -> _Scores:
+        if self._dropped:
+            share = self._dropped.share(alphas[self._dropped.are_held(alphas)])
+            self._dropped_share = max(self._dropped_share, share)
         shares = np.pad(lost_shares(self._sigma, alphas), self._unpenalised)
         work = partial(_scores, self._basis, shares, self._components, keep)
         found = self._data.reduce(work, _Scores.__add__, "Leaving one out", offsets=keep, max_rows=self._rows)

@@ -13,7 +13,7 @@ from ..._solvers.paths import RidgePath
 from ..._sources.dataset import Dataset
 from ..._types import Floats, Ints
 from .folds import Plan, max_folds
-from .held_out import HeldOut, steps_of
+from .held_out import HeldOut
 from .training import Folds
 
 _MAX_WORK = 2**33  # rows times p³, since each row takes an SVD
@@ -42,7 +42,7 @@ class Refits:
     def _residuals(self, fold: int, alphas: Floats) -> Floats:
         path = self._paths[fold]
         slopes = path(alphas)
-        sizes = self.held_out.errors(fold, slopes, steps_of(path, alphas))
+        sizes = self.held_out.errors_of(fold, path, alphas, slopes)
         # Only the sign is taken from float64. It can be wrong where ŷ equals y up to rounding.
         moments = self.held_out.folds.held_out[fold].moments
         row = (moments.mean - path.plain.factor.moments.mean * float(path.scaled.intercept)).hi

@@ -23,7 +23,7 @@ from ..shape import is_wide, ridge_of_factor, ridge_of_kernel, solve_ridge
 from ..wide.kernel import Kernel
 from .few_alphas import FewAlphas
 from .folds import Plan, max_folds, rows_of_folds
-from .held_out import HeldOut, refined_path, steps_of, warn_of_small_errors
+from .held_out import HeldOut, refined_path, warn_of_small_errors
 from .leave_one_out import LeaveOneOut
 from .search import Search, choose, decades_of_all
 from .sparse import SparseFolds, is_worth_iterating
@@ -107,8 +107,13 @@ def of_folds(data: Dataset, folds: Folds, method: str, standardize: bool) -> Rid
     held_out = HeldOut(folds)
 
     def errors(alphas: Floats) -> Floats:
-        found = [held_out.errors(f, path(alphas), steps_of(path, alphas)) for f, path in enumerate(trained)]
+        found = [held_out.errors_of(f, path, alphas, path(alphas)) for f, path in enumerate(trained)]
         return np.stack(found, axis=1)
+
+    def warn() -> None:
+        for each in (whole, *trained):
+            each.warn()
+        held_out.warn()
 
     return RidgeValidation(
         decades=partial(decades_of_all, whole, trained),
@@ -117,7 +122,7 @@ def of_folds(data: Dataset, folds: Folds, method: str, standardize: bool) -> Rid
         refit=partial(_refit, data, method, whole),
         spreads=lambda: np.array([_spread(held) for held in folds.held_out]),
         refined=partial(refined_path, whole, folds.data),
-        warn=held_out.warn,
+        warn=warn,
     )
 
 

@@ -13,7 +13,7 @@ from ..._messages import Keyword, Message
 from ..._solvers.paths import ANY_DECADES, Path
 from ..._solvers.solution import AssessedSolution
 from ..._types import Floats, Ints
-from .held_out import HeldOut, refined_path, steps_of
+from .held_out import HeldOut, refined_path
 from .training import Folds, mean_score, pooled
 
 _GRID = 100
@@ -59,9 +59,7 @@ def search(
     def outcome(alphas: Floats) -> tuple[Floats, Floats]:
         with closing(in_order(lambda each: each(alphas), [whole, *trained], threads)) as paths:
             path = next(paths)
-            errors = [
-                held_out.errors(f, slopes, steps_of(trained[f], alphas)) for f, slopes in enumerate(paths)
-            ]
+            errors = [held_out.errors_of(f, trained[f], alphas, slopes) for f, slopes in enumerate(paths)]
         return path, pooled(np.stack(errors, axis=1))[..., None]
 
     found = choose(partial(decades_of_all, whole, trained), outcome, given)

@@ -17,6 +17,7 @@ from ..._numerics.lapack import invert
 from ..._numerics.matmul import exact_matmul
 from ..._numerics.norms import norms
 from ..._solvers.accuracy import RSS_GOAL
+from ..._solvers.paths import stacked_matmul
 from ..._solvers.solution import AssessedSolution
 from ..._types import EPS, Floats, Ints
 from ..evaluation import whitened
@@ -38,8 +39,9 @@ def can_whiten(plain: AssessedSolution) -> bool:
     return len(plain.scaled.R) >= plain.scaled.p
 
 
-def is_worth_whitening(plain: AssessedSolution) -> bool:
-    return can_whiten(plain) and misfit_of(plain) > RSS_GOAL
+def is_worth_whitening(plain: AssessedSolution, dropped: float = 0.0) -> bool:
+    """``dropped`` is the `Path.dropped_share` of some candidates."""
+    return can_whiten(plain) and max(misfit_of(plain), dropped) > RSS_GOAL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,11 +84,8 @@ class Whitening:
 
     def slopes(self, of_x: Double) -> Floats:
         """Convert slopes of shape (c, p, k)."""
-        count, p, k = of_x.hi.shape
-        flat = Double(*(part.transpose(1, 0, 2).reshape(p, count * k) for part in (of_x.hi, of_x.lo)))
-        found = exact_matmul(self.R, flat.ldexp(self.exponent[:, None])).hi
-        return np.asarray(found.reshape(p, count, k).transpose(1, 0, 2))
+        return np.asarray(stacked_matmul(self.R, of_x.ldexp(self.exponent[:, None])).hi)
 
-    def restored(self, U: Floats) -> Floats:
-        """Return the X of some rows."""
-        return np.ldexp(U @ self.R, self.exponent)
+    def mixing(self) -> Floats:
+        """Return R in the user's units."""
+        return np.ldexp(self.R, self.exponent)

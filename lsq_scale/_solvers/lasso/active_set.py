@@ -22,6 +22,8 @@ _CLEARLY_NEW = 1e-6
 """The share of a column that must lie outside those before it, for it to be free from the start. The others
 come in as any column does, by a test that allows for the noise of all."""
 
+_CLEARLY_CHEAPER = 1e-3  # of a combination's penalty. Its entries are off by κ·eps, which is less.
+
 
 @dataclass(frozen=True)
 class Kinks:
@@ -177,13 +179,20 @@ class ActiveSet:
         """Free those columns that are independent of the free ones; failing that, exchange one."""
         projection = self._project(self.columns(batch))
         combination = substitute(self._R, projection.within)
-        noise = self._noise[batch] + np.linalg.norm(self._noise[self.free, None] * combination, axis=0)
+        # As in the rule for the rank, so that a column which is refused here counts as tied there.
+        noise = np.hypot(
+            self._noise[batch], np.linalg.norm(self._noise[self.free, None] * combination, axis=0)
+        )
         new = np.linalg.norm(projection.beyond, axis=0) > noise
         if new.any():
             self._append(batch[new], side, projection.chosen(new), noise[new])
             return True
         # Trading a dependent column for its combination leaves the fit as it is, and lowers the penalty.
-        for i in np.flatnonzero(excess[batch] > noise):
+        # Where the noise hides that in the gradient, the weights of a tiny penalty may still show it.
+        weight = kinks.weight[self.free]
+        saved = side[batch] * ((weight * self.sign[self.free]) @ combination) - kinks.weight[batch]
+        is_cheaper = saved > _CLEARLY_CHEAPER * (weight @ np.abs(combination))
+        for i in np.flatnonzero((excess[batch] > noise) | is_cheaper):
             column = batch[i]
             direction = -side[column] * combination[:, i]
             closing = np.flatnonzero(self.sign[self.free] * direction < -noise[i])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._numerics.double import Double
 from ..._types import EPS, Floats
 from ..paths import ANY_DECADES, Path, Residuals, RidgePath
+from ..ridge import Ridge
 from ..solution import AssessedSolution
 from .coordinate_descent import Kernel, Penalty
 from .descent import FactorDescent
@@ -38,19 +38,36 @@ class LassoPath(Path):
 
     def _penalised_steps(self, alphas: Floats, path: Floats, residuals: Residuals) -> Floats:
         problem = LassoProblem(self.plain.factor, self.scaled.intercept, self._penalty)
+        products, rss = residuals.in_units_of(self.scaled)
         steps = np.empty_like(path)
         for c, alpha in enumerate(alphas.tolist()):
             problem.start_at(alpha, path[c])
             scaled = problem.scaled
-            (descent,), (rss,) = residuals[[c]].in_units_of(scaled)
+            # The L2 part changes the units from one alpha to the next.
+            descent = products[c].ldexp((self.scaled.exponent - scaled.exponent)[: scaled.p, None])
             if scaled.penalty is not None:
                 descent -= scaled.penalty[:, None] ** 2 * problem.slopes
-            step = problem.correction(problem.slopes, Double.of(descent), rss)
+            step = problem.correction(problem.slopes, descent, rss[c])
             if self.ties_matter:  # The step may have led to another of the solutions.
                 moved = problem.slopes + step
-                step += problem.shortest(moved)[0] - moved
+                shortest = problem.shortest(moved)[0]
+                step += shortest - moved
+                if np.array_equal(np.sign(shortest), np.sign(problem.slopes)):
+                    step = problem.step_within_signs(descent)
             steps[c] = scaled.in_user_units(step)
         return steps
+
+    def dropped_share(self, alphas: Floats) -> float:
+        """Only the L2 part λ²b² holds the shares of dependent columns, against a gradient of eps·‖r‖."""
+        alphas = alphas[alphas > 0]
+        if not (self.ties_matter and self._l1_ratio < 1 and len(alphas)):
+            return 0.0
+        scaled = self.scaled
+        tied = self.plain.system.rank.tied()
+        ridge = Ridge(alphas.min() * (1 - self._l1_ratio), self.standardize, per_weight=True)
+        with np.errstate(all="ignore"):
+            least = np.ldexp(ridge.penalty(scaled.factor), -scaled.exponent[: scaled.p])[tied].min()
+            return float(np.fmin(EPS * np.sqrt(self.plain.rss.max()) / least**2, 1.0))
 
     def warn(self) -> None:
         warn_of_gap(self._gap)
@@ -87,7 +104,7 @@ class LassoPath(Path):
         problem.solve(alpha, start)
         self._gap = float(np.maximum(self._gap, problem.gap()))
         slopes = problem.slopes
-        if len(self.plain.system.rank.dependent):
+        if self.ties_matter:
             slopes = problem.shortest(slopes)[0]
         return problem.scaled.in_user_units(slopes)
 

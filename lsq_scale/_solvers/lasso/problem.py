@@ -185,6 +185,18 @@ class LassoProblem:
             step[:, t] = active.solve(z, kinks, step[:, t], residual=np.sqrt(rss[t]))
         return step
 
+    def step_within_signs(self, descent: Double) -> Floats:
+        """Return Newton's step of minimum norm on the columns in use, given the data's own XᵀWr - Λ²b.
+
+        A `correction` first gives one of some tied columns the shares of all, which rounds the fitted values.
+        """
+        sign = np.sign(self.slopes)
+        direction = (descent - self._l1 * sign).hi
+        step = np.zeros_like(sign)
+        for t in np.flatnonzero(sign.any(axis=0)):
+            step[:, t] = TriangularSystem.of(self.scaled, np.flatnonzero(sign[:, t])).solve(direction[:, t])
+        return step
+
     def in_use(self) -> Bools:
         """Tell which slopes of the last solution or correction are not zero, of shape (p, k)."""
         return np.array([active.sign != 0 for active in self._sets]).T
@@ -226,7 +238,7 @@ class LassoProblem:
         """Return the sign that a zero coefficient would take, if rounding may be all that keeps it zero."""
         descent = self._descent(b)
         close = self._steepness(descent.direction) >= self._l1 - descent.rounding
-        sign = 1.0 if self._positive else np.sign(descent.direction)
+        sign = 1.0 if self._positive else np.copysign(1.0, descent.direction)
         return np.asarray(sign * ((b == 0) & close), dtype=np.float64)
 
     def shortest(self, b: Floats) -> tuple[Floats, Bools]:
