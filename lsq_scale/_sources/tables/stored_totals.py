@@ -196,7 +196,7 @@ def _ends_like_total(columns: Sequence[Floats]) -> bool:
 
 def _is_near(values: Sequence[float], mean: float) -> bool:
     """Tell whether the first value is much closer to the mean than the next few are to each other."""
-    return abs(values[0] - mean) <= 0.02 * (max(values) - min(values))
+    return abs(values[0] - mean) <= 0.005 * (max(values) - min(values))
 
 
 def _towers(values: Sequence[float]) -> bool:
