@@ -13,11 +13,13 @@ from typing import Any
 
 from .._backends import is_instance
 
+_UNITS = ("s", "ms", "us", "ns")
+
 
 def check_indexes(arguments: Mapping[str, object], partitioned: Collection[str] = ()) -> None:
     """Refuse pandas objects whose indexes differ. ``partitioned`` names those that were computed by Dask."""
     indexes = indexes_of(arguments)
-    if not all(ours.equals(theirs) for ours, theirs in combinations(indexes.values(), 2)):
+    if not all(_are_equal(ours, theirs) for ours, theirs in combinations(indexes.values(), 2)):
         IndexComparison.of(indexes, partitioned).check()
 
 
@@ -76,7 +78,7 @@ class IndexComparison:
             differing={
                 (ours, theirs): _hash_sum(indexes[ours]) - _hash_sum(indexes[theirs])
                 for ours, theirs in combinations(indexes, 2)
-                if not indexes[ours].equals(indexes[theirs])
+                if not _are_equal(indexes[ours], indexes[theirs])
             },
         )
 
@@ -106,6 +108,18 @@ class IndexComparison:
                     "unclear which rows belong together. Take both from one frame, or pass .values to match "
                     "them by position."
                 )
+
+
+def _are_equal(ours: Any, theirs: Any) -> bool:
+    if ours.equals(theirs):
+        return True
+    # To pandas 2.2, the same times differ if their units do.
+    has_units = hasattr(ours, "as_unit") and hasattr(theirs, "as_unit")
+    if not has_units or ours.unit == theirs.unit:
+        return False
+    coarse, fine = sorted((ours, theirs), key=lambda index: _UNITS.index(index.unit))
+    rounded = fine.as_unit(coarse.unit)
+    return bool(rounded.equals(coarse) and rounded.as_unit(fine.unit).equals(fine))
 
 
 def _hash_sum(index: Any) -> int:

@@ -14,7 +14,7 @@ _LEVELS_PER_ROW = 8  # and so many for each row cost less than hashing it
 
 
 def check_labels(name: str, labels: Any) -> None:
-    if np.ndim(labels[:1]) != 1:
+    if (getattr(labels, "ndim", 0) or np.ndim(labels[:1])) != 1:
         raise ValueError(f"The {name} labels must be one-dimensional, with one for each row.")
 
 

@@ -21,6 +21,7 @@ DEFAULT = pd.RangeIndex(N)
 REFUSED = {
     "each lost another row": (pd.RangeIndex(N + 1).drop(3), pd.RangeIndex(N + 1).drop(50)),
     "shifted dates": (DAYS[1:], DAYS[:-1]),
+    "dates and later times": (DAYS[1:].as_unit("s"), DAYS[1:].as_unit("ms") + pd.Timedelta(1, "ms")),
     "shifted ranges": (pd.RangeIndex(1, N + 1), pd.RangeIndex(2, N + 2)),
     "dates and text": (DAYS[1:], pd.Index([f"row {i}" for i in range(N)])),
     "a named count is no default": (pd.RangeIndex(N, name="id"), pd.RangeIndex(1, N + 1, name="id")),
