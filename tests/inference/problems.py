@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import mpmath
 import numpy as np
+import pytest
+import scipy
 import statsmodels.api as sm
+
+exact_t = pytest.mark.skipif(
+    np.lib.NumpyVersion(scipy.__version__) < "1.17.0",
+    reason="this SciPy's t distribution lacks digits",
+)
 
 KINDS = ["HC0", "HC1", "HC2", "HC3", "cluster"]
 LARGE = 30_000

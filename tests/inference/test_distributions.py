@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from lsq_scale._inference.distributions import f_tail, t_critical, t_tails
+from tests.inference.problems import exact_t
 
 DFS = [1, 1.5, 2, 7, 59, 60.25, 1000, 48_555, 10**7, 10**12]
 
@@ -49,6 +50,7 @@ def test_the_ends_of_the_range():
         assert np.isnan([t_critical(0.05, df), *t_tails(np.ones(2), df)]).all()
 
 
+@exact_t
 @pytest.mark.parametrize("df", [0.5, 12, 5000])
 def test_few_values_and_many_agree(df):
     t = np.linspace(-9, 9, 1000)

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import lsq_scale as lsq
-from tests.inference.problems import ExactInference, close, problem
+from tests.inference.problems import ExactInference, close, exact_t, problem
 from tests.optional import optional
 
 da = optional("dask.array")
@@ -84,6 +84,7 @@ def test_a_covariance_that_the_clusters_make_singular_gives_no_statistic():
     assert np.isnan(fit.fvalue) and fit.wald_test("x0").statistic > 0
 
 
+@exact_t
 @pytest.mark.parametrize("kind", ["classical", "HC3", "cluster"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_intervals_agree_with_statsmodels(backend, kind, weighted):

@@ -39,7 +39,8 @@ def test_it_agrees_with_qr(kind, alpha, standardize):
     by_qr = lsq.ridge(X, y, alpha, method="tsqr", **options)
     sizes = np.abs(X).max(axis=0)
     assert_allclose(fit.coef * sizes, by_qr.coef * sizes, atol=1e-11 * np.abs(by_qr.coef * sizes).max())
-    assert_allclose([fit.rss, fit.r2, fit.df_resid], [by_qr.rss, by_qr.r2, by_qr.df_resid], rtol=1e-9)
+    assert_allclose([fit.rss, fit.df_resid], [by_qr.rss, by_qr.df_resid], rtol=1e-9)
+    assert_allclose(fit.r2, by_qr.r2, rtol=1e-9, atol=1e-15)  # it is a difference from 1
     if kind in ("plain", "units"):
         assert (fit.method, fit.rank) == ("gram", P)
         assert_allclose(fit.condition_number, by_qr.condition_number, rtol=1e-9)

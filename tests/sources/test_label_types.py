@@ -54,6 +54,8 @@ def arrow(kind):
 
 
 def tables(kind, folder):
+    if kind == "quarter" and pl.__version__.startswith("1."):
+        pytest.skip("Polars 1 reads periods as integers")
     frame = pd.DataFrame({"y": Y, "x": X, "g": objects(kind)})
     table = pa.table({"y": Y, "x": X, "g": arrow(kind)})
     path = folder / "t.parquet"
