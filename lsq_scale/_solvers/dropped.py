@@ -34,12 +34,11 @@ class DroppedDirections:
     @staticmethod
     @np.errstate(all="ignore")
     def of(system: TriangularSystem, scales: Floats) -> DroppedDirections | None:
-        """XᵀX serves only where each dependence is known to be exact, and wide data has no room for C."""
+        """XᵀX serves only where each dependence is known to be exact."""
         scaled = system.scaled
         rank = system.rank
         p = scaled.p
-        is_wide = scaled.factor.moments.n - scaled.intercept <= len(rank.independent) or len(scaled.R) < p
-        if not len(rank.dependent) or scaled.factor.method != "tsqr" or is_wide:
+        if not len(rank.dependent) or scaled.factor.method != "tsqr":
             return None
         null = np.zeros((p, len(rank.dependent)))
         null[rank.independent] = -rank.combination

@@ -13,7 +13,7 @@ from .._numerics.lapack import NARROW, invert, triangular
 from .._numerics.matmul import exact_matmul
 from .._numerics.norms import norms
 from .._types import EPS, Bools, Floats
-from .accuracy import GOAL
+from .accuracy import GOAL, RSS_GOAL
 from .dropped import DroppedDirections
 from .equilibrated import EquilibratedFactor
 from .ridge import Ridge, penalty_scales
@@ -37,6 +37,12 @@ class Residuals:
     """Shape (c, rows, k)."""
     mixing: Floats | None = None
     """If X holds well-conditioned columns in place of the data's: those are X·mixing."""
+
+    @staticmethod
+    def of(R: Floats, path: Floats) -> "Residuals":
+        """From a factor of [X y], and slopes of shape (c, p, k)."""
+        p = path.shape[1]
+        return Residuals(X=R[:, :p], r=R[:, p:] - R[:, :p] @ path)
 
     def __getitem__(self, candidates: Bools | list[int]) -> "Residuals":
         return replace(self, r=self.r[candidates])
@@ -167,6 +173,13 @@ class RidgePath(Path):
 
     @cached_property
     def dropped(self) -> DroppedDirections | None:
+        """None if the columns outnumber the rows, since X then leaves exactly nothing of them."""
+        scaled = self.scaled
+        has_rows = scaled.factor.moments.n - scaled.intercept > len(self.plain.system.rank.independent)
+        return self._null_space if has_rows and len(scaled.R) >= scaled.p else None
+
+    @cached_property
+    def _null_space(self) -> DroppedDirections | None:
         return DroppedDirections.of(self.plain.system, self.scales * np.sqrt(self._unit))
 
     def dropped_share(self, alphas: Floats) -> float:
@@ -210,7 +223,17 @@ class RidgePath(Path):
     def _penalised(self, alphas: Floats) -> Floats:
         self._least_alpha = min(self._least_alpha, alphas.min())
         path = self._one_by_one(alphas) if self._has_own_scales and "_spectrum" not in vars(self) else None
-        return self._from_spectrum(alphas) if path is None else path
+        return self._polished(alphas, self._from_spectrum(alphas)) if path is None else path
+
+    def _polished(self, alphas: Floats, path: Floats) -> Floats:
+        """The spectrum leaves κ·eps of y in the fit. If a residual shows that, take a step on the factor."""
+        scaled = self.scaled
+        p = scaled.p
+        noise = self.plain.accuracy.contraction * scaled.norms[p:]
+        if scaled.factor.method != "tsqr" or (noise <= RSS_GOAL * np.sqrt(self.plain.rss)).all():
+            return path
+        left = Residuals.of(scaled.factor.about(scaled.intercept), path)
+        return path + self._penalised_steps(alphas, path, left)
 
     def _one_by_one(self, alphas: Floats) -> Floats | None:
         """Solve for each alpha apart, if they are so few that this is quicker, and it has the digits."""
@@ -254,8 +277,8 @@ class RidgePath(Path):
         products = residuals.in_units_of(scaled)[0].hi
         descent = B.T @ products - sqrt_alpha * (spectrum.SGV.T @ shrunk)
         steps = B @ (descent / (1 + (sqrt_alpha * spectrum.sigma[:, None]) ** 2))
-        if residuals.mixing is not None and self.dropped:
-            steps += self.dropped.steps(alphas, products, shrunk)
+        if residuals.mixing is not None and self._null_space:
+            steps += self._null_space.steps(alphas, products, shrunk)
         return scaled.in_user_units(steps)
 
     def decades(self) -> tuple[float, float]:

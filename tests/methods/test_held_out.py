@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import lsq_scale as lsq
-from lsq_scale._methods.cross_validation import refits, ridge, training
+from lsq_scale._methods.cross_validation import refits, ridge, training, whitening
 from lsq_scale._solvers.lasso.problem import LassoProblem
 from tests.exact import conditioned, exact_fit
 from tests.methods.oracles import exact_lasso, splits_of
@@ -472,3 +472,33 @@ def test_a_tiny_penalty_still_chooses_among_dummies():
         y = rng.standard_normal(N)
         tiny, small = (lsq.lasso(X, y, alpha, standardize=True).coef for alpha in (1e-14, 1e-10))
         assert_allclose(tiny, small, atol=1e-8)
+
+
+def wide_with_close_rows():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((9, 12))
+    X[1] = X[0] + 1e-9 * X[1]
+    return X, rng.standard_normal(9)
+
+
+def test_an_ill_conditioned_wide_training_set():
+    X, y = wide_with_close_rows()
+    fit = lsq.ridge_cv(X, y, [1e-18], folds=LABELS[:9])
+    assert_allclose(fit.cv.mse[0], held_out(ridge_of(1e-18), X, y, splits_of(LABELS[:9])), rtol=1e-9)
+
+
+def test_one_that_is_too_wide_to_mend_warns(monkeypatch):
+    monkeypatch.setattr(whitening, "_MAX_WIDE", 10)
+    with pytest.warns(lsq.AccuracyWarning, match="errors of the folds"):
+        lsq.ridge_cv(*wide_with_close_rows(), [1e-18], folds=LABELS[:9])
+
+
+@pytest.mark.parametrize("seed", [2, 3, 15])
+def test_a_date_in_place_of_the_intercept(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((12, 16)) * (rng.random((12, 16)) < 0.3)
+    y = X.sum(axis=1) + 1e6
+    X[:, 0] = 1.7e9 + np.round(1e5 * rng.random(12))
+    X[:, 1] += 2000
+    fit = lsq.ridge_cv(X, y, [10], folds=LABELS[:12], intercept=False, method="tsqr")
+    assert_allclose(fit.cv.mse[0], held_out(ridge_of(10, False), X, y, splits_of(LABELS[:12])), rtol=1e-9)

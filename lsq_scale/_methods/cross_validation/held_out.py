@@ -80,9 +80,13 @@ class HeldOut:
         if self._shows_its_noise(trained) and noise.is_rough(_residual(trained)).any():
             least = np.minimum(errors, replace(split, held_out=split.training).errors(path))
         rough = noise.is_rough(least)
-        whiten = self._may_whiten and is_worth_whitening(trained, dropped)
         if folds.reread is None and can_whiten(trained):
             self._worst = max(self._worst, dropped)
+        if len(trained.system.rank.dependent) and not (noise.is_squared or self._shows_its_noise(trained)):
+            # The minimum norm is off by κ·eps of the load, which shows in rows that break a dependence.
+            magnified = trained.accuracy.contraction / EPS * noise.relative(errors)
+            dropped = max(dropped, magnified.max() / QR_MARGIN)
+        whiten = self._may_whiten and is_worth_whitening(trained, dropped)
         if whiten:
             rough |= ~self._exact
         if not rough.any():
@@ -269,9 +273,7 @@ class _Split:
 
     def residuals(self, path: Floats) -> Residuals:
         """Return those of the training rows."""
-        p = self.training.p
-        R = self.training.about(self.intercept)
-        return Residuals(X=R[:, :p], r=R[:, p:] - R[:, :p] @ path)
+        return Residuals.of(self.training.about(self.intercept), path)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,7 +27,8 @@ from .held_out import HeldOut, refined_path, warn_of_small_errors
 from .leave_one_out import LeaveOneOut
 from .search import Search, choose, decades_of_all
 from .sparse import SparseFolds, is_worth_iterating
-from .training import Folds, pooled
+from .training import Folds, pooled, warn_if_rough
+from .whitening import can_whiten
 from .wide import KernelPath, kernel_path
 
 
@@ -114,6 +115,7 @@ def of_folds(data: Dataset, folds: Folds, method: str, standardize: bool) -> Rid
         for each in (whole, *trained):
             each.warn()
         held_out.warn()
+        warn_if_rough([plain for plain in folds.training if not can_whiten(plain)], RSS_GOAL)
 
     return RidgeValidation(
         decades=partial(decades_of_all, whole, trained),

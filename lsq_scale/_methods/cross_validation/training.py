@@ -98,9 +98,9 @@ def check_unpenalised(whole: AssessedSolution, training: list[AssessedSolution],
         )
 
 
-def warn_if_rough(training: list[AssessedSolution]) -> None:
+def warn_if_rough(training: list[AssessedSolution], goal: float = _ROUGH) -> None:
     error = max((solution.accuracy.contraction for solution in training), default=0.0)
-    if error > _ROUGH:
+    if error > goal:
         warn(
             f"The errors of the folds may have only {correct_digits(error)} correct digits, "
             "since the columns of a training set nearly depend on each other. Use fewer of them.",

@@ -24,6 +24,7 @@ from ..evaluation import whitened
 
 _SHORT = 1e3  # the length of a column of R⁻¹ up to which float64 multiplies it to 12 digits
 WHITENED_NOISE = 4 * _SHORT * EPS
+_MAX_WIDE = 1024  # columns that may outnumber the rows
 _SHARE = 0.1  # of the contraction, by which the rounding of a factor moves a score. Measured: up to 0.02.
 _SHARE_WITH_DEPENDENCE = 10.0  # whose combination is rounded too. Measured: up to 2.
 
@@ -35,8 +36,8 @@ def misfit_of(plain: AssessedSolution) -> float:
 
 
 def can_whiten(plain: AssessedSolution) -> bool:
-    """Wide data has no room for a square R."""
-    return len(plain.scaled.R) >= plain.scaled.p
+    """Very wide data has no room for a square R."""
+    return max(len(plain.scaled.R), _MAX_WIDE) >= plain.scaled.p
 
 
 def is_worth_whitening(plain: AssessedSolution, dropped: float = 0.0) -> bool:
