@@ -502,3 +502,14 @@ def test_a_date_in_place_of_the_intercept(seed):
     X[:, 1] += 2000
     fit = lsq.ridge_cv(X, y, [10], folds=LABELS[:12], intercept=False, method="tsqr")
     assert_allclose(fit.cv.mse[0], held_out(ridge_of(10, False), X, y, splits_of(LABELS[:12])), rtol=1e-9)
+
+
+def test_a_date_in_place_of_the_intercept_under_uneven_weights():
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((N, 8)) * (rng.random((N, 8)) < 0.4)
+    y = X.sum(axis=1) + 1e6
+    X[:, 0] = 1.7e9 + np.round(1e5 * rng.random(N))
+    X[:, 1] += 2000
+    w = 10 ** rng.uniform(-3, 3, N)
+    fit = lsq.ridge_cv(X, y, [10], folds=LABELS, weights=w, intercept=False)
+    assert_allclose(fit.cv.mse[0], held_out(ridge_of(10, False), X, y, splits_of(LABELS), w), rtol=1e-9)
