@@ -400,9 +400,9 @@ def with_duplicate(condition, seed):
 
 
 @pytest.mark.filterwarnings("ignore::lsq_scale.RankWarning")
-@pytest.mark.parametrize("condition", [1e5, 1e11])
+@pytest.mark.parametrize("condition", [1e5, 1e11, 1e12])
 def test_refinement_does_not_trade_duplicates_back_and_forth(condition):
-    for seed in range(6):
+    for seed in range(20):
         X, y = with_duplicate(condition, seed)
         alone, twice = (lsq.lasso_cv(Z, y, [1e-12, 1e-14], folds=LABELS).cv for Z in (X[:, :3], X))
         assert_allclose(twice.mse, alone.mse, rtol=1e-9)

@@ -39,6 +39,7 @@ class LassoPath(Path):
     def _penalised_steps(self, alphas: Floats, path: Floats, residuals: Residuals) -> Floats:
         problem = LassoProblem(self.plain.factor, self.scaled.intercept, self._penalty)
         products, rss = residuals.in_units_of(self.scaled)
+        has_dependent = len(self.plain.system.rank.dependent) > 0
         steps = np.empty_like(path)
         for c, alpha in enumerate(alphas.tolist()):
             problem.start_at(alpha, path[c])
@@ -48,8 +49,10 @@ class LassoPath(Path):
             if scaled.penalty is not None:
                 descent -= scaled.penalty[:, None] ** 2 * problem.slopes
             step = problem.correction(problem.slopes, descent, rss[c])
-            if self.ties_matter:  # The step may have led to another of the solutions.
-                moved = problem.slopes + step
+            moved = problem.slopes + step
+            # The step may have led to another of the solutions. Going back and forth would never settle.
+            may_be_traded = has_dependent and not np.array_equal(problem.in_use(), problem.slopes != 0)
+            if self.ties_matter or may_be_traded:
                 shortest = problem.shortest(moved)[0]
                 step += shortest - moved
                 if np.array_equal(np.sign(shortest), np.sign(problem.slopes)):
