@@ -474,6 +474,36 @@ def test_a_tiny_penalty_still_chooses_among_dummies():
         assert_allclose(tiny, small, atol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:The lasso has many solutions")
+@pytest.mark.parametrize("alpha", [1e-16, 1e-20, 1e-28])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}])
+def test_a_tiny_penalty_chooses_among_the_dummies_of_a_training_set(options, alpha):
+    dummies = np.eye(4)[np.r_[3, np.arange(1, N) // 2 % 3]]
+    for seed in range(8):
+        X, y = with_duplicate(10, seed)
+        X = np.c_[X[:, :3], dummies]
+        y += dummies @ [1, 3, 2.2, 5]
+        tiny, small = (lsq.lasso_cv(X, y, [each], folds=LABELS, **options).cv for each in (alpha, 1e-13))
+        assert_allclose(tiny.mse, small.mse, rtol=1e-9)
+        assert_allclose(tiny.path, small.path, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::lsq_scale.RankWarning", "ignore:The coefficients may have only")
+@pytest.mark.parametrize("alpha", [1e-26, 1e-28])
+def test_duplicates_halve_a_tiny_l2_penalty(alpha):
+    def fit(X, y, w):
+        A = np.column_stack([np.ones(len(y)), X[:, :3]])
+        half = len(y) * mpmath.mpf(alpha) / 2
+        H = mpmath.matrix((A.T @ A + half * np.diag([0, 0.5, 1, 1])).tolist())
+        signs = np.r_[0, np.sign(ridge_of(0)(X[:, :3], y, w)[1:].astype(float))]
+        return np.array([*mpmath.lu_solve(H, mpmath.matrix((A.T @ y - half * signs).tolist())), 0])
+
+    for seed in range(8):
+        X, y = with_duplicate(1e12, seed)
+        found = lsq.lasso_cv(X, y, [alpha], folds=LABELS, l1_ratio=0.5).cv.mse[0]
+        assert_allclose(found, held_out(fit, X, y, splits_of(LABELS)), rtol=1e-9)
+
+
 def wide_with_close_rows():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((9, 12))

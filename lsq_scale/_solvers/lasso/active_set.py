@@ -107,7 +107,7 @@ class ActiveSet:
             rounding = 16 * EPS * (length * self._size + kinks.weight)
             steep = np.flatnonzero((self.sign == 0) & (excess > rounding))
             # Only rounding can lead back to the same signs.
-            if not len(steep) or self.sign.tobytes() in seen:
+            if self.sign.tobytes() in seen:
                 break
             seen.add(self.sign.tobytes())
 
@@ -118,8 +118,9 @@ class ActiveSet:
             size = max(len(self.free) // 2, 8)
             batches = (steep[i : i + size] for i in range(0, len(steep), size))
             side = np.where(descent > kinks.right, 1.0, -1.0)
-            excess /= max(length, residual, 1e-300)
-            if not any(self._admit(batch, side, excess, kinks, d) for batch in batches):
+            scale = max(length, residual, 1e-300)
+            admitted = any(self._admit(batch, side, excess / scale, kinks, d) for batch in batches)
+            if not (admitted or self._trade_by_weights(kinks, d, scale)):
                 break
         return d
 
@@ -176,31 +177,57 @@ class ActiveSet:
         self._R = self._R[:last, :last]
 
     def _admit(self, batch: Ints, side: Floats, excess: Floats, kinks: Kinks, d: Floats) -> bool:
-        """Free those columns that are independent of the free ones; failing that, exchange one."""
-        projection = self._project(self.columns(batch))
-        combination = substitute(self._R, projection.within)
-        # As in the rule for the rank, so that a column which is refused here counts as tied there.
-        noise = np.hypot(
-            self._noise[batch], np.linalg.norm(self._noise[self.free, None] * combination, axis=0)
-        )
+        """Free those columns that are independent of the free ones; failing that, trade one."""
+        projection, combination, noise = self._compare(batch)
         new = np.linalg.norm(projection.beyond, axis=0) > noise
         if new.any():
             self._append(batch[new], side, projection.chosen(new), noise[new])
             return True
-        # Trading a dependent column for its combination leaves the fit as it is, and lowers the penalty.
-        # Where the noise hides that in the gradient, the weights of a tiny penalty may still show it.
+        return any(
+            self._trade(batch[i], side, combination[:, i], noise[i], kinks, d)
+            for i in np.flatnonzero(excess[batch] > noise)
+        )
+
+    def _trade_by_weights(self, kinks: Kinks, d: Floats, residual: float) -> bool:
+        """Trade a dependent column whose penalty is so tiny that noise hides the saving in the gradient."""
+        hidden = (kinks.weight > 0) & (_CLEARLY_CHEAPER * kinks.weight < residual * self._noise)
+        batch = np.flatnonzero(hidden & (self.sign == 0))
+        if not len(batch) or not len(self.free):
+            return False
+        projection, combination, noise = self._compare(batch)
         weight = kinks.weight[self.free]
-        saved = side[batch] * ((weight * self.sign[self.free]) @ combination) - kinks.weight[batch]
+        pull = (weight * self.sign[self.free]) @ combination
+        side = np.ones(len(d))
+        side[batch[(pull < 0) & np.isfinite(kinks.left[batch])]] = -1.0
+        saved = side[batch] * pull - kinks.weight[batch]
         is_cheaper = saved > _CLEARLY_CHEAPER * (weight @ np.abs(combination))
-        for i in np.flatnonzero((excess[batch] > noise) | is_cheaper):
-            column = batch[i]
-            direction = -side[column] * combination[:, i]
-            closing = np.flatnonzero(self.sign[self.free] * direction < -noise[i])
-            if len(closing):
-                d[column] += side[column] * self._advance(direction, closing, kinks, d)
-                self._append(batch[[i]], side, self._project(self.columns(batch[[i]])), noise[[i]])
-                return True
-        return False
+        return any(
+            self._trade(batch[i], side, combination[:, i], noise[i], kinks, d)
+            for i in np.flatnonzero(is_cheaper & (np.linalg.norm(projection.beyond, axis=0) <= noise))
+        )
+
+    def _compare(self, batch: Ints) -> tuple[_Projection, Floats, Floats]:
+        """Return some columns' projection, the combinations of free ones that come closest, and the noise."""
+        projection = self._project(self.columns(batch))
+        combination = substitute(self._R, projection.within)
+        # Just under the rule for the rank, so that a column which is refused here counts as tied there.
+        noise = 0.9 * np.hypot(
+            self._noise[batch], np.linalg.norm(self._noise[self.free, None] * combination, axis=0)
+        )
+        return projection, combination, noise
+
+    def _trade(
+        self, column: int, side: Floats, combination: Floats, noise: float, kinks: Kinks, d: Floats
+    ) -> bool:
+        """Free a dependent column in place of one of its combination. That leaves the fit as it is."""
+        direction = -side[column] * combination
+        closing = np.flatnonzero(self.sign[self.free] * direction < -noise)
+        if not len(closing):
+            return False
+        d[column] += side[column] * self._advance(direction, closing, kinks, d)
+        alone = np.array([column])
+        self._append(alone, side, self._project(self.columns(alone)), np.array([noise]))
+        return True
 
     def _project(self, columns: Floats) -> _Projection:
         within = self._Q.T @ columns

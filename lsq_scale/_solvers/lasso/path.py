@@ -52,7 +52,8 @@ class LassoPath(Path):
             moved = problem.slopes + step
             # The step may have led to another of the solutions. Going back and forth would never settle.
             may_be_traded = has_dependent and not np.array_equal(problem.in_use(), problem.slopes != 0)
-            if self.ties_matter or may_be_traded:
+            # Under an L2 part, the shares of dependent columns also change the fit.
+            if self.ties_matter or may_be_traded or (has_dependent and self._l1_ratio < 1):
                 shortest = problem.shortest(moved)[0]
                 step += shortest - moved
                 if np.array_equal(np.sign(shortest), np.sign(problem.slopes)):
