@@ -11,8 +11,9 @@ from .._methods.choice import check_method
 from .._methods.cross_validation.training import Folds, mean_score
 from .._methods.direct import accurate_factor, check_refine
 from .._methods.polynomial.basis import Basis
-from .._methods.polynomial.degrees import Degrees
+from .._methods.polynomial.degrees import errors_of_degrees
 from .._methods.polynomial.fit import MAX_DEGREE, expanded, solve_polynomial
+from .._methods.polynomial.path import plain_path
 from .._model.factor import RFactor
 from .._model.records import FitRecord
 from .._sources.dataset import Dataset
@@ -108,7 +109,7 @@ def polyfit_cv(
     """Fit `polyfit` with the degree whose mean squared error, averaged over the held-out folds, is least.
 
     All degrees together cost the reads of one `polyfit` of the highest. A training set that covers only a
-    part of the range of x may take further reads.
+    part of the range of x may take further reads, and degrees whose coefficients lack digits share one.
 
     Parameters
     ----------
@@ -140,11 +141,12 @@ def polyfit_cv(
     with data.blas_limited():
         basis = _basis(data, int(candidates.min()), int(candidates.max()), method)
         found = Folds.of(expanded(data, basis), plan, method, exact=expanded(data, basis, exactly=True))
-        scores = Degrees.of(data, plan, found, basis, candidates)
-        best = int(np.lexsort([candidates, mean_score(scores.errors)])[0])
+        errors = errors_of_degrees(data, plan, found, basis, candidates)
+        path = plain_path(data, basis, found.factor, candidates, may_refine=bool(refine))
+        best = int(np.lexsort([candidates, mean_score(errors)])[0])
         basis = replace(basis, degree=int(candidates[best]))
         fit = _solve(data, basis, found.factor, refine, inference)
-    return Fit(with_scores(fit, candidates, scores.path, scores.errors, best))
+    return Fit(with_scores(fit, candidates, path, errors, best))
 
 
 def _solve(data: Dataset, basis: Basis, factor: RFactor, refine: Refine, inference: Inference) -> FitRecord:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import lsq_scale as lsq
+from lsq_scale._methods.polynomial import path
 from tests.exact import digits, parameters, repeated
 from tests.methods.oracles import exact_polynomial, fold_errors, splits_of
 from tests.optional import optional
@@ -212,6 +213,37 @@ def test_every_degree_equals_its_refits(backend, intercept, degrees):
         assert_allclose(coef, np.pad(plain.coef, (0, 7 - degree)), rtol=1e-10)
     assert fit.degree == degrees[fit.cv.mse.mean(axis=1).argmin()]
     assert digits(parameters(fit)[not intercept :], exact_polynomial(x, y, fit.degree, w, intercept)[0]) > 15
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_path_keeps_the_digits_of_small_coefficients(backend, intercept):
+    x, wave, w = curve(9, start=-1.0)
+    Y = np.c_[x**2 + 1e-9 * wave, wave, x + 1e-12 * wave]
+    degrees = [5, 1, 3]
+    fit = lsq.polyfit_cv(backend.put(x), backend.put(Y), degrees, weights=backend.put(w), intercept=intercept)
+    for degree, coef in zip(degrees, fit.cv.path, strict=True):
+        wanted = [exact_polynomial(x, y, degree, w, intercept)[0][intercept:] for y in Y.T]
+        assert_allclose(coef, np.pad(np.transpose(wanted), ((0, 5 - degree), (0, 0))), rtol=1e-11)
+
+
+def test_the_path_of_long_integers_in_a_file(tmp_path):
+    x = np.arange(60)
+    y = 10**15 * x**2 + x**3 % 11
+    pd.DataFrame({"x": x, "y": y}).to_parquet(tmp_path / "table.parquet")
+    fit = lsq.polyfit_cv("y ~ x", tmp_path / "table.parquet", range(5))
+    wanted = lsq.polyfit(x, x**3 % 11, 4).coef + np.array([0, 1e15, 0, 0])
+    assert_allclose(fit.cv.path[4], wanted, rtol=1e-11)
+
+
+@pytest.mark.parametrize(("noise", "refine", "reads"), [(1, "auto", 0), (1e-9, "auto", 1), (1e-9, False, 0)])
+@pytest.mark.filterwarnings("ignore::lsq_scale.AccuracyWarning")
+def test_the_path_takes_one_read_at_most(monkeypatch, noise, refine, reads):
+    seen = []
+    read = path.reduce_to_factor
+    monkeypatch.setattr(path, "reduce_to_factor", lambda *given: seen.append(given) or read(*given))
+    x, wave, _ = curve(9, start=-1.0)
+    lsq.polyfit_cv(x, x**2 + noise * wave, range(8), refine=refine)
+    assert len(seen) == reads
 
 
 def test_labelled_folds_beside_clusters():

@@ -28,40 +28,26 @@ _CEILING = 1e200  # for a column outside the range of its basis
 _OVERFLOWS = 1e170  # a held-out column of this size may have met the ceiling; its square overflows
 
 
-@dataclass(frozen=True, kw_only=True)
-class Degrees:
-    path: Floats
-    """Shape (c, highest degree, k), in plain powers."""
-    errors: Floats
-    """Shape (c, folds): the root mean squared errors."""
-
-    @staticmethod
-    def of(data: Dataset, plan: Plan, folds: Folds, basis: Basis, degrees: Ints) -> Degrees:
-        """``folds`` are those of the data in the basis, which has the highest degree."""
-        whole = up_to(folds.factor, basis.degree, basis.intercept)
-        common = HeldOut(folds, may_whiten=False)
-        scores = [_Score.of(common, fold, degrees) for fold in range(len(folds.training))]
-        rough = [fold for fold, score in enumerate(scores) if score.is_rough(whole)]
-        points = training_points(data, plan, basis.degree + basis.intercept) if rough else []
-        while rough:
-            first = rough.pop(0)
-            in_own_basis = _folds_in(Basis.on(points[first], basis.degree, basis.intercept), data, plan)
-            own = HeldOut(in_own_basis, may_whiten=False)
-            scores[first] = _Score.of(own, first, degrees)
-            # Neighbouring training sets of a forward split can share a basis.
-            while rough and not (score := _Score.of(own, rough[0], degrees)).is_rough(whole):
-                scores[rough.pop(0)] = score
-        remedy = "They are scored with the highest degree that they do determine."
-        check_unpenalised(whole, [score.highest for score in scores], remedy)
-        warn_if_rough([score.highest for score in scores])
-        warn_of_small_errors(max(score.lost for score in scores))
-
-        path = []
-        for degree in degrees.tolist():
-            solution = up_to(folds.factor, degree, basis.intercept)
-            linear = solution.scaled.linear_model(solution.coef)
-            path.append(with_rows(replace(basis, degree=linear.p).parameters(linear)[1:], basis.degree))
-        return Degrees(path=np.stack(path), errors=np.column_stack([score.errors for score in scores]))
+def errors_of_degrees(data: Dataset, plan: Plan, folds: Folds, basis: Basis, degrees: Ints) -> Floats:
+    """Return the root mean squared errors, of shape (c, folds), given the folds of the data in the basis."""
+    whole = up_to(folds.factor, basis.degree, basis.intercept)
+    common = HeldOut(folds, may_whiten=False)
+    scores = [_Score.of(common, fold, degrees) for fold in range(len(folds.training))]
+    rough = [fold for fold, score in enumerate(scores) if score.is_rough(whole)]
+    points = training_points(data, plan, basis.degree + basis.intercept) if rough else []
+    while rough:
+        first = rough.pop(0)
+        in_own_basis = _folds_in(Basis.on(points[first], basis.degree, basis.intercept), data, plan)
+        own = HeldOut(in_own_basis, may_whiten=False)
+        scores[first] = _Score.of(own, first, degrees)
+        # Neighbouring training sets of a forward split can share a basis.
+        while rough and not (score := _Score.of(own, rough[0], degrees)).is_rough(whole):
+            scores[rough.pop(0)] = score
+    remedy = "They are scored with the highest degree that they do determine."
+    check_unpenalised(whole, [score.highest for score in scores], remedy)
+    warn_if_rough([score.highest for score in scores])
+    warn_of_small_errors(max(score.lost for score in scores))
+    return np.column_stack([score.errors for score in scores])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ def solve_polynomial(data: Dataset, basis: Basis, factor: RFactor, refinement: b
     """Fit in the basis, from a factor of its columns and perhaps more, to 11 digits in plain powers."""
     solution = up_to(factor, basis.degree, data.intercept)
     used = replace(basis, degree=solution.scaled.p)
-    if refinement == "auto" and _conversion_cancels(solution, used):
+    if refinement == "auto" and conversion_cancels(solution, used):
         refinement = True
     estimate = complete(solution, expanded(data, used, exactly=True), refinement)
     plain = np.abs(used.parameters(estimate.linear))
@@ -65,8 +65,8 @@ def solve_polynomial(data: Dataset, basis: Basis, factor: RFactor, refinement: b
     return _padded(estimate, factor.columns(np.arange(basis.degree)))
 
 
-def _conversion_cancels(solution: AssessedSolution, basis: Basis) -> bool:
-    """Tell whether errors that are harmless in the basis would cost a plain coefficient its 11 digits."""
+def conversion_cancels(solution: AssessedSolution, basis: Basis, goal: float = GOAL) -> bool:
+    """Tell whether errors that are harmless in the basis would cost a plain coefficient its digits."""
     scaled = solution.scaled
     plain = np.abs(basis.parameters(scaled.linear_model(solution.coef)))
     # As in `Accuracy.relative`, a coefficient whose effect is lost in the residual is measured against that.
@@ -75,12 +75,20 @@ def _conversion_cancels(solution: AssessedSolution, basis: Basis) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
         errors = conversion @ np.ldexp(solution.errors(), scaled.coef_exponent())
         yardstick = np.maximum(plain, conversion @ np.ldexp(lost, scaled.coef_exponent()))
-        return bool((errors > GOAL * yardstick).any())
+        return bool((errors > goal * yardstick).any())
 
 
 def with_rows(matrix: Floats, rows: int) -> Floats:
     """Append rows of zeros, up to so many in all."""
     return np.pad(matrix, ((0, rows - len(matrix)), (0, 0)))
+
+
+def with_columns(linear: LinearModel, p: int) -> LinearModel:
+    """Append columns with a coefficient of zero, up to so many in all."""
+    return LinearModel(
+        shift=np.insert(linear.shift, linear.p, np.zeros(p - linear.p)),
+        coef=Double(with_rows(linear.coef.hi, 1 + p), with_rows(linear.coef.lo, 1 + p)),
+    )
 
 
 def _padded(estimate: Estimate, factor: RFactor) -> Estimate:
@@ -89,12 +97,8 @@ def _padded(estimate: Estimate, factor: RFactor) -> Estimate:
     low = estimate.inverse_factor_low
     linear = estimate.linear
     rows = 1 + factor.p
-    padded = LinearModel(
-        shift=np.insert(linear.shift, linear.p, np.zeros(factor.p - linear.p)),
-        coef=Double(with_rows(linear.coef.hi, rows), with_rows(linear.coef.lo, rows)),
-    )
     return estimate.changed(
-        linear=padded,
+        linear=with_columns(linear, factor.p),
         moments=factor.moments,
         condition=np.inf,
         inverse_factor=with_rows(estimate.inverse_factor, rows),
