@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import optimize, sparse
 
 import lsq_scale as lsq
 from lsq_scale._methods.cross_validation import refits, ridge, training, whitening
@@ -502,6 +502,39 @@ def test_duplicates_halve_a_tiny_l2_penalty(alpha):
         X, y = with_duplicate(1e12, seed)
         found = lsq.lasso_cv(X, y, [alpha], folds=LABELS, l1_ratio=0.5).cv.mse[0]
         assert_allclose(found, held_out(fit, X, y, splits_of(LABELS)), rtol=1e-9)
+
+
+def wide_in_mixed_units(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((8, 25)) * 10.0 ** rng.integers(-2, 3, 25)
+    return X, X @ rng.standard_normal(25)
+
+
+@pytest.mark.parametrize("alpha", [1e-24, 1e-30, 1e-100])
+def test_a_vanishing_lasso_is_basis_pursuit(alpha):
+    for seed in range(12):
+        X, y = wide_in_mixed_units(seed)
+        Z = X[1:] - X[0]
+        parts = optimize.linprog(np.ones(50), A_eq=np.c_[Z, -Z], b_eq=y[1:] - y[0]).x
+        for coef in (lsq.lasso(X, y, alpha).coef, lsq.lasso_cv(X, y, [alpha, 1], folds=2).cv.path[0]):
+            assert_allclose(coef, parts[:25] - parts[25:], atol=1e-9)
+
+
+def test_the_path_of_a_wide_elastic_net_under_tiny_alphas():
+    alphas = [1.0, 1e-14, 1e-16]
+    for seed in range(8):
+        X, y = wide_in_mixed_units(seed)
+        with mpmath.workdps(120):
+            wanted = [lasso_of(alpha, l1_ratio=0.5)(X, y, None)[1:].astype(float) for alpha in alphas]
+        assert_allclose(lsq.lasso_cv(X, y, alphas, folds=2, l1_ratio=0.5).cv.path, wanted, rtol=1e-9)
+
+
+def test_an_l2_part_below_the_rule_for_the_rank_warns():
+    X, y = wide_in_mixed_units(0)
+    with pytest.warns(lsq.RankWarning, match="L2 part of the penalty is lost"):
+        lsq.lasso(X, y, 1e-26, l1_ratio=0.5)
+    with pytest.warns(lsq.RankWarning, match="L2 part of the penalty is lost"):
+        lsq.lasso_cv(X, y, [1e-26, 1e-2, 1], folds=2, l1_ratio=0.5)
 
 
 def wide_with_close_rows():

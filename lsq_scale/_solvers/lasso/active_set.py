@@ -14,6 +14,7 @@ import numpy as np
 
 from ..._numerics.blas_threads import scipy_linalg
 from ..._numerics.lapack import orthogonal_factors, substitute
+from ..._numerics.norms import norm
 from ..._types import EPS, Bools, Floats, Ints
 
 ROUNDS_PER_COLUMN = 50
@@ -22,7 +23,7 @@ _CLEARLY_NEW = 1e-6
 """The share of a column that must lie outside those before it, for it to be free from the start. The others
 come in as any column does, by a test that allows for the noise of all."""
 
-_CLEARLY_CHEAPER = 1e-3  # of a combination's penalty. Its entries are off by κ·eps, which is less.
+_TINY = 1e3  # times the noise of its gradient, for a weight of the penalty
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class ActiveSet:
             size = max(len(self.free) // 2, 8)
             batches = (steep[i : i + size] for i in range(0, len(steep), size))
             side = np.where(descent > kinks.right, 1.0, -1.0)
-            scale = max(length, residual, 1e-300)
+            scale = max(length, residual, EPS * np.abs(z).max(initial=0.0), 1e-300)
             admitted = any(self._admit(batch, side, excess / scale, kinks, d) for batch in batches)
             if not (admitted or self._trade_by_weights(kinks, d, scale)):
                 break
@@ -190,17 +191,17 @@ class ActiveSet:
 
     def _trade_by_weights(self, kinks: Kinks, d: Floats, residual: float) -> bool:
         """Trade a dependent column whose penalty is so tiny that noise hides the saving in the gradient."""
-        hidden = (kinks.weight > 0) & (_CLEARLY_CHEAPER * kinks.weight < residual * self._noise)
+        hidden = (kinks.weight > 0) & (kinks.weight < _TINY * residual * self._noise)
         batch = np.flatnonzero(hidden & (self.sign == 0))
         if not len(batch) or not len(self.free):
             return False
         projection, combination, noise = self._compare(batch)
-        weight = kinks.weight[self.free]
-        pull = (weight * self.sign[self.free]) @ combination
+        slopes = kinks.weight[self.free] * self.sign[self.free]
+        pull = slopes @ combination
         side = np.ones(len(d))
         side[batch[(pull < 0) & np.isfinite(kinks.left[batch])]] = -1.0
         saved = side[batch] * pull - kinks.weight[batch]
-        is_cheaper = saved > _CLEARLY_CHEAPER * (weight @ np.abs(combination))
+        is_cheaper = saved > noise * norm(substitute(self._R, slopes, transposed=True))
         return any(
             self._trade(batch[i], side, combination[:, i], noise[i], kinks, d)
             for i in np.flatnonzero(is_cheaper & (np.linalg.norm(projection.beyond, axis=0) <= noise))

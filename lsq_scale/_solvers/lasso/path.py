@@ -8,7 +8,7 @@ from ..ridge import Ridge
 from ..solution import AssessedSolution
 from .coordinate_descent import Kernel, Penalty
 from .descent import FactorDescent
-from .problem import LassoProblem, warn_of_gap
+from .problem import LassoProblem, warn_of_gap, warn_of_lost_ridge
 
 _GROUP = 16  # alphas that descend together, from the solution for the last one before them
 
@@ -25,6 +25,7 @@ class LassoPath(Path):
         self._l1_ratio = penalty.l1_ratio
         self._kernel = kernel
         self._gap = 0.0
+        self._has_lost_ridge = False
 
     def __call__(self, alphas: Floats) -> Floats:
         if self._penalty.positive and self.varies:  # An alpha of 0 is not plain least squares then.
@@ -62,7 +63,7 @@ class LassoPath(Path):
         return steps
 
     def dropped_share(self, alphas: Floats) -> float:
-        """Only the L2 part λ²b² holds the shares of dependent columns, against a gradient of eps·‖r‖."""
+        """Only the L2 part λ²b² holds the shares of dependent columns, against an error of eps·(‖r‖ + λ)."""
         alphas = alphas[alphas > 0]
         if not (self.ties_matter and self._l1_ratio < 1 and len(alphas)):
             return 0.0
@@ -71,10 +72,12 @@ class LassoPath(Path):
         ridge = Ridge(alphas.min() * (1 - self._l1_ratio), self.standardize, per_weight=True)
         with np.errstate(all="ignore"):
             least = np.ldexp(ridge.penalty(scaled.factor), -scaled.exponent[: scaled.p])[tied].min()
-            return float(np.fmin(EPS * np.sqrt(self.plain.rss.max()) / least**2, 1.0))
+            return float(np.fmin(EPS * (np.sqrt(self.plain.rss.max()) + least) / least**2, 1.0))
 
     def warn(self) -> None:
         warn_of_gap(self._gap)
+        if self._has_lost_ridge:
+            warn_of_lost_ridge()
 
     def _penalised(self, alphas: Floats) -> Floats:
         problem = LassoProblem(self.plain.factor, self.scaled.intercept, self._penalty)
@@ -109,6 +112,7 @@ class LassoPath(Path):
         self._gap = float(np.maximum(self._gap, problem.gap()))
         slopes = problem.slopes
         if self.ties_matter:
+            self._has_lost_ridge = self._has_lost_ridge or problem.has_lost_ridge()
             slopes = problem.shortest(slopes)[0]
         return problem.scaled.in_user_units(slopes)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._errors import ConvergenceWarning, warn
+from ..._errors import ConvergenceWarning, RankWarning, warn
 from ..._messages import Keyword, Message
 from ..._model.factor import RFactor
 from ..._numerics.double import Double
@@ -30,6 +30,7 @@ GAP_GOAL = 1e-12
 _MAX_CONDITION = 1e6  # up to which two steps by the inverse factor leave only rounding
 _FEW_COLUMNS = 256  # up to which a guess that fails costs little
 _MAX_GUESS = 1e4  # longer slopes cancel so far that XᵀX may have their signs wrong
+_CLEAR_OF_NOISE = 2.0  # times a column's noise. An L2 part that large makes it independent of any others.
 _MAX_EXPONENT = 900  # of an L1 weight; far below this, its coefficient is zero already
 
 
@@ -241,6 +242,13 @@ class LassoProblem:
         sign = 1.0 if self._positive else np.copysign(1.0, descent.direction)
         return np.asarray(sign * ((b == 0) & close), dtype=np.float64)
 
+    def has_lost_ridge(self) -> bool:
+        """Tell whether the columns that the last solution may use are dependent in spite of an L2 part."""
+        if self.scaled.penalty is None or (self._ridge > _CLEAR_OF_NOISE * self._noise).all():
+            return False
+        doubted = np.flatnonzero((self.slopes + self.on_edge(self.slopes)).any(axis=1))
+        return len(TriangularSystem.of(self.scaled, doubted).rank.dependent) > 0
+
     def shortest(self, b: Floats) -> tuple[Floats, Bools]:
         """Return the solution of minimum norm, and the columns in which other solutions differ from it."""
         b = b.copy()
@@ -315,3 +323,15 @@ def warn_of_gap(gap: float) -> None:
             ),
             ConvergenceWarning,
         )
+
+
+def warn_of_lost_ridge() -> None:
+    warn(
+        Message(
+            "Some columns depend on each other, and the L2 part of the penalty is lost in their rounding, so "
+            "it does not decide their shares. Raise ",
+            Keyword("alpha"),
+            ".",
+        ),
+        RankWarning,
+    )

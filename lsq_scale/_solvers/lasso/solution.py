@@ -23,7 +23,7 @@ from ..solution import AssessedSolution
 from ..system import TriangularSystem
 from .coordinate_descent import Kernel, Penalty
 from .descent import FactorDescent
-from .problem import GAP_GOAL, LassoProblem, warn_of_gap
+from .problem import GAP_GOAL, LassoProblem, warn_of_gap, warn_of_lost_ridge
 
 _NEAR_KINK = 1e-6  # in scaled units
 
@@ -158,7 +158,9 @@ class LassoSolution(AssessedSolution):
                 ),
                 AccuracyWarning,
             )
-        if final.tied.any():
+        if self.may_be_tied and self.scaled.penalty is not None:
+            warn_of_lost_ridge()
+        elif final.tied.any():
             tied = listing([names[j] for j in np.flatnonzero(final.tied)])
             warn(
                 Message(
