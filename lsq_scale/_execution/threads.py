@@ -4,12 +4,12 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TypeVar
 
 from .._numerics.blas_threads import serial_blas
+from .pool import Pending, Pool
 from .quota import cpu_quota
 
 S = TypeVar("S")
@@ -45,13 +45,13 @@ def in_order(
     if len(first) < 2:
         yield from map(work, chain(first, items))
         return
-    pending: deque[Future[T]] = deque()
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="lsq_scale")
+    pending: deque[Pending[T]] = deque()
+    pool = Pool(work, threads)
     try:
-        pending.extend(pool.submit(work, item) for item in first)
+        pending.extend(map(pool.submit, first))
         first.clear()
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
@@ -60,7 +60,7 @@ def in_order(
         stop()
         raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.close()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Each method with Ctrl-C, from several threads, and past its limits. `benchmarks.stress` does so at size."""
 
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -64,6 +66,58 @@ def test_ctrl_c_in_a_merge_ends_the_threads():
         merge_all(in_order(abs, range(99), threads=2), merge)
     assert held.traceback
     assert threading.active_count() == before
+
+
+# Python looks for a signal whenever a call into C returns.
+PRESSED_EVERYWHERE = """
+import sys
+from lsq_scale._execution.threads import in_order
+
+def is_interrupted_at(count):
+    def press(frame, event, _):
+        nonlocal count
+        count -= event == "c_return"
+        if not count:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(press)
+        list(in_order(abs, range(8), threads=2))
+    except (KeyboardInterrupt, RuntimeError):  # Thread.start may turn the one into the other.
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+stopped = [is_interrupted_at(count) for count in range(1, 400)]
+assert stopped[0] and not stopped[-1]
+"""
+
+LEFT_UNFINISHED = """
+import time
+from lsq_scale._execution.threads import in_order
+
+def work(item):
+    time.sleep(0.1 + 0.2 * item)
+    print(item)
+
+unfinished = in_order(work, range(2), threads=2)
+next(unfinished)
+"""
+
+
+def output_of(program):
+    return subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, timeout=120, check=True
+    ).stdout
+
+
+def test_ctrl_c_at_any_moment_leaves_no_lock_to_wait_for():
+    assert not output_of(PRESSED_EVERYWHERE)
+
+
+def test_the_exit_waits_for_work_that_has_begun():
+    assert sorted(output_of(LEFT_UNFINISHED).split()) == [b"0", b"1"]
 
 
 class Unreadable:
