@@ -1,7 +1,8 @@
-"""A pool of threads that Ctrl-C cannot leave stuck.
+"""A pool of threads whose caller Ctrl-C cannot leave waiting.
 
 `ThreadPoolExecutor` and its futures take their locks in Python code. Ctrl-C there leaves one held, a worker
 waits for it, and the shutdown waits for that worker for ever. `SimpleQueue` takes its lock in C.
+`Thread.start` does not, so Ctrl-C may still strand a new thread. It is a daemon, and nothing waits for it.
 """
 
 import atexit

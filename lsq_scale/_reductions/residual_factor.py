@@ -13,7 +13,7 @@ from .._model.factor import RFactor
 from .._numerics.double import Double, led_by
 from .._numerics.matmul import exact_matmul
 from .._numerics.norms import norms
-from .._sources.origins import moved_exact
+from .._sources.origins import beside_residuals
 from .._types import EPS
 from .qr import qr_factor_of
 from .residual_products import exact_residuals
@@ -29,7 +29,7 @@ def with_residuals(reduce: Callable[[Block], RFactor | None], block: Block) -> R
     mean = factor.moments.mean
     level = mean.lo[p:] - mean.lo[:p] @ slopes
     r = exact_residuals(block, mean.hi, Double.of(led_by(level, slopes))).hi
-    own = qr_factor_of(replace(block.with_targets(r, block.w), exact=moved_exact(block, np.arange(p))))
+    own = qr_factor_of(beside_residuals(block, r))
     if own is None:
         return factor
     offset = Double.of(mean.hi[p:]) - exact_matmul(mean.hi[None, :p], slopes)[0] + level

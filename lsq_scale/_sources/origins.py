@@ -39,6 +39,11 @@ def moved_exact(block: Block, columns: Ints, first: int = 0) -> dict[int, ExactC
     return {first + at: exact[int(columns[at])] for at in places}
 
 
+def beside_residuals(block: Block, r: Array) -> Block:
+    """Return a block with residuals in place of y, and so with exact values for X alone."""
+    return replace(block.with_targets(r, block.w), exact=moved_exact(block, np.arange(block.p)))
+
+
 def scaled_exact(block: Block, exponent: Ints) -> dict[int, ExactColumn]:
     """Return `Block.exact` for `Backend.scaled`."""
     return {j: Scaled(column, int(exponent[j])) for j, column in single_columns(block).items()}

@@ -94,11 +94,14 @@ assert stopped[0] and not stopped[-1]
 """
 
 LEFT_UNFINISHED = """
-import time
+import threading, time
 from lsq_scale._execution.threads import in_order
 
+both_begun = threading.Barrier(2)
+
 def work(item):
-    time.sleep(0.1 + 0.2 * item)
+    both_begun.wait()
+    time.sleep(0.2 * item)
     print(item)
 
 unfinished = in_order(work, range(2), threads=2)

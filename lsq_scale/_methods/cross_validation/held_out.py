@@ -30,7 +30,7 @@ from ..._solvers.ols import least_squares
 from ..._solvers.paths import Path, Residuals
 from ..._solvers.solution import AssessedSolution
 from ..._sources.dataset import Dataset
-from ..._sources.origins import moved_exact
+from ..._sources.origins import beside_residuals
 from ..._types import EPS, Bools, Floats, Ints
 from ..evaluation import residuals
 from .training import Folds, pooled, warn_if_rough
@@ -375,8 +375,7 @@ def _model_of(plain: AssessedSolution, slopes: Floats) -> LinearModel:
 
 
 def _with_residuals(model: LinearModel, whitening: Whitening | None, block: Block) -> Block:
-    r = residuals(model, block, exactly=True)
-    block = replace(block.with_targets(r, block.w), exact=moved_exact(block, np.arange(block.p)))
+    block = beside_residuals(block, residuals(model, block, exactly=True))
     return block if whitening is None else whitening.columns(block)
 
 

@@ -13,7 +13,7 @@ from ..._solvers.accuracy import RSS_GOAL
 from ..._solvers.ols import least_squares
 from ..._solvers.solution import AssessedSolution
 from ..._sources.dataset import Dataset
-from ..._sources.origins import moved_exact
+from ..._sources.origins import beside_residuals
 from ..._types import Floats, Ints
 from ..evaluation import residuals
 from .basis import Basis
@@ -32,9 +32,9 @@ def plain_path(data: Dataset, basis: Basis, factor: RFactor, degrees: Ints, may_
     rough = [
         c
         for c, each in enumerate(solutions)
-        if bases[c].degree and conversion_cancels(each, bases[c], RSS_GOAL)
+        if may_refine and bases[c].degree and conversion_cancels(each, bases[c], RSS_GOAL)
     ]
-    if not (may_refine and rough):
+    if not rough:
         return path
 
     models = [with_columns(_model(solutions[c]), basis.degree) for c in rough]
@@ -52,4 +52,4 @@ def _model(solution: AssessedSolution) -> LinearModel:
 
 def _with_residuals(models: list[LinearModel], block: Block) -> Block:
     r = backend_of(block).xp.concat([residuals(model, block, exactly=True) for model in models], axis=1)
-    return replace(block.with_targets(r, block.w), exact=moved_exact(block, np.arange(block.p)))
+    return beside_residuals(block, r)
