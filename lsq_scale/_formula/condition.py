@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from .._backends import Key
 from .._sources.buffers import text_array
-from .._sources.tables.base import CODED, Request, Spelling, Use
+from .._sources.tables.base import CODED, Columns, Request, Spelling, Use, Where
 from .._sources.tables.batch import Batch, Beside, Numbers
 from .._sources.tables.decode import Decoder
 from .._sources.tables.filtered import FilteredReader
@@ -90,14 +91,40 @@ def of_model(request: Request, columns: Collection[str]) -> Request:
 
 
 def filtered(
-    reader: Reader, condition: Factor | None, uses: Mapping[str, Use], request: Request, table: Table
+    select: Callable[[Request], Reader],
+    condition: Factor | None,
+    uses: Mapping[str, Use],
+    request: Request,
+    table: Table,
 ) -> Reader:
-    """Filter by a condition that has these ``uses`` for its columns."""
+    """Select the rows that meet a condition, which has these ``uses`` for its columns."""
     if condition is None:
-        return reader
+        return select(request)
     spellings = {name: table.column(name).spelling for name in uses if uses[name] != request.uses[name]}
     codes = {name: spelling for name, spelling in spellings.items() if spelling}
-    return FilteredReader(reader, _Condition(node=condition.node, uses=uses, codes=codes), request.batch_rows)
+    passes = _Condition(node=condition.node, uses=uses, codes=codes)
+    where = Where(
+        passes=partial(_passes_as_stored, passes, request),
+        uses={name: uses[name] for name in columns_of(condition.node)},
+        chosen=dict(_chosen_texts(condition.node)),
+    )
+    return FilteredReader(select(replace(request, where=where)), passes, request.batch_rows)
+
+
+def _passes_as_stored(passes: _Condition, request: Request, columns: Columns) -> Bools:
+    raw = RawBatch(columns=columns, n=max(map(len, columns.values())))
+    return passes(Decoder(request).decode(raw, 0, Beside()))
+
+
+def _chosen_texts(node: Node) -> Iterator[tuple[str, str]]:
+    """Yield each column that must equal one text, with that text."""
+    if isinstance(node, Call) and node.operation == "logical_and":
+        for argument in node.arguments:
+            yield from _chosen_texts(argument)
+    elif isinstance(node, Call) and node.operation in ("equal", "isin"):
+        comparison = text_comparison(node)
+        if comparison and isinstance(comparison.subject, Variable) and len(comparison.texts) == 1:
+            yield comparison.subject.name, comparison.texts[0]
 
 
 def _numbers_of_codes(name: str, key: Key, spelling: Spelling) -> Numbers:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+import pyarrow as pa
+
 from ..._errors import listing
 from ..._execution.run import BLOCK_VALUES
+from ..._types import Bools
 from ..labels import Level as Level
 from .options import ReadOptions
 
 Kind: TypeAlias = Literal["number", "boolean", "text", "date", "duration"]
 Use: TypeAlias = Kind | Literal["category"]
 """What a column must hold. A "category" may hold anything, and a CSV gives it as it is spelt."""
+Columns: TypeAlias = Mapping[str, pa.Array | pa.ChunkedArray]
 CODED: tuple[Use, ...] = ("text", "category")
 """The uses that need a column as codes, and never as numbers."""
 
@@ -47,6 +51,22 @@ class Column:
     """That of such text, if any cell has a value."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Where:
+    """What the search for totals must know of a fit's condition. The rows are filtered later."""
+
+    passes: Callable[[Columns], Bools]
+    uses: Mapping[str, Use]
+    """The columns that it reads."""
+    chosen: Mapping[str, str]
+    """The one text that some of them must hold."""
+
+    @property
+    def is_on_labels(self) -> bool:
+        """Whether it keeps or drops whole groups."""
+        return all(use in CODED for use in self.uses.values())
+
+
 @dataclass(frozen=True)
 class Request:
     """What to read."""
@@ -70,6 +90,11 @@ class Request:
     """Whether the rows are for a fit, and not for predictions."""
     verbatim: bool = False
     """Whether a CSV gives its cells as they are written, for `PartReader.stored`."""
+    where: Where | None = None
+    labels: Literal["none", "likely", "all"] = "none"
+    """Which further columns of text Parquet, Feather and Stata give, for the search for totals."""
+    only_totals: frozenset[str] = frozenset()
+    """Columns in which every fitted row is to be labelled "Total", as after a choice of that level."""
 
     def is_coded(self, name: str) -> bool:
         return self.uses[name] in CODED or name in self.also_coded

@@ -26,7 +26,8 @@ from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
 from .pieces import Piece, cut, read_text
 from .storage import DataFile, open_unpacked
-from .totals import FileSearch, Stretch, searched, summed
+from .stretch import Labels, Stretch, searched, summed
+from .totals import FileSearch
 
 _BATCH = 2**21  # bytes
 _SAMPLE = 2**17  # bytes
@@ -87,6 +88,9 @@ class CsvFile:
     def first_rows(self, n: int) -> dict[str, list[str]]:
         header = self._start.header
         return {name: [row[at] for row in header.below[:n]] for at, name in enumerate(header.names) if name}
+
+    def first_labels(self, n: int) -> dict[str, list[str]]:
+        return self.first_rows(n)
 
     def likely_rows(self) -> int | None:
         return int(self.whole().size * len(self._first.ends) / max(len(self._start.codes), 1))
@@ -223,10 +227,15 @@ class _Reading:
         # A label may also take the place of a year or an ID, which stand in front.
         first_row = self._header.below[0] if self._header.below else [""] * len(self._header.names)
         worded = [at for at in searched(range(len(first_row))) if at < 3 or not is_number(first_row[at])]
+        names = self._header.names
+        worded = [at for at in worded if names[at] not in self._numeric]
         return Stretch(
             values=np.array([floats_of(columns[name]) for name in summed(self._request)]),
-            labels=[fields.spans(at) for at in worded if self._header.names[at] not in self._numeric],
+            labels=[Labels(name=names[at], values=fields.spans(at)) for at in worded],
             number_of=fields.line_of,
             index=fields.piece.index,
             last=fields.piece.last,
+            only_totals=self._request.only_totals,
+            where=self._request.where,
+            columns=columns,
         )

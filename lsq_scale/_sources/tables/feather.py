@@ -14,7 +14,7 @@ from .base import Request, locate
 from .batch import Places
 from .parts import Part, PendingBatch, RawBatch
 from .storage import DataFile, open_seekable
-from .typed import TypedFile
+from .typed import TypedFile, label_columns
 
 _REQUEST_BYTES = 2**19  # below so many in a batch, its unused columns cost less than a request for each other
 _HELD_BYTES = 2**26
@@ -70,8 +70,12 @@ class _Batches(Part):
     def batches(self, request: Request) -> Generator[PendingBatch, None, None]:
         places = Places.of_file(self.file.path)
         with open_seekable(self.file) as source:
-            names = _opened(source).schema.names
-            positions = sorted(locate(request.uses, names, places.of_row(0)).values()) or [0]
+            schema = _opened(source).schema
+            names = schema.names
+            wanted = dict.fromkeys(
+                [*request.uses, *(label_columns(schema) if request.labels != "none" else ())]
+            )
+            positions = sorted(locate(wanted, names, places.of_row(0)).values()) or [0]
             remote = self.file.has_ranges
             for stored in (
                 self._fetched(source, positions, len(names)) if remote else _opened(source, positions)
@@ -79,7 +83,7 @@ class _Batches(Part):
                 stored.validate(full=True)
                 for start in range(0, len(stored), request.batch_rows):
                     rows = stored.slice(start, request.batch_rows)
-                    columns = {name: typed_column(rows, name) for name in request.uses}
+                    columns = {name: typed_column(rows, name) for name in wanted}
                     yield RawBatch(columns=columns, n=len(rows), places=places, size=rows.nbytes)
 
     def _fetched(

@@ -15,10 +15,11 @@ from ..._execution.dask import active_client
 from ..._execution.threads import in_order
 from ..._messages import Keyword, Message, ReadOption
 from ..buffers import text_array
-from .base import Column, Request, batch_rows
+from .base import Column, Request, Where, batch_rows
 from .formats import Format
-from .hive import HiveColumns, WithConstants, without
+from .hive import HiveColumns, Unwanted, WithConstants, without
 from .kept import KeepingFileReader, is_worth_keeping
+from .labelled_totals import is_total
 from .options import ReadOptions
 from .parts import SMALL_PART, Part, joined, small_runs
 from .paths import WAITING_THREADS, find_files
@@ -57,6 +58,9 @@ class _File(Protocol):
 
     def first_rows(self, n: int) -> dict[str, list[str]]:
         """Return some columns of the first n rows, as text."""
+
+    def first_labels(self, n: int) -> dict[str, list[str]]:
+        """Return what the columns of text hold in the first n rows, or in more."""
 
     def likely_rows(self) -> int | None:
         """Return the count of rows, or an estimate, if one can be had without reading them all."""
@@ -153,7 +157,10 @@ class FileTable(Table):
             is_spelt = self._format == "CSV"
             first = {name: replace(self.column(name), order=None, spelt=is_spelt) for name in labels}
             request = replace(request, first=first)
-        seeks_totals = request.fitting and self._format != "CSV" and not self._keeps_totals
+        seeks_totals = request.fitting and not self._keeps_totals
+        if seeks_totals:
+            request = replace(request, labels="likely", only_totals=self._only_totals(request.where))
+        in_folders_of_totals = self._hive.among_totals(request.only_totals) if seeks_totals else {}
         keys = {
             name: self._hive.values(name, use)
             for name, use in request.uses.items()
@@ -163,7 +170,7 @@ class FileTable(Table):
         bare: list[tuple[Part, DataFile]] = []
         for position, (of_file, planned) in enumerate(self._parts_by_file(without(request, keys))):
             bare.extend((part, self._files[position]) for part in planned)
-            if seeks_totals:
+            if seeks_totals and self._format != "CSV":
                 of_file = self._watched(of_file, position)
             if keys:
                 # A mere slice would be pickled with the values of all the files.
@@ -171,11 +178,21 @@ class FileTable(Table):
                     name: pa.concat_arrays([values[position : position + 1]]) for name, values in keys.items()
                 }
                 of_file = [WithConstants(part, constants) for part in of_file]
+            if position in in_folders_of_totals:
+                of_file = [Unwanted(part, in_folders_of_totals[position]) for part in of_file]
             parts.extend(of_file)
         reader = self._reader_of(parts, bare, request)
         if reader.n_rows is None:
             reader.likely_rows = self._likely_rows()
         return reader
+
+    def _only_totals(self, where: Where | None) -> frozenset[str]:
+        """Return the columns that ``where`` holds to "Total", and others that start with nothing else."""
+        first = self._first.first_labels(_FIRST_ROWS) | self._hive.first_labels()
+        if where is not None:
+            first = {name: labels for name, labels in first.items() if name not in where.uses}
+            first |= {name: [label] for name, label in where.chosen.items()}
+        return frozenset(name for name, labels in first.items() if labels and all(map(is_total, labels)))
 
     def _reader_of(self, parts: list[Part], bare: list[tuple[Part, DataFile]], request: Request) -> Reader:
         runs = small_runs(parts, cost=_COST_OF_TEXT if self._format == "CSV" else 1)

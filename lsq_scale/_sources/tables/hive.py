@@ -11,10 +11,13 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ..._types import Bools
 from ..buffers import text_array, zero_indices
-from .base import CODED, Column, Request, Spelling, Use
+from .base import CODED, Column, Columns, Request, Spelling, Use
+from .labelled_totals import is_total
 from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
+from .totals import totals_error
 
 _SPELLING = ReadOptions(decimal=".", na_values=())
 
@@ -41,6 +44,20 @@ class HiveColumns:
     @property
     def varying(self) -> list[str]:
         return [name for name, texts in self._texts.items() if len(set(texts)) > 1]
+
+    def first_labels(self) -> dict[str, list[str]]:
+        return {name: [text or "" for text in texts] for name, texts in self._texts.items()}
+
+    def among_totals(self, only_totals: Collection[str]) -> dict[int, str]:
+        """Return the files that would mix totals with their parts, each with what a message says of it."""
+        found = {}
+        for name, texts in self.first_labels().items():
+            totals = set(filter(is_total, set(texts)))
+            for position, text in enumerate(texts if totals else ()):
+                if (text in totals) != (name in only_totals):
+                    problem = f"The folder {name}={min(totals)} looks like one of totals, beside others"
+                    found[position] = f"{problem}, and {self._paths[position]!r} has rows to fit"
+        return found
 
     def column(self, name: str) -> Column | None:
         from .cells import guess_column
@@ -95,15 +112,48 @@ class WithConstants(Part):
         return WithConstants(self._part.counted(request, threads), self._constants)
 
     def batches(self, request: Request) -> Iterator[PendingBatch]:
-        for pending in self._part.batches(without(request, self._constants)):
+        stored = without(request, self._constants)
+        if request.where is not None:
+            stored = replace(stored, where=replace(request.where, passes=partial(self._passes, request)))
+        for pending in self._part.batches(stored):
             yield DeferredBatch(read=partial(self._read, request, pending), n=pending.n)
 
     def _read(self, request: Request, pending: PendingBatch) -> RawBatch:
         batch = pending.read()
-        columns = dict(batch.columns)
+        return replace(batch, columns=self._beside(batch.columns, batch.n, request))
+
+    def _passes(self, request: Request, columns: Columns) -> Bools:
+        assert request.where is not None
+        return request.where.passes(self._beside(columns, max(map(len, columns.values())), request))
+
+    def _beside(self, stored: Columns, n: int, request: Request) -> Columns:
+        columns = dict(stored)
         for name, constant in self._constants.items():
             if request.uses[name] in CODED:
-                columns[name] = pa.DictionaryArray.from_arrays(zero_indices(batch.n), constant, safe=False)
+                columns[name] = pa.DictionaryArray.from_arrays(zero_indices(n), constant, safe=False)
             else:
-                columns[name] = pa.repeat(constant[0], batch.n)
-        return replace(batch, columns=columns)
+                columns[name] = pa.repeat(constant[0], n)
+        return columns
+
+
+class Unwanted(Part):
+    """A part of which no row may be fitted, since that would mix totals with their parts."""
+
+    def __init__(self, part: Part, problem: str) -> None:
+        self._part = part
+        self._problem = problem
+        self.size = part.size
+        self.n_rows = part.n_rows
+
+    def counted(self, request: Request, threads: int) -> Part:
+        return Unwanted(self._part.counted(request, threads), self._problem)
+
+    def batches(self, request: Request) -> Iterator[PendingBatch]:
+        for batch in (pending.read() for pending in self._part.batches(request)):
+            if (
+                batch.n
+                and request.uses
+                and (request.where is None or request.where.passes(batch.columns).any())
+            ):
+                raise totals_error(self._problem)
+            yield batch

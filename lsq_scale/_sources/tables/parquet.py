@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import product
@@ -18,9 +18,10 @@ from ..buffers import null_mask, stored_values
 from .arrow import is_text
 from .base import CODED, Request, locate
 from .batch import Places
+from .parquet_labels import TextColumn, bounds, dictionary_page, text_columns, with_labels
 from .parts import Part, PendingBatch, RawBatch
 from .storage import DataFile, open_planned, open_seekable, unreadable
-from .typed import TypedFile
+from .typed import TypedFile, label_columns
 
 if TYPE_CHECKING:
     from ..remote.store import Span
@@ -64,6 +65,18 @@ class ParquetFile(TypedFile):
                 found[at] = max(found[at], float(known.max), -float(known.min))
         return found
 
+    def first_labels(self, n: int) -> dict[str, list[str]]:
+        """The first and the last of a row group's texts stand for them all."""
+        if self.file.remote is not None and not self.file.remote.is_seekable:
+            return super().first_labels(n)
+        metadata, schema = self._footer
+        first = next((group for group, length in enumerate(_group_lengths(metadata)) if length), 0)
+        columns = text_columns(
+            metadata, range(metadata.num_row_groups)[first : first + 1], _texts(metadata, schema)
+        )
+        found = {column.name: bounds(chunk) for column in columns for chunk in column.chunks}
+        return found if all(found.values()) else super().first_labels(n)
+
     def _first_values(self, name: str) -> pa.Array | None:
         with open_seekable(self.file) as stream:
             first_row = next(_parquet(stream).iter_batches(1, columns=[name]), None)
@@ -79,6 +92,7 @@ class ParquetFile(TypedFile):
         locate(request.uses, schema.names, f" in {self.file.path!r}")
         lengths = _group_lengths(metadata)
         row_size = 8 * max(len(request.uses), 1)
+        texts = _texts(metadata, schema) if request.labels != "none" and self.file.has_ranges else {}
         parts: list[Part] = []
         start = 0
         n = 0
@@ -86,7 +100,7 @@ class ParquetFile(TypedFile):
             n += length
             if n >= _PART_ROWS or (n and stop == len(lengths)):
                 groups = range(start, stop)
-                spans = _spans(metadata, groups, request.uses, first=True) if self.file.has_ranges else ()
+                spans = _first_spans(metadata, groups, request.uses, texts) if self.file.has_ranges else ()
                 parts.append(
                     _RowGroups(file=self.file, size=n * row_size, n_rows=n, groups=groups, spans=spans)
                 )
@@ -99,26 +113,50 @@ def _group_lengths(metadata: pq.FileMetaData) -> list[int]:
     return [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
 
 
-def _spans(
-    metadata: pq.FileMetaData, groups: range, names: Collection[str], first: bool = False
-) -> list[Span]:
-    """Return the requests for some columns of a remote file, or just the ``first`` few.
+def _leaves(metadata: pq.FileMetaData) -> dict[str, int]:
+    stored = metadata.schema
+    return {stored.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
+
+
+def _texts(metadata: pq.FileMetaData, schema: pa.Schema) -> dict[str, int]:
+    """Return the leaf of each of the `label_columns`."""
+    names = label_columns(schema)
+    if not names or metadata.num_columns == len(schema):
+        return {name: schema.get_field_index(name) for name in names}
+    leaves = _leaves(metadata)
+    return {name: leaves[name] for name in names}
+
+
+def _spans(metadata: pq.FileMetaData, groups: range, names: Collection[str]) -> list[Span]:
+    """Return the requests for some columns of a remote file.
 
     Arrow's own pre-buffering would hold all of a row group's columns, however long they are.
     """
-    from ..remote.file import within_window
     from ..remote.plan import planned
 
     leaves = [leaf for leaf in range(metadata.num_columns) if metadata.schema.column(leaf).path in names]
     row_groups = map(metadata.row_group, groups)
-    spans = planned([[_extent(group.column(leaf)) for leaf in leaves] for group in row_groups])
-    return within_window(spans) if first else spans
+    return planned([[_extent(group.column(leaf)) for leaf in leaves] for group in row_groups])
+
+
+def _dictionary_spans(columns: Sequence[TextColumn]) -> list[Span]:
+    from ..remote.plan import planned
+
+    return planned([[page for column in columns for page in column.pages if page]])
+
+
+def _first_spans(
+    metadata: pq.FileMetaData, groups: range, names: Collection[str], texts: Mapping[str, int]
+) -> list[Span]:
+    from ..remote.file import within_window
+
+    unused = {name: leaf for name, leaf in texts.items() if name not in names}
+    dictionaries = _dictionary_spans(text_columns(metadata, groups, unused))
+    return within_window([*dictionaries, *_spans(metadata, groups, names)])
 
 
 def _extent(column: pq.ColumnChunkMetaData) -> tuple[int, int]:
-    start = column.data_page_offset
-    if column.has_dictionary_page and 0 < column.dictionary_page_offset < start:
-        start = column.dictionary_page_offset
+    start, _ = dictionary_page(column) or (column.data_page_offset, None)
     return start, start + column.total_compressed_size
 
 
@@ -147,6 +185,9 @@ class _RowGroups(Part):
             expected = sum(lengths[groups.start : groups.stop])
             if self.n_rows not in (None, expected):
                 raise self._miscounted(expected, self.n_rows or 0)
+            schema = file.schema_arrow
+            if request.labels != "none":
+                request = _with_labels(request, file.metadata, schema, groups, stream, plan)
             if not request.uses:
                 for start in range(0, expected, request.batch_rows):
                     yield RawBatch(columns={}, n=min(request.batch_rows, expected - start))
@@ -194,6 +235,26 @@ class _RowGroups(Part):
         return _stored_as_dictionaries(texts, file.metadata, groups)
 
 
+def _with_labels(
+    request: Request,
+    metadata: pq.FileMetaData,
+    schema: pa.Schema,
+    groups: range,
+    stream: pa.NativeFile,
+    plan: Callable[[Sequence[Span]], None] | None,
+) -> Request:
+    """Add the columns of text that the search for totals needs."""
+    unused = {name: leaf for name, leaf in _texts(metadata, schema).items() if name not in request.uses}
+    names = list(unused)
+    if unused and request.labels == "likely":
+        columns = text_columns(metadata, groups, unused)
+        if plan is not None:
+            plan(_dictionary_spans(columns))
+        found = request.only_totals.union(with_labels(columns, stream))
+        names = [name for name in names if name in found]
+    return replace(request, uses={**request.uses, **dict.fromkeys(names, "text")}) if names else request
+
+
 def _old_timestamps(file: pq.ParquetFile, request: Request) -> list[str]:
     """Return the columns that are stored as INT96, as Spark and Hive write times."""
     dated = {name for name, use in request.uses.items() if use in ("date", "category")}
@@ -216,7 +277,7 @@ def _stored_as_dictionaries(texts: Sequence[str], metadata: pq.FileMetaData, gro
     """Return the columns to read as the dictionaries that they are, so that no string is copied or hashed."""
     if not texts:
         return []
-    leaves = {metadata.schema.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
+    leaves = _leaves(metadata)
     found = []
     for name in texts:
         stored = [metadata.row_group(group).column(leaves[name]) for group in groups]

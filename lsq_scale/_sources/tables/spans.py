@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._types import Bools, Ints
-from ..buffers import bitmap, null_mask, stored_values
+from ..buffers import bitmap
 
 
 @cache
@@ -32,16 +32,14 @@ class Spans:
 
     @staticmethod
     def of(column: pa.Array) -> Spans:
-        if pa.types.is_dictionary(column.type):
-            levels = Spans.of(pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)]))
-            nulls = null_mask(column)
-            indices = stored_values(column.indices).astype(np.int64)
-            return levels[indices if nulls is None else np.where(nulls, -1, indices)]
         text = column.cast(pa.string()) if column.type == pa.string_view() else column
         _, offsets, data = text.buffers()
         width = 8 if text.type == pa.large_string() else 4
         bounds = np.frombuffer(offsets, f"i{width}", len(text) + 1, width * text.offset).astype(np.int64)
         return Spans(codes=np.frombuffer(data or b"", np.uint8), starts=bounds[:-1], ends=bounds[1:])
+
+    def __len__(self) -> int:
+        return len(self.starts)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Spans:
         return replace(self, starts=self.starts[rows], ends=self.ends[rows])

@@ -1,6 +1,7 @@
 """Stata's files, which pandas reads some rows at a time.
 
-pandas has no public way to the count of rows, or from a variable to its labels: hence `_nobs` and `_lbllist`.
+pandas has no public way to the count of rows, or from a variable to its type and its labels: hence `_nobs`,
+`_typlist` and `_lbllist`.
 """
 
 from __future__ import annotations
@@ -19,9 +20,12 @@ from pandas.io.stata import StataReader
 from .arrow import describe
 from .base import Column, Request, locate
 from .batch import Places
+from .labelled_totals import LABELS
 from .parts import Part, PendingBatch, RawBatch
 from .storage import DataFile, open_seekable, unreadable
+from .stretch import searched
 from .typed import StoredFile
+from .words import have_word
 
 _SAMPLE_ROWS = 10_000
 _READ_VALUES = 2**21  # all the columns of a row are read, whichever are wanted
@@ -50,6 +54,12 @@ def _value_labels(file: DataFile) -> dict[str, Mapping[int, str]]:
         return {name: _kept_apart(sets[labels]) for name, labels in pairs if labels in sets}
 
 
+def _texts(reader: StataReader) -> list[str]:
+    """Return the variables of text. The type of each is its width, or "Q" if it has none."""
+    pairs = zip(reader.variable_labels(), reader._typlist, strict=True)
+    return [name for name, kind in pairs if isinstance(kind, int) or kind == "Q"]
+
+
 def _kept_apart(labels: Mapping[int, str]) -> dict[int, str]:
     """Add its code to a label that several codes share, as counties share a name."""
     counts = Counter(labels.values())
@@ -65,6 +75,12 @@ def _wants_labels(request: Request, name: str) -> bool:
     if name in request.levels:
         return any(isinstance(level, str) for level in request.levels[name])
     return name in request.first and request.first[name].kind == "text"
+
+
+def _may_label_totals(labels: Mapping[str, Mapping[int, str]], request: Request) -> list[str]:
+    """Return the variables that are not in use, and have a value label such as "Total"."""
+    unused = searched([name for name in labels if name not in request.uses])
+    return [name for name in unused if any(have_word(labels[name].values(), LABELS))]
 
 
 def _as_arrow(values: pd.Series, labels: Mapping[int, str] | None) -> pa.Array:
@@ -106,10 +122,6 @@ class StataFile(StoredFile):
         return list(self._sample.columns)
 
     @property
-    def texts(self) -> list[str]:
-        return [name for name, values in self._sample.items() if pd.api.types.is_string_dtype(values)]
-
-    @property
     def ordinary(self) -> list[str]:
         # pandas saves a frame's index as the first variable.
         has_index = self.names[:1] == ["index"] and self._sample["index"].dtype.kind == "i"
@@ -145,17 +157,21 @@ class _Rows(Part):
     def batches(self, request: Request) -> Iterator[PendingBatch]:
         places = Places.of_file(self.file.path)
         labelled = [name for name in request.uses if _wants_labels(request, name)]
-        labels = _value_labels(self.file) if labelled else {}
-        labels = {name: labels[name] for name in labelled if name in labels}
+        known = _value_labels(self.file) if labelled or request.labels != "none" else {}
+        labels = {name: known[name] for name in labelled if name in known}
         guessed = [name for name in labels if name not in request.keys and name not in request.levels]
+        further = _may_label_totals(known, request) if request.labels != "none" else []
+        labels |= {name: known[name] for name in further}
         with _opened(self.file) as reader:
             names = list(reader.variable_labels())
             locate(request.uses, names, places.of_row(0))
             step = max(min(request.batch_rows, _READ_VALUES // max(len(names), 1)), 1)
             total = reader._nobs
+            texts = searched(_texts(reader)) if request.labels != "none" else []
+            wanted = list(dict.fromkeys([*request.uses, *texts, *further]))
             for start in range(0, total, step):
                 n = min(step, total - start)
-                rows = reader.read(n, columns=list(request.uses) or names[:1])
+                rows = reader.read(n, columns=wanted or names[:1])
                 if len(rows) != n:
                     raise OSError("it is cut short.")
                 for name in guessed:
@@ -165,5 +181,5 @@ class _Rows(Part):
                             f"in {self.file.path!r}. Write I({name} + 0) for a number, or C({name} + 0) for "
                             "its codes as levels."
                         )
-                columns = {name: _as_arrow(rows[name], labels.get(name)) for name in request.uses}
+                columns = {name: _as_arrow(rows[name], labels.get(name)) for name in wanted}
                 yield RawBatch(columns=columns, n=n, places=places, size=self.size * n / total)

@@ -1,10 +1,10 @@
-"""When the search for totals runs on Parquet, Feather and Stata, whose text a fit seldom reads."""
+"""The search for totals in Parquet, Feather and Stata: for labels always, and for the rest upon a sign."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, compress, islice, pairwise
 from operator import add
@@ -12,46 +12,53 @@ from operator import add
 import numpy as np
 import pyarrow as pa
 
+from ..._backends import has_kernels
 from ..._types import Bools, Floats
 from ..buffers import as_one_array, floats_of
-from .base import Request, Use
-from .parts import Joined, Part, PendingBatch, RawBatch, total_rows
+from ..dataset import is_large
+from .base import Request
+from .labelled_totals import ALL_WORDS, LABELS
+from .parts import DeferredBatch, Joined, Part, PendingBatch, RawBatch
 from .runs import Scale, Start, chains, last_digit, without_gaps
-from .spans import Spans
+from .stretch import Labels, Stretch, summed
 from .sums import outer_rows, tally
-from .totals import FileSearch, Stretch, may_be_labels, searched, summed
-from .typed import StoredFile
+from .totals import FileSearch
+from .typed import StoredFile, holds_text
+from .words import is_free_of
 
 MAX_REPORT_BYTES = 2**18
 _MAX_REPORT_ROWS = 2**14
-_FEW_ROWS = 2**12
 _END = 1000  # rows
 _SIGN = 3.0  # digits of evidence
 _GLANCE = 9  # rows
 
 
 def watched(parts: Sequence[Part], file: StoredFile, is_first: bool, is_minor: bool) -> list[Part]:
-    """Return the parts of a file, of which the first and the last look out for totals."""
-    found = list(parts)
-    for at in {0, len(parts) - 1} if parts else ():
-        found[at] = _Watched(
-            part=parts[at],
-            file=file,
-            search=FileSearch(file.file.path, "Row"),
-            starts_file=at == 0,
-            ends_file=at == len(parts) - 1,
-            of_first_file=is_first,
-            is_minor=is_minor,
-            rows_before=total_rows(parts[:at]) or 0,
-            size=parts[at].size,
-            n_rows=parts[at].n_rows,
+    """Return the parts of a file, which look out for totals."""
+    found: list[Part] = []
+    rows_before = 0
+    for at, part in enumerate(parts):
+        found.append(
+            _Watched(
+                part=part,
+                file=file,
+                search=FileSearch(file.file.path, "Row"),
+                starts_file=at == 0,
+                ends_file=at == len(parts) - 1,
+                of_first_file=is_first,
+                is_minor=is_minor,
+                rows_before=rows_before,
+                size=part.size,
+                n_rows=part.n_rows,
+            )
         )
+        rows_before += part.n_rows or 0
     return found
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Watched(Part):
-    """A file of few rows is searched as it is read. Of any other, the numbers say whether to read its text.
+    """A file of few rows is searched as it is read. Of any other, a sign in the numbers sets off a search.
 
     Totals and subtotals lie below their rows or above them, so a file that has some starts or ends with one,
     or has a value that towers over its rows.
@@ -68,6 +75,8 @@ class _Watched(Part):
     rows_before: int
     size: float
     n_rows: int | None
+    unchecked: set[int] = field(default_factory=set)
+    """The batches whose labels no thread has cleared yet. A read that ends early leaves some."""
 
     def counted(self, request: Request, threads: int) -> Part:
         part = self.part.counted(request, threads)
@@ -80,31 +89,43 @@ class _Watched(Part):
 
     def batches(self, request: Request) -> Iterator[PendingBatch]:
         part = Joined([self.part]) if self._is_report and not self.is_minor else self.part
-        if not summed(request) or self.search.is_done:
-            return part.batches(request)
-        if self.is_minor:
-            return self._glanced(request)
-        if self._is_report:
-            return self._searched(part, request, self.search)
-        return self._checked(part, request)
+        if not summed(request) or (self.search.is_done and not self.unchecked):
+            return part.batches(replace(request, labels="none"))
+        return self._watch(part, request)
 
-    def _glanced(self, request: Request) -> Iterator[RawBatch]:
+    def _watch(self, part: Part, request: Request) -> Iterator[PendingBatch]:
+        if self._is_report and not self.is_minor:
+            yield from self._searched(_read(part, replace(request, labels="all")), request, self.search)
+        else:
+            batches = _read(part, request)
+            if self.is_minor:
+                batches = self._glanced(batches, request)
+            elif self.starts_file or self.ends_file:
+                batches = self._checked(batches, request)
+            for batch, place in self._placed(batches):
+                self.unchecked.add(place.index)
+                yield DeferredBatch(read=partial(self._check_labels, batch, place, request), n=batch.n)
+        self.search.is_done = True
+
+    def _glanced(self, batches: Iterable[RawBatch], request: Request) -> Iterator[RawBatch]:
         seen: dict[str, list[Floats]] = {name: [np.empty(0)] for name in summed(request)[:2]}
-        for pending in self.part.batches(request):
-            batch = pending.read()
+        only = None
+        for count, batch in enumerate(batches):
+            only = None if count else batch
             for name, pieces in seen.items():
                 pieces.append(_floats(batch.columns[name]))
             yield batch
         if _ends_like_total([np.concatenate(pieces) for pieces in seen.values()]):
-            self._search_file(request)
-        self.search.is_done = True
+            if only is None:
+                self._search_file(request)
+            else:
+                deque(self._searched([only], request, FileSearch(self.file.file.path, "Row")), maxlen=0)
 
-    def _checked(self, part: Part, request: Request) -> Iterator[RawBatch]:
+    def _checked(self, batches: Iterable[RawBatch], request: Request) -> Iterator[RawBatch]:
         first: list[RawBatch] = []
         last: list[RawBatch] = []
         n = self.rows_before
-        for pending in part.batches(request):
-            batch = pending.read()  # these formats defer nothing
+        for batch in batches:
             first = first or [batch]
             last = [*last[-1:], batch]
             n += batch.n
@@ -115,7 +136,6 @@ class _Watched(Part):
             if n > head.shape[1]:
                 tail = np.hstack([_values(each, request, slice(-reach, None)) for each in last])[:, -reach:]
             self._follow_signs(_from_outer_row(head), _from_outer_row(tail[:, ::-1]), n, request)
-        self.search.is_done = True
 
     @np.errstate(all="ignore")
     def _follow_signs(self, head: Floats, tail: Floats, n: int, request: Request) -> None:
@@ -153,29 +173,74 @@ class _Watched(Part):
         deque(whole._read_again(self.file.whole(), request), maxlen=0)
 
     def _read_again(self, part: Part, request: Request) -> Iterator[RawBatch]:
-        numbers = replace(request, uses=dict.fromkeys(summed(request), "number"))
-        return self._searched(Joined([part]), numbers, FileSearch(self.file.file.path, "Row"))
+        if request.where is None:
+            request = replace(request, uses=dict.fromkeys(summed(request), "number"))
+        request = replace(request, labels="all")
+        return self._searched(_read(Joined([part]), request), request, FileSearch(self.file.file.path, "Row"))
 
-    def _searched(self, part: Part, request: Request, search: FileSearch) -> Iterator[RawBatch]:
-        """Yield the batches of a part, each after it has been searched."""
-        texts = searched(self.file.texts)
-        use: Use = "text" if (self.n_rows or 0) > _FEW_ROWS else "number"  # as codes, or as it is stored
-        uses = {**dict.fromkeys(texts, use), **request.uses}
-        batches = (pending.read() for pending in part.batches(replace(request, uses=uses)))
+    def _searched(
+        self, batches: Iterable[RawBatch], request: Request, search: FileSearch
+    ) -> Iterator[RawBatch]:
+        """Yield batches, each after it has been searched."""
+        for batch, place in self._placed(batches):
+            search.add(place.stretch(batch, self._labels(batch, request, ALL_WORDS), request))
+            yield _in_use(batch, request)
+
+    def _check_labels(self, batch: RawBatch, place: _Place, request: Request) -> RawBatch:
+        labels = self._labels(batch, request, LABELS)
+        if labels:
+            self.search.check_labels(place.stretch(batch, labels, request))
+        self.unchecked.discard(place.index)
+        return _in_use(batch, request)
+
+    def _labels(self, batch: RawBatch, request: Request, words: str) -> list[Labels]:
+        """Return the columns of text that may have one of some words."""
+        compiled = is_large(self.file.file.size // 8) and has_kernels()
+        columns = {name: as_one_array(each) for name, each in batch.columns.items() if holds_text(each.type)}
+        return [
+            Labels.of(name, column, compiled)
+            for name, column in columns.items()
+            if name in request.only_totals or not _is_free_of(column, words)
+        ]
+
+    def _placed(self, batches: Iterable[RawBatch]) -> Iterator[tuple[RawBatch, _Place]]:
         start = self.rows_before
         first_index = 0 if self.starts_file else 1
         for index, (batch, following) in enumerate(pairwise(chain(batches, [None])), first_index):
             assert batch is not None
-            stretch = Stretch(
-                values=_values(batch, request, slice(None)),
-                labels=_labels([as_one_array(batch.columns[name]) for name in texts]),
-                number_of=partial(add, start + 1),
-                index=index,
-                last=following is None and self.ends_file,
-            )
-            search.add(stretch)
+            yield batch, _Place(start=start, index=index, last=following is None and self.ends_file)
             start += batch.n
-            yield replace(batch, columns={name: batch.columns[name] for name in request.uses})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Place:
+    """Where a batch lies in its file."""
+
+    start: int
+    index: int
+    last: bool
+
+    def stretch(self, batch: RawBatch, labels: Sequence[Labels], request: Request) -> Stretch:
+        return Stretch(
+            values=_values(batch, request, slice(None)),
+            labels=labels,
+            number_of=partial(add, self.start + 1),
+            index=self.index,
+            last=self.last,
+            only_totals=request.only_totals,
+            where=request.where,
+            columns=batch.columns,
+        )
+
+
+def _read(part: Part, request: Request) -> Iterator[RawBatch]:
+    return (pending.read() for pending in part.batches(request))  # these formats defer nothing
+
+
+def _in_use(batch: RawBatch, request: Request) -> RawBatch:
+    if len(batch.columns) == len(request.uses):
+        return batch
+    return replace(batch, columns={name: batch.columns[name] for name in request.uses})
 
 
 def _from_outer_row(rows: Floats) -> Floats:
@@ -243,13 +308,10 @@ def _is_rounded_apart(rows: Floats) -> bool:
     return False
 
 
-def _labels(columns: Sequence[pa.Array]) -> list[Spans]:
-    """Return the cells of some columns, unless one look at all their values shows that none is a label."""
-    values = [each.dictionary if pa.types.is_dictionary(each.type) else each for each in columns]
-    types = {each.type for each in values}
-    joined = (pa.concat_arrays([each for each in values if each.type == dtype]) for dtype in types)
-    is_suspect = any(may_be_labels(Spans.of(each)) for each in joined)
-    return list(map(Spans.of, columns)) if is_suspect else []
+def _is_free_of(column: pa.Array, words: str) -> bool:
+    values = column.dictionary if pa.types.is_dictionary(column.type) else column
+    buffers = values.buffers()[1 if values.type == pa.string_view() else 2 :]
+    return all(is_free_of(buffer, words) for buffer in buffers if buffer)
 
 
 def _values(batch: RawBatch, request: Request, rows: slice) -> Floats:

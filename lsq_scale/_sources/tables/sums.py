@@ -95,17 +95,34 @@ def _digits(odds: Floats) -> Floats:
     return np.log10(np.fmax(odds, 1.0))
 
 
-def are_totals(values: Floats, rows: Ints, scale: Scale, needed: float, reach: float) -> bool:
+def are_totals(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_end: bool) -> bool:
     """Tell whether some rows with a label hold sums or means: of the runs between them, or of all others.
 
-    They must give the ``needed`` digits of evidence. For weighted means, it is enough that each lies within
-    its run, and on average within about ``reach`` standard deviations of its mean.
+    They must give the ``needed`` digits of evidence. Totals lie above their runs or below them, so weighted
+    means count only if one of the rows ``is_at_end`` of the file.
     """
+    stop = rows[_MAX_LABELS] if len(rows) > _MAX_LABELS else None
+    if _sum_up_runs(values[:, :stop], rows[:_MAX_LABELS], scale, needed, is_at_end):
+        return True
+    # Sorted by their label, subtotals lie apart from their runs, but still add up to the same.
+    known = np.isfinite(values)
+    filled = without_gaps(values)
+    together = filled.take(rows, axis=1).sum(axis=1)[:, None, None]
+    whole = filled.sum(axis=1)[:, None, None] - together
+    count = (known.sum(axis=1) - known.take(rows, axis=1).sum(axis=1))[:, None, None]
+    as_sums, as_means = scale.widths(together, whole, count)
+    odds = np.fmax(np.abs(together) / as_sums, (len(rows) == 1) * scale.spread / as_means)
+    if np.where(odds > 0, _digits(odds), -0.5).sum() >= needed:
+        return True
+    around = [Start(rows[0], 1), Start(rows[0], -1)]
+    return max(chains(values, around, scale)) >= needed + (len(rows) > 1)
+
+
+def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_end: bool) -> bool:
     others = values.copy()
     others[:, rows] = np.nan
     known = np.isfinite(others)
-    starts = np.concatenate([[0], rows[:_MAX_LABELS]])
-    rows = starts[1:]
+    starts = np.append(0, rows)
 
     def of_runs(function: np.ufunc, terms: Floats) -> Floats:
         """Reduce the run above each row, and that below it, into an array of columns × rows × 2."""
@@ -129,37 +146,11 @@ def are_totals(values: Floats, rows: Ints, scale: Scale, needed: float, reach: f
     digits = np.where(agrees, _digits(np.fmax(np.abs(totals) / as_sums, 2 * spread / as_means)), -1.0)
     if np.maximum(digits.sum(axis=1, where=is_judged), -0.5).sum(axis=0).max() >= needed:
         return True
-    # Weighted means: a run is as wide as its deviation, or on the short side of a skewed one as its range.
-    is_judged &= spread > 0
-    offsets = np.abs(totals - means)
-    room = np.where(totals > means, most - means, means - least)
-    allowed = reach * np.minimum(spread * (1 + 2 / np.sqrt(counts)), 1.5 * room)
-    is_near = (offsets - allowed).sum(axis=1, where=is_judged) <= 0
-    is_within = (offsets <= room).all(axis=1, where=is_judged)
-    if reach and ((is_near & is_within).all(axis=0) & is_judged.any(axis=(0, 1))).any():
-        return True
-    # Sorted by their label, subtotals lie apart from their runs, but still add up to the same.
-    count, whole = tally(others)[:2, :, None, None]
-    together = tally(values)[1, :, None, None] - whole
-    as_sums, as_means = scale.widths(together, whole, count)
-    odds = np.fmax(np.abs(together) / as_sums, (len(rows) == 1) * scale.spread / as_means)
-    if np.where(odds > 0, _digits(odds), -0.5).sum() >= needed:
-        return True
-    around = [Start(rows[0], 1), Start(rows[0], -1)]
-    return max(chains(values, around, scale)) >= needed + (len(rows) > 1)
-
-
-def is_as_large_as_sum(values: Floats, row: int, is_cut: bool) -> bool:
-    """Tell whether a row may be the sum of rows that the file lacks or of several breakdowns, or a maximum.
-
-    If the values are ``cut`` from a longer file, its run may lie beyond them.
-    """
-    own = np.abs(values[:, row])
-    others = np.abs(without_gaps(np.delete(values, row, axis=1)))
-    sums = others.sum(axis=1)
-    least = 0.0 if is_cut else np.clip(4 * sums / max(others.shape[1], 1), sums / 4, sums)
-    largest = others.max(axis=1, initial=0.0)
-    return bool(((own >= largest) & (own > least) & (sums > 0)).any() or (own == largest).all())
+    # A weighted mean lies within the range of its run. Of k + 1 ordinary rows, k − 1 do so.
+    is_within = ((least <= totals) & (totals <= most)).all(axis=(0, 1), where=is_judged)
+    is_inside = is_judged & (least < totals) & (totals < most)
+    digits = _digits(is_inside * (counts + 1) / (counts - 1)).max(axis=0).sum(axis=0)
+    return is_at_end and bool((is_within & (digits >= needed)).any())
 
 
 def statistics_in_footer(

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +16,20 @@ from .arrow import describe, saved_index
 from .base import Column, Request
 from .parts import Part, total_rows
 from .storage import DataFile
+from .stretch import searched
 
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_TEXT = frozenset(dtype.id for dtype in (pa.string(), pa.large_string(), pa.string_view()))
+
+
+def holds_text(dtype: pa.DataType) -> bool:
+    return (dtype.value_type if isinstance(dtype, pa.DictionaryType) else dtype).id in _TEXT
+
+
+def label_columns(schema: pa.Schema) -> list[str]:
+    """Return the columns of text that are searched for totals. None shares its name."""
+    names = schema.names
+    texts = searched(list(compress(names, map(holds_text, schema.types))))
+    return [name for name in texts if names.count(name) == 1]
 
 
 @dataclass(frozen=True)
@@ -24,11 +37,6 @@ class StoredFile(ABC):
     """A file that declares the types of its columns."""
 
     file: DataFile
-
-    @property
-    @abstractmethod
-    def texts(self) -> list[str]:
-        """The columns of text, but for those that share a name."""
 
     @abstractmethod
     def whole(self) -> Part: ...
@@ -49,9 +57,16 @@ class StoredFile(ABC):
 
     def first_rows(self, n: int) -> dict[str, list[str]]:
         names = [name for name, count in Counter(self.ordinary[:8]).items() if count == 1]
-        request = Request(uses=dict.fromkeys(names, "number"), batch_rows=n)  # "number" asks for no codes
+        return self._first(Request(uses=dict.fromkeys(names, "number"), batch_rows=n))  # for no codes
+
+    def first_labels(self, n: int) -> dict[str, list[str]]:
+        return self._first(Request(uses={}, batch_rows=n, labels="all"))
+
+    def _first(self, request: Request) -> dict[str, list[str]]:
         for pending in self.whole().batches(request):
-            return {name: list(map(str, column[:n])) for name, column in pending.read().columns.items()}
+            return {
+                name: list(map(str, column.to_pylist())) for name, column in pending.read().columns.items()
+            }
         return {}
 
 
@@ -71,13 +86,6 @@ class TypedFile(StoredFile):
     @cached_property
     def names(self) -> list[str]:
         return list(self._schema.names)
-
-    @property
-    def texts(self) -> list[str]:
-        counts = Counter(self.names)
-        plain = [each.value_type if pa.types.is_dictionary(each) else each for each in self._schema.types]
-        pairs = zip(self.names, plain, strict=True)
-        return [name for name, dtype in pairs if dtype in _TEXT and counts[name] == 1]
 
     @property
     def ordinary(self) -> list[str]:

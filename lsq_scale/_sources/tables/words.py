@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from itertools import product
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._types import Bools, Ints
 from .spans import Spans, among
 
-PADDING = ' "*:.'
+PADDING = ' "*:.()'
 _MAX_PADDING = 80
+_SHORT_TEXT = 2**14  # bytes
 _BITS = 20
 _LETTERS = 0x1F1F1F1F  # the low five bits of each byte, which tell letters apart in either case
 _FACTOR = 0x9E3779B1
@@ -35,12 +38,28 @@ def candidates(cells: Spans, words: str) -> Ints:
     return np.flatnonzero(starts.take(first) | ends.take(last))
 
 
-def have_word(cells: Spans, words: str) -> list[bool]:
+def is_free_of(text: bytes | pa.Buffer, words: str) -> bool:
+    """Tell whether a text is short, and has none of the words anywhere. That spares most a closer look."""
+    return len(text) <= _SHORT_TEXT and not any(map(bytes(text).lower().__contains__, _roots(words)))
+
+
+@cache
+def _roots(words: str) -> list[bytes]:
+    """Return the words that have no other within them."""
+    each = words.encode().split(b"|")
+    return [word for word in each if sum(other in word for other in each) == 1]
+
+
+def have_word(cells: Iterable[str], words: str) -> list[bool]:
     """Tell of each of a few cells whether it does start or end with one of the words."""
-    starts = re.compile(rf"({words})\b").match
-    ends = re.compile(rf"({words[::-1]})\b").match
+    starts, ends = _patterns(words)
     texts = (cell.strip(PADDING).lower() for cell in cells)
-    return [bool(starts(text) or ends(text[::-1])) for text in texts]
+    return [bool(starts.match(text) or ends.match(text[::-1])) for text in texts]
+
+
+@cache
+def _patterns(words: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return re.compile(rf"({words})\b"), re.compile(rf"({words[::-1]})\b")
 
 
 def _outer_bytes(cells: Spans, at_end: bool) -> NDArray[np.uint32]:

@@ -17,10 +17,10 @@ from lsq_scale._sources.tables import csv
 from lsq_scale._sources.tables.cells import LEAST_ROUNDED, Cells
 from lsq_scale._sources.tables.fields import split
 from lsq_scale._sources.tables.header import Header
+from lsq_scale._sources.tables.labelled_totals import OTHER, TOTAL
 from lsq_scale._sources.tables.options import ReadOptions
 from lsq_scale._sources.tables.pieces import cut, read_text
 from lsq_scale._sources.tables.spans import Spans
-from lsq_scale._sources.tables.totals import OTHER, TOTAL
 from lsq_scale._sources.tables.words import candidates
 
 pytestmark = [

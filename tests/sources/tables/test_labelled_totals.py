@@ -1,0 +1,246 @@
+"""A label is enough to refuse a row whose numbers show nothing, in every format."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose
+
+import lsq_scale as lsq
+from lsq_scale._sources.tables import Hints, open_table, parquet
+from lsq_scale._sources.tables.base import Request
+
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "parquet": lambda frame, path: frame.to_parquet(path, index=False, row_group_size=2**14),
+    "feather": lambda frame, path: frame.to_feather(path, chunksize=2**13),
+    "dta": lambda frame, path: frame.to_stata(path, write_index=False),
+}
+every_format = pytest.mark.parametrize("kind", WRITERS)
+
+
+def table(n, shops=("a", "b", "c"), seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(50, 10, n).round(3)
+    return pd.DataFrame({"shop": np.resize(shops, n), "x": x, "y": (2 * x + rng.normal(size=n)).round(3)})
+
+
+def relabelled(frame, row, label):
+    frame = frame.copy()
+    frame.loc[row, "shop"] = label
+    return frame
+
+
+def saved(frame, path):
+    path.parent.mkdir(exist_ok=True)
+    WRITERS[path.suffix[1:]](frame.reset_index(drop=True), path)
+    return path
+
+
+def assert_refused(path, row, formula="y ~ x", **options):
+    place = f"Line {row + 2:,}" if path.suffix == ".csv" else f"Row {row + 1:,}"
+    with pytest.raises(ValueError, match=f"{place} of .* totals.* column 'shop'.* where.* 'keep'"):
+        lsq.ols(formula, path, **options)
+
+
+def assert_fits(path, rows, **options):
+    fit = lsq.ols("y ~ x", path, **options)
+    assert fit.n_rows == len(rows)
+    assert_allclose(fit.coef, np.polyfit(rows.x, rows.y, 1)[:1], rtol=1e-10)
+
+
+@every_format
+@pytest.mark.parametrize("n", [9, 40_000])
+@pytest.mark.parametrize("label", ["Total", " (SUB-TOTAL) "])
+def test_the_word_alone_amid_the_rows(label, n, kind, tmp_path):
+    frame = relabelled(table(n), n // 2, label)
+    path = saved(frame, tmp_path / f"a.{kind}")
+    assert_refused(path, n // 2)
+    assert_refused(path, n // 2, "y ~ x + shop")
+    assert_fits(path, frame, read_options={"totals": "keep"})
+    assert len(lsq.ols("y ~ x", frame).predict(path)) == n
+
+
+@every_format
+def test_the_word_alone_in_a_small_file_amid_others(kind, tmp_path):
+    for number in range(12):
+        saved(table(30, seed=number), tmp_path / f"{number}.{kind}")
+    assert lsq.ols("y ~ x", tmp_path).n_rows == 360
+    saved(relabelled(table(30), 11, "Total"), tmp_path / f"5.{kind}")
+    with pytest.raises(ValueError, match=rf"(Line 13|Row 12) of .*5\.{kind}' looks like a row of totals"):
+        lsq.ols("y ~ x", tmp_path)
+
+
+@every_format
+def test_a_declared_category(kind, tmp_path):
+    frame = relabelled(table(20_000), 9000, "Total").astype({"shop": "category"})
+    assert_refused(saved(frame, tmp_path / f"a.{kind}"), 9000)
+    others = frame.drop(9000)
+    assert_fits(saved(others, tmp_path / f"b.{kind}"), others)
+
+
+def test_a_heading_without_numbers_is_no_total(write):
+    assert lsq.ols("y ~ x", write("shop,x,y\na,1,2\nTotal,,\nb,2,5\nc,4,7\n")).n_dropped == 1
+
+
+@every_format
+@pytest.mark.parametrize("n", [12, 20_000])
+@pytest.mark.parametrize("label", ["All", "National average", "Total (all shops)", "UK total"])
+def test_a_lone_label_at_an_end(label, n, kind, tmp_path):
+    for row in (0, n - 1):
+        assert_refused(saved(relabelled(table(n), row, label), tmp_path / f"{row}.{kind}"), row)
+    frame = relabelled(table(n), n // 3, label)
+    assert_fits(saved(frame, tmp_path / f"amid.{kind}"), frame)
+
+
+@every_format
+@pytest.mark.parametrize("label", ["{} Total", "Total for {}", "Summe {}"])
+@pytest.mark.parametrize("repeats", [True, False])
+def test_subtotals_that_name_their_groups(repeats, label, kind, tmp_path):
+    shops = [
+        shop
+        for region in ("North", "East", "South")
+        for shop in (region, *3 * [region if repeats else ""], label.format(region))
+    ]
+    assert_refused(saved(table(17, [*shops, "West", "West"]), tmp_path / f"a.{kind}"), 4)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_weighted_means_that_lie_within_their_groups(step, tmp_path):
+    frame = table(90, ["men", "women", "All"])
+    share = np.random.default_rng(0).uniform(0.05, 0.3, (30, 1))
+    values = frame[["x", "y"]].to_numpy()
+    frame.loc[2::3, ["x", "y"]] = (share * values[::3] + (1 - share) * values[1::3]).round(3)
+    assert_refused(saved(frame[::step], tmp_path / "a.csv"), 2 if step == 1 else 0)
+
+
+def test_a_middling_grade_is_read(tmp_path):
+    frame = table(90, ["Poor", "Average", "Good"])
+    frame[["x", "y"]] += np.resize([0, 100, 200], 90)[:, None]
+    assert_fits(saved(frame, tmp_path / "a.csv"), frame)
+
+
+@every_format
+@pytest.mark.parametrize("n", [30, 20_000])
+def test_a_column_of_nothing_but_totals_is_read(n, kind, tmp_path):
+    frames = [table(n, ["Total"], seed) for seed in range(3)]
+    for number, frame in enumerate(frames):
+        saved(frame, tmp_path / f"{number}.{kind}")
+    assert_fits(tmp_path, pd.concat(frames))
+
+
+@every_format
+@pytest.mark.parametrize("levels", [("Total", "men", "women"), ("men", "Total", "women")])
+def test_a_file_for_each_level(levels, kind, tmp_path):
+    frames = {level: table(30, [level], seed) for seed, level in enumerate(levels)}
+    for number, frame in enumerate(frames.values()):
+        saved(frame, tmp_path / f"{number}.{kind}")
+    with pytest.raises(ValueError, match=r"totals.* column 'shop'"):
+        lsq.ols("y ~ x", tmp_path)
+    assert_fits(tmp_path, frames["Total"], where="shop == 'Total'")
+    assert_fits(tmp_path, pd.concat([frames["men"], frames["women"]]), where="shop != 'Total'")
+    with pytest.raises(ValueError, match=r"totals.* column 'shop'"):
+        lsq.ols("y ~ x", tmp_path, where="shop != 'men'")
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_folder_for_each_level(kind, tmp_path):
+    frames = {level: table(30, seed=seed) for seed, level in enumerate(["Total", "men", "women"])}
+    for level, frame in frames.items():
+        saved(frame, tmp_path / f"sex={level}" / f"a.{kind}")
+    for where in (None, "sex != 'men'", "x > 40"):
+        with pytest.raises(ValueError, match="folder sex=Total looks like one of totals"):
+            lsq.ols("y ~ x", tmp_path, where=where)
+    assert_fits(tmp_path, pd.concat(frames.values()), read_options={"totals": "keep"})
+    assert_fits(tmp_path, frames["Total"], where="sex == 'Total'")
+    assert_fits(tmp_path / "sex=Total", frames["Total"])
+    assert_fits(tmp_path, frames["men"], where="sex == 'men'")
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_totals_in_a_folder_that_where_leaves_out(kind, tmp_path):
+    saved(relabelled(table(30, seed=1), 7, "Total"), tmp_path / "year=2023" / f"a.{kind}")
+    saved(table(30), tmp_path / "year=2024" / f"a.{kind}")
+    assert_fits(tmp_path, table(30), where="year > 2023")
+    with pytest.raises(ValueError, match="row of totals"):
+        lsq.ols("y ~ x", tmp_path, where="year < 2024")
+
+
+@every_format
+@pytest.mark.parametrize("n", [30, 18_000])
+@pytest.mark.parametrize("label", ["Total", "All", "Austria"])
+def test_where_parts_sums_from_their_rows(label, n, kind, tmp_path):
+    frame = table(n, ["east", "west", label])
+    values = frame[["x", "y"]].to_numpy()
+    frame.loc[2::3, ["x", "y"]] = values[::3] + values[1::3]
+    path = saved(frame, tmp_path / f"a.{kind}")
+    for where in (f"shop != '{label}'", "shop in ['east', 'west']", f"not shop == '{label}'"):
+        assert_fits(path, frame[frame.shop != label], where=where)
+    if label != "Austria":
+        assert_fits(path, frame[frame.shop == label], where=f"shop == '{label}'")
+    for where in ("shop != 'west'", "x > 45"):
+        with pytest.raises(ValueError, match="row of totals"):
+            lsq.ols("y ~ x", path, where=where)
+
+
+@every_format
+def test_where_leaves_the_totals_of_another_column(kind, tmp_path):
+    frame = table(60).assign(sex=np.resize(["men", "Total"], 60))
+    path = saved(relabelled(frame, 31, "Total").iloc[:, [3, 0, 1, 2]], tmp_path / f"a.{kind}")
+    assert_refused(path, 31, where="sex == 'Total'")
+    assert_fits(path, frame[::2], where="sex != 'Total'")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"compression": codec} for codec in ("none", "snappy", "gzip", "brotli", "zstd", "lz4")),
+        {"data_page_version": "2.0", "write_page_checksum": True, "write_page_index": True},
+        {"write_statistics": False},
+    ],
+    ids=str,
+)
+def test_parquet_is_cleared_by_its_dictionaries(options, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_PART_ROWS", 5000)
+    path = tmp_path / "a.parquet"
+    frame = table(30_000, ["Aachen", "", "é" * 200, None, "Summerville", "Zwickau"])
+
+    def columns_read(frame):
+        nested = frame.assign(place=[{"a": 1, "b": "c"}] * len(frame)).iloc[:, ::-1]
+        pq.write_table(pa.Table.from_pandas(nested), path, row_group_size=5000, **options)
+        request = Request(uses={"x": "number"}, batch_rows=5000, labels="likely")
+        parts = open_table(path, Hints())._first.parts(request)
+        return [list(batch.columns) for part in parts for batch in part.batches(request)]
+
+    assert columns_read(frame) == 6 * [["x"]]
+    assert columns_read(relabelled(frame, 12_345, "Total")) == 2 * [["x"]] + [["x", "shop"]] + 3 * [["x"]]
+    assert_refused(path, 12_345)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda frame, path: frame.to_parquet(path, use_dictionary=False),
+        lambda frame, path: frame.to_parquet(path, dictionary_pagesize_limit=1000),
+        lambda frame, path: pl.from_pandas(frame).write_parquet(path),
+    ],
+)
+@pytest.mark.parametrize(("n", "first", "last"), [(20_000, "A", "Z"), (100_000, "s", "s")])
+def test_parquet_with_a_label_among_distinct_values(n, first, last, save, tmp_path):
+    frame = table(n, [f"{(first, last)[row % 2]}{row}" for row in range(n)])
+    save(frame, tmp_path / "a.parquet")
+    assert_fits(tmp_path / "a.parquet", frame)
+    save(relabelled(frame, 12_345, "Total"), tmp_path / "b.parquet")
+    assert_refused(tmp_path / "b.parquet", 12_345)
+
+
+def test_a_read_that_ends_early_clears_no_later_rows(tmp_path):
+    path = saved(relabelled(table(40_000), 30_000, "Total"), tmp_path / "a.feather")
+    reader = open_table(path, Hints()).select(Request(uses={"x": "number", "y": "number"}, batch_rows=2**13))
+    (part,) = reader._parts
+    first, *_ = part.batches(reader._request)
+    first.read()
+    with pytest.raises(ValueError, match="Row 30,001 of"):
+        list(reader.stored(threads=1))
