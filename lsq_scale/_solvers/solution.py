@@ -19,6 +19,7 @@ import numpy as np
 
 from .._model.estimate import Estimate
 from .._model.factor import RFactor
+from .._model.linear import LinearModel
 from .._numerics.double import Double, led_by, two_sum
 from .._numerics.norms import norms
 from .._types import Floats
@@ -86,6 +87,11 @@ class AssessedSolution:
     @property
     def scaled(self) -> EquilibratedFactor:
         return self.system.scaled
+
+    @property
+    def linear(self) -> LinearModel:
+        """The coefficients in the user's units."""
+        return self.scaled.linear_model(self.coef)
 
     @property
     def factor(self) -> RFactor:
@@ -292,7 +298,7 @@ class AssessedSolution:
         rank, condition = self._rank_and_condition()
         targets = scaled.exponent[scaled.p :]
         return Estimate(
-            linear=scaled.linear_model(self.coef),
+            linear=self.linear,
             moments=scaled.factor.moments,
             intercept=scaled.intercept,
             method=scaled.factor.method,

@@ -100,7 +100,7 @@ class _Model:
     @staticmethod
     def of(solution: AssessedSolution, for_sparse: bool) -> _Model:
         scaled = solution.scaled
-        linear = scaled.linear_model(solution.coef)
+        linear = solution.linear
         down = -led_by(0, scaled.exponent[: scaled.p])[:, None]
         G = np.ldexp(bordered(scaled, solution.system.inverse_factor), down)
         if not for_sparse:

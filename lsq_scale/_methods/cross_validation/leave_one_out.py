@@ -239,7 +239,7 @@ class LeaveOneOut:
         almost = whitening is not None or bool((fits_almost_exactly(plain) & ~exact).any())
         refined = refine(data, plain, fully=whitening is not None) if almost else plain
         self._basis = _Basis(
-            linear=scaled.linear_model(refined.coef),
+            linear=refined.linear,
             whitening=whitening,
             shift=mean.hi,
             directions=directions,

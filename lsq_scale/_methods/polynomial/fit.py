@@ -68,7 +68,7 @@ def solve_polynomial(data: Dataset, basis: Basis, factor: RFactor, refinement: b
 def conversion_cancels(solution: AssessedSolution, basis: Basis, goal: float = GOAL) -> bool:
     """Tell whether errors that are harmless in the basis would cost a plain coefficient its digits."""
     scaled = solution.scaled
-    plain = np.abs(basis.parameters(scaled.linear_model(solution.coef)))
+    plain = np.abs(basis.parameters(solution.linear))
     # As in `Accuracy.relative`, a coefficient whose effect is lost in the residual is measured against that.
     lost = solution.accuracy.spread * np.sqrt(solution.rss) / 16
     conversion = np.abs(basis.to_powers())

@@ -26,7 +26,7 @@ def plain_path(data: Dataset, basis: Basis, factor: RFactor, degrees: Ints, may_
     bases = [replace(basis, degree=solution.scaled.p) for solution in solutions]
 
     def plain(c: int, solution: AssessedSolution) -> Floats:
-        return with_rows(bases[c].parameters(_model(solution))[1:], basis.degree)
+        return with_rows(bases[c].parameters(solution.linear)[1:], basis.degree)
 
     path = np.stack([plain(c, solution) for c, solution in enumerate(solutions)])
     rough = [
@@ -37,17 +37,13 @@ def plain_path(data: Dataset, basis: Basis, factor: RFactor, degrees: Ints, may_
     if not rough:
         return path
 
-    models = [with_columns(_model(solutions[c]), basis.degree) for c in rough]
+    models = [with_columns(solutions[c].linear, basis.degree) for c in rough]
     columns = expanded(data, basis, exactly=True)
     left = reduce_to_factor(columns.transformed(partial(_with_residuals, models)), factor.method)
     for c, targets in zip(rough, np.split(np.arange(len(rough) * path.shape[2]), len(rough)), strict=True):
         step = least_squares(left.targets(targets).columns(np.arange(bases[c].degree)), basis.intercept)
         path[c] += np.where(np.isfinite(path[c]), plain(c, step), 0.0)
     return path
-
-
-def _model(solution: AssessedSolution) -> LinearModel:
-    return solution.scaled.linear_model(solution.coef)
 
 
 def _with_residuals(models: list[LinearModel], block: Block) -> Block:
