@@ -32,6 +32,7 @@ SERIALS = "A spreadsheet saves a date as a number such as 45321, unless its cell
 
 _OFFSET = r":\d\d(?:\.\d+)?(?: [AP]M)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)"
 _CLOCKS = [f"%Y-%m-%d %I:%M{seconds} %p{zone}" for seconds in ("", ":%S", ":%S.%f") for zone in ("", " %z")]
+_POINTED = re.compile(r"\d\d\.\d\d\.\d\d")
 _LONGEST = 80  # characters of a date
 
 
@@ -69,6 +70,8 @@ def _of_any_spelling(values: pa.Array, refuse: Callable[..., None]) -> pa.Array:
     days = day.dictionary_encode()
     spelt = days.dictionary.to_pylist()
     readings = {order: text_array(_iso_day(text, order) for text in spelt) for order in ("dmy", "mdy", "ymd")}
+    if any(map(_POINTED.fullmatch, spelt)) and not _puts_in_order(readings["ymd"], readings["dmy"]):
+        del readings["ymd"]  # with points, few write a short year first
     fewest = min(reading.null_count for reading in readings.values())
     order, *rivals = (order for order, reading in readings.items() if reading.null_count == fewest)
     for rival in rivals:
@@ -95,12 +98,20 @@ def _of_any_spelling(values: pa.Array, refuse: Callable[..., None]) -> pa.Array:
     return dates
 
 
+def _puts_in_order(reading: pa.Array, usual: pa.Array) -> bool:
+    """Tell whether days are sorted in one reading, beyond chance, and not in the usual one."""
+    if reading.null_count or len(reading) < 5:
+        return False
+    days = (each.drop_null().to_pylist() for each in (reading, usual))
+    is_sorted, is_usually = (sorted(each) in (each, each[::-1]) for each in days)
+    return is_sorted and not is_usually
+
+
 @lru_cache(maxsize=2**17)
 def _iso_day(text: str, order: str) -> str | None:
     text = re.sub(r"(?i)(?<=\d)(st|nd|rd|th)|(?<=sep)t\b", "", text)
-    spelling = _format_of(text, order)
-    with suppress(ValueError):  # with points, a short year comes last
-        return None if spelling.startswith("%y.") else datetime.strptime(text, spelling).date().isoformat()
+    with suppress(ValueError):
+        return datetime.strptime(text, _format_of(text, order)).date().isoformat()
     return None
 
 

@@ -471,6 +471,20 @@ def test_each_format_that_a_message_offers_reads_the_date(cell, write):
     assert np.array(days, "M8[D]").astype(str).tolist() == ["2024-02-01", "2024-01-02"]
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_short_year_between_points_comes_last_unless_the_order_says_otherwise(step, write):
+    days = pd.date_range("2018-09-03", periods=20, freq="30D")[::step]
+    expected = days.to_numpy("M8[D]").astype(int).tolist()
+
+    def path(spelling):
+        return write("y;x\n" + "".join(f"1;{day}\n" for day in days.strftime(spelling)))
+
+    assert matrix("y ~ x", path("%d.%m.%y")).x.tolist() == expected
+    with pytest.raises(ValueError, match=r"fits both '%d.%m.%y' and '%y.%m.%d'"):
+        lsq.ols("y ~ x", path("%y.%m.%d"))
+    assert matrix("y ~ x", path("%y.%m.%d"), read_options={"date_format": "%y.%m.%d"}).x.tolist() == expected
+
+
 @pytest.mark.parametrize("spelling", ["%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%y"])
 def test_months_are_levels_unless_they_have_a_format(spelling, write):
     months = pd.date_range("2024-01", periods=3, freq="MS").strftime(spelling)
