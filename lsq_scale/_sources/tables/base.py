@@ -91,8 +91,11 @@ class Request:
     verbatim: bool = False
     """Whether a CSV gives its cells as they are written, for `PartReader.stored`."""
     where: Where | None = None
-    labels: Literal["none", "likely", "all"] = "none"
-    """Which further columns of text Parquet, Feather and Stata give, for the search for totals."""
+    labels: Literal["none", "likely", "sampled", "all"] = "none"
+    """Which further columns of text a stored file gives, for the search for totals.
+
+    Parquet tells the likely ones by its dictionaries and footer, and if "sampled" by its first rows too.
+    """
     only_totals: frozenset[str] = frozenset()
     """Columns in which every fitted row is to be labelled "Total", as after a choice of that level."""
 

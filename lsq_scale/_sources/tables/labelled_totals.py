@@ -43,8 +43,8 @@ def is_total(label: str) -> bool:
     return _normal(label) in _spellings(PLAIN)
 
 
-def may_be_labels(cells: Spans) -> bool:
-    return len(_near(cells, LABELS)) > 0
+def may_be_labels(cells: Spans, words: str) -> bool:
+    return len(_near(cells, words)) > 0
 
 
 def _near(cells: Spans, words: str) -> Ints:

@@ -18,7 +18,7 @@ from ..buffers import null_mask, stored_values
 from .arrow import is_text
 from .base import CODED, Request, locate
 from .batch import Places
-from .parquet_labels import TextColumn, bounds, dictionary_page, text_columns, with_labels
+from .parquet_labels import TextColumn, bounds, dictionary_page, text_columns, with_labels, with_totals
 from .parts import Part, PendingBatch, RawBatch
 from .storage import DataFile, open_planned, open_seekable, unreadable
 from .typed import TypedFile, label_columns
@@ -246,11 +246,17 @@ def _with_labels(
     """Add the columns of text that the search for totals needs."""
     unused = {name: leaf for name, leaf in _texts(metadata, schema).items() if name not in request.uses}
     names = list(unused)
-    if unused and request.labels == "likely":
+    if unused and request.labels != "all":
         columns = text_columns(metadata, groups, unused)
         if plan is not None:
             plan(_dictionary_spans(columns))
         found = request.only_totals.union(with_labels(columns, stream))
+        heavy = [column.name for column in columns if not column.is_light and column.name not in found]
+        if heavy and request.labels == "sampled":
+            file = _parquet(stream, metadata=metadata, buffer_size=_BUFFER)
+            found = found.union(
+                with_totals(next(file.iter_batches(_FEW_ROWS, groups, heavy, use_threads=False)))
+            )
         names = [name for name in names if name in found]
     return replace(request, uses={**request.uses, **dict.fromkeys(names, "text")}) if names else request
 

@@ -1,4 +1,4 @@
-"""The columns of text in a Parquet file that may label totals, told without decoding any of their rows."""
+"""The columns of text in a Parquet file that may label totals, told without reading all their rows."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .labelled_totals import LABELS, may_be_labels
+from .labelled_totals import LABELS, PLAIN, may_be_labels
 from .spans import Spans
+from .stretch import Labels
 from .words import is_free_of
 
 _ROW_BYTES = 4
@@ -80,8 +81,15 @@ def with_labels(columns: Sequence[TextColumn], stream: pa.NativeFile) -> list[st
     return [column.name for column in columns if _may_label(column.cells(stream))]
 
 
+def with_totals(rows: pa.RecordBatch) -> list[str]:
+    """Return the columns of IDs or prose whose first rows show subtotals. "All" is too common there."""
+    rows.validate(full=True)
+    columns = map(Labels.of, rows.column_names, rows.columns)
+    return [column.name for column in columns if may_be_labels(column.values, PLAIN)]
+
+
 def _may_label(cells: bytes | None) -> bool:
-    return cells is None or (not is_free_of(cells, LABELS) and may_be_labels(_split(cells)))
+    return cells is None or (not is_free_of(cells, LABELS) and may_be_labels(_split(cells), LABELS))
 
 
 def _dictionary(page: bytes, chunk: pq.ColumnChunkMetaData) -> bytes | None:

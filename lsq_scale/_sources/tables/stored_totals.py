@@ -97,7 +97,8 @@ class _Watched(Part):
         if self._is_report and not self.is_minor:
             yield from self._searched(_read(part, replace(request, labels="all")), request, self.search)
         else:
-            batches = _read(part, request)
+            is_start = self.of_first_file and self.starts_file
+            batches = _read(part, replace(request, labels="sampled") if is_start else request)
             if self.is_minor:
                 batches = self._glanced(batches, request)
             elif self.starts_file or self.ends_file:

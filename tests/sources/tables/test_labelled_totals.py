@@ -236,6 +236,15 @@ def test_parquet_with_a_label_among_distinct_values(n, first, last, save, tmp_pa
     assert_refused(tmp_path / "b.parquet", 12_345)
 
 
+@pytest.mark.parametrize("use_dictionary", [True, False])
+def test_parquet_with_subtotals_among_many_names(use_dictionary, tmp_path):
+    frame = table(60_000, [f"{'AZ'[row % 2]} school number {row}" for row in range(60_000)])
+    relabelled(frame, frame.index[700::900], "Total").to_parquet(
+        tmp_path / "a.pq", use_dictionary=use_dictionary
+    )
+    assert_refused(tmp_path / "a.pq", 700)
+
+
 def test_a_read_that_ends_early_clears_no_later_rows(tmp_path):
     path = saved(relabelled(table(40_000), 30_000, "Total"), tmp_path / "a.feather")
     reader = open_table(path, Hints()).select(Request(uses={"x": "number", "y": "number"}, batch_rows=2**13))
