@@ -62,9 +62,10 @@ class Where:
     """The one text that some of them must hold."""
 
     @property
-    def is_on_labels(self) -> bool:
-        """Whether it keeps or drops whole groups."""
-        return all(use in CODED for use in self.uses.values())
+    def label(self) -> str | None:
+        """The column, if it reads just one, of labels. Then it keeps or drops whole groups."""
+        labels = [name for name, use in self.uses.items() if use in CODED]
+        return labels[0] if len(labels) == len(self.uses) == 1 else None
 
 
 @dataclass(frozen=True)

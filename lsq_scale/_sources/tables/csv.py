@@ -21,7 +21,7 @@ from .batch import Places
 from .cells import Cells, decimal_marks, guess_column, is_grouped, matches, present, some
 from .fields import Fields, split
 from .formats import refuse_binary
-from .header import Header, find_header, is_number
+from .header import Header, find_header
 from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
 from .pieces import Piece, cut, read_text
@@ -89,8 +89,9 @@ class CsvFile:
         header = self._start.header
         return {name: [row[at] for row in header.below[:n]] for at, name in enumerate(header.names) if name}
 
-    def first_labels(self, n: int) -> dict[str, list[str]]:
-        return self.first_rows(n)
+    def first_labels(self) -> dict[str, list[str]] | None:
+        header = self._start.header
+        return dict(zip(header.names, map(list, zip(*header.below[:2], strict=True)), strict=False)) or None
 
     def likely_rows(self) -> int | None:
         return int(self.whole().size * len(self._first.ends) / max(len(self._start.codes), 1))
@@ -223,15 +224,21 @@ class _Reading:
             return cells.without_codes(numbers)
         return cells.read(fields.text(self._positions[name], use not in CODED or self._quotes_text), use)
 
+    @cached_property
+    def _worded(self) -> list[int]:
+        """The columns that may hold a label: also a year or an ID, which stand in front or are in use."""
+        header = self._header
+        numeric = {self._positions[name] for name in self._numeric}
+        others = [at for at in range(len(header.names)) if at not in numeric]
+        front = max(min(*numeric, 16), 3)
+        keys = [at for at in others if at < front or at in self._positions.values()]
+        return sorted({*keys, *searched([at for at in others if header.has_words(at)])})
+
     def _stretch(self, fields: Fields, columns: dict[str, pa.Array]) -> Stretch:
-        # A label may also take the place of a year or an ID, which stand in front.
-        first_row = self._header.below[0] if self._header.below else [""] * len(self._header.names)
-        worded = [at for at in searched(range(len(first_row))) if at < 3 or not is_number(first_row[at])]
         names = self._header.names
-        worded = [at for at in worded if names[at] not in self._numeric]
         return Stretch(
             values=np.array([floats_of(columns[name]) for name in summed(self._request)]),
-            labels=[Labels(name=names[at], values=fields.spans(at)) for at in worded],
+            labels=[Labels(name=names[at], values=fields.spans(at)) for at in self._worded],
             number_of=fields.line_of,
             index=fields.piece.index,
             last=fields.piece.last,

@@ -19,6 +19,7 @@ from .typed import TypedFile, label_columns
 _REQUEST_BYTES = 2**19  # below so many in a batch, its unused columns cost less than a request for each other
 _HELD_BYTES = 2**26
 _AT_ONCE = 8
+_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
 
 
 def _opened(source: pa.NativeFile, positions: Sequence[int] = ()) -> pa.RecordBatchReader:
@@ -39,6 +40,14 @@ def _to_the_end(stream: pa.RecordBatchReader, source: pa.NativeFile) -> Iterator
     yield from stream
     if source.read(1):
         raise OSError("more follows the end of its stream. Save each stream as a file of its own.")
+
+
+def _as_bytes(column: pa.Array) -> pa.Array:
+    """Text that is only searched for labels need not be UTF-8."""
+    dtype = column.type
+    if pa.types.is_dictionary(dtype):
+        return column.view(pa.dictionary(dtype.index_type, _BYTES.get(dtype.value_type, dtype.value_type)))
+    return column.view(_BYTES.get(dtype, dtype))
 
 
 def _only(positions: Sequence[int]) -> pa.ipc.IpcReadOptions:
@@ -80,7 +89,9 @@ class _Batches(Part):
             for stored in (
                 self._fetched(source, positions, len(names)) if remote else _opened(source, positions)
             ):
-                stored.validate(full=True)
+                stored.validate()
+                for name, column in zip(stored.column_names, stored.columns, strict=True):
+                    (column if name in request.uses else _as_bytes(column)).validate(full=True)
                 for start in range(0, len(stored), request.batch_rows):
                     rows = stored.slice(start, request.batch_rows)
                     columns = {name: typed_column(rows, name) for name in wanted}

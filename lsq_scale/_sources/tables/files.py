@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pkgutil import resolve_name
 from typing import Protocol, TypeAlias
 
@@ -59,8 +60,8 @@ class _File(Protocol):
     def first_rows(self, n: int) -> dict[str, list[str]]:
         """Return some columns of the first n rows, as text."""
 
-    def first_labels(self, n: int) -> dict[str, list[str]]:
-        """Return what the columns of text hold in the first n rows, or in more."""
+    def first_labels(self) -> dict[str, list[str]] | None:
+        """Return what the columns of text hold in two rows or more at the start; None if there are none."""
 
     def likely_rows(self) -> int | None:
         """Return the count of rows, or an estimate, if one can be had without reading them all."""
@@ -160,7 +161,7 @@ class FileTable(Table):
         seeks_totals = request.fitting and not self._keeps_totals
         if seeks_totals:
             request = replace(request, labels="likely", only_totals=self._only_totals(request.where))
-        in_folders_of_totals = self._hive.among_totals(request.only_totals) if seeks_totals else {}
+        in_folders_of_totals = self._hive.among_totals(request.where) if seeks_totals else {}
         keys = {
             name: self._hive.values(name, use)
             for name, use in request.uses.items()
@@ -187,12 +188,13 @@ class FileTable(Table):
         return reader
 
     def _only_totals(self, where: Where | None) -> frozenset[str]:
-        """Return the columns that ``where`` holds to "Total", and others that start with nothing else."""
-        first = self._first.first_labels(_FIRST_ROWS) | self._hive.first_labels()
+        """Return the columns that ``where`` holds to "Total", and others that start with it."""
+        files = chain([self._first], map(self._reader, self._files[1:]))
+        first = next((labels for file in files if (labels := file.first_labels()) is not None), {})
         if where is not None:
             first = {name: labels for name, labels in first.items() if name not in where.uses}
             first |= {name: [label] for name, label in where.chosen.items()}
-        return frozenset(name for name, labels in first.items() if labels and all(map(is_total, labels)))
+        return frozenset(name for name, labels in first.items() if all(map(is_total, labels)))
 
     def _reader_of(self, parts: list[Part], bare: list[tuple[Part, DataFile]], request: Request) -> Reader:
         runs = small_runs(parts, cost=_COST_OF_TEXT if self._format == "CSV" else 1)

@@ -55,6 +55,11 @@ class Header:
         cells = "\n".join(row[at] for row in self.below)
         return "." in cells and _PLAIN_LINES.fullmatch(cells + "\n") is not None
 
+    def has_words(self, at: int) -> bool:
+        """Tell whether the first rows of a column hold anything but numbers, or nothing at all."""
+        cells = "\n".join(row[at] for row in self.below)
+        return not re.search(r"\d", cells) or re.search(r"[^\W\deENA]", cells) is not None
+
     def numbers_in(self, row: str) -> list[str]:
         """Return what a row holds in the `numeric` columns, but for gaps."""
         gaps = (*MISSING, *(self.options.na_values or ()))

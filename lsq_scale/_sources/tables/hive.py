@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..._types import Bools
 from ..buffers import text_array, zero_indices
-from .base import CODED, Column, Columns, Request, Spelling, Use
+from .base import CODED, Column, Columns, Request, Spelling, Use, Where
 from .labelled_totals import is_total
 from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
@@ -45,18 +45,18 @@ class HiveColumns:
     def varying(self) -> list[str]:
         return [name for name, texts in self._texts.items() if len(set(texts)) > 1]
 
-    def first_labels(self) -> dict[str, list[str]]:
-        return {name: [text or "" for text in texts] for name, texts in self._texts.items()}
-
-    def among_totals(self, only_totals: Collection[str]) -> dict[int, str]:
-        """Return the files that would mix totals with their parts, each with what a message says of it."""
+    def among_totals(self, where: Where | None) -> dict[int, str]:
+        """Return the files in a folder of totals beside other folders, with what a message says of each."""
         found = {}
-        for name, texts in self.first_labels().items():
-            totals = set(filter(is_total, set(texts)))
-            for position, text in enumerate(texts if totals else ()):
-                if (text in totals) != (name in only_totals):
-                    problem = f"The folder {name}={min(totals)} looks like one of totals, beside others"
-                    found[position] = f"{problem}, and {self._paths[position]!r} has rows to fit"
+        for name in self.varying:
+            if where is not None and name in where.chosen:
+                continue
+            totals = set(filter(_names_total, filter(None, set(self._texts[name]))))
+            for position, text in enumerate(self._texts[name] if totals else ()):
+                if text in totals:
+                    found[position] = (
+                        f"The folder {name}={text} of {self._paths[position]!r} looks like one of totals"
+                    )
         return found
 
     def column(self, name: str) -> Column | None:
@@ -83,6 +83,10 @@ class HiveColumns:
         )
         values = cells.read(spelt, use)
         return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+
+def _names_total(text: str) -> bool:
+    return is_total(text) or (is_total(text, "all|overall") and text != "ALL")  # a currency, and a share
 
 
 def _keys_of(folder: str) -> dict[str, str]:

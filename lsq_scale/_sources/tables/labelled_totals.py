@@ -7,44 +7,48 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 
 from ..._types import Bools, Ints
-from ..buffers import stored_values, text_array
+from ..buffers import stored_values
 from .spans import Spans
 from .stretch import Finding, Labels, Stretch
-from .sums import STATISTICS, are_totals, statistics_in_footer
+from .sums import STATISTICS, are_totals, is_middling, statistics_in_footer
 from .words import PADDING, candidates, have_word
 
 PLAIN = (
-    "total|totals|totale|totaal|subtotal|subtotals|summe|zwischensumme|gesamt|gesamtsumme|gesamtergebnis|"
-    "insgesamt"
+    "total|totals|totale|totali|totales|totalt|totaux|totaal|subtotal|subtotals|grandtotal|summe|zwischensumme|"
+    "gesamt|gesamtsumme|gesamtergebnis|insgesamt"
 )
 TOTAL = f"{PLAIN}|sum"  # which is a surname too, and whose rows do add up
 OTHER = "all|overall|average|avg|mean|ergebnis|mittelwert|durchschnitt"
 LABELS = f"{TOTAL}|{OTHER}"
-ALL_WORDS = "|".join([LABELS, *STATISTICS])
 _WORD = re.compile(rf"^({LABELS})\b\W*((for|of) )?|\W*\b({LABELS})$")
 _FOOTER = 12  # rows
+_FEWEST_ROWS = 20  # among which one gap is unlikely to lie at an end
 _COMMON = 100
 _FEW = 40  # cells, which a pattern goes through as fast as `candidates`
 _LONGEST_LABEL = 50  # bytes, with its padding
 
 
 @cache
-def _spellings(words: str) -> frozenset[str]:
-    return frozenset(start + word for start in ("", "grand ", "sub-", "sub ") for word in words.split("|"))
+def _bare(words: str) -> re.Pattern[bytes]:
+    """Match a cell that holds one of the words, and nothing else. Arrow takes the same pattern."""
+    padding = "[" + "".join(rf"\x{code:02x}" for code in PADDING.encode()) + "]*"
+    return re.compile(f"(?i)^{padding}(grand|sub|sous)?{padding}({words}){padding}$".encode())
 
 
 def _normal(cell: str) -> str:
     return cell.strip(PADDING).lower()
 
 
-def is_total(label: str) -> bool:
-    return _normal(label) in _spellings(PLAIN)
+def is_total(label: str, words: str = PLAIN) -> bool:
+    return _bare(words).match(label.encode()) is not None
 
 
 def may_be_labels(cells: Spans, words: str) -> bool:
-    return len(_near(cells, words)) > 0
+    near = candidates(cells, words) if len(cells) > _FEW else slice(None)
+    return any(have_word(cells[near], words))
 
 
 def _near(cells: Spans, words: str) -> Ints:
@@ -58,53 +62,85 @@ def labelled(stretch: Stretch) -> Iterator[Finding]:
     vocabularies = (TOTAL, OTHER) if stretch.ends else (TOTAL,)  # the others are common, and their rows recur
     for column in stretch.labels:
         near = _near(column.values, "|".join(vocabularies))
-        if column.name in stretch.only_totals:
-            yield from _unlike_totals(stretch, column, near)
-        elif len(near):
-            for rows in filter(len, _rows_of_totals(stretch, column, near, vocabularies)):
-                (label,) = column[rows[:1]]
-                shown = label.strip(' "')[:_LONGEST_LABEL]
-                reason = f"it has the label of one, {shown!r} in column {column.name!r}"
-                yield Finding(rows=rows, problem=f"looks like a row of totals: {reason}")
+        if len(near) or column.name in stretch.only_totals:
+            yield from _by_word(stretch, column, near, vocabularies)
+        for found in _by_gap(stretch, column):  # a gap in use drops its row
+            yield from of_rollup(stretch, found) if column.name in stretch.columns else [found]
     if stretch.last and stretch.labels:
         footer = zip(*(column[-_FOOTER:] for column in stretch.labels), strict=True)
         named = [set(map(_normal, row)) for row in footer]
-        found = statistics_in_footer(stretch.values, named, set(ALL_WORDS.split("|")), stretch.index == 0)
-        if found:
-            yield Finding(rows=np.array(found), problem="looks like a row of totals: it has the label of one")
+        opening = {*LABELS.split("|"), *STATISTICS}
+        rows = statistics_in_footer(stretch.values, named, opening, whole=stretch.index == 0)
+        if rows:
+            yield Finding(rows=np.array(rows), problem="looks like a row of totals: it has the label of one")
 
 
-def _unlike_totals(stretch: Stretch, column: Labels, near: Ints) -> Iterator[Finding]:
-    """Yield the rows of another level, in a column where only totals are expected."""
-    is_other = stretch.has_numbers.copy()
-    is_other[column.rows_of(_alone(column.values, near, PLAIN))] = False
-    if is_other.any():
-        problem = f"stands among rows of totals, which have the label of one in column {column.name!r}"
-        yield Finding(rows=np.flatnonzero(is_other), problem=problem)
-
-
-def _rows_of_totals(
+def _by_word(
     stretch: Stretch, column: Labels, near: Ints, vocabularies: tuple[str, ...]
-) -> Iterator[Ints]:
-    """Judge the values that are ``near`` one of the words."""
+) -> Iterator[Finding]:
+    """Judge a column, given its values that are ``near`` one of the words."""
 
     def rows_of(values: Ints) -> Ints:
         rows = column.rows_of(values)
         return rows[stretch.has_numbers[rows]]
 
-    yield rows_of(_alone(column.values, near, PLAIN))
+    def finding(rows: Ints) -> Finding:
+        (label,) = column[rows[:1]]
+        shown = label.strip(' "')[:_LONGEST_LABEL]
+        reason = f"it has the label of one, {shown!r} in column {column.name!r}"
+        return Finding(rows=rows, problem=f"looks like a row of totals: {reason}", label=label)
+
+    plain = rows_of(_alone(column.values, near, PLAIN))
+    if column.name in stretch.only_totals:
+        if len(plain) == np.count_nonzero(stretch.has_numbers):
+            return
+        if not len(plain):
+            problem = f"follows rows of totals, which have the label of one in column {column.name!r}"
+            yield Finding(rows=np.flatnonzero(stretch.has_numbers), problem=problem)
+    if len(plain):
+        yield finding(plain)
     for words in vocabularies:
         own = near[_near(column.values[near], words)]
         bare = rows_of(_alone(column.values, own, words))
         if len(bare) and _sum_up(stretch, column, bare, bare, digits=1.5 if words == TOTAL else 3):
-            yield bare
+            yield finding(bare)
         # A word that is common in prose need not be followed far: subtotals so common show at the start.
         rows = rows_of(own)
         seen = rows[: 0 if len(rows) > _COMMON and not stretch.ends else _COMMON]
         named = seen[np.flatnonzero(have_word(column[seen], words))]
         unseen = rows[len(seen) :]
         if len(named) > len(bare[:_COMMON]) and _sum_up(stretch, column, named, np.append(named, unseen), 4):
-            yield named
+            yield finding(rows.compress(have_word(column[rows], words)))
+
+
+def of_rollup(stretch: Stretch, found: Finding) -> Iterator[Finding]:
+    """Yield the subtotals of a grand total, if it has one label or gap in several columns, as in a ROLLUP."""
+    row = found.rows[:1]
+    label = found.label
+    if label is None or len(found.rows) > 1:
+        return
+    for column in stretch.labels:
+        if list(column[row]) == [label] and (label or column.name not in stretch.columns):
+            lengths = column.values.ends - column.values.starts
+            near = np.flatnonzero(lengths == len(label.encode()))
+            rows = column.rows_of(near.compress([cell == label for cell in column.values[near]]))
+            problem = (
+                f"looks like a row of totals: it has the same in column {column.name!r} as the grand total"
+            )
+            yield Finding(rows=rows[stretch.has_numbers[rows]], problem=problem)
+
+
+def _by_gap(stretch: Stretch, column: Labels) -> Iterator[Finding]:
+    """Yield a first or last row of middling numbers that alone has no label, as that of SQL's ROLLUP."""
+    for row in stretch.ends if stretch.values.shape[1] >= _FEWEST_ROWS else ():
+        cell = column[row : row + 1]
+        if cell.ends[0] == cell.starts[0]:
+            gaps = column.rows_of(np.flatnonzero(column.values.ends == column.values.starts))
+            if np.count_nonzero(stretch.has_numbers[gaps]) == 1 and is_middling(stretch.values, row):
+                problem = (
+                    f"looks like a row of totals: it is the only one with a gap in column {column.name!r}"
+                )
+                yield Finding(rows=np.array([row]), problem=problem, label="")
 
 
 def _sum_up(stretch: Stretch, column: Labels, rows: Ints, alike: Ints, digits: float) -> bool:
@@ -135,9 +171,8 @@ def _are_short(cells: Spans) -> Bools:
 def _alone(cells: Spans, near: Ints, words: str) -> Ints:
     """Return those of some cells that hold one of the words, and nothing else."""
     if len(near) <= _COMMON:
-        return near[np.flatnonzero([_normal(cell) in _spellings(words) for cell in cells[near]])]
+        return near[np.flatnonzero([is_total(cell, words) for cell in cells[near]])]
     import pyarrow.compute as pc  # which a fit on Parquet files can often do without
 
-    near = near[_are_short(cells[near])]
-    labels = pc.ascii_lower(pc.ascii_trim(cells[near].text(), PADDING))
-    return near.compress(stored_values(pc.is_in(labels, text_array(_spellings(words)))))
+    texts = cells[near].text().view(pa.binary())
+    return near.compress(stored_values(pc.match_substring_regex(texts, _bare(words).pattern)))

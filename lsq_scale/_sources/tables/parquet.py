@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import product
@@ -18,10 +18,10 @@ from ..buffers import null_mask, stored_values
 from .arrow import is_text
 from .base import CODED, Request, locate
 from .batch import Places
-from .parquet_labels import TextColumn, bounds, dictionary_page, text_columns, with_labels, with_totals
+from .parquet_labels import TextColumn, bounds, dictionary_page, leaves_of, text_columns, with_totals
 from .parts import Part, PendingBatch, RawBatch
 from .storage import DataFile, open_planned, open_seekable, unreadable
-from .typed import TypedFile, label_columns
+from .typed import TypedFile
 
 if TYPE_CHECKING:
     from ..remote.store import Span
@@ -65,17 +65,21 @@ class ParquetFile(TypedFile):
                 found[at] = max(found[at], float(known.max), -float(known.min))
         return found
 
-    def first_labels(self, n: int) -> dict[str, list[str]]:
-        """The first and the last of a row group's texts stand for them all."""
+    def first_labels(self) -> dict[str, list[str]] | None:
+        """The bounds of the first row group stand for its rows, which costs no read."""
         if self.file.remote is not None and not self.file.remote.is_seekable:
-            return super().first_labels(n)
+            return super().first_labels()
         metadata, schema = self._footer
-        first = next((group for group, length in enumerate(_group_lengths(metadata)) if length), 0)
-        columns = text_columns(
-            metadata, range(metadata.num_row_groups)[first : first + 1], _texts(metadata, schema)
-        )
-        found = {column.name: bounds(chunk) for column in columns for chunk in column.chunks}
-        return found if all(found.values()) else super().first_labels(n)
+        first = next((group for group, length in enumerate(_group_lengths(metadata)) if length), None)
+        if first is None:
+            return None
+        chunks = {
+            each.name: each.chunks[0] for each in text_columns(metadata, schema, range(first, first + 1))
+        }
+        if not all(chunk.is_stats_set for chunk in chunks.values()):
+            return super().first_labels()
+        complete = {name: chunk for name, chunk in chunks.items() if not chunk.statistics.null_count}
+        return {name: list(known) for name, chunk in complete.items() if (known := bounds(chunk))}
 
     def _first_values(self, name: str) -> pa.Array | None:
         with open_seekable(self.file) as stream:
@@ -92,7 +96,6 @@ class ParquetFile(TypedFile):
         locate(request.uses, schema.names, f" in {self.file.path!r}")
         lengths = _group_lengths(metadata)
         row_size = 8 * max(len(request.uses), 1)
-        texts = _texts(metadata, schema) if request.labels != "none" and self.file.has_ranges else {}
         parts: list[Part] = []
         start = 0
         n = 0
@@ -100,7 +103,7 @@ class ParquetFile(TypedFile):
             n += length
             if n >= _PART_ROWS or (n and stop == len(lengths)):
                 groups = range(start, stop)
-                spans = _first_spans(metadata, groups, request.uses, texts) if self.file.has_ranges else ()
+                spans = _first_spans(metadata, schema, groups, request) if self.file.has_ranges else ()
                 parts.append(
                     _RowGroups(file=self.file, size=n * row_size, n_rows=n, groups=groups, spans=spans)
                 )
@@ -111,20 +114,6 @@ class ParquetFile(TypedFile):
 
 def _group_lengths(metadata: pq.FileMetaData) -> list[int]:
     return [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
-
-
-def _leaves(metadata: pq.FileMetaData) -> dict[str, int]:
-    stored = metadata.schema
-    return {stored.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
-
-
-def _texts(metadata: pq.FileMetaData, schema: pa.Schema) -> dict[str, int]:
-    """Return the leaf of each of the `label_columns`."""
-    names = label_columns(schema)
-    if not names or metadata.num_columns == len(schema):
-        return {name: schema.get_field_index(name) for name in names}
-    leaves = _leaves(metadata)
-    return {name: leaves[name] for name in names}
 
 
 def _spans(metadata: pq.FileMetaData, groups: range, names: Collection[str]) -> list[Span]:
@@ -142,17 +131,15 @@ def _spans(metadata: pq.FileMetaData, groups: range, names: Collection[str]) -> 
 def _dictionary_spans(columns: Sequence[TextColumn]) -> list[Span]:
     from ..remote.plan import planned
 
-    return planned([[page for column in columns for page in column.pages if page]])
+    return planned([[page for column in columns for page in column.pages]])
 
 
-def _first_spans(
-    metadata: pq.FileMetaData, groups: range, names: Collection[str], texts: Mapping[str, int]
-) -> list[Span]:
+def _first_spans(metadata: pq.FileMetaData, schema: pa.Schema, groups: range, request: Request) -> list[Span]:
     from ..remote.file import within_window
 
-    unused = {name: leaf for name, leaf in texts.items() if name not in names}
-    dictionaries = _dictionary_spans(text_columns(metadata, groups, unused))
-    return within_window([*dictionaries, *_spans(metadata, groups, names)])
+    texts = text_columns(metadata, schema, groups, request.uses) if request.labels != "none" else []
+    names = [*request.uses, *(column.name for column in texts if column.is_read_anyway)]
+    return within_window([*_dictionary_spans(texts), *_spans(metadata, groups, names)])
 
 
 def _extent(column: pq.ColumnChunkMetaData) -> tuple[int, int]:
@@ -185,9 +172,12 @@ class _RowGroups(Part):
             expected = sum(lengths[groups.start : groups.stop])
             if self.n_rows not in (None, expected):
                 raise self._miscounted(expected, self.n_rows or 0)
-            schema = file.schema_arrow
+            used = request.uses
             if request.labels != "none":
-                request = _with_labels(request, file.metadata, schema, groups, stream, plan)
+                texts = _label_columns(file, request, groups, stream, plan)
+                request = (
+                    replace(request, uses={**used, **dict.fromkeys(texts, "text")}) if texts else request
+                )
             if not request.uses:
                 for start in range(0, expected, request.batch_rows):
                     yield RawBatch(columns={}, n=min(request.batch_rows, expected - start))
@@ -211,7 +201,7 @@ class _RowGroups(Part):
                 rows.validate()
                 if rows.schema.names != names:  # for a small file, this check costs less
                     self._locate(request, file.schema_arrow)
-                columns = {name: _validated(typed_column(rows, name)) for name in names}
+                columns = {name: _validated(typed_column(rows, name), name in used) for name in names}
                 if old:
                     columns.update(_beyond_nanoseconds(next(microseconds)))
                 size = self.size * len(rows) / max(expected, 1)
@@ -235,30 +225,24 @@ class _RowGroups(Part):
         return _stored_as_dictionaries(texts, file.metadata, groups)
 
 
-def _with_labels(
+def _label_columns(
+    file: pq.ParquetFile,
     request: Request,
-    metadata: pq.FileMetaData,
-    schema: pa.Schema,
     groups: range,
     stream: pa.NativeFile,
     plan: Callable[[Sequence[Span]], None] | None,
-) -> Request:
-    """Add the columns of text that the search for totals needs."""
-    unused = {name: leaf for name, leaf in _texts(metadata, schema).items() if name not in request.uses}
-    names = list(unused)
-    if unused and request.labels != "all":
-        columns = text_columns(metadata, groups, unused)
-        if plan is not None:
-            plan(_dictionary_spans(columns))
-        found = request.only_totals.union(with_labels(columns, stream))
-        heavy = [column.name for column in columns if not column.is_light and column.name not in found]
-        if heavy and request.labels == "sampled":
-            file = _parquet(stream, metadata=metadata, buffer_size=_BUFFER)
-            found = found.union(
-                with_totals(next(file.iter_batches(_FEW_ROWS, groups, heavy, use_threads=False)))
-            )
-        names = [name for name in names if name in found]
-    return replace(request, uses={**request.uses, **dict.fromkeys(names, "text")}) if names else request
+) -> list[str]:
+    """Return the further columns of text that the search for totals needs."""
+    columns = text_columns(file.metadata, file.schema_arrow, groups, request.uses)
+    if request.labels == "all":
+        return [column.name for column in columns]
+    if plan is not None:
+        plan(_dictionary_spans(columns))
+    names = [each.name for each in columns if each.name in request.only_totals or each.may_label(stream)]
+    skipped = [each.name for each in columns if each.is_skipped and each.name not in names]
+    if skipped and request.labels == "sampled":
+        names += with_totals(next(file.iter_batches(_FEW_ROWS, groups, skipped, use_threads=False)))
+    return names
 
 
 def _old_timestamps(file: pq.ParquetFile, request: Request) -> list[str]:
@@ -283,7 +267,7 @@ def _stored_as_dictionaries(texts: Sequence[str], metadata: pq.FileMetaData, gro
     """Return the columns to read as the dictionaries that they are, so that no string is copied or hashed."""
     if not texts:
         return []
-    leaves = _leaves(metadata)
+    leaves = leaves_of(metadata)
     found = []
     for name in texts:
         stored = [metadata.row_group(group).column(leaves[name]) for group in groups]
@@ -295,15 +279,19 @@ def _stored_as_dictionaries(texts: Sequence[str], metadata: pq.FileMetaData, gro
     return found
 
 
-def _validated(array: pa.Array) -> pa.Array:
-    """Refuse what a damaged page can give: indices beyond their dictionary, or text that is not UTF-8.
+def _validated(array: pa.Array, is_used: bool) -> pa.Array:
+    """Refuse what a damaged page can give: indices beyond their dictionary, or text in use that is not UTF-8.
 
     Any bits make an integer or a float. For indices, Arrow's own check costs half as much as decoding them.
     """
+    values = array
     if pa.types.is_dictionary(array.type) and len(array):
         indices = stored_values(array.indices)
-        in_bounds = indices.view(np.dtype(f"u{indices.itemsize}")).max() < len(array.dictionary)
-        (array.dictionary if in_bounds else array).validate(full=True)
-    elif not pa.types.is_floating(array.type) and not pa.types.is_integer(array.type):
-        array.validate(full=True)
+        if indices.view(np.dtype(f"u{indices.itemsize}")).max() >= len(array.dictionary):
+            pa.DictionaryArray.from_arrays(
+                array.indices, pa.nulls(len(array.dictionary)), safe=False
+            ).validate(full=True)
+        values = array.dictionary
+    if is_used and not pa.types.is_floating(values.type) and not pa.types.is_integer(values.type):
+        values.validate(full=True)
     return array

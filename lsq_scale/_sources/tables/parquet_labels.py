@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +15,30 @@ import pyarrow.parquet as pq
 from .labelled_totals import LABELS, PLAIN, may_be_labels
 from .spans import Spans
 from .stretch import Labels
-from .words import is_free_of
+from .typed import label_columns
+from .words import PADDING, is_free_of
 
-_ROW_BYTES = 4
-_FILE_BYTES = 2**19
-"""A column that takes more than these two is plain text, such as IDs or prose, and slower than the fit."""
+_FILE_BYTES = 2**19  # of a column, which are looked at whatever they hold
+# Beyond those, the bytes for each row tell what a column holds. A plain value has four for its length.
+_INDEX_BYTES = 3
+_NAME_BYTES = 4 + 30
+_PROSE_BYTES = 256
 _FULL_DICTIONARY = 2**19  # bytes; at twice as many, writers go on in plain text
-_INDEX_BYTES = 3  # for each row, which no plain value is as short as
 _HEADER_BYTES = 2**10
 _CODECS = {"SNAPPY": "snappy", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4_raw"}
+_OPENINGS = sorted(
+    {
+        "".join(letters)
+        for word in (*f"{LABELS}|grand|sous".split("|"), *PADDING)
+        for letters in product(*({letter, letter.upper()} for letter in word[:2]))
+    }
+)
+"""How a label of one word may start."""
+
+
+def leaves_of(metadata: pq.FileMetaData) -> dict[str, int]:
+    stored = metadata.schema
+    return {stored.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
 
 
 def dictionary_page(chunk: pq.ColumnChunkMetaData) -> tuple[int, int] | None:
@@ -30,12 +48,19 @@ def dictionary_page(chunk: pq.ColumnChunkMetaData) -> tuple[int, int] | None:
     return None
 
 
-def bounds(chunk: pq.ColumnChunkMetaData) -> list[str]:
+def bounds(chunk: pq.ColumnChunkMetaData) -> tuple[str, str] | None:
     """Return the first and the last text in the order of bytes, if the footer records them."""
     known = chunk.statistics
     if known is None or not known.has_min_max:
-        return []
-    return [text.decode(errors="replace") for text in (known.min_raw, known.max_raw)]
+        return None
+    return known.min_raw.decode(errors="replace"), known.max_raw.decode(errors="replace")
+
+
+def _may_hold_word(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Tell whether a label of one word could lie within the bounds. Those of most IDs rule it out."""
+    low, high = bounds(chunk) or ("", "\U0010ffff")
+    at = bisect_left(_OPENINGS, low[:2])
+    return low.startswith(tuple(PADDING)) or (at < len(_OPENINGS) and _OPENINGS[at] <= high)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,52 +69,72 @@ class TextColumn:
 
     name: str
     chunks: Sequence[pq.ColumnChunkMetaData]
-    is_light: bool
-    """Whether all its values are looked at, and not just its `bounds`."""
-    pages: Sequence[tuple[int, int] | None]
+    row_bytes: float
+    """What a row takes when unpacked, beyond its share of `_FILE_BYTES`."""
+    is_categorical: bool
+    """Then Arrow goes on in plain text wherever the categories change, and the footer does not show it."""
 
-    def cells(self, stream: pa.NativeFile) -> bytes | None:
-        """Return values as a dictionary page holds them, or None if only its rows can tell."""
-        if not self.is_light:
-            texts = (text.encode() for chunk in self.chunks for text in bounds(chunk))
-            return b"".join(len(text).to_bytes(4, "little") + text for text in texts)
+    @cached_property
+    def is_skipped(self) -> bool:
+        """Whether it holds IDs or prose, which would take longer to read than all the rest of a fit."""
+        if self.row_bytes <= _INDEX_BYTES:
+            return False
+        return self.row_bytes > _NAME_BYTES or not any(map(_may_hold_word, self.chunks))
+
+    @cached_property
+    def pages(self) -> list[tuple[int, int]]:
+        """Its dictionaries, if they may well hold all its values."""
+        if self.is_skipped or self.is_categorical:
+            return []
+        pages = list(filter(None, map(dictionary_page, self.chunks)))
+        return pages if len(pages) == len(self.chunks) else []
+
+    @property
+    def is_read_anyway(self) -> bool:
+        return not (self.is_skipped or self.pages)
+
+    def may_label(self, stream: pa.NativeFile) -> bool:
+        if not self.pages:
+            return self.is_read_anyway
         found = []
-        for chunk, page in zip(self.chunks, self.pages, strict=True):
-            values = _dictionary(stream.read_at(page[1] - page[0], page[0]), chunk) if page else None
+        for chunk, (start, stop) in zip(self.chunks, self.pages, strict=True):
+            values = _dictionary(stream.read_at(stop - start, start), chunk)
             if values is None:
-                return None
+                return True
             found.append(values)
-        return b"".join(found)
+        cells = b"".join(found)
+        return not is_free_of(cells, LABELS) and may_be_labels(_split(cells), LABELS)
 
 
-def text_columns(metadata: pq.FileMetaData, groups: range, leaves: Mapping[str, int]) -> list[TextColumn]:
-    row_groups = [group for group in map(metadata.row_group, groups) if group.num_rows]
-    room = sum(group.num_rows for group in row_groups) * (
-        _ROW_BYTES + _FILE_BYTES / max(metadata.num_rows, 1)
-    )
+def text_columns(
+    metadata: pq.FileMetaData, schema: pa.Schema, groups: range, used: Collection[str] = ()
+) -> list[TextColumn]:
+    """Return those of the `label_columns` that are not in use, and hold no documents."""
+    names = [name for name in label_columns(schema) if name not in used]
+    row_groups = [group for group in map(metadata.row_group, groups) if group.num_rows] if names else []
+    if not row_groups:
+        return []
+    leaves = None if metadata.num_columns == len(schema) else leaves_of(metadata)
+    rows = sum(group.num_rows for group in row_groups)
     columns = []
-    for name, leaf in leaves.items():
-        chunks = [group.column(leaf) for group in row_groups]
-        is_light = sum(chunk.total_uncompressed_size for chunk in chunks) <= room
-        pages = list(map(dictionary_page, chunks)) if is_light else []
-        columns.append(TextColumn(name=name, chunks=chunks, is_light=is_light, pages=pages))
-    return columns
-
-
-def with_labels(columns: Sequence[TextColumn], stream: pa.NativeFile) -> list[str]:
-    """Return the columns whose rows must be read."""
-    return [column.name for column in columns if _may_label(column.cells(stream))]
+    for name in names:
+        place = schema.get_field_index(name)
+        chunks = [group.column(leaves[name] if leaves else place) for group in row_groups]
+        size = sum(chunk.total_uncompressed_size for chunk in chunks)
+        column = TextColumn(
+            name=name,
+            chunks=chunks,
+            row_bytes=size / rows - _FILE_BYTES / metadata.num_rows,
+            is_categorical=isinstance(schema.field(place).type, pa.DictionaryType),
+        )
+        columns.append(column)
+    return [column for column in columns if column.row_bytes <= _PROSE_BYTES]
 
 
 def with_totals(rows: pa.RecordBatch) -> list[str]:
     """Return the columns of IDs or prose whose first rows show subtotals. "All" is too common there."""
-    rows.validate(full=True)
     columns = map(Labels.of, rows.column_names, rows.columns)
     return [column.name for column in columns if may_be_labels(column.values, PLAIN)]
-
-
-def _may_label(cells: bytes | None) -> bool:
-    return cells is None or (not is_free_of(cells, LABELS) and may_be_labels(_split(cells), LABELS))
 
 
 def _dictionary(page: bytes, chunk: pq.ColumnChunkMetaData) -> bytes | None:

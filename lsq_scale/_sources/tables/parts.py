@@ -159,6 +159,8 @@ def _same_types(a: RawBatch, b: RawBatch) -> bool:
 
 def concatenated(batches: Sequence[RawBatch]) -> RawBatch:
     """Join batches that each come from one place."""
+    if len(batches) == 1:
+        return batches[0]
     *starts, n = accumulate((batch.n for batch in batches), initial=0)
     columns = {
         name: pa.chunked_array([array for batch in batches for array in arrays_of(batch.columns[name])])

@@ -32,9 +32,9 @@ class Spans:
 
     @staticmethod
     def of(column: pa.Array) -> Spans:
-        text = column.cast(pa.string()) if column.type == pa.string_view() else column
+        text = column.cast(pa.binary()) if column.type in (pa.string_view(), pa.binary_view()) else column
         _, offsets, data = text.buffers()
-        width = 8 if text.type == pa.large_string() else 4
+        width = 8 if text.type in (pa.large_string(), pa.large_binary()) else 4
         bounds = np.frombuffer(offsets, f"i{width}", len(text) + 1, width * text.offset).astype(np.int64)
         return Spans(codes=np.frombuffer(data or b"", np.uint8), starts=bounds[:-1], ends=bounds[1:])
 

@@ -23,7 +23,7 @@ from .batch import Places
 from .labelled_totals import LABELS
 from .parts import Part, PendingBatch, RawBatch
 from .storage import DataFile, open_seekable, unreadable
-from .stretch import searched
+from .stretch import VALUE_LABELS, searched
 from .typed import StoredFile
 from .words import have_word
 
@@ -72,15 +72,16 @@ def _are_labelled(values: pd.Series, labels: Mapping[int, str]) -> bool:
 
 def _wants_labels(request: Request, name: str) -> bool:
     """Tell whether a category goes by its labels: as the model's levels do, or else as in the first file."""
+    if request.uses[name] == "text":
+        return True
     if name in request.levels:
         return any(isinstance(level, str) for level in request.levels[name])
     return name in request.first and request.first[name].kind == "text"
 
 
-def _may_label_totals(labels: Mapping[str, Mapping[int, str]], request: Request) -> list[str]:
-    """Return the variables that are not in use, and have a value label such as "Total"."""
-    unused = searched([name for name in labels if name not in request.uses])
-    return [name for name in unused if any(have_word(labels[name].values(), LABELS))]
+def _may_label_totals(labels: Mapping[str, Mapping[int, str]]) -> list[str]:
+    """Return the variables that have a value label such as "Total"."""
+    return searched([name for name in labels if any(have_word(labels[name].values(), LABELS))])
 
 
 def _as_arrow(values: pd.Series, labels: Mapping[int, str] | None) -> pa.Array:
@@ -160,18 +161,18 @@ class _Rows(Part):
         known = _value_labels(self.file) if labelled or request.labels != "none" else {}
         labels = {name: known[name] for name in labelled if name in known}
         guessed = [name for name in labels if name not in request.keys and name not in request.levels]
-        further = _may_label_totals(known, request) if request.labels != "none" else []
-        labels |= {name: known[name] for name in further}
+        further = _may_label_totals(known) if request.labels != "none" else []
         with _opened(self.file) as reader:
             names = list(reader.variable_labels())
             locate(request.uses, names, places.of_row(0))
             step = max(min(request.batch_rows, _READ_VALUES // max(len(names), 1)), 1)
             total = reader._nobs
             texts = searched(_texts(reader)) if request.labels != "none" else []
-            wanted = list(dict.fromkeys([*request.uses, *texts, *further]))
+            wanted = list(dict.fromkeys([*request.uses, *texts]))
+            read = list(dict.fromkeys([*wanted, *further])) or names[:1]
             for start in range(0, total, step):
                 n = min(step, total - start)
-                rows = reader.read(n, columns=wanted or names[:1])
+                rows = reader.read(n, columns=read)
                 if len(rows) != n:
                     raise OSError("it is cut short.")
                 for name in guessed:
@@ -182,4 +183,5 @@ class _Rows(Part):
                             "its codes as levels."
                         )
                 columns = {name: _as_arrow(rows[name], labels.get(name)) for name in wanted}
+                columns |= {name + VALUE_LABELS: _as_arrow(rows[name], known[name]) for name in further}
                 yield RawBatch(columns=columns, n=n, places=places, size=self.size * n / total)

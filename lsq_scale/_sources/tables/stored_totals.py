@@ -17,7 +17,7 @@ from ..._types import Bools, Floats
 from ..buffers import as_one_array, floats_of
 from ..dataset import is_large
 from .base import Request
-from .labelled_totals import ALL_WORDS, LABELS
+from .labelled_totals import LABELS
 from .parts import DeferredBatch, Joined, Part, PendingBatch, RawBatch
 from .runs import Scale, Start, chains, last_digit, without_gaps
 from .stretch import Labels, Stretch, summed
@@ -88,7 +88,7 @@ class _Watched(Part):
         return is_small and self.starts_file and self.ends_file
 
     def batches(self, request: Request) -> Iterator[PendingBatch]:
-        part = Joined([self.part]) if self._is_report and not self.is_minor else self.part
+        part = Joined([self.part]) if self._is_report else self.part
         if not summed(request) or (self.search.is_done and not self.unchecked):
             return part.batches(replace(request, labels="none"))
         return self._watch(part, request)
@@ -184,24 +184,24 @@ class _Watched(Part):
     ) -> Iterator[RawBatch]:
         """Yield batches, each after it has been searched."""
         for batch, place in self._placed(batches):
-            search.add(place.stretch(batch, self._labels(batch, request, ALL_WORDS), request))
+            search.add(place.stretch(batch, self._labels(batch, request, every=True), request))
             yield _in_use(batch, request)
 
     def _check_labels(self, batch: RawBatch, place: _Place, request: Request) -> RawBatch:
-        labels = self._labels(batch, request, LABELS)
+        labels = self._labels(batch, request)
         if labels:
             self.search.check_labels(place.stretch(batch, labels, request))
         self.unchecked.discard(place.index)
         return _in_use(batch, request)
 
-    def _labels(self, batch: RawBatch, request: Request, words: str) -> list[Labels]:
-        """Return the columns of text that may have one of some words."""
+    def _labels(self, batch: RawBatch, request: Request, every: bool = False) -> list[Labels]:
+        """Return the columns of text, but for those that a glance clears unless ``every`` is wanted."""
         compiled = is_large(self.file.file.size // 8) and has_kernels()
         columns = {name: as_one_array(each) for name, each in batch.columns.items() if holds_text(each.type)}
         return [
             Labels.of(name, column, compiled)
             for name, column in columns.items()
-            if name in request.only_totals or not _is_free_of(column, words)
+            if every or request.only_totals or not _is_free_of_labels(column)
         ]
 
     def _placed(self, batches: Iterable[RawBatch]) -> Iterator[tuple[RawBatch, _Place]]:
@@ -230,7 +230,7 @@ class _Place:
             last=self.last,
             only_totals=request.only_totals,
             where=request.where,
-            columns=batch.columns,
+            columns=_in_use(batch, request).columns,
         )
 
 
@@ -309,10 +309,9 @@ def _is_rounded_apart(rows: Floats) -> bool:
     return False
 
 
-def _is_free_of(column: pa.Array, words: str) -> bool:
+def _is_free_of_labels(column: pa.Array) -> bool:
     values = column.dictionary if pa.types.is_dictionary(column.type) else column
-    buffers = values.buffers()[1 if values.type == pa.string_view() else 2 :]
-    return all(is_free_of(buffer, words) for buffer in buffers if buffer)
+    return all(is_free_of(buffer, LABELS) for buffer in values.buffers()[1:] if buffer)
 
 
 def _values(batch: RawBatch, request: Request, rows: slice) -> Floats:

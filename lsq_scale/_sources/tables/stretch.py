@@ -21,6 +21,9 @@ from .sums import outer_rows, peaks
 
 T = TypeVar("T")
 
+VALUE_LABELS = "\0"
+"""Ends the name of a batch's column with the labels of a variable, whose numbers may be in use too."""
+
 
 def summed(request: Request) -> list[str]:
     """Return the columns whose numbers are looked at."""
@@ -43,6 +46,7 @@ class Labels:
 
     @staticmethod
     def of(name: str, column: pa.Array, compiled: bool = False) -> Labels:
+        name = name.removesuffix(VALUE_LABELS)
         if not pa.types.is_dictionary(column.type):
             return Labels(name=name, values=replace(Spans.of(column), compiled=compiled))
         levels = pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)])
@@ -117,3 +121,5 @@ class Finding:
     problem: str
     """What the message says of it."""
     is_labelled: bool = True
+    label: str | None = None
+    """That of the first row, if it is the cause."""

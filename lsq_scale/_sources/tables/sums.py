@@ -150,7 +150,26 @@ def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_
     is_within = ((least <= totals) & (totals <= most)).all(axis=(0, 1), where=is_judged)
     is_inside = is_judged & (least < totals) & (totals < most)
     digits = _digits(is_inside * (counts + 1) / (counts - 1)).max(axis=0).sum(axis=0)
-    return is_at_end and bool((is_within & (digits >= needed)).any())
+    if not (is_at_end and is_within.any()):
+        return False
+    # In a long run it also lies near the mean. If a share p of the run lies as near, the odds are 1 / 2√p.
+    lengths = np.diff(starts, append=values.shape[1])
+    deviations = np.abs(others - np.column_stack([means[..., 0], means[:, -1, 1]]).repeat(lengths, axis=1))
+    for side, offsets in enumerate(np.abs(totals - means).transpose(2, 0, 1)):
+        limits = np.pad(offsets, [(0, 0), (side, 1 - side)]).repeat(lengths, axis=1)
+        share = (1 + of_runs(np.add, (deviations <= limits).astype(np.float64))[..., side]) / (
+            1 + counts[..., side]
+        )
+        odds = np.log10(0.5 / np.sqrt(share)).sum(where=is_judged[..., side]) / len(values)
+        digits[side] = max(digits[side], odds)
+    return bool((is_within & (digits >= needed)).any())
+
+
+def is_middling(values: Floats, row: int) -> bool:
+    """Tell whether a row lies within half a standard deviation of the mean, in every column that it has."""
+    counts, sums, *_ = tally(values)
+    deviations = without_gaps(values - (sums / counts)[:, None])
+    return bool((4 * counts * deviations[:, row] ** 2 <= (deviations**2).sum(axis=1)).all())
 
 
 def statistics_in_footer(

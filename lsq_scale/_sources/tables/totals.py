@@ -11,8 +11,9 @@ from typing import Literal
 import numpy as np
 
 from ..._messages import Keyword, Message, ReadOption
-from ..._types import Floats
-from .labelled_totals import labelled
+from ..._types import Bools, Floats
+from ..buffers import as_one_array, stored_values
+from .labelled_totals import labelled, of_rollup
 from .runs import CERTAIN, LONGEST_RUN, Scale, Start, chains
 from .stretch import Finding, Stretch
 from .sums import is_half_in_block, sum_up_tallies, tally
@@ -67,22 +68,30 @@ class FileSearch:
 
     @np.errstate(all="ignore")
     def _cleared(self, stretch: Stretch, find: Callable[[Stretch], Iterator[Finding]]) -> Stretch:
-        """Return a stretch without totals. If ``where`` parts them from the others, it has the fitted rows.
+        """Return a stretch without the totals that ``where`` leaves out, or without their parts.
 
-        All rows are searched first, as a total no longer agrees with its parts once some are left out.
+        Other rows stay, fitted or not: a further total would no longer agree with what is left of its parts.
         """
-        found = next(find(stretch), None) if stretch.outer else None
-        if found is None:
-            return stretch
-        rows = found.rows
-        where = stretch.where
-        if where is not None and (found.is_labelled or where.is_on_labels):
-            is_fitted = where.passes(stretch.columns) & stretch.has_numbers
-            rows = rows[is_fitted[rows]]
-            if not len(rows) or (found.is_labelled and len(rows) == np.count_nonzero(is_fitted)):
-                values = np.where(is_fitted, stretch.values, np.nan)
-                return self._cleared(replace(stretch, values=values, where=None), find)
-        raise self._error(stretch.number_of(rows[0]), found.problem)
+        is_fitted = None
+        while stretch.outer and (found := next(find(stretch), None)):
+            rows = found.rows
+            if stretch.where is None or not (found.is_labelled or stretch.where.label):
+                raise self._error(stretch.number_of(rows[0]), found.problem)
+            if is_fitted is None:
+                is_fitted = stretch.where.passes(stretch.columns) & stretch.has_numbers
+            is_found = np.zeros_like(is_fitted)
+            is_found[rows] = True
+            if not (is_found & is_fitted).any():
+                for subtotals in of_rollup(stretch, found):
+                    for row in subtotals.rows[is_fitted[subtotals.rows]]:
+                        raise self._error(stretch.number_of(row), subtotals.problem)
+                is_cleared = is_found if found.is_labelled else _alike(stretch, rows[0])
+            else:
+                is_cleared = stretch.has_numbers & ~is_found
+                if not found.is_labelled or not is_cleared.any() or (is_cleared & is_fitted).any():
+                    raise self._error(stretch.number_of(rows[is_fitted[rows]][0]), found.problem)
+            stretch = replace(stretch, values=np.where(is_cleared, np.nan, stretch.values))
+        return stretch
 
     def _compare_with_file(self) -> None:
         tallies = [each for _, each in sorted(self._tallies.items())]
@@ -110,6 +119,14 @@ class FileSearch:
 def totals_error(problem: str) -> ValueError:
     remove = Message(f"{problem}. Remove such rows, leave them out with ", Keyword("where"), ", or set ")
     return ValueError(Message(remove, ReadOption("totals"), " to 'keep' if they are data."))
+
+
+def _alike(stretch: Stretch, row: int) -> Bools:
+    """Tell which rows have the label of one, in the column by which ``where`` chooses."""
+    assert stretch.where is not None and stretch.where.label
+    column = as_one_array(stretch.columns[stretch.where.label])
+    codes = stored_values(column.dictionary_encode().indices.fill_null(-1))
+    return np.asarray(codes == codes[row])
 
 
 def _findings(stretch: Stretch) -> Iterator[Finding]:

@@ -12,17 +12,16 @@ import pyarrow as pa
 
 from ..._types import Floats
 from ..arrow_labels import typed_column, without_rows
-from .arrow import describe, saved_index
+from ..buffers import as_one_array
+from .arrow import describe, is_text, saved_index
 from .base import Column, Request
 from .parts import Part, total_rows
 from .storage import DataFile
-from .stretch import searched
-
-_TEXT = frozenset(dtype.id for dtype in (pa.string(), pa.large_string(), pa.string_view()))
+from .stretch import Labels, searched
 
 
 def holds_text(dtype: pa.DataType) -> bool:
-    return (dtype.value_type if isinstance(dtype, pa.DictionaryType) else dtype).id in _TEXT
+    return is_text(dtype.value_type if isinstance(dtype, pa.DictionaryType) else dtype)
 
 
 def label_columns(schema: pa.Schema) -> list[str]:
@@ -57,17 +56,17 @@ class StoredFile(ABC):
 
     def first_rows(self, n: int) -> dict[str, list[str]]:
         names = [name for name, count in Counter(self.ordinary[:8]).items() if count == 1]
-        return self._first(Request(uses=dict.fromkeys(names, "number"), batch_rows=n))  # for no codes
-
-    def first_labels(self, n: int) -> dict[str, list[str]]:
-        return self._first(Request(uses={}, batch_rows=n, labels="all"))
-
-    def _first(self, request: Request) -> dict[str, list[str]]:
+        request = Request(uses=dict.fromkeys(names, "number"), batch_rows=n)  # "number" asks for no codes
         for pending in self.whole().batches(request):
-            return {
-                name: list(map(str, column.to_pylist())) for name, column in pending.read().columns.items()
-            }
+            return {name: list(map(str, column[:n])) for name, column in pending.read().columns.items()}
         return {}
+
+    def first_labels(self) -> dict[str, list[str]] | None:
+        for pending in self.whole().batches(Request(uses={}, batch_rows=2, labels="all")):
+            columns = pending.read().columns.items()
+            labels = (Labels.of(name, as_one_array(column)) for name, column in columns)
+            return {column.name: list(column[:]) for column in labels}
+        return None
 
 
 @dataclass(frozen=True)

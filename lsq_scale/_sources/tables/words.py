@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..._types import Bools, Ints
 from .spans import Spans, among
 
-PADDING = ' "*:.()'
+PADDING = " \"'*:.()[]<>_-\t\u00a0"
 _MAX_PADDING = 80
 _SHORT_TEXT = 2**14  # bytes
 _BITS = 20
@@ -59,7 +59,7 @@ def have_word(cells: Iterable[str], words: str) -> list[bool]:
 
 @cache
 def _patterns(words: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    return re.compile(rf"({words})\b"), re.compile(rf"({words[::-1]})\b")
+    return re.compile(rf"({words})(?![^\W_])"), re.compile(rf"({words[::-1]})(?![^\W_])")
 
 
 def _outer_bytes(cells: Spans, at_end: bool) -> NDArray[np.uint32]:

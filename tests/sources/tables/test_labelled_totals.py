@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
+from pyarrow import feather
 
 import lsq_scale as lsq
 from lsq_scale._sources.tables import Hints, open_table, parquet
@@ -151,7 +152,7 @@ def test_a_folder_for_each_level(kind, tmp_path):
     for level, frame in frames.items():
         saved(frame, tmp_path / f"sex={level}" / f"a.{kind}")
     for where in (None, "sex != 'men'", "x > 40"):
-        with pytest.raises(ValueError, match="folder sex=Total looks like one of totals"):
+        with pytest.raises(ValueError, match=r"folder sex=Total of .* looks like one of totals"):
             lsq.ols("y ~ x", tmp_path, where=where)
     assert_fits(tmp_path, pd.concat(frames.values()), read_options={"totals": "keep"})
     assert_fits(tmp_path, frames["Total"], where="sex == 'Total'")
@@ -253,3 +254,157 @@ def test_a_read_that_ends_early_clears_no_later_rows(tmp_path):
     first.read()
     with pytest.raises(ValueError, match="Row 30,001 of"):
         list(reader.stored(threads=1))
+
+
+@every_format
+def test_where_hides_no_further_total_by_taking_some_of_its_parts(kind, tmp_path):
+    cube = np.random.default_rng(0).normal(50, 10, (20, 2, 3, 2)).round(2)
+    for axis in (1, 2):
+        cube = np.concatenate([cube, cube.sum(axis, keepdims=True)], axis)
+    levels = [range(20), ["men", "women", "Total"], ["young", "mid", "old", "All"]]
+    index = pd.MultiIndex.from_product(levels, names=["year", "sex", "shop"])
+    frame = pd.DataFrame(cube.reshape(-1, 2), index, ["x", "y"]).reset_index()
+    path = saved(frame, tmp_path / f"a.{kind}")
+    assert_refused(path, 3, where="sex == 'men' and shop != 'young'")
+    assert_refused(path, 11, where="sex == 'Total' and shop != 'young'")
+    for where in ("sex == 'men' and shop in ['mid', 'old']", "sex == 'Total' and shop == 'All'"):
+        assert_fits(path, frame.query(where), where=where)
+
+
+def test_where_hides_no_total_without_a_label(tmp_path):
+    frame = table(30, ["east", "west", "Austria"]).assign(year=[f"Y{row // 3}" for row in range(30)])
+    values = frame[["x", "y"]].to_numpy()
+    frame.loc[2::3, ["x", "y"]] = values[::3] + values[1::3]
+    path = saved(frame, tmp_path / "a.csv")
+    for where in ("year != 'Y9'", "shop != 'west' and year != 'Y9'"):
+        with pytest.raises(ValueError, match="sums up other rows"):
+            lsq.ols("y ~ x", path, where=where)
+
+
+@every_format
+def test_a_rollup_of_weighted_means(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    shops = table(1200, [f"s{number}" for number in range(40)]).assign(region=np.repeat(range(30), 40))
+    weights = pd.Series(rng.uniform(1, 3, 1200))
+
+    def mean(rows):
+        return rows[["x", "y"]].apply(np.average, weights=weights[rows.index]).to_frame().T
+
+    parts = [part for _, rows in shops.groupby("region") for part in (mean(rows).assign(shop="All"), rows)]
+    assert_refused(saved(pd.concat(parts)[["shop", "x", "y"]], tmp_path / f"a.{kind}"), 0)
+    grand = pd.concat([shops, mean(shops)])[["shop", "x", "y"]]
+    assert_refused(saved(grand, tmp_path / f"b.{kind}"), 1200)
+    assert lsq.ols("y ~ x + shop", tmp_path / f"b.{kind}").n_dropped == 1
+
+
+@every_format
+@pytest.mark.parametrize("label", ["All", None])
+def test_the_subtotals_of_a_rollup_whose_grand_total_is_left_out(label, kind, tmp_path):
+    frame = table(25, ["a", "b", "c", label]).assign(region=[f"r{row // 4}" for row in range(24)] + [label])
+    frame.loc[24, ["shop", "x", "y"]] = [label, frame.x.median(), frame.y.median()]
+    path = saved(frame, tmp_path / f"a.{kind}")
+    assert_refused(path, 3, where="region != 'All'")
+    assert_fits(path, frame[frame.shop.isin(["a", "b", "c"])], where="shop != 'All'")
+
+
+@pytest.mark.parametrize("n", [9, 900])
+@pytest.mark.parametrize(
+    "label",
+    [
+        "Total\u00a0",
+        "\tTotal",
+        "Grand-Total",
+        "Grand  Total",
+        "GrandTotal",
+        "grand_total",
+        "[Total]",
+        "- Totaux -",
+    ],
+)
+def test_other_spellings(label, n, tmp_path):
+    frame = relabelled(table(n, ["Totally", "Subtropical", "Lotto"]), 4, label)
+    assert_refused(saved(frame, tmp_path / "a.csv"), 4)
+
+
+def test_csv_with_labels_among_many_numbers(tmp_path):
+    frame = relabelled(table(9), 4, "Total")
+    numbers = pd.DataFrame(np.ones((9, 17))).add_prefix("n")
+    assert_refused(saved(pd.concat([numbers, frame, numbers.add_prefix("m")], axis=1), tmp_path / "a.csv"), 4)
+    years = relabelled(table(400, ["2019", "2020"]), 300, "Total").assign(a="AT", b="E", c="W")
+    assert_refused(saved(years[["a", "b", "c", "shop", "x", "y"]], tmp_path / "b.csv"), 300)
+    assert_refused(
+        saved(years[["a", "b", "c", "x", "y", "shop"]], tmp_path / "c.csv"), 300, "y ~ x + C(shop)"
+    )
+
+
+def test_parquet_whose_categories_change(tmp_path):
+    frames = (table(20_000, ["A", "z"]), table(1, ["Total"]), table(30, ["A", "z"], seed=1))
+    tables = [pa.Table.from_pandas(frame.astype({"shop": "category"})) for frame in frames]
+    pq.write_table(pa.concat_tables(tables), tmp_path / "a.parquet")
+    assert_refused(tmp_path / "a.parquet", 20_000)
+
+
+@pytest.mark.parametrize("options", [{"use_dictionary": False}, {"row_group_size": 5000}], ids=str)
+def test_parquet_with_many_bytes_of_names(options, tmp_path):
+    frame = table(150_000, [f"{'AZ'[number % 2]} county {number}" for number in range(3000)])
+    relabelled(frame, 100_000, "Total").to_parquet(tmp_path / "a.parquet", **options)
+    assert_refused(tmp_path / "a.parquet", 100_000)
+
+
+@pytest.mark.parametrize("spelling", ["user{}", "s{}", "{}", "{0}c0ffee-{0:024x}"])
+def test_parquet_is_spared_its_ids(spelling, tmp_path):
+    table(100_000, list(map(spelling.format, range(100_000)))).to_parquet(tmp_path / "a.parquet")
+    request = Request(uses={"x": "number"}, batch_rows=2**17, labels="sampled")
+    (batch,) = open_table(tmp_path, Hints())._first.whole().batches(request)
+    assert list(batch.columns) == ["x"]
+
+
+@pytest.mark.parametrize("n", [9, 40_000])
+@pytest.mark.parametrize("dtype", [pa.string(), pa.large_binary()])
+@pytest.mark.parametrize("save", [pq.write_table, feather.write_feather])
+def test_text_in_another_encoding_that_is_not_in_use(save, dtype, n, tmp_path):
+    frame = table(n, ["München", "All Saints", "Köln"])
+
+    def path(frame):
+        cells = pa.array(frame.shop.str.encode("latin-1"), pa.binary() if dtype == pa.string() else dtype)
+        save(pa.Table.from_pandas(frame).set_column(0, "shop", cells.view(dtype)), tmp_path / "a")
+        return tmp_path / "a"
+
+    assert_fits(path(frame), frame)
+    assert_refused(path(relabelled(frame, 4, "Total")), 4)
+
+
+def test_the_value_labels_of_stata(tmp_path):
+    frame = relabelled(table(30, [1, 2, 3]), 11, 99)
+    path = tmp_path / "a.dta"
+    frame.to_stata(path, write_index=False, value_labels={"shop": {99: "Total"}})
+    for options in ({"formula": "y ~ x + C(shop)"}, {"cluster": "shop"}, {"where": "shop > 1"}):
+        assert_refused(path, 11, **options)
+    assert_fits(path, frame.drop(11), where="shop < 99")
+    named = relabelled(table(30), 11, "Total").astype({"shop": "category"})
+    assert_fits(saved(named, path), named.drop(11), where="shop != 'Total'")
+
+
+@every_format
+def test_nothing_but_totals_after_an_empty_file(kind, tmp_path):
+    frame = table(30, ["Total"])
+    saved(frame[:0], tmp_path / f"0.{kind}")
+    saved(pd.concat([frame, pd.DataFrame({"shop": ["Source: a survey"]})]), tmp_path / f"1.{kind}")
+    if kind == "parquet":  # whose bounds do not show that the note has no numbers
+        saved(frame, tmp_path / f"1.{kind}")
+    assert_fits(tmp_path, frame)
+
+
+@every_format
+def test_the_only_label_of_a_column_is_blamed(kind, tmp_path):
+    frame = relabelled(table(30, [""]), 29, "Total")
+    assert_refused(saved(frame.mask(frame == ""), tmp_path / f"a.{kind}"), 29)
+
+
+def test_a_folder_called_all(tmp_path):
+    for seed, folder in enumerate(["sex=All", "sex=men", "currency=ALL", "currency=EUR"]):
+        (tmp_path / folder[:3]).mkdir(exist_ok=True)
+        saved(table(30, seed=seed), tmp_path / folder[:3] / folder / "a.csv")
+    assert lsq.ols("y ~ x", tmp_path / "cur").n_rows == 60
+    with pytest.raises(ValueError, match="folder sex=All"):
+        lsq.ols("y ~ x", tmp_path / "sex")
