@@ -97,6 +97,8 @@ class Request:
 
     Parquet tells the likely ones by its dictionaries and footer, and if "sampled" by its first rows too.
     """
+    table_bytes: int = 0
+    """Those of all the files."""
     only_totals: frozenset[str] = frozenset()
     """Columns in which every fitted row is to be labelled "Total", as after a choice of that level."""
 

@@ -160,7 +160,9 @@ class FileTable(Table):
             request = replace(request, first=first)
         seeks_totals = request.fitting and not self._keeps_totals
         if seeks_totals:
-            request = replace(request, labels="likely", only_totals=self._only_totals(request.where))
+            size = sum(file.size for file in self._files)
+            only_totals = self._only_totals(request.where)
+            request = replace(request, labels="likely", table_bytes=size, only_totals=only_totals)
         in_folders_of_totals = self._hive.among_totals(request.where) if seeks_totals else {}
         keys = {
             name: self._hive.values(name, use)

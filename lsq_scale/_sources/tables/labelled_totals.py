@@ -149,7 +149,7 @@ def _sum_up(stretch: Stretch, column: Labels, rows: Ints, alike: Ints, digits: f
     has_others = stretch.is_cut or stretch.outer[0] < stretch.outer[1]
     if len(alike) == 1 and is_at_end and has_others and _are_short(column[rows]).all():
         return True
-    if _name_their_runs(column, rows[:_COMMON], stretch.values.shape[1]):
+    if _name_their_runs(column, rows[:_FEW], stretch.values.shape[1]):
         return True
     stop = alike[len(rows)] if len(alike) > len(rows) else None
     return are_totals(stretch.values[:, :stop], rows, stretch.scale, stretch.needs(digits), is_at_end)

@@ -73,9 +73,8 @@ class ParquetFile(TypedFile):
         first = next((group for group, length in enumerate(_group_lengths(metadata)) if length), None)
         if first is None:
             return None
-        chunks = {
-            each.name: each.chunks[0] for each in text_columns(metadata, schema, range(first, first + 1))
-        }
+        columns = text_columns(metadata, schema, range(first, first + 1), Request(uses={}, batch_rows=1))
+        chunks = {column.name: column.chunks[0] for column in columns}
         if not all(chunk.is_stats_set for chunk in chunks.values()):
             return super().first_labels()
         complete = {name: chunk for name, chunk in chunks.items() if not chunk.statistics.null_count}
@@ -137,7 +136,7 @@ def _dictionary_spans(columns: Sequence[TextColumn]) -> list[Span]:
 def _first_spans(metadata: pq.FileMetaData, schema: pa.Schema, groups: range, request: Request) -> list[Span]:
     from ..remote.file import within_window
 
-    texts = text_columns(metadata, schema, groups, request.uses) if request.labels != "none" else []
+    texts = text_columns(metadata, schema, groups, request) if request.labels != "none" else []
     names = [*request.uses, *(column.name for column in texts if column.is_read_anyway)]
     return within_window([*_dictionary_spans(texts), *_spans(metadata, groups, names)])
 
@@ -176,7 +175,9 @@ class _RowGroups(Part):
             if request.labels != "none":
                 texts = _label_columns(file, request, groups, stream, plan)
                 request = (
-                    replace(request, uses={**used, **dict.fromkeys(texts, "text")}) if texts else request
+                    replace(request, uses={**used, **{each.name: each.use for each in texts}})
+                    if texts
+                    else request
                 )
             if not request.uses:
                 for start in range(0, expected, request.batch_rows):
@@ -231,18 +232,18 @@ def _label_columns(
     groups: range,
     stream: pa.NativeFile,
     plan: Callable[[Sequence[Span]], None] | None,
-) -> list[str]:
+) -> list[TextColumn]:
     """Return the further columns of text that the search for totals needs."""
-    columns = text_columns(file.metadata, file.schema_arrow, groups, request.uses)
+    columns = text_columns(file.metadata, file.schema_arrow, groups, request)
     if request.labels == "all":
-        return [column.name for column in columns]
+        return columns
     if plan is not None:
         plan(_dictionary_spans(columns))
     names = [each.name for each in columns if each.name in request.only_totals or each.may_label(stream)]
     skipped = [each.name for each in columns if each.is_skipped and each.name not in names]
     if skipped and request.labels == "sampled":
         names += with_totals(next(file.iter_batches(_FEW_ROWS, groups, skipped, use_threads=False)))
-    return names
+    return [column for column in columns if column.name in names]
 
 
 def _old_timestamps(file: pq.ParquetFile, request: Request) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .base import Request, Use
 from .labelled_totals import LABELS, PLAIN, may_be_labels
 from .spans import Spans
 from .stretch import Labels
@@ -23,6 +24,8 @@ _FILE_BYTES = 2**19  # of a column, which are looked at whatever they hold
 _INDEX_BYTES = 3
 _NAME_BYTES = 4 + 30
 _PROSE_BYTES = 256
+_LARGE_TABLE = 2**26  # bytes, more than a spreadsheet gives
+_PACKED_BYTES = 4  # for each row, which some hundred levels do not take
 _FULL_DICTIONARY = 2**19  # bytes; at twice as many, writers go on in plain text
 _HEADER_BYTES = 2**10
 _CODECS = {"SNAPPY": "snappy", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4_raw"}
@@ -71,6 +74,8 @@ class TextColumn:
     chunks: Sequence[pq.ColumnChunkMetaData]
     row_bytes: float
     """What a row takes when unpacked, beyond its share of `_FILE_BYTES`."""
+    is_costly: bool
+    """Whether the table is large, and the values are too diverse to pack well."""
     is_categorical: bool
     """Then Arrow goes on in plain text wherever the categories change, and the footer does not show it."""
 
@@ -79,7 +84,7 @@ class TextColumn:
         """Whether it holds IDs or prose, which would take longer to read than all the rest of a fit."""
         if self.row_bytes <= _INDEX_BYTES:
             return False
-        return self.row_bytes > _NAME_BYTES or not any(map(_may_hold_word, self.chunks))
+        return self.row_bytes > _NAME_BYTES or self.is_costly or not any(map(_may_hold_word, self.chunks))
 
     @cached_property
     def pages(self) -> list[tuple[int, int]]:
@@ -88,6 +93,11 @@ class TextColumn:
             return []
         pages = list(filter(None, map(dictionary_page, self.chunks)))
         return pages if len(pages) == len(self.chunks) else []
+
+    @property
+    def use(self) -> Use:
+        """Codes for values that repeat. Others are left as they are stored, since to hash them is slow."""
+        return "text" if self.row_bytes <= _INDEX_BYTES else "number"
 
     @property
     def is_read_anyway(self) -> bool:
@@ -107,10 +117,10 @@ class TextColumn:
 
 
 def text_columns(
-    metadata: pq.FileMetaData, schema: pa.Schema, groups: range, used: Collection[str] = ()
+    metadata: pq.FileMetaData, schema: pa.Schema, groups: range, request: Request
 ) -> list[TextColumn]:
     """Return those of the `label_columns` that are not in use, and hold no documents."""
-    names = [name for name in label_columns(schema) if name not in used]
+    names = [name for name in label_columns(schema) if name not in request.uses]
     row_groups = [group for group in map(metadata.row_group, groups) if group.num_rows] if names else []
     if not row_groups:
         return []
@@ -121,10 +131,12 @@ def text_columns(
         place = schema.get_field_index(name)
         chunks = [group.column(leaves[name] if leaves else place) for group in row_groups]
         size = sum(chunk.total_uncompressed_size for chunk in chunks)
+        packed = sum(chunk.total_compressed_size for chunk in chunks)
         column = TextColumn(
             name=name,
             chunks=chunks,
             row_bytes=size / rows - _FILE_BYTES / metadata.num_rows,
+            is_costly=request.table_bytes > _LARGE_TABLE and packed > _PACKED_BYTES * rows,
             is_categorical=isinstance(schema.field(place).type, pa.DictionaryType),
         )
         columns.append(column)

@@ -12,7 +12,7 @@ from ..._types import Bools, Floats, Ints
 from .runs import CERTAIN, Scale, Start, chains, mean_sizes, without_gaps
 
 _SAMPLE = 1000  # rows
-_MAX_LABELS = 100  # whose runs are compared
+_MAX_LABELS = 50  # whose runs are compared
 STATISTICS: dict[str, Callable[[Floats], float | np.floating]] = {
     "median": np.median,
     "count": len,

@@ -359,6 +359,19 @@ def test_parquet_is_spared_its_ids(spelling, tmp_path):
     assert list(batch.columns) == ["x"]
 
 
+def test_a_large_table_is_spared_its_names_but_not_its_levels(tmp_path):
+    names = [
+        f"{'AZ'[row % 2]} {number}" for row, number in enumerate(np.random.default_rng(0).permutation(10**5))
+    ]
+    table(10**5, names).assign(sex="M").to_parquet(
+        tmp_path / "a.parquet", use_dictionary=False, write_statistics=False
+    )
+    for size, columns in ((10**7, ["x", "shop", "sex"]), (10**9, ["x", "sex"])):
+        request = Request(uses={"x": "number"}, batch_rows=2**17, labels="likely", table_bytes=size)
+        (batch,) = open_table(tmp_path, Hints())._first.whole().batches(request)
+        assert list(batch.columns) == columns
+
+
 @pytest.mark.parametrize("n", [9, 40_000])
 @pytest.mark.parametrize("dtype", [pa.string(), pa.large_binary()])
 @pytest.mark.parametrize("save", [pq.write_table, feather.write_feather])
