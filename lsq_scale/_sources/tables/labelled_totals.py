@@ -13,7 +13,7 @@ from ..._types import Bools, Ints
 from ..buffers import stored_values
 from .spans import Spans
 from .stretch import Finding, Labels, Stretch
-from .sums import STATISTICS, are_totals, is_middling, statistics_in_footer
+from .sums import STATISTICS, are_totals, is_central, statistics_in_footer
 from .words import PADDING, candidates, have_word
 
 PLAIN = (
@@ -64,8 +64,7 @@ def labelled(stretch: Stretch) -> Iterator[Finding]:
         near = _near(column.values, "|".join(vocabularies))
         if len(near) or column.name in stretch.only_totals:
             yield from _by_word(stretch, column, near, vocabularies)
-        for found in _by_gap(stretch, column):  # a gap in use drops its row
-            yield from of_rollup(stretch, found) if column.name in stretch.columns else [found]
+    yield from _by_gaps(stretch)
     if stretch.last and stretch.labels:
         footer = zip(*(column[-_FOOTER:] for column in stretch.labels), strict=True)
         named = [set(map(_normal, row)) for row in footer]
@@ -130,17 +129,33 @@ def of_rollup(stretch: Stretch, found: Finding) -> Iterator[Finding]:
             yield Finding(rows=rows[stretch.has_numbers[rows]], problem=problem)
 
 
-def _by_gap(stretch: Stretch, column: Labels) -> Iterator[Finding]:
-    """Yield a first or last row of middling numbers that alone has no label, as that of SQL's ROLLUP."""
+def _by_gaps(stretch: Stretch) -> Iterator[Finding]:
+    """Yield a first or last row of means with a gap for every label, as the grand total of SQL's ROLLUP."""
     for row in stretch.ends if stretch.values.shape[1] >= _FEWEST_ROWS else ():
-        cell = column[row : row + 1]
-        if cell.ends[0] == cell.starts[0]:
-            gaps = column.rows_of(np.flatnonzero(column.values.ends == column.values.starts))
-            if np.count_nonzero(stretch.has_numbers[gaps]) == 1 and is_middling(stretch.values, row):
-                problem = (
-                    f"looks like a row of totals: it is the only one with a gap in column {column.name!r}"
-                )
-                yield Finding(rows=np.array([row]), problem=problem, label="")
+        blank = []
+        for column in stretch.labels:
+            if not any(column[row : row + 1]):
+                blank.append(column)
+            elif _is_worded(column):
+                break
+        else:
+            lone = next(
+                (each for each in blank if _is_worded(each) and _count_gaps(stretch, each) == 1), None
+            )
+            if lone is not None and is_central(stretch.values, row):
+                problem = f"looks like a row of totals: it is the only one with a gap in column {lone.name!r}"
+                found = Finding(rows=np.array([row]), problem=problem, label="")
+                is_dropped = any(column.name in stretch.columns for column in blank)
+                yield from of_rollup(stretch, found) if is_dropped else [found]
+
+
+def _is_worded(column: Labels) -> bool:
+    return any(re.search(r"[^\W\d]", cell) for cell in column[:_FEWEST_ROWS] if cell != "NA")
+
+
+def _count_gaps(stretch: Stretch, column: Labels) -> int:
+    rows = column.rows_of(np.flatnonzero(column.values.ends == column.values.starts))
+    return int(np.count_nonzero(stretch.has_numbers[rows]))
 
 
 def _sum_up(stretch: Stretch, column: Labels, rows: Ints, alike: Ints, digits: float) -> bool:

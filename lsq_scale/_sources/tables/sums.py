@@ -165,11 +165,13 @@ def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_
     return bool((is_within & (digits >= needed)).any())
 
 
-def is_middling(values: Floats, row: int) -> bool:
-    """Tell whether a row lies within half a standard deviation of the mean, in every column that it has."""
+def is_central(values: Floats, row: int) -> bool:
+    """Tell whether at most one row in fifty lies nearer to the means, in standard deviations."""
     counts, sums, *_ = tally(values)
-    deviations = without_gaps(values - (sums / counts)[:, None])
-    return bool((4 * counts * deviations[:, row] ** 2 <= (deviations**2).sum(axis=1)).all())
+    squares = (values - (sums / counts)[:, None]) ** 2
+    variances = without_gaps(squares).sum(axis=1) / counts
+    distances = (squares / variances[:, None])[np.isfinite(values[:, row]) & (variances > 0)].sum(axis=0)
+    return bool(50 * (np.count_nonzero(distances <= distances[row]) - 1) <= len(distances))
 
 
 def statistics_in_footer(

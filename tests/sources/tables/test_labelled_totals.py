@@ -301,10 +301,20 @@ def test_a_rollup_of_weighted_means(kind, tmp_path):
 @pytest.mark.parametrize("label", ["All", None])
 def test_the_subtotals_of_a_rollup_whose_grand_total_is_left_out(label, kind, tmp_path):
     frame = table(25, ["a", "b", "c", label]).assign(region=[f"r{row // 4}" for row in range(24)] + [label])
-    frame.loc[24, ["shop", "x", "y"]] = [label, frame.x.median(), frame.y.median()]
+    frame.loc[24, ["shop", "x", "y"]] = [label, frame.x.mean() + 0.1, frame.y.mean() + 0.1]
     path = saved(frame, tmp_path / f"a.{kind}")
     assert_refused(path, 3, where="region != 'All'")
     assert_fits(path, frame[frame.shop.isin(["a", "b", "c"])], where="shop != 'All'")
+
+
+def test_an_empty_cell_in_the_first_row_is_no_total(tmp_path):
+    frame = table(200).assign(city="Graz", time=range(200))[["time", "shop", "city", "x", "y"]]
+    frame.loc[0, ["x", "y"]] = frame[["x", "y"]].mean() + 0.1
+    for gaps in (["time"], ["shop"], ["time", "city"]):
+        gappy = frame.mask(np.outer(frame.index == 0, frame.columns.isin(gaps)))
+        assert_fits(saved(gappy, tmp_path / "a.csv"), frame)
+    frame.loc[0] = [0, None, None, 57.0, 114.0]
+    assert_fits(saved(frame, tmp_path / "a.csv"), frame)
 
 
 @pytest.mark.parametrize("n", [9, 900])
