@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from .._backends import Key
 from .._sources.buffers import text_array
-from .._sources.tables.base import CODED, Columns, Request, Spelling, Use, Where
+from .._sources.tables.base import CODED, Request, Spelling, Use
 from .._sources.tables.batch import Batch, Beside, Numbers
+from .._sources.tables.choices import Choice
 from .._sources.tables.decode import Decoder
 from .._sources.tables.filtered import FilteredReader
 from .._sources.tables.parts import RawBatch
@@ -91,40 +91,39 @@ def of_model(request: Request, columns: Collection[str]) -> Request:
 
 
 def filtered(
-    select: Callable[[Request], Reader],
-    condition: Factor | None,
-    uses: Mapping[str, Use],
-    request: Request,
-    table: Table,
+    reader: Reader, condition: Factor | None, uses: Mapping[str, Use], request: Request, table: Table
 ) -> Reader:
-    """Select the rows that meet a condition, which has these ``uses`` for its columns."""
+    """Filter by a condition that has these ``uses`` for its columns."""
     if condition is None:
-        return select(request)
+        return reader
     spellings = {name: table.column(name).spelling for name in uses if uses[name] != request.uses[name]}
     codes = {name: spelling for name, spelling in spellings.items() if spelling}
-    passes = _Condition(node=condition.node, uses=uses, codes=codes)
-    where = Where(
-        passes=partial(_passes_as_stored, passes, request),
-        uses={name: uses[name] for name in columns_of(condition.node)},
-        chosen=dict(_chosen_texts(condition.node)),
-    )
-    return FilteredReader(select(replace(request, where=where)), passes, request.batch_rows)
+    return FilteredReader(reader, _Condition(node=condition.node, uses=uses, codes=codes), request.batch_rows)
 
 
-def _passes_as_stored(passes: _Condition, request: Request, columns: Columns) -> Bools:
-    raw = RawBatch(columns=columns, n=max(map(len, columns.values())))
-    return passes(Decoder(request).decode(raw, 0, Beside()))
+def choices_of(condition: Factor | None) -> dict[str, Choice]:
+    """Return the labels that a condition asks for or bars, by column."""
+    found: dict[str, Choice] = {}
+    for name, choice in _choices(condition.node, is_true=True) if condition else ():
+        found[name] = found.get(name, Choice()) & choice
+    return found
 
 
-def _chosen_texts(node: Node) -> Iterator[tuple[str, str]]:
-    """Yield each column that must equal one text, with that text."""
-    if isinstance(node, Call) and node.operation == "logical_and":
+def _choices(node: Node, is_true: bool) -> Iterator[tuple[str, Choice]]:
+    """Yield what follows where a node is true, or where it is false."""
+    if not isinstance(node, Call):
+        return
+    if node.operation == "logical_not":
+        yield from _choices(node.arguments[0], not is_true)
+    elif node.operation == ("logical_and" if is_true else "logical_or"):
         for argument in node.arguments:
-            yield from _chosen_texts(argument)
-    elif isinstance(node, Call) and node.operation in ("equal", "isin"):
+            yield from _choices(argument, is_true)
+    elif node.operation in ("equal", "not_equal", "isin"):
         comparison = text_comparison(node)
-        if comparison and isinstance(comparison.subject, Variable) and len(comparison.texts) == 1:
-            yield comparison.subject.name, comparison.texts[0]
+        if comparison is not None and isinstance(comparison.subject, Variable):
+            texts = frozenset(comparison.texts)
+            is_among = is_true == (node.operation != "not_equal")
+            yield comparison.subject.name, Choice(allowed=texts) if is_among else Choice(barred=texts)
 
 
 def _numbers_of_codes(name: str, key: Key, spelling: Spelling) -> Numbers:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from .._execution.run import Run
 from .._model.effects import key_of
@@ -17,7 +16,7 @@ from .._sources.tables.reader import Reader
 from .._sources.tables.table import Hints, Table
 from .._types import Array
 from .coding import Levels, outlines_of
-from .condition import filtered, keeping_codes, of_model, uses_with
+from .condition import choices_of, filtered, keeping_codes, of_model, uses_with
 from .design import Design
 from .effects import effects_of
 from .grammar import Formula, parse_formula, refusal
@@ -93,8 +92,8 @@ def open_formula(
     compared = [name for name in _columns([condition] if condition else []) if needed[name] in CODED]
     only_keys = frozenset(key_columns.values()).difference(_columns(factors), compared)
     # Rows that are matched by position must be those that another reader would count.
-    request = replace(request, blank_rows=bool(arrays), keys=only_keys)
-    reader = filtered(partial(_reader, table, data, arrays, run), condition, needed, request, table)
+    request = replace(request, blank_rows=bool(arrays), keys=only_keys, choices=choices_of(condition))
+    reader = filtered(_reader(table, request, data, arrays, run), condition, needed, request, table)
     spelt = frozenset(
         name for name in key_columns.values() if table.column(name).spelt and uses[name] in CODED
     )
@@ -160,8 +159,13 @@ def open_encoded(
     needed = uses_with(condition, table, uses)
     request = _request(keeping_codes(needed, table, uses), categorical, design.levels, key_columns.values())
     request = replace(request, blank_rows=True, fitting=False, keys=only_keys)
-    select = partial(_reader, table, data, _given_by_row(weights, keys or {}), run)
-    reader = filtered(select, condition, needed, request, table)
+    reader = filtered(
+        _reader(table, request, data, _given_by_row(weights, keys or {}), run),
+        condition,
+        needed,
+        request,
+        table,
+    )
     selection = Selection(request=of_model(request, uses), weights=weight_name, keys=key_columns)
     builder = Builder(design=design, selection=selection, refuse_unseen=refuse_unseen)
     return FormulaSource(reader, builder, schema)
@@ -253,7 +257,7 @@ def _given_by_row(weights: str | Array | None, keys: Mapping[str, str | Array]) 
     return {what: each for what, each in given.items() if not isinstance(each, str | None)}
 
 
-def _reader(table: Table, data: object, arrays: Mapping[str, Array], run: Run, request: Request) -> Reader:
+def _reader(table: Table, request: Request, data: object, arrays: Mapping[str, Array], run: Run) -> Reader:
     """Fix the columns, and put arrays of weights and labels beside them."""
     check_sized(arrays)
     return table.select_beside(request, arrays, data, run) if arrays else table.select(request)

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-import pyarrow as pa
-
 from ..._errors import listing
 from ..._execution.run import BLOCK_VALUES
-from ..._types import Bools
 from ..labels import Level as Level
+from .choices import Choice
 from .options import ReadOptions
 
 Kind: TypeAlias = Literal["number", "boolean", "text", "date", "duration"]
 Use: TypeAlias = Kind | Literal["category"]
 """What a column must hold. A "category" may hold anything, and a CSV gives it as it is spelt."""
-Columns: TypeAlias = Mapping[str, pa.Array | pa.ChunkedArray]
 CODED: tuple[Use, ...] = ("text", "category")
 """The uses that need a column as codes, and never as numbers."""
 
@@ -51,23 +48,6 @@ class Column:
     """That of such text, if any cell has a value."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Where:
-    """What the search for totals must know of a fit's condition. The rows are filtered later."""
-
-    passes: Callable[[Columns], Bools]
-    uses: Mapping[str, Use]
-    """The columns that it reads."""
-    chosen: Mapping[str, str]
-    """The one text that some of them must hold."""
-
-    @property
-    def label(self) -> str | None:
-        """The column, if it reads just one, of labels. Then it keeps or drops whole groups."""
-        labels = [name for name, use in self.uses.items() if use in CODED]
-        return labels[0] if len(labels) == len(self.uses) == 1 else None
-
-
 @dataclass(frozen=True)
 class Request:
     """What to read."""
@@ -91,7 +71,8 @@ class Request:
     """Whether the rows are for a fit, and not for predictions."""
     verbatim: bool = False
     """Whether a CSV gives its cells as they are written, for `PartReader.stored`."""
-    where: Where | None = None
+    choices: Mapping[str, Choice] = field(default_factory=dict)
+    """Those of the fit's condition. The rows are filtered later."""
     labels: Literal["none", "likely", "sampled", "all"] = "none"
     """Which further columns of text a stored file gives, for the search for totals.
 
@@ -100,7 +81,9 @@ class Request:
     table_bytes: int = 0
     """Those of all the files."""
     only_totals: frozenset[str] = frozenset()
-    """Columns in which every fitted row is to be labelled "Total", as after a choice of that level."""
+    """Columns that start with "Total", and may hold it if they hold nothing else."""
+    outer_files: tuple[str, ...] = ()
+    """The paths of the first file and the last."""
 
     def is_coded(self, name: str) -> bool:
         return self.uses[name] in CODED or name in self.also_coded

@@ -238,11 +238,10 @@ class _Reading:
         names = self._header.names
         return Stretch(
             values=np.array([floats_of(columns[name]) for name in summed(self._request)]),
-            labels=[Labels(name=names[at], values=fields.spans(at)) for at in self._worded],
+            labels=[Labels(name=names[at], values=fields.spans(at), is_spelt=True) for at in self._worded],
             number_of=fields.line_of,
             index=fields.piece.index,
             last=fields.piece.last,
-            only_totals=self._request.only_totals,
-            where=self._request.where,
-            columns=columns,
+            request=self._request,
+            is_in_outer_file=self._header.path in self._request.outer_files,
         )

@@ -70,7 +70,7 @@ def _of_any_spelling(values: pa.Array, refuse: Callable[..., None]) -> pa.Array:
     days = day.dictionary_encode()
     spelt = days.dictionary.to_pylist()
     readings = {order: text_array(_iso_day(text, order) for text in spelt) for order in ("dmy", "mdy", "ymd")}
-    if any(map(_POINTED.fullmatch, spelt)) and not _puts_in_order(readings["ymd"], readings["dmy"]):
+    if any(map(_POINTED.fullmatch, spelt)) and not _is_likelier(readings["ymd"], readings["dmy"]):
         del readings["ymd"]  # with points, few write a short year first
     fewest = min(reading.null_count for reading in readings.values())
     order, *rivals = (order for order, reading in readings.items() if reading.null_count == fewest)
@@ -98,13 +98,17 @@ def _of_any_spelling(values: pa.Array, refuse: Callable[..., None]) -> pa.Array:
     return dates
 
 
-def _puts_in_order(reading: pa.Array, usual: pa.Array) -> bool:
-    """Tell whether days are sorted in one reading, beyond chance, and not in the usual one."""
-    if reading.null_count or len(reading) < 5:
+def _is_likelier(reading: pa.Array, usual: pa.Array) -> bool:
+    """Tell whether a reading sorts some days as the usual one does not, or brings them much closer."""
+    if reading.null_count or usual.null_count:
         return False
-    days = (each.drop_null().to_pylist() for each in (reading, usual))
-    is_sorted, is_usually = (sorted(each) in (each, each[::-1]) for each in days)
-    return is_sorted and not is_usually
+    days, usual_days = (list(map(date.fromisoformat, each.to_pylist())) for each in (reading, usual))
+    is_sorted, is_usually = (sorted(each) in (each, each[::-1]) for each in (days, usual_days))
+    is_closer = 10 * (max(days) - min(days)) < max(usual_days) - min(usual_days)
+    are_firsts = all(day.day == 1 for day in usual_days)  # of months or years
+    return (len(days) >= 5 and is_sorted and not is_usually) or (
+        is_closer and not are_firsts and max(days) <= date.today()
+    )
 
 
 @lru_cache(maxsize=2**17)

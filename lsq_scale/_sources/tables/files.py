@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -16,9 +16,10 @@ from ..._execution.dask import active_client
 from ..._execution.threads import in_order
 from ..._messages import Keyword, Message, ReadOption
 from ..buffers import text_array
-from .base import Column, Request, Where, batch_rows
+from .base import Column, Request, batch_rows
+from .choices import Choice
 from .formats import Format
-from .hive import HiveColumns, Unwanted, WithConstants, without
+from .hive import HiveColumns, WithConstants, without
 from .kept import KeepingFileReader, is_worth_keeping
 from .labelled_totals import is_total
 from .options import ReadOptions
@@ -160,10 +161,14 @@ class FileTable(Table):
             request = replace(request, first=first)
         seeks_totals = request.fitting and not self._keeps_totals
         if seeks_totals:
-            size = sum(file.size for file in self._files)
-            only_totals = self._only_totals(request.where)
-            request = replace(request, labels="likely", table_bytes=size, only_totals=only_totals)
-        in_folders_of_totals = self._hive.among_totals(request.where) if seeks_totals else {}
+            self._hive.refuse_totals(request.choices)
+            request = replace(
+                request,
+                labels="likely",
+                table_bytes=sum(file.size for file in self._files),
+                only_totals=self._only_totals(request.choices),
+                outer_files=(self._files[0].path, self._files[-1].path),
+            )
         keys = {
             name: self._hive.values(name, use)
             for name, use in request.uses.items()
@@ -181,22 +186,20 @@ class FileTable(Table):
                     name: pa.concat_arrays([values[position : position + 1]]) for name, values in keys.items()
                 }
                 of_file = [WithConstants(part, constants) for part in of_file]
-            if position in in_folders_of_totals:
-                of_file = [Unwanted(part, in_folders_of_totals[position]) for part in of_file]
             parts.extend(of_file)
         reader = self._reader_of(parts, bare, request)
         if reader.n_rows is None:
             reader.likely_rows = self._likely_rows()
         return reader
 
-    def _only_totals(self, where: Where | None) -> frozenset[str]:
-        """Return the columns that ``where`` holds to "Total", and others that start with it."""
+    def _only_totals(self, choices: Mapping[str, Choice]) -> frozenset[str]:
         files = chain([self._first], map(self._reader, self._files[1:]))
         first = next((labels for file in files if (labels := file.first_labels()) is not None), {})
-        if where is not None:
-            first = {name: labels for name, labels in first.items() if name not in where.uses}
-            first |= {name: [label] for name, label in where.chosen.items()}
-        return frozenset(name for name, labels in first.items() if all(map(is_total, labels)))
+        return frozenset(
+            name
+            for name, labels in first.items()
+            if all(map(is_total, labels)) and choices.get(name, Choice()).admits(labels[0])
+        )
 
     def _reader_of(self, parts: list[Part], bare: list[tuple[Part, DataFile]], request: Request) -> Reader:
         runs = small_runs(parts, cost=_COST_OF_TEXT if self._format == "CSV" else 1)

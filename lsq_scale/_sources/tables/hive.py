@@ -11,9 +11,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ..._types import Bools
 from ..buffers import text_array, zero_indices
-from .base import CODED, Column, Columns, Request, Spelling, Use, Where
+from .base import CODED, Column, Request, Spelling, Use
+from .choices import Choice
 from .labelled_totals import is_total
 from .options import ReadOptions
 from .parts import DeferredBatch, Part, PendingBatch, RawBatch
@@ -45,19 +45,15 @@ class HiveColumns:
     def varying(self) -> list[str]:
         return [name for name, texts in self._texts.items() if len(set(texts)) > 1]
 
-    def among_totals(self, where: Where | None) -> dict[int, str]:
-        """Return the files in a folder of totals beside other folders, with what a message says of each."""
-        found = {}
-        for name in self.varying:
-            if where is not None and name in where.chosen:
-                continue
-            totals = set(filter(_names_total, filter(None, set(self._texts[name]))))
-            for position, text in enumerate(self._texts[name] if totals else ()):
-                if text in totals:
-                    found[position] = (
-                        f"The folder {name}={text} of {self._paths[position]!r} looks like one of totals"
-                    )
-        return found
+    def refuse_totals(self, choices: Mapping[str, Choice]) -> None:
+        """Refuse a folder of totals that would be fitted with other folders."""
+        for name, texts in self._texts.items():
+            fitted = {text or "" for text in texts if choices.get(name, Choice()).admits(text or "")}
+            for text in sorted(filter(_names_total, fitted)) if len(fitted) > 1 else ():
+                problem = (
+                    f"The folder {name}={text} of {self._paths[texts.index(text)]!r} looks like one of totals"
+                )
+                raise totals_error(problem, has_label=True)
 
     def column(self, name: str) -> Column | None:
         from .cells import guess_column
@@ -116,48 +112,15 @@ class WithConstants(Part):
         return WithConstants(self._part.counted(request, threads), self._constants)
 
     def batches(self, request: Request) -> Iterator[PendingBatch]:
-        stored = without(request, self._constants)
-        if request.where is not None:
-            stored = replace(stored, where=replace(request.where, passes=partial(self._passes, request)))
-        for pending in self._part.batches(stored):
+        for pending in self._part.batches(without(request, self._constants)):
             yield DeferredBatch(read=partial(self._read, request, pending), n=pending.n)
 
     def _read(self, request: Request, pending: PendingBatch) -> RawBatch:
         batch = pending.read()
-        return replace(batch, columns=self._beside(batch.columns, batch.n, request))
-
-    def _passes(self, request: Request, columns: Columns) -> Bools:
-        assert request.where is not None
-        return request.where.passes(self._beside(columns, max(map(len, columns.values())), request))
-
-    def _beside(self, stored: Columns, n: int, request: Request) -> Columns:
-        columns = dict(stored)
+        columns = dict(batch.columns)
         for name, constant in self._constants.items():
             if request.uses[name] in CODED:
-                columns[name] = pa.DictionaryArray.from_arrays(zero_indices(n), constant, safe=False)
+                columns[name] = pa.DictionaryArray.from_arrays(zero_indices(batch.n), constant, safe=False)
             else:
-                columns[name] = pa.repeat(constant[0], n)
-        return columns
-
-
-class Unwanted(Part):
-    """A part of which no row may be fitted, since that would mix totals with their parts."""
-
-    def __init__(self, part: Part, problem: str) -> None:
-        self._part = part
-        self._problem = problem
-        self.size = part.size
-        self.n_rows = part.n_rows
-
-    def counted(self, request: Request, threads: int) -> Part:
-        return Unwanted(self._part.counted(request, threads), self._problem)
-
-    def batches(self, request: Request) -> Iterator[PendingBatch]:
-        for batch in (pending.read() for pending in self._part.batches(request)):
-            if (
-                batch.n
-                and request.uses
-                and (request.where is None or request.where.passes(batch.columns).any())
-            ):
-                raise totals_error(self._problem)
-            yield batch
+                columns[name] = pa.repeat(constant[0], batch.n)
+        return replace(batch, columns=columns)

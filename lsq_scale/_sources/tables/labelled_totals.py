@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
 
-from ..._types import Bools, Ints
+from ..._types import Ints
 from ..buffers import stored_values
 from .spans import Spans
 from .stretch import Finding, Labels, Stretch
@@ -58,129 +60,141 @@ def _near(cells: Spans, words: str) -> Ints:
 
 
 def labelled(stretch: Stretch) -> Iterator[Finding]:
-    """Yield sets of rows whose labels show, alone or with their numbers, that they sum up others."""
+    """Yield rows whose labels show, alone or with their numbers, that they sum up others."""
     vocabularies = (TOTAL, OTHER) if stretch.ends else (TOTAL,)  # the others are common, and their rows recur
     for column in stretch.labels:
+        if is_chosen(stretch, column):
+            continue
         near = _near(column.values, "|".join(vocabularies))
-        if len(near) or column.name in stretch.only_totals:
+        if len(near) or column.name in stretch.request.only_totals:
             yield from _by_word(stretch, column, near, vocabularies)
     yield from _by_gaps(stretch)
     if stretch.last and stretch.labels:
         footer = zip(*(column[-_FOOTER:] for column in stretch.labels), strict=True)
         named = [set(map(_normal, row)) for row in footer]
         opening = {*LABELS.split("|"), *STATISTICS}
-        rows = statistics_in_footer(stretch.values, named, opening, whole=stretch.index == 0)
-        if rows:
-            yield Finding(rows=np.array(rows), problem="looks like a row of totals: it has the label of one")
+        for row in statistics_in_footer(stretch.values, named, opening, whole=stretch.index == 0):
+            yield Finding(row=row, problem="looks like a row of totals: it has the label of one")
+
+
+def is_chosen(stretch: Stretch, column: Labels) -> bool:
+    """Tell whether ``where`` asks for a column's totals, and for no other rows."""
+    choice = stretch.request.choices.get(column.name)
+    return choice is not None and is_total(choice.only or "", LABELS)
 
 
 def _by_word(
     stretch: Stretch, column: Labels, near: Ints, vocabularies: tuple[str, ...]
 ) -> Iterator[Finding]:
     """Judge a column, given its values that are ``near`` one of the words."""
-
-    def rows_of(values: Ints) -> Ints:
-        rows = column.rows_of(values)
-        return rows[stretch.has_numbers[rows]]
-
-    def finding(rows: Ints) -> Finding:
-        (label,) = column[rows[:1]]
-        shown = label.strip(' "')[:_LONGEST_LABEL]
-        reason = f"it has the label of one, {shown!r} in column {column.name!r}"
-        return Finding(rows=rows, problem=f"looks like a row of totals: {reason}", label=label)
-
-    plain = rows_of(_alone(column.values, near, PLAIN))
-    if column.name in stretch.only_totals:
+    plain = _rows_of(stretch, column, _alone(column.values, near, PLAIN))
+    if column.name in stretch.request.only_totals:
         if len(plain) == np.count_nonzero(stretch.has_numbers):
             return
         if not len(plain):
             problem = f"follows rows of totals, which have the label of one in column {column.name!r}"
-            yield Finding(rows=np.flatnonzero(stretch.has_numbers), problem=problem)
-    if len(plain):
-        yield finding(plain)
-    for words in vocabularies:
-        own = near[_near(column.values[near], words)]
-        bare = rows_of(_alone(column.values, own, words))
-        if len(bare) and _sum_up(stretch, column, bare, bare, digits=1.5 if words == TOTAL else 3):
-            yield finding(bare)
-        # A word that is common in prose need not be followed far: subtotals so common show at the start.
-        rows = rows_of(own)
-        seen = rows[: 0 if len(rows) > _COMMON and not stretch.ends else _COMMON]
-        named = seen[np.flatnonzero(have_word(column[seen], words))]
-        unseen = rows[len(seen) :]
-        if len(named) > len(bare[:_COMMON]) and _sum_up(stretch, column, named, np.append(named, unseen), 4):
-            yield finding(rows.compress(have_word(column[rows], words)))
+            yield Finding(row=stretch.outer[0], problem=problem)
+    others = (
+        _by_other_words(stretch, column, near[_near(column.values[near], words)], words)
+        for words in vocabularies
+    )
+    for row in chain(plain[:1], *others):
+        (label,) = column[row : row + 1]
+        reason = (
+            f"it has the label of one, {column.level(label)[:_LONGEST_LABEL]!r} in column {column.name!r}"
+        )
+        yield Finding(row=row, problem=f"looks like a row of totals: {reason}")
 
 
-def of_rollup(stretch: Stretch, found: Finding) -> Iterator[Finding]:
-    """Yield the subtotals of a grand total, if it has one label or gap in several columns, as in a ROLLUP."""
-    row = found.rows[:1]
-    label = found.label
-    if label is None or len(found.rows) > 1:
+def _by_other_words(stretch: Stretch, column: Labels, near: Ints, words: str) -> Iterator[int]:
+    """Yield rows such as "Average" and "North Total", if their places or their numbers bear that out."""
+    rows = _rows_of(stretch, column, near)
+    if not len(rows):
         return
-    for column in stretch.labels:
-        if list(column[row]) == [label] and (label or column.name not in stretch.columns):
-            lengths = column.values.ends - column.values.starts
-            near = np.flatnonzero(lengths == len(label.encode()))
-            rows = column.rows_of(near.compress([cell == label for cell in column.values[near]]))
-            problem = (
-                f"looks like a row of totals: it has the same in column {column.name!r} as the grand total"
-            )
-            yield Finding(rows=rows[stretch.has_numbers[rows]], problem=problem)
+    lone = _lone_at_end(stretch, column, rows, words)
+    if stretch.is_in_outer_file:  # among the ends of many files, some have any label
+        yield from lone
+    bare = _rows_of(stretch, column, _alone(column.values, near, words))
+    digits = 1.5 if words == TOTAL or lone else 3
+    if len(bare) and are_totals(
+        stretch.values, bare, stretch.scale, stretch.needs(digits), _reach_end(stretch, bare)
+    ):
+        yield bare[0]
+    # A word that is common in prose need not be followed far: subtotals so common show at the start.
+    is_common = len(rows) > _COMMON
+    seen = rows[: 0 if is_common and not stretch.ends else _COMMON]
+    named = seen[np.flatnonzero(have_word(column[seen], words))]
+    if len(named) > len(bare[:_COMMON]):
+        yield from _naming_their_runs(column, named, stretch.values.shape[1])
+        values = stretch.values[:, : rows[_COMMON] if is_common else None]
+        if are_totals(values, named, stretch.scale, stretch.needs(4), _reach_end(stretch, rows)):
+            yield named[0]
+
+
+def _rows_of(stretch: Stretch, column: Labels, values: Ints) -> Ints:
+    rows = column.rows_of(values)
+    return rows[stretch.has_numbers[rows]]
+
+
+def _reach_end(stretch: Stretch, rows: Ints) -> bool:
+    return rows[0] in stretch.ends or rows[-1] in stretch.ends
+
+
+def _lone_at_end(stretch: Stretch, column: Labels, rows: Ints, words: str) -> list[int]:
+    """Return the first or last row of the file, if it has a short label of its own, with a rare word."""
+    n = stretch.values.shape[1]
+    if len(rows) > max(n / 100, 1) or not (stretch.is_cut or stretch.outer[0] < stretch.outer[1]):
+        return []
+    ends = [row for row in stretch.ends if row in rows and all(have_word(column[row : row + 1], words))]
+    counts = Counter(column[rows] if ends else ())
+    return [
+        row
+        for row, label in zip(ends, column[np.array(ends, dtype=int)], strict=True)
+        if counts[label] == 1 and len(label) <= _LONGEST_LABEL
+    ]
+
+
+def _naming_their_runs(column: Labels, rows: Ints, n: int) -> Iterator[int]:
+    """Yield rows such as "North Total", if "North" is mostly beside that label or at the head of its run."""
+    heads = np.append(0, rows[:-1] + 1)
+    around = (map(_normal, column[places.clip(0, n - 1)]) for places in (heads, rows - 1, rows + 1))
+    labels = list(column[rows])
+    counts = Counter(labels)
+    groups = {label: _WORD.sub("", _normal(label), count=1) for label in counts}
+    matches = [
+        bool(groups[label]) and groups[label] in cells for label, *cells in zip(labels, *around, strict=True)
+    ]
+    matched = Counter(compress(labels, matches))
+    return (
+        row
+        for row, label in compress(zip(rows, labels, strict=True), matches)
+        if 2 * matched[label] > counts[label]
+    )
 
 
 def _by_gaps(stretch: Stretch) -> Iterator[Finding]:
     """Yield a first or last row of means with a gap for every label, as the grand total of SQL's ROLLUP."""
     for row in stretch.ends if stretch.values.shape[1] >= _FEWEST_ROWS else ():
-        blank = []
-        for column in stretch.labels:
-            if not any(column[row : row + 1]):
-                blank.append(column)
-            elif _is_worded(column):
-                break
-        else:
-            lone = next(
-                (each for each in blank if _is_worded(each) and _count_gaps(stretch, each) == 1), None
-            )
-            if lone is not None and is_central(stretch.values, row):
-                problem = f"looks like a row of totals: it is the only one with a gap in column {lone.name!r}"
-                found = Finding(rows=np.array([row]), problem=problem, label="")
-                is_dropped = any(column.name in stretch.columns for column in blank)
-                yield from of_rollup(stretch, found) if is_dropped else [found]
+        blank = [column for column in stretch.labels if not any(column[row : row + 1])]
+        worded = [column for column in stretch.labels if _is_worded(column)] if blank else []
+        if not worded or any(any(column[row : row + 1]) for column in worded):
+            continue
+        gaps = {column.name: _gaps(stretch, column) for column in worded}
+        if min(map(len, gaps.values())) == 1 and is_central(stretch.values, row):
+            used = [rows for name, rows in gaps.items() if name in stretch.request.uses]
+            dropped = np.concatenate([np.arange(0), *used])
+            for name, rows in sorted(gaps.items(), key=lambda each: len(each[1])):
+                for fitted in np.setdiff1d(rows, dropped)[:1]:
+                    problem = f"looks like a row of totals: it has a gap in column {name!r}, as in a ROLLUP"
+                    yield Finding(row=fitted, problem=problem, has_label=False)
 
 
 def _is_worded(column: Labels) -> bool:
     return any(re.search(r"[^\W\d]", cell) for cell in column[:_FEWEST_ROWS] if cell != "NA")
 
 
-def _count_gaps(stretch: Stretch, column: Labels) -> int:
-    rows = column.rows_of(np.flatnonzero(column.values.ends == column.values.starts))
-    return int(np.count_nonzero(stretch.has_numbers[rows]))
-
-
-def _sum_up(stretch: Stretch, column: Labels, rows: Ints, alike: Ints, digits: float) -> bool:
-    """Judge rows such as "Average" and "North Total". They are the first of all that may be ``alike``."""
-    is_at_end = alike[0] in stretch.ends or alike[-1] in stretch.ends
-    has_others = stretch.is_cut or stretch.outer[0] < stretch.outer[1]
-    if len(alike) == 1 and is_at_end and has_others and _are_short(column[rows]).all():
-        return True
-    if _name_their_runs(column, rows[:_FEW], stretch.values.shape[1]):
-        return True
-    stop = alike[len(rows)] if len(alike) > len(rows) else None
-    return are_totals(stretch.values[:, :stop], rows, stretch.scale, stretch.needs(digits), is_at_end)
-
-
-def _name_their_runs(column: Labels, rows: Ints, n: int) -> bool:
-    """Tell whether most labels are as "North Total", with "North" beside it or at the head of its run."""
-    heads = np.append(0, rows[:-1] + 1)
-    around = (map(_normal, column[places.clip(0, n - 1)]) for places in (heads, rows - 1, rows + 1))
-    groups = (_WORD.sub("", _normal(label), count=1) for label in column[rows])
-    matches = sum(bool(group) and group in cells for group, *cells in zip(groups, *around, strict=True))
-    return 2 * matches > len(rows)
-
-
-def _are_short(cells: Spans) -> Bools:
-    return cells.ends - cells.starts <= _LONGEST_LABEL
+def _gaps(stretch: Stretch, column: Labels) -> Ints:
+    return _rows_of(stretch, column, np.flatnonzero(column.values.ends == column.values.starts))
 
 
 def _alone(cells: Spans, near: Ints, words: str) -> Ints:

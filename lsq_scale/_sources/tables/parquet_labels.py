@@ -13,19 +13,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .base import Request, Use
-from .labelled_totals import LABELS, PLAIN, may_be_labels
+from .labelled_totals import LABELS, PLAIN, is_total, may_be_labels
 from .spans import Spans
 from .stretch import Labels
 from .typed import label_columns
 from .words import PADDING, is_free_of
 
 _FILE_BYTES = 2**19  # of a column, which are looked at whatever they hold
-# Beyond those, the bytes for each row tell what a column holds. A plain value has four for its length.
-_INDEX_BYTES = 3
-_NAME_BYTES = 4 + 30
+_LARGE_TABLE = 2**24  # bytes
+# For each row:
+_INDEX_BYTES = 3  # which no plain value is as short as
+_PACKED_BYTES = 4  # which some hundred levels do not take
 _PROSE_BYTES = 256
-_LARGE_TABLE = 2**26  # bytes, more than a spreadsheet gives
-_PACKED_BYTES = 4  # for each row, which some hundred levels do not take
 _FULL_DICTIONARY = 2**19  # bytes; at twice as many, writers go on in plain text
 _HEADER_BYTES = 2**10
 _CODECS = {"SNAPPY": "snappy", "GZIP": "gzip", "BROTLI": "brotli", "ZSTD": "zstd", "LZ4": "lz4_raw"}
@@ -74,17 +73,20 @@ class TextColumn:
     chunks: Sequence[pq.ColumnChunkMetaData]
     row_bytes: float
     """What a row takes when unpacked, beyond its share of `_FILE_BYTES`."""
-    is_costly: bool
-    """Whether the table is large, and the values are too diverse to pack well."""
+    is_in_large_table: bool
+    is_diverse: bool
+    """Whether its values pack badly."""
     is_categorical: bool
     """Then Arrow goes on in plain text wherever the categories change, and the footer does not show it."""
 
     @cached_property
     def is_skipped(self) -> bool:
         """Whether it holds IDs or prose, which would take longer to read than all the rest of a fit."""
-        if self.row_bytes <= _INDEX_BYTES:
+        if not self.is_in_large_table or self.row_bytes <= _INDEX_BYTES:
             return False
-        return self.row_bytes > _NAME_BYTES or self.is_costly or not any(map(_may_hold_word, self.chunks))
+        if any(is_total(text) for chunk in self.chunks for text in bounds(chunk) or ()):
+            return False
+        return self.is_diverse or not any(map(_may_hold_word, self.chunks))
 
     @cached_property
     def pages(self) -> list[tuple[int, int]]:
@@ -136,7 +138,8 @@ def text_columns(
             name=name,
             chunks=chunks,
             row_bytes=size / rows - _FILE_BYTES / metadata.num_rows,
-            is_costly=request.table_bytes > _LARGE_TABLE and packed > _PACKED_BYTES * rows,
+            is_in_large_table=request.table_bytes > _LARGE_TABLE,
+            is_diverse=packed > _PACKED_BYTES * rows,
             is_categorical=isinstance(schema.field(place).type, pa.DictionaryType),
         )
         columns.append(column)

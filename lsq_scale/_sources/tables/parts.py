@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, zip_longest
@@ -12,7 +12,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from ..._execution.threads import in_order
-from .base import Columns, Request
+from .base import Request
 from .batch import Places
 
 SMALL_PART = 2**20
@@ -25,7 +25,7 @@ _JOINED_COUNT = 128  # so that a cluster and the progress bar still have tasks t
 class RawBatch:
     """Consecutive rows, in whichever types the table stores them."""
 
-    columns: Columns
+    columns: Mapping[str, pa.Array | pa.ChunkedArray]
     """A float64 NumPy array serves too, for a column that is wanted as numbers alone."""
     n: int
     places: Places = field(default_factory=Places)

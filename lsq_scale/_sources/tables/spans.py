@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._types import Bools, Ints
-from ..buffers import bitmap
+from ..buffers import bitmap, null_mask
 
 
 @cache
@@ -36,7 +36,9 @@ class Spans:
         _, offsets, data = text.buffers()
         width = 8 if text.type in (pa.large_string(), pa.large_binary()) else 4
         bounds = np.frombuffer(offsets, f"i{width}", len(text) + 1, width * text.offset).astype(np.int64)
-        return Spans(codes=np.frombuffer(data or b"", np.uint8), starts=bounds[:-1], ends=bounds[1:])
+        nulls = null_mask(text)  # which may lie over any bytes
+        ends = bounds[1:] if nulls is None else np.where(nulls, bounds[:-1], bounds[1:])
+        return Spans(codes=np.frombuffer(data or b"", np.uint8), starts=bounds[:-1], ends=ends)
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -16,9 +16,9 @@ from ..._backends import has_kernels
 from ..._types import Bools, Floats
 from ..buffers import as_one_array, floats_of
 from ..dataset import is_large
-from .base import Request
+from .base import CODED, Request
 from .labelled_totals import LABELS
-from .parts import DeferredBatch, Joined, Part, PendingBatch, RawBatch
+from .parts import DeferredBatch, Joined, Part, PendingBatch, RawBatch, concatenated
 from .runs import Scale, Start, chains, last_digit, without_gaps
 from .stretch import Labels, Stretch, summed
 from .sums import outer_rows, tally
@@ -123,20 +123,25 @@ class _Watched(Part):
                 deque(self._searched([only], request, FileSearch(self.file.file.path, "Row")), maxlen=0)
 
     def _checked(self, batches: Iterable[RawBatch], request: Request) -> Iterator[RawBatch]:
+        reach = _MAX_REPORT_ROWS if self.of_first_file else _END + 1
         first: list[RawBatch] = []
-        last: list[RawBatch] = []
-        n = self.rows_before
+        last: deque[RawBatch] = deque()
+        n = 0
+        held = 0
         for batch in batches:
-            first = first or [batch]
-            last = [*last[-1:], batch]
+            first += [batch] * (n < reach)
+            last.append(batch)
             n += batch.n
+            held += batch.n
+            while held - last[0].n >= reach:
+                held -= last.popleft().n
             yield batch
-        if first:
-            reach = _MAX_REPORT_ROWS if self.of_first_file else _END + 1
-            head = tail = _values(first[0], request, slice(reach))
-            if n > head.shape[1]:
+        if n:
+            head = tail = np.hstack([_values(each, request, slice(reach)) for each in first])[:, :reach]
+            if n > reach:
                 tail = np.hstack([_values(each, request, slice(-reach, None)) for each in last])[:, -reach:]
-            self._follow_signs(_from_outer_row(head), _from_outer_row(tail[:, ::-1]), n, request)
+            ends = (_from_outer_row(head), _from_outer_row(tail[:, ::-1]))
+            self._follow_signs(*ends, self.rows_before + n, request)
 
     @np.errstate(all="ignore")
     def _follow_signs(self, head: Floats, tail: Floats, n: int, request: Request) -> None:
@@ -174,9 +179,8 @@ class _Watched(Part):
         deque(whole._read_again(self.file.whole(), request), maxlen=0)
 
     def _read_again(self, part: Part, request: Request) -> Iterator[RawBatch]:
-        if request.where is None:
-            request = replace(request, uses=dict.fromkeys(summed(request), "number"))
-        request = replace(request, labels="all")
+        uses = {name: use for name, use in request.uses.items() if use in CODED or name in summed(request)}
+        request = replace(request, uses=uses, labels="all")
         return self._searched(_read(Joined([part]), request), request, FileSearch(self.file.file.path, "Row"))
 
     def _searched(
@@ -188,9 +192,10 @@ class _Watched(Part):
             yield _in_use(batch, request)
 
     def _check_labels(self, batch: RawBatch, place: _Place, request: Request) -> RawBatch:
-        labels = self._labels(batch, request)
+        rows, seen = place.widened(batch)
+        labels = self._labels(rows, request)
         if labels:
-            self.search.check_labels(place.stretch(batch, labels, request))
+            self.search.check_labels(seen.stretch(rows, labels, request))
         self.unchecked.discard(place.index)
         return _in_use(batch, request)
 
@@ -201,25 +206,40 @@ class _Watched(Part):
         return [
             Labels.of(name, column, compiled)
             for name, column in columns.items()
-            if every or request.only_totals or not _is_free_of_labels(column)
+            if every or request.only_totals or name in request.choices or not _is_free_of_labels(column)
         ]
 
     def _placed(self, batches: Iterable[RawBatch]) -> Iterator[tuple[RawBatch, _Place]]:
         start = self.rows_before
         first_index = 0 if self.starts_file else 1
-        for index, (batch, following) in enumerate(pairwise(chain(batches, [None])), first_index):
+        before = None
+        for index, (batch, after) in enumerate(pairwise(chain(batches, [None])), first_index):
             assert batch is not None
-            yield batch, _Place(start=start, index=index, last=following is None and self.ends_file)
+            last = after is None and self.ends_file
+            path = self.file.file.path
+            yield batch, _Place(path=path, start=start, index=index, last=last, before=before, after=after)
             start += batch.n
+            before = batch if after is not None and after.n < _END else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Place:
     """Where a batch lies in its file."""
 
+    path: str
     start: int
     index: int
     last: bool
+    before: RawBatch | None
+    after: RawBatch | None
+
+    def widened(self, batch: RawBatch) -> tuple[RawBatch, _Place]:
+        """Join a few rows at an end of the file to the next batch, which shows whether a label is common."""
+        if batch.n < _END and self.last and self.before is not None:
+            return concatenated([self.before, batch]), replace(self, start=self.start - self.before.n)
+        if batch.n < _END and self.index == 0 and self.after is not None:
+            return concatenated([batch, self.after]), self
+        return batch, self
 
     def stretch(self, batch: RawBatch, labels: Sequence[Labels], request: Request) -> Stretch:
         return Stretch(
@@ -228,9 +248,8 @@ class _Place:
             number_of=partial(add, self.start + 1),
             index=self.index,
             last=self.last,
-            only_totals=request.only_totals,
-            where=request.where,
-            columns=_in_use(batch, request).columns,
+            request=request,
+            is_in_outer_file=self.path in request.outer_files,
         )
 
 

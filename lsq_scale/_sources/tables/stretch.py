@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from ..._types import Bools, Floats, Ints
 from ..buffers import null_mask, stored_values
-from .base import Columns, Request, Where
+from .base import Request
 from .runs import Scale
 from .spans import Spans
 from .sums import outer_rows, peaks
@@ -43,6 +43,8 @@ class Labels:
     values: Spans
     codes: Ints | None = None
     """The place of each row's cell among the values, unless there is a value for each row."""
+    is_spelt: bool = False
+    """Whether the cells are those of CSV, with their quotes and spaces."""
 
     @staticmethod
     def of(name: str, column: pa.Array, compiled: bool = False) -> Labels:
@@ -58,6 +60,10 @@ class Labels:
 
     def __getitem__(self, rows: slice | Ints) -> Spans:
         return self.values[rows if self.codes is None else self.codes[rows]]
+
+    def level(self, cell: str) -> str:
+        """Return a cell as a condition sees it."""
+        return cell.strip('"').strip().replace("\u00a0", " ") if self.is_spelt else cell
 
     def rows_of(self, values: Ints) -> Ints:
         """Return the rows that have one of some values."""
@@ -77,10 +83,8 @@ class Stretch:
     """The number by which the user finds a row."""
     index: int
     last: bool
-    only_totals: frozenset[str] = frozenset()
-    where: Where | None = None
-    columns: Columns = field(default_factory=dict)
-    """Those in use, for ``where``."""
+    request: Request = field(default_factory=lambda: Request(uses={}, batch_rows=1))
+    is_in_outer_file: bool = True
 
     @property
     def is_cut(self) -> bool:
@@ -116,10 +120,7 @@ class Stretch:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    rows: Ints
-    """The message names the first."""
+    row: int
     problem: str
     """What the message says of it."""
-    is_labelled: bool = True
-    label: str | None = None
-    """That of the first row, if it is the cause."""
+    has_label: bool = True

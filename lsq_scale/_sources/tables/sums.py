@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import isfinite, log
+from math import isfinite, log, sqrt
 
 import numpy as np
 
@@ -166,12 +166,13 @@ def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_
 
 
 def is_central(values: Floats, row: int) -> bool:
-    """Tell whether at most one row in fifty lies nearer to the means, in standard deviations."""
+    """Tell whether few rows lie nearer to the means. Mild weights move a mean past about √n / 2 of them."""
     counts, sums, *_ = tally(values)
     squares = (values - (sums / counts)[:, None]) ** 2
     variances = without_gaps(squares).sum(axis=1) / counts
     distances = (squares / variances[:, None])[np.isfinite(values[:, row]) & (variances > 0)].sum(axis=0)
-    return bool(50 * (np.count_nonzero(distances <= distances[row]) - 1) <= len(distances))
+    n = len(distances)
+    return bool(np.count_nonzero(distances <= distances[row]) - 1 <= sqrt(n) / 2 + n / 50)
 
 
 def statistics_in_footer(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, compress, product
 from math import sqrt
 from typing import Literal
@@ -11,9 +11,9 @@ from typing import Literal
 import numpy as np
 
 from ..._messages import Keyword, Message, ReadOption
-from ..._types import Bools, Floats
-from ..buffers import as_one_array, stored_values
-from .labelled_totals import labelled, of_rollup
+from ..._types import Floats
+from .barred_totals import of_barred_rollup, without_barred
+from .labelled_totals import labelled
 from .runs import CERTAIN, LONGEST_RUN, Scale, Start, chains
 from .stretch import Finding, Stretch
 from .sums import is_half_in_block, sum_up_tallies, tally
@@ -46,14 +46,19 @@ class FileSearch:
         self.is_done = False
         """Whether the whole file has passed, so that a later read need not search it."""
 
+    @np.errstate(all="ignore")
     def check_labels(self, stretch: Stretch) -> None:
         """Look at the rows that have a label, and no others."""
-        self._cleared(stretch, labelled)
+        self._refuse(stretch, _with_labels(stretch)[1])
 
     @np.errstate(all="ignore")
     def add(self, stretch: Stretch) -> None:
-        stretch = self._cleared(stretch, _findings)
+        stretch, findings = _with_labels(stretch)
         if stretch.outer:
+            self._refuse(stretch, findings)
+            self._refuse(
+                stretch, (Finding(row=row, problem=_SUMS_UP, has_label=False) for row in _unlabelled(stretch))
+            )
             self._suspects.extend(_suspects(stretch))
             is_first = stretch.index <= min(self._scales, default=stretch.index)  # so far
             if is_first and (stretch.ends or stretch.peaks):
@@ -65,33 +70,6 @@ class FileSearch:
         if len(self._tallies) == self._count:
             self._compare_with_file()
             self.is_done = True
-
-    @np.errstate(all="ignore")
-    def _cleared(self, stretch: Stretch, find: Callable[[Stretch], Iterator[Finding]]) -> Stretch:
-        """Return a stretch without the totals that ``where`` leaves out, or without their parts.
-
-        Other rows stay, fitted or not: a further total would no longer agree with what is left of its parts.
-        """
-        is_fitted = None
-        while stretch.outer and (found := next(find(stretch), None)):
-            rows = found.rows
-            if stretch.where is None or not (found.is_labelled or stretch.where.label):
-                raise self._error(stretch.number_of(rows[0]), found.problem)
-            if is_fitted is None:
-                is_fitted = stretch.where.passes(stretch.columns) & stretch.has_numbers
-            is_found = np.zeros_like(is_fitted)
-            is_found[rows] = True
-            if not (is_found & is_fitted).any():
-                for subtotals in of_rollup(stretch, found):
-                    for row in subtotals.rows[is_fitted[subtotals.rows]]:
-                        raise self._error(stretch.number_of(row), subtotals.problem)
-                is_cleared = is_found if found.is_labelled else _alike(stretch, rows[0])
-            else:
-                is_cleared = stretch.has_numbers & ~is_found
-                if not found.is_labelled or not is_cleared.any() or (is_cleared & is_fitted).any():
-                    raise self._error(stretch.number_of(rows[is_fitted[rows]][0]), found.problem)
-            stretch = replace(stretch, values=np.where(is_cleared, np.nan, stretch.values))
-        return stretch
 
     def _compare_with_file(self) -> None:
         tallies = [each for _, each in sorted(self._tallies.items())]
@@ -110,28 +88,31 @@ class FileSearch:
         are_ends = np.array([suspect.is_end for suspect in suspects])
         found = sum_up_tallies(rows, np.stack(runs, axis=2), self._scales[min(self._scales)], are_ends)
         for suspect in compress(suspects, found):
-            raise self._error(suspect.number, _SUMS_UP)
+            raise self._error(suspect.number, _SUMS_UP, has_label=False)
 
-    def _error(self, number: int, problem: str) -> ValueError:
-        return totals_error(f"{self._unit} {number:,} of {self._path!r} {problem}")
+    def _refuse(self, stretch: Stretch, findings: Iterable[Finding]) -> None:
+        for found in findings:
+            raise self._error(stretch.number_of(found.row), found.problem, found.has_label)
 
-
-def totals_error(problem: str) -> ValueError:
-    remove = Message(f"{problem}. Remove such rows, leave them out with ", Keyword("where"), ", or set ")
-    return ValueError(Message(remove, ReadOption("totals"), " to 'keep' if they are data."))
-
-
-def _alike(stretch: Stretch, row: int) -> Bools:
-    """Tell which rows have the label of one, in the column by which ``where`` chooses."""
-    assert stretch.where is not None and stretch.where.label
-    column = as_one_array(stretch.columns[stretch.where.label])
-    codes = stored_values(column.dictionary_encode().indices.fill_null(-1))
-    return np.asarray(codes == codes[row])
+    def _error(self, number: int, problem: str, has_label: bool) -> ValueError:
+        return totals_error(f"{self._unit} {number:,} of {self._path!r} {problem}", has_label)
 
 
-def _findings(stretch: Stretch) -> Iterator[Finding]:
-    rows = (np.array([row]) for row in _unlabelled(stretch))
-    return chain(labelled(stretch), (Finding(rows=row, problem=_SUMS_UP, is_labelled=False) for row in rows))
+def totals_error(problem: str, has_label: bool) -> ValueError:
+    keep = Message("set ", ReadOption("totals"), " to 'keep' if they are data")
+    if has_label:
+        return ValueError(
+            Message(f"{problem}. Remove such rows, bar their label in ", Keyword("where"), ", or ", keep, ".")
+        )
+    return ValueError(
+        Message(f"{problem}. Remove such rows, or ", keep, " or ", Keyword("where"), " leaves them all out.")
+    )
+
+
+def _with_labels(stretch: Stretch) -> tuple[Stretch, Iterable[Finding]]:
+    """Return a stretch without the totals that ``where`` bars, and those that labels show in the rest."""
+    rest = without_barred(stretch)
+    return rest, chain(of_barred_rollup(stretch, rest), labelled(rest)) if rest.outer else ()
 
 
 def _unlabelled(stretch: Stretch) -> Iterator[int]:

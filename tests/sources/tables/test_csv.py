@@ -472,8 +472,9 @@ def test_each_format_that_a_message_offers_reads_the_date(cell, write):
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_a_short_year_between_points_comes_last_unless_the_order_says_otherwise(step, write):
-    days = pd.date_range("2018-09-03", periods=20, freq="30D")[::step]
+@pytest.mark.parametrize(("periods", "freq"), [(20, "30D"), (15, "D"), (3, "7D")])
+def test_a_short_year_between_points_comes_last_unless_the_days_say_otherwise(periods, freq, step, write):
+    days = pd.date_range("2018-09-03", periods=periods, freq=freq)[::step]
     expected = days.to_numpy("M8[D]").astype(int).tolist()
 
     def path(spelling):
@@ -483,6 +484,13 @@ def test_a_short_year_between_points_comes_last_unless_the_order_says_otherwise(
     with pytest.raises(ValueError, match=r"fits both '%d.%m.%y' and '%y.%m.%d'"):
         lsq.ols("y ~ x", path("%y.%m.%d"))
     assert matrix("y ~ x", path("%y.%m.%d"), read_options={"date_format": "%y.%m.%d"}).x.tolist() == expected
+
+
+@pytest.mark.parametrize("freq", ["YS", "YE", "ME"])
+def test_a_long_series_with_short_years_between_points(freq, write):
+    days = pd.date_range("2003-01-01", "2024-12-31", freq=freq)
+    path = write("y;x\n" + "".join(f"1;{day}\n" for day in days.strftime("%d.%m.%y")))
+    assert matrix("y ~ x", path).x.tolist() == days.to_numpy("M8[D]").astype(int).tolist()
 
 
 @pytest.mark.parametrize("spelling", ["%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%y"])

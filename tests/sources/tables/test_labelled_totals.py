@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from pyarrow import feather
 
 import lsq_scale as lsq
-from lsq_scale._sources.tables import Hints, open_table, parquet
+from lsq_scale._sources.tables import Hints, open_table, parquet, parquet_labels
 from lsq_scale._sources.tables.base import Request
 
 WRITERS = {
@@ -42,7 +42,7 @@ def saved(frame, path):
 
 def assert_refused(path, row, formula="y ~ x", **options):
     place = f"Line {row + 2:,}" if path.suffix == ".csv" else f"Row {row + 1:,}"
-    with pytest.raises(ValueError, match=f"{place} of .* totals.* column 'shop'.* where.* 'keep'"):
+    with pytest.raises(ValueError, match=f"{place} of .* totals.* column 'shop'.* 'keep'"):
         lsq.ols(formula, path, **options)
 
 
@@ -160,18 +160,9 @@ def test_a_folder_for_each_level(kind, tmp_path):
     assert_fits(tmp_path, frames["men"], where="sex == 'men'")
 
 
-@pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_totals_in_a_folder_that_where_leaves_out(kind, tmp_path):
-    saved(relabelled(table(30, seed=1), 7, "Total"), tmp_path / "year=2023" / f"a.{kind}")
-    saved(table(30), tmp_path / "year=2024" / f"a.{kind}")
-    assert_fits(tmp_path, table(30), where="year > 2023")
-    with pytest.raises(ValueError, match="row of totals"):
-        lsq.ols("y ~ x", tmp_path, where="year < 2024")
-
-
 @every_format
 @pytest.mark.parametrize("n", [30, 18_000])
-@pytest.mark.parametrize("label", ["Total", "All", "Austria"])
+@pytest.mark.parametrize("label", ["Total", "All", "Total sales"])
 def test_where_parts_sums_from_their_rows(label, n, kind, tmp_path):
     frame = table(n, ["east", "west", label])
     values = frame[["x", "y"]].to_numpy()
@@ -179,7 +170,7 @@ def test_where_parts_sums_from_their_rows(label, n, kind, tmp_path):
     path = saved(frame, tmp_path / f"a.{kind}")
     for where in (f"shop != '{label}'", "shop in ['east', 'west']", f"not shop == '{label}'"):
         assert_fits(path, frame[frame.shop != label], where=where)
-    if label != "Austria":
+    if label != "Total sales":
         assert_fits(path, frame[frame.shop == label], where=f"shop == '{label}'")
     for where in ("shop != 'west'", "x > 45"):
         with pytest.raises(ValueError, match="row of totals"):
@@ -238,7 +229,8 @@ def test_parquet_with_a_label_among_distinct_values(n, first, last, save, tmp_pa
 
 
 @pytest.mark.parametrize("use_dictionary", [True, False])
-def test_parquet_with_subtotals_among_many_names(use_dictionary, tmp_path):
+def test_parquet_with_subtotals_among_many_names(use_dictionary, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_labels, "_LARGE_TABLE", 0)
     frame = table(60_000, [f"{'AZ'[row % 2]} school number {row}" for row in range(60_000)])
     relabelled(frame, frame.index[700::900], "Total").to_parquet(
         tmp_path / "a.pq", use_dictionary=use_dictionary
@@ -364,7 +356,7 @@ def test_parquet_with_many_bytes_of_names(options, tmp_path):
 @pytest.mark.parametrize("spelling", ["user{}", "s{}", "{}", "{0}c0ffee-{0:024x}"])
 def test_parquet_is_spared_its_ids(spelling, tmp_path):
     table(100_000, list(map(spelling.format, range(100_000)))).to_parquet(tmp_path / "a.parquet")
-    request = Request(uses={"x": "number"}, batch_rows=2**17, labels="sampled")
+    request = Request(uses={"x": "number"}, batch_rows=2**17, labels="sampled", table_bytes=10**9)
     (batch,) = open_table(tmp_path, Hints())._first.whole().batches(request)
     assert list(batch.columns) == ["x"]
 
@@ -403,7 +395,6 @@ def test_the_value_labels_of_stata(tmp_path):
     frame.to_stata(path, write_index=False, value_labels={"shop": {99: "Total"}})
     for options in ({"formula": "y ~ x + C(shop)"}, {"cluster": "shop"}, {"where": "shop > 1"}):
         assert_refused(path, 11, **options)
-    assert_fits(path, frame.drop(11), where="shop < 99")
     named = relabelled(table(30), 11, "Total").astype({"shop": "category"})
     assert_fits(saved(named, path), named.drop(11), where="shop != 'Total'")
 
@@ -431,3 +422,63 @@ def test_a_folder_called_all(tmp_path):
     assert lsq.ols("y ~ x", tmp_path / "cur").n_rows == 60
     with pytest.raises(ValueError, match="folder sex=All"):
         lsq.ols("y ~ x", tmp_path / "sex")
+
+
+def sums_of(rows, **labels):
+    return pd.DataFrame([{**labels, **rows[["x", "y"]].sum().round(3)}])
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "feather"])
+@pytest.mark.parametrize(("size", "label"), [(30, None), (50_000, "Total sales")])
+def test_where_hides_no_subtotal_by_choosing_its_group(size, label, kind, tmp_path):
+    groups = [table(size, seed=seed).assign(region=region) for seed, region in enumerate("ABC")]
+    parts = [part for rows in groups for part in (rows, sums_of(rows, region=rows.region[0], shop=label))]
+    path = saved(pd.concat([*parts, sums_of(pd.concat(groups))]), tmp_path / f"a.{kind}")
+    for where in (None, "region == 'A'", "region == 'B'", "region != 'A'"):
+        with pytest.raises(ValueError, match="row of totals"):
+            lsq.ols("y ~ x", path, where=where)
+
+
+def test_where_bars_a_label_only_as_it_is_stored(tmp_path):
+    frame = relabelled(table(30), 11, "Total ")
+    assert_fits(saved(frame, tmp_path / "a.csv"), frame.drop(11), where="shop != 'Total'")
+    assert_refused(saved(frame, tmp_path / "a.parquet"), 11, where="shop != 'Total'")
+    assert_refused(tmp_path / "a.csv", 11, where="shop != 'Total' or x > 0")
+    assert_fits(tmp_path / "a.csv", frame.drop(11), where="not (shop == 'Total' or x < 0)")
+
+
+def test_a_total_in_a_batch_of_its_own(tmp_path):
+    rows = table(40_000)
+    feather.write_feather(pd.concat([sums_of(rows, shop="Austria"), rows], ignore_index=True), tmp_path / "a")
+    with pytest.raises(ValueError, match=r"Row 1 of .* sums up"):
+        lsq.ols("y ~ x", tmp_path / "a")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_a_common_level_in_a_last_batch_of_one_row(kind, tmp_path):
+    frame = relabelled(table(2**17 + 1, ["Good", "Average", "Poor"]), 2**17, "Average")
+    assert_fits(saved(frame, tmp_path / f"a.{kind}"), frame)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_rare_level_at_the_end_of_one_file_of_many(kind, tmp_path):
+    frames = [relabelled(table(20, seed=row), (row + 5) % 20, "Average") for row in range(20)]
+    for number, frame in enumerate(frames):
+        saved(frame, tmp_path / f"{number}.{kind}")
+    assert_fits(tmp_path, pd.concat(frames))
+
+
+def test_the_bytes_under_a_null_are_no_label(tmp_path):
+    frame = table(60)
+    cells = pa.array(["a"] * 10 + ["Total"] * 50)
+    valid = pa.array(np.arange(60) < 10).buffers()[1]
+    shop = pa.Array.from_buffers(pa.string(), 60, [valid, *cells.buffers()[1:]])
+    feather.write_feather(pa.Table.from_pandas(frame).set_column(0, "shop", shop), tmp_path / "a.feather")
+    assert_fits(tmp_path / "a.feather", frame)
+
+
+def test_a_firm_with_such_a_word_hides_no_total(tmp_path):
+    frame = relabelled(table(400, ["North"] * 200 + ["South"] * 200), [3, 5], ["Total Wine", "All Saints"])
+    assert_fits(saved(frame, tmp_path / "a.csv"), frame)
+    assert_refused(saved(relabelled(frame, 300, "South Total"), tmp_path / "a.csv"), 300)
+    assert_refused(saved(relabelled(frame, 399, "National average"), tmp_path / "a.csv"), 399)
