@@ -33,18 +33,25 @@ def without_barred(stretch: Stretch) -> Stretch:
 
 
 def of_barred_rollup(stretch: Stretch, rest: Stretch) -> Iterator[Finding]:
-    """Yield the subtotals that are left of a ROLLUP, whose grand total has one word in several columns."""
-    for row in stretch.ends if rest is not stretch else ():
-        cells = [(column, column.level(*column[row : row + 1])) for column in stretch.labels]
-        bare = [(column, label) for column, label in cells if is_total(label, LABELS)]
-        if len(bare) < 2 or rest.has_numbers[row]:
-            continue
-        for column, label in bare:
-            rows = _rows_with(column, label.__eq__)
-            if not is_chosen(stretch, column) and len(rows) < stretch.values.shape[1] / 2:
-                for left in rows[rest.has_numbers[rows]][:1]:
-                    reason = f"it has {label!r} in column {column.name!r}, as the grand total does"
-                    yield Finding(row=left, problem=f"looks like a row of totals: {reason}")
+    """Yield the rows that are left with a word for a total, if a barred grand total shows them to be some."""
+    if rest is stretch or not any(
+        _is_grand_total(stretch, row) for row in stretch.ends if not rest.has_numbers[row]
+    ):
+        return
+    for column in stretch.labels:
+        rows = _rows_with(column, bool)
+        if not is_chosen(stretch, column) and 2 * len(rows) < stretch.values.shape[1]:
+            for row in rows[rest.has_numbers[rows]][:1]:
+                reason = f"it has the label of one in column {column.name!r}, and the file has a grand total"
+                yield Finding(row=row, problem=f"looks like a row of totals: {reason}")
+
+
+def _is_grand_total(stretch: Stretch, row: int) -> bool:
+    """Tell whether a row has a word for a total as a label that no other has."""
+    labels = ((column, column.level(*column[row : row + 1])) for column in stretch.labels)
+    return any(
+        is_total(label, LABELS) and len(_rows_with(column, label.__eq__)) == 1 for column, label in labels
+    )
 
 
 def _rows_with(column: Labels, is_wanted: Callable[[str], bool]) -> Ints:

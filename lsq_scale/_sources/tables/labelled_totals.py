@@ -125,7 +125,7 @@ def _by_other_words(stretch: Stretch, column: Labels, near: Ints, words: str) ->
     seen = rows[: 0 if is_common and not stretch.ends else _COMMON]
     named = seen[np.flatnonzero(have_word(column[seen], words))]
     if len(named) > len(bare[:_COMMON]):
-        yield from _naming_their_runs(column, named, stretch.values.shape[1])
+        yield from _naming_their_runs(stretch, column, named)
         values = stretch.values[:, : rows[_COMMON] if is_common else None]
         if are_totals(values, named, stretch.scale, stretch.needs(4), _reach_end(stretch, rows)):
             yield named[0]
@@ -154,10 +154,11 @@ def _lone_at_end(stretch: Stretch, column: Labels, rows: Ints, words: str) -> li
     ]
 
 
-def _naming_their_runs(column: Labels, rows: Ints, n: int) -> Iterator[int]:
+def _naming_their_runs(stretch: Stretch, column: Labels, rows: Ints) -> Iterator[int]:
     """Yield rows such as "North Total", if "North" is mostly beside that label or at the head of its run."""
     heads = np.append(0, rows[:-1] + 1)
-    around = (map(_normal, column[places.clip(0, n - 1)]) for places in (heads, rows - 1, rows + 1))
+    near = [column[places.clip(0, stretch.values.shape[1] - 1)] for places in (heads, rows - 1, rows + 1)]
+    around = (map(_normal, cells) for cells in (*near, *(other[rows] for other in stretch.labels[:3])))
     labels = list(column[rows])
     counts = Counter(labels)
     groups = {label: _WORD.sub("", _normal(label), count=1) for label in counts}

@@ -13,15 +13,15 @@ import numpy as np
 import pyarrow as pa
 
 from ..._backends import has_kernels
-from ..._types import Bools, Floats
+from ..._types import Floats
 from ..buffers import as_one_array, floats_of
 from ..dataset import is_large
 from .base import CODED, Request
 from .labelled_totals import LABELS
 from .parts import DeferredBatch, Joined, Part, PendingBatch, RawBatch, concatenated
-from .runs import Scale, Start, chains, last_digit, without_gaps
+from .runs import Scale, Start, chains, without_gaps
+from .signs import are_like_statistics, ends_like_total, from_outer_row, is_rounded_apart, may_hold_sums
 from .stretch import Labels, Stretch, summed
-from .sums import outer_rows, tally
 from .totals import FileSearch
 from .typed import StoredFile, holds_text
 from .words import is_free_of
@@ -30,7 +30,6 @@ MAX_REPORT_BYTES = 2**18
 _MAX_REPORT_ROWS = 2**14
 _END = 1000  # rows
 _SIGN = 3.0  # digits of evidence
-_GLANCE = 9  # rows
 
 
 def watched(parts: Sequence[Part], file: StoredFile, is_first: bool, is_minor: bool) -> list[Part]:
@@ -116,7 +115,7 @@ class _Watched(Part):
             for name, pieces in seen.items():
                 pieces.append(_floats(batch.columns[name]))
             yield batch
-        if _ends_like_total([np.concatenate(pieces) for pieces in seen.values()]):
+        if ends_like_total([np.concatenate(pieces) for pieces in seen.values()]):
             if only is None:
                 self._search_file(request)
             else:
@@ -140,7 +139,7 @@ class _Watched(Part):
             head = tail = np.hstack([_values(each, request, slice(reach)) for each in first])[:, :reach]
             if n > reach:
                 tail = np.hstack([_values(each, request, slice(-reach, None)) for each in last])[:, -reach:]
-            ends = (_from_outer_row(head), _from_outer_row(tail[:, ::-1]))
+            ends = (from_outer_row(head), from_outer_row(tail[:, ::-1]))
             self._follow_signs(*ends, self.rows_before + n, request)
 
     @np.errstate(all="ignore")
@@ -161,13 +160,13 @@ class _Watched(Part):
         scale = Scale(ends[0])
         if self.ends_file:
             largest = self.file.largest(summed(request)) if self.of_first_file else 0.0
-            is_far |= _may_hold_sums(largest, sizes[:, 0], n)
+            is_far |= may_hold_sums(largest, sizes[:, 0], n)
         starts = [Start(at * length, 1) for at in range(len(ends))]
         evidence = chains(near.reshape(len(near), -1), starts, scale, links=3)
         signs = np.array(evidence) >= (_SIGN / 2 if is_wary else _SIGN)
         if is_wary:
-            signs |= _are_like_statistics(near, ends)
-            signs |= list(map(_is_rounded_apart, ends))  # since the mean of all rows is unknown
+            signs |= are_like_statistics(near, ends)
+            signs |= list(map(is_rounded_apart, ends))  # since the mean of all rows is unknown
         if is_far:
             self._search_file(request)
         elif signs.any():
@@ -261,71 +260,6 @@ def _in_use(batch: RawBatch, request: Request) -> RawBatch:
     if len(batch.columns) == len(request.uses):
         return batch
     return replace(batch, columns={name: batch.columns[name] for name in request.uses})
-
-
-def _from_outer_row(rows: Floats) -> Floats:
-    return rows[:, min(outer_rows(rows), default=rows.shape[1]) :]
-
-
-def _ends_like_total(columns: Sequence[Floats]) -> bool:
-    """Tell whether the first or last row looks like a sum in one column, or like the mean in all."""
-    columns = [column[np.isfinite(column)] for column in columns]
-    columns = [column for column in columns if len(column) > 3]
-    means = [column.sum() / len(column) for column in columns]
-    for step in (1, -1) if columns else ():
-        ends = [column[::step][:_GLANCE].tolist() for column in columns]
-        if any(map(_towers, ends)) or all(map(_is_near, ends, means)):
-            return True
-    return False
-
-
-def _is_near(values: Sequence[float], mean: float) -> bool:
-    """Tell whether the first value is much closer to the mean than the next few are to each other."""
-    return abs(values[0] - mean) <= 0.005 * (max(values) - min(values))
-
-
-def _towers(values: Sequence[float]) -> bool:
-    """Tell whether the first value is as large as the next few together."""
-    return abs(values[0]) >= 0.99 * sum(map(abs, values[1:])) > 0
-
-
-def _may_hold_sums(largest: Floats | float, sizes: Floats, n: int) -> bool:
-    """Tell whether most columns have a value as large as a twentieth of n rows with such sizes."""
-    place = 9 * sizes.shape[1] // 10
-    usual = np.partition(sizes, place, axis=1)[:, place]
-    towers = (np.maximum(largest, sizes.max(axis=1)) > max(n / 20, 20) * usual) & (usual > 0)
-    return bool(2 * towers.sum() > len(towers))
-
-
-def _are_like_statistics(near: Floats, wider: Sequence[Floats]) -> Bools:
-    """Tell of each end whether its row resembles a mean, a median or a maximum, or stands far apart.
-
-    ``near`` is columns × ends × rows, from that row on. The ``wider`` rows give one more mean.
-    """
-    mean = np.array([each.sum(axis=1) / each.shape[1] for each in wider]).T
-    if not np.isfinite(mean).all():
-        mean = np.array([sums / counts for counts, sums, *_ in map(tally, wider)]).T
-        near = np.where(np.isfinite(near), near, mean[..., None])
-    rows = near[..., 0]
-    ordered = np.sort(near[..., 1:])
-    k = ordered.shape[2]
-    low, median, high = (ordered[..., sixths * k // 6] for sixths in (1, 3, 5))
-    local = ordered.sum(axis=2) / k
-    spread = (high - low) / 2 + np.abs(local - median)
-    offsets = np.abs([rows - local, rows - mean, rows - median])
-    is_central = (offsets <= 0.1 * spread).all(axis=1).any(axis=0)
-    is_large = (np.abs(rows) > 5 * np.abs(mean) + 2 * spread) | (rows == ordered[..., -1])
-    is_mean_of_trend = (offsets[0] > 2 * (ordered[..., -1] - ordered[..., 0])).any(axis=0)
-    return np.asarray(is_central | is_large.all(axis=0) | is_mean_of_trend)
-
-
-def _is_rounded_apart(rows: Floats) -> bool:
-    """Tell whether the first row has many more decimals than the next few in some column, or many fewer."""
-    for first, *others in rows[:, :6].tolist():
-        places = [last_digit(value) for value in others]
-        if last_digit(first) < min(places) / 500 < np.inf or 1e6 * max(places) < last_digit(first) < 1:
-            return True
-    return False
 
 
 def _is_free_of_labels(column: pa.Array) -> bool:

@@ -481,4 +481,6 @@ def test_a_firm_with_such_a_word_hides_no_total(tmp_path):
     frame = relabelled(table(400, ["North"] * 200 + ["South"] * 200), [3, 5], ["Total Wine", "All Saints"])
     assert_fits(saved(frame, tmp_path / "a.csv"), frame)
     assert_refused(saved(relabelled(frame, 300, "South Total"), tmp_path / "a.csv"), 300)
+    items = relabelled(frame.assign(region=frame.shop, shop="a"), 300, "South Total")
+    assert_refused(saved(items, tmp_path / "a.csv"), 300)
     assert_refused(saved(relabelled(frame, 399, "National average"), tmp_path / "a.csv"), 399)
