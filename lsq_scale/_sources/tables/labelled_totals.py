@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain, compress
+from math import inf, log10
 
 import numpy as np
 import pyarrow as pa
@@ -117,7 +118,7 @@ def _by_other_words(stretch: Stretch, column: Labels, near: Ints, words: str) ->
     bare = _rows_of(stretch, column, _alone(column.values, near, words))
     digits = 1.5 if words == TOTAL or lone else 3
     if len(bare) and are_totals(
-        stretch.values, bare, stretch.scale, stretch.needs(digits), _reach_end(stretch, bare)
+        stretch.values, bare, stretch.scale, stretch.needs(digits), _as_weighted(stretch, bare, words)
     ):
         yield bare[0]
     # A word that is common in prose need not be followed far: subtotals so common show at the start.
@@ -127,7 +128,7 @@ def _by_other_words(stretch: Stretch, column: Labels, near: Ints, words: str) ->
     if len(named) > len(bare[:_COMMON]):
         yield from _naming_their_runs(stretch, column, named)
         values = stretch.values[:, : rows[_COMMON] if is_common else None]
-        if are_totals(values, named, stretch.scale, stretch.needs(4), _reach_end(stretch, rows)):
+        if are_totals(values, named, stretch.scale, stretch.needs(4), _as_weighted(stretch, rows, words)):
             yield named[0]
 
 
@@ -136,8 +137,15 @@ def _rows_of(stretch: Stretch, column: Labels, values: Ints) -> Ints:
     return rows[stretch.has_numbers[rows]]
 
 
-def _reach_end(stretch: Stretch, rows: Ints) -> bool:
-    return rows[0] in stretch.ends or rows[-1] in stretch.ends
+def _as_weighted(stretch: Stretch, rows: Ints, words: str) -> float:
+    """Return the digits of evidence that the numbers of some rows must give, to count as weighted means.
+
+    Subtotals lie above their runs or below them, so one is at an end. A rare level seldom is.
+    """
+    if len(rows) < 2 or not (rows[0] in stretch.ends or rows[-1] in stretch.ends):
+        return inf
+    share = len(rows) / stretch.values.shape[1]
+    return (1 if words == TOTAL else 2) + log10(2 * share)
 
 
 def _lone_at_end(stretch: Stretch, column: Labels, rows: Ints, words: str) -> list[int]:

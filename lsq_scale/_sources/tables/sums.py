@@ -95,14 +95,13 @@ def _digits(odds: Floats) -> Floats:
     return np.log10(np.fmax(odds, 1.0))
 
 
-def are_totals(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_end: bool) -> bool:
+def are_totals(values: Floats, rows: Ints, scale: Scale, needed: float, as_weighted: float) -> bool:
     """Tell whether some rows with a label hold sums or means: of the runs between them, or of all others.
 
-    They must give the ``needed`` digits of evidence. Totals lie above their runs or below them, so weighted
-    means count only if one of the rows ``is_at_end`` of the file.
+    They must give the ``needed`` digits of evidence, or those ``as_weighted`` means of their runs.
     """
     stop = rows[_MAX_LABELS] if len(rows) > _MAX_LABELS else None
-    if _sum_up_runs(values[:, :stop], rows[:_MAX_LABELS], scale, needed, is_at_end):
+    if _sum_up_runs(values[:, :stop], rows[:_MAX_LABELS], scale, needed, as_weighted):
         return True
     # Sorted by their label, subtotals lie apart from their runs, but still add up to the same.
     known = np.isfinite(values)
@@ -118,7 +117,7 @@ def are_totals(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_en
     return max(chains(values, around, scale)) >= needed + (len(rows) > 1)
 
 
-def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_end: bool) -> bool:
+def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, as_weighted: float) -> bool:
     others = values.copy()
     others[:, rows] = np.nan
     known = np.isfinite(others)
@@ -150,7 +149,7 @@ def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_
     is_within = ((least <= totals) & (totals <= most)).all(axis=(0, 1), where=is_judged)
     is_inside = is_judged & (least < totals) & (totals < most)
     digits = _digits(is_inside * (counts + 1) / (counts - 1)).max(axis=0).sum(axis=0)
-    if not (is_at_end and is_within.any()):
+    if not (isfinite(as_weighted) and is_within.any()):
         return False
     # In a long run it also lies near the mean. If a share p of the run lies as near, the odds are 1 / 2√p.
     lengths = np.diff(starts, append=values.shape[1])
@@ -162,7 +161,7 @@ def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, is_at_
         )
         odds = np.log10(0.5 / np.sqrt(share)).sum(where=is_judged[..., side]) / len(values)
         digits[side] = max(digits[side], odds)
-    return bool((is_within & (digits >= needed)).any())
+    return bool((is_within & (digits >= as_weighted) & (digits > 0)).any())
 
 
 def is_central(values: Floats, row: int) -> bool:

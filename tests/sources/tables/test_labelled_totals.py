@@ -117,6 +117,15 @@ def test_weighted_means_that_lie_within_their_groups(step, tmp_path):
     assert_refused(saved(frame[::step], tmp_path / "a.csv"), 2 if step == 1 else 0)
 
 
+@pytest.mark.parametrize(("label", "size"), [("Total sales", 5), ("Sum", 5), ("Average", 40)])
+def test_a_few_weighted_means_of_which_one_ends_the_file(label, size, tmp_path):
+    frame = table(4 * (size + 1), [*size * ["a"], label])
+    weights = np.random.default_rng(0).uniform(1, 3, size)
+    for row in frame.index[size :: size + 1]:
+        frame.loc[row, ["x", "y"]] = np.average(frame[["x", "y"]][row - size : row], 0, weights)
+    assert_refused(saved(frame, tmp_path / "a.csv"), size)
+
+
 def test_a_middling_grade_is_read(tmp_path):
     frame = table(90, ["Poor", "Average", "Good"])
     frame[["x", "y"]] += np.resize([0, 100, 200], 90)[:, None]
