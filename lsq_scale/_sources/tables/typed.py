@@ -64,7 +64,9 @@ class StoredFile(ABC):
     def first_labels(self) -> dict[str, list[str]] | None:
         for pending in self.whole().batches(Request(uses={}, batch_rows=2, labels="all")):
             columns = pending.read().columns.items()
-            labels = (Labels.of(name, as_one_array(column)) for name, column in columns)
+            labels = (
+                Labels.of(name, as_one_array(column)) for name, column in columns if holds_text(column.type)
+            )
             return {column.name: list(column[:]) for column in labels}
         return None
 
