@@ -1,20 +1,43 @@
-"""Cheap signs, in the numbers at the ends of a file, that it is worth a search for totals."""
+"""Cheap signs, in the numbers of a file, that it is worth a search for totals."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import inf, isnan, log
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._types import Bools, Floats
-from .runs import last_digit
+from .runs import last_digit, without_gaps
 from .sums import outer_rows, tally
 
 _GLANCE = 9  # rows
+_SAMPLE = 100
+_NEAR = 0.01
 
 
 def from_outer_row(rows: Floats) -> Floats:
     return rows[:, min(outer_rows(rows), default=rows.shape[1]) :]
+
+
+def peak_of(column: NDArray[Any]) -> tuple[int, float] | None:
+    """Return the row that is largest on the side of most values, and its multiple of them, if it towers."""
+    sample = [value for value in column[:: 1 + len(column) // _SAMPLE].tolist() if 0 < abs(value) < inf]
+    row = int(column.argmax() if sum(sample) >= 0 else column.argmin())
+    if isnan(column[row]):
+        return peak_of(without_gaps(column))
+    multiple = abs(float(column[row])) * len(sample) / (sum(map(abs, sample)) or inf)
+    return (row, multiple) if multiple > 0.8 * log(len(column)) else None
+
+
+def is_near_sum(values: Floats, row: int) -> bool:
+    """Tell whether a row is near the sum of some rows above or below it, in two columns or the only one."""
+    values = without_gaps(values)
+    runs = (values[:, :row][:, ::-1], values[:, row + 1 :])
+    agreeing = ((np.abs(run.cumsum(axis=1) / values[:, row, None] - 1) < _NEAR).sum(axis=0) for run in runs)
+    return any((count >= min(len(values), 2)).any() for count in agreeing)
 
 
 def ends_like_total(columns: Sequence[Floats]) -> bool:

@@ -14,13 +14,21 @@ import pyarrow as pa
 
 from ..._backends import has_kernels
 from ..._types import Floats
-from ..buffers import as_one_array, floats_of
+from ..buffers import as_one_array, floats_of, stored_values
 from ..dataset import is_large
 from .base import CODED, Request
 from .labelled_totals import LABELS
 from .parts import DeferredBatch, Joined, Part, PendingBatch, RawBatch, concatenated
 from .runs import Scale, Start, chains, without_gaps
-from .signs import are_like_statistics, ends_like_total, from_outer_row, is_rounded_apart, may_hold_sums
+from .signs import (
+    are_like_statistics,
+    ends_like_total,
+    from_outer_row,
+    is_near_sum,
+    is_rounded_apart,
+    may_hold_sums,
+    peak_of,
+)
 from .stretch import Labels, Stretch, summed
 from .totals import FileSearch
 from .typed import StoredFile, holds_text
@@ -29,6 +37,7 @@ from .words import is_free_of
 MAX_REPORT_BYTES = 2**18
 _MAX_REPORT_ROWS = 2**14
 _END = 1000  # rows
+_AROUND = 250  # rows
 _SIGN = 3.0  # digits of evidence
 
 
@@ -57,7 +66,7 @@ def watched(parts: Sequence[Part], file: StoredFile, is_first: bool, is_minor: b
 
 @dataclass(frozen=True, kw_only=True)
 class _Watched(Part):
-    """A file of few rows is searched as it is read. Of any other, a sign in the numbers sets off a search.
+    """A small file is searched in full. Of any other, labels and peaks are, and the rest upon a sign.
 
     Totals and subtotals lie below their rows or above them, so a file that has some starts or ends with one,
     or has a value that towers over its rows.
@@ -104,7 +113,7 @@ class _Watched(Part):
                 batches = self._checked(batches, request)
             for batch, place in self._placed(batches):
                 self.unchecked.add(place.index)
-                yield DeferredBatch(read=partial(self._check_labels, batch, place, request), n=batch.n)
+                yield DeferredBatch(read=partial(self._check_batch, batch, place, request), n=batch.n)
         self.search.is_done = True
 
     def _glanced(self, batches: Iterable[RawBatch], request: Request) -> Iterator[RawBatch]:
@@ -190,13 +199,28 @@ class _Watched(Part):
             search.add(place.stretch(batch, self._labels(batch, request, every=True), request))
             yield _in_use(batch, request)
 
-    def _check_labels(self, batch: RawBatch, place: _Place, request: Request) -> RawBatch:
+    def _check_batch(self, batch: RawBatch, place: _Place, request: Request) -> RawBatch:
         rows, seen = place.widened(batch)
         labels = self._labels(rows, request)
         if labels:
             self.search.check_labels(seen.stretch(rows, labels, request))
+        if batch.n > _END:
+            self._check_peak(batch, place, request)
         self.unchecked.discard(place.index)
         return _in_use(batch, request)
+
+    @np.errstate(all="ignore")
+    def _check_peak(self, batch: RawBatch, place: _Place, request: Request) -> None:
+        """Compare the largest row with those around it, as if amid the file."""
+        peaks = filter(None, (_peak(batch.columns[name]) for name in summed(request)[:2]))
+        for row, multiple in dict(peaks).items():
+            reach = int(min(2 * multiple, batch.n)) + _AROUND
+            rows = slice(max(row - reach, 0), min(row + reach, batch.n))
+            if is_near_sum(_values(batch, request, rows), row - rows.start):
+                columns = {name: column[rows] for name, column in batch.columns.items()}
+                near = RawBatch(columns=columns, n=rows.stop - rows.start)
+                amid = replace(place, start=place.start + rows.start, index=1 + place.index, last=False)
+                self.search.check(amid.stretch(near, self._labels(near, request), request))
 
     def _labels(self, batch: RawBatch, request: Request, every: bool = False) -> list[Labels]:
         """Return the columns of text, but for those that a glance clears unless ``every`` is wanted."""
@@ -274,6 +298,17 @@ def _values(batch: RawBatch, request: Request, rows: slice) -> Floats:
 def _floats(column: pa.Array | pa.ChunkedArray) -> Floats:
     # The fit reports a column of the wrong type.
     return floats_of(as_one_array(column)) if _is_numeric(column.type) else np.zeros(len(column))
+
+
+def _peak(column: pa.Array | pa.ChunkedArray) -> tuple[int, float] | None:
+    """Do as `peak_of` does, without a copy unless a null lies over the value that it finds."""
+    if isinstance(column, pa.Array) and (
+        pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+    ):
+        found = peak_of(stored_values(column))
+        if found is None or column[found[0]].is_valid:
+            return found
+    return peak_of(_floats(column))
 
 
 def _is_numeric(dtype: pa.DataType) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import isfinite, log, sqrt
+from math import isfinite, log, log10, sqrt
 
 import numpy as np
 
@@ -51,7 +51,10 @@ def is_half_in_block(rows: Floats, scale: Scale) -> bool:
     block = rows[:, : 2 * rows.shape[1] // 5]
     if 2 * (np.abs(half) < np.abs(block.sum(axis=1))).sum() <= len(half):
         return False
-    return chains(np.column_stack([half, block]), [Start(0, 1)], scale, links=1)[0] >= CERTAIN
+    # `chains` counts it as evidence that a row is larger than k others. Here it is that k of n hold so much.
+    k = int((np.abs(block.cumsum(axis=1)) < np.abs(half)[:, None]).sum(axis=1).min())
+    needed = CERTAIN + log10(max(k * k / rows.shape[1], 1))
+    return chains(np.column_stack([half, block]), [Start(0, 1)], scale, links=1)[0] >= needed
 
 
 def tally(values: Floats) -> Floats:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, compress, product
-from math import sqrt
+from itertools import chain, compress
+from math import log10, sqrt
 from typing import Literal
 
 import numpy as np
@@ -16,8 +16,9 @@ from .barred_totals import of_barred_rollup, without_barred
 from .labelled_totals import labelled
 from .runs import CERTAIN, LONGEST_RUN, Scale, Start, chains
 from .stretch import Finding, Stretch
-from .sums import is_half_in_block, sum_up_tallies, tally
+from .sums import is_half_in_block, peaks, sum_up_tallies, tally
 
+_STRETCH_BYTES = 2**21
 _SUMS_UP = "looks like a row of totals: it sums up other rows"
 
 
@@ -52,13 +53,18 @@ class FileSearch:
         self._refuse(stretch, _with_labels(stretch)[1])
 
     @np.errstate(all="ignore")
-    def add(self, stretch: Stretch) -> None:
+    def check(self, stretch: Stretch) -> Stretch:
+        """Search a stretch by itself, and return it without the totals that ``where`` bars."""
         stretch, findings = _with_labels(stretch)
+        self._refuse(stretch, findings)
+        for row in _unlabelled(stretch) if stretch.outer else ():
+            raise self._error(stretch.number_of(row), _SUMS_UP, has_label=False)
+        return stretch
+
+    @np.errstate(all="ignore")
+    def add(self, stretch: Stretch) -> None:
+        stretch = self.check(stretch)
         if stretch.outer:
-            self._refuse(stretch, findings)
-            self._refuse(
-                stretch, (Finding(row=row, problem=_SUMS_UP, has_label=False) for row in _unlabelled(stretch))
-            )
             self._suspects.extend(_suspects(stretch))
             is_first = stretch.index <= min(self._scales, default=stretch.index)  # so far
             if is_first and (stretch.ends or stretch.peaks):
@@ -126,13 +132,21 @@ def _unlabelled(stretch: Stretch) -> Iterator[int]:
         needed.update({Start(row, step): CERTAIN, Start(row + step, step): CERTAIN})
         if not stretch.is_cut and is_half_in_block(values[:, row::step], stretch.scale):
             yield row
-    for row, step in product(stretch.peaks, (1, -1)):
-        needed.setdefault(Start(row, step), stretch.needs(CERTAIN + 1))  # one was chosen of many
+    for row in stretch.peaks:
+        needed = dict.fromkeys((Start(row, 1), Start(row, -1)), _needed_of_peak(stretch, row)) | needed
     if needed:
         evidence = chains(values, list(needed), stretch.scale, longest=LONGEST_RUN if stretch.ends else 0)
         yield from sorted(
             start.row for start, digits in zip(needed, evidence, strict=True) if digits >= needed[start]
         )
+
+
+def _needed_of_peak(stretch: Stretch, row: int) -> float:
+    """A peak was chosen of many rows. Its size says nothing as far as the next largest shares it."""
+    others = np.delete(stretch.values, row, axis=1)
+    rival = max(peaks(others).values(), default=1.0) if others.shape[1] > 1 else 1.0
+    chances = max(1 + stretch.index, stretch.request.table_bytes / _STRETCH_BYTES)
+    return CERTAIN + log10(max(rival, 10) * chances)
 
 
 def _suspects(stretch: Stretch) -> Iterator[_Suspect]:

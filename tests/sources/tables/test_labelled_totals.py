@@ -493,3 +493,14 @@ def test_a_firm_with_such_a_word_hides_no_total(tmp_path):
     items = relabelled(frame.assign(region=frame.shop, shop="a"), 300, "South Total")
     assert_refused(saved(items, tmp_path / "a.csv"), 300)
     assert_refused(saved(relabelled(frame, 399, "National average"), tmp_path / "a.csv"), 399)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather", "dta"])
+@pytest.mark.parametrize(("size", "label"), [(15, "Total"), (50, "Austria"), (900, "Total")])
+def test_a_sum_gives_itself_away_where_no_text_is_read(size, label, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_labels, "_LARGE_TABLE", 0)
+    frame = table(60_000, [f"{'AZ'[row % 2]} {row * 7919 % 60_000} school" for row in range(60_000)])
+    frame.loc[::97, "y"] = np.nan
+    frame.loc[30_000] = [label, *frame[["x", "y"]][30_000 - size : 30_000].sum()]
+    with pytest.raises(ValueError, match=r"Row 30,001 of .* row of totals"):
+        lsq.ols("y ~ x", saved(frame, tmp_path / f"a.{kind}"))

@@ -335,6 +335,24 @@ def test_a_lone_subtotal_amid_the_rows_and_subtotals_of_either_sign():
         assert is_refused(np.vstack([part for rows in groups for part in (rows, rows.sum(axis=0))]))
 
 
+def test_the_peak_of_heavy_tailed_counts_is_no_total():
+    """Some run of small counts adds up to it in one case of five, and the next rows may do so too."""
+    rng = np.random.default_rng(0)
+    x = np.floor(rng.pareto(1.2, 20_000)) + 1
+    rows = np.column_stack([x, 3 * x + rng.poisson(1, len(x))])
+    rows[4988:5000] = 2 * [[1, 3], [2, 8], [5, 16], [1, 4], [3, 9], [12, 40]]
+    rows[15_000] = [x[5000:15_000].sum(), 3 * x[5000:15_000].sum() + 1]
+    rows[2000] = [20_000, 60_001]
+    assert not is_refused(rows)
+
+
+def test_the_first_rows_of_heavy_tailed_counts_are_no_block_of_subtotals():
+    for seed in range(85, 100):
+        rng = np.random.default_rng(seed)
+        x = np.floor(rng.pareto(1.2, 20_000)) + 1
+        assert not is_refused(np.column_stack([x, 3 * x + rng.poisson(1, len(x))]))
+
+
 def test_values_with_many_digits_that_add_up_by_their_nature():
     rng = np.random.default_rng(0)
     for n in [8, 40, 1000] * 8:
