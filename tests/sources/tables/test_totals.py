@@ -337,13 +337,13 @@ def test_a_lone_subtotal_amid_the_rows_and_subtotals_of_either_sign():
 
 def test_the_peak_of_heavy_tailed_counts_is_no_total():
     """Some run of small counts adds up to it in one case of five, and the next rows may do so too."""
-    rng = np.random.default_rng(0)
-    x = np.floor(rng.pareto(1.2, 20_000)) + 1
-    rows = np.column_stack([x, 3 * x + rng.poisson(1, len(x))])
-    rows[4988:5000] = 2 * [[1, 3], [2, 8], [5, 16], [1, 4], [3, 9], [12, 40]]
-    rows[15_000] = [x[5000:15_000].sum(), 3 * x[5000:15_000].sum() + 1]
-    rows[2000] = [20_000, 60_001]
-    assert not is_refused(rows)
+    x = np.floor(np.random.default_rng(0).pareto(1.2, 20_000)) + 1
+    for seed in range(6):
+        rows = np.column_stack([x, 3 * x + np.random.default_rng(seed).poisson(1, len(x))])
+        rows[4988:5000] = 2 * [[4, 13], [9, 28], [5, 16], [7, 22], [3, 9], [28, 88]]
+        rows[15_000] = [x[5000:15_000].sum(), 3 * x[5000:15_000].sum() + 1]
+        rows[2000] = [20_000, 60_001]
+        assert not is_refused(rows)
 
 
 def test_the_first_rows_of_heavy_tailed_counts_are_no_block_of_subtotals():
