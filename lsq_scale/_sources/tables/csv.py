@@ -243,5 +243,5 @@ class _Reading:
             index=fields.piece.index,
             last=fields.piece.last,
             request=self._request,
-            is_in_outer_file=self._header.path in self._request.outer_files,
+            path=self._header.path,
         )

@@ -82,7 +82,9 @@ class HiveColumns:
 
 
 def _names_total(text: str) -> bool:
-    return is_total(text) or (is_total(text, "all|overall") and text != "ALL")  # a currency, and a share
+    return is_total(text) or (
+        is_total(text, "all|overall") and text != "ALL"
+    )  # the Albanian lek, or a ticker
 
 
 def _keys_of(folder: str) -> dict[str, str]:

@@ -272,7 +272,7 @@ class _Place:
             index=self.index,
             last=self.last,
             request=request,
-            is_in_outer_file=self.path in request.outer_files,
+            path=self.path,
         )
 
 

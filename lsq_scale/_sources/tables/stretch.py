@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from math import log10
@@ -83,8 +83,12 @@ class Stretch:
     """The number by which the user finds a row."""
     index: int
     last: bool
-    request: Request = field(default_factory=lambda: Request(uses={}, batch_rows=1))
-    is_in_outer_file: bool = True
+    path: str
+    request: Request
+
+    @property
+    def is_in_outer_file(self) -> bool:
+        return self.path in self.request.outer_files
 
     @property
     def is_cut(self) -> bool:

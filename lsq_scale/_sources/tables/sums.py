@@ -150,10 +150,10 @@ def _sum_up_runs(values: Floats, rows: Ints, scale: Scale, needed: float, as_wei
         return True
     # A weighted mean lies within the range of its run. Of k + 1 ordinary rows, k − 1 do so.
     is_within = ((least <= totals) & (totals <= most)).all(axis=(0, 1), where=is_judged)
-    is_inside = is_judged & (least < totals) & (totals < most)
-    digits = _digits(is_inside * (counts + 1) / (counts - 1)).max(axis=0).sum(axis=0)
     if not (isfinite(as_weighted) and is_within.any()):
         return False
+    is_inside = is_judged & (least < totals) & (totals < most)
+    digits = _digits(is_inside * (counts + 1) / (counts - 1)).max(axis=0).sum(axis=0)
     # In a long run it also lies near the mean. If a share p of the run lies as near, the odds are 1 / 2√p.
     lengths = np.diff(starts, append=values.shape[1])
     deviations = np.abs(others - np.column_stack([means[..., 0], means[:, -1, 1]]).repeat(lengths, axis=1))

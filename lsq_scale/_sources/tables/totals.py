@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, compress
 from math import log10, sqrt
@@ -15,7 +15,7 @@ from ..._types import Floats
 from .barred_totals import of_barred_rollup, without_barred
 from .labelled_totals import labelled
 from .runs import CERTAIN, LONGEST_RUN, Scale, Start, chains
-from .stretch import Finding, Stretch
+from .stretch import Stretch
 from .sums import is_half_in_block, peaks, sum_up_tallies, tally
 
 _STRETCH_BYTES = 2**21
@@ -48,18 +48,20 @@ class FileSearch:
         """Whether the whole file has passed, so that a later read need not search it."""
 
     @np.errstate(all="ignore")
-    def check_labels(self, stretch: Stretch) -> None:
-        """Look at the rows that have a label, and no others."""
-        self._refuse(stretch, _with_labels(stretch)[1])
+    def check_labels(self, stretch: Stretch) -> Stretch:
+        """Look at the rows that have a label. Return the stretch without the totals that ``where`` bars."""
+        rest = without_barred(stretch)
+        for found in chain(of_barred_rollup(stretch, rest), labelled(rest)) if rest.outer else ():
+            raise self._error(rest.number_of(found.row), found.problem, found.has_label)
+        return rest
 
     @np.errstate(all="ignore")
     def check(self, stretch: Stretch) -> Stretch:
-        """Search a stretch by itself, and return it without the totals that ``where`` bars."""
-        stretch, findings = _with_labels(stretch)
-        self._refuse(stretch, findings)
-        for row in _unlabelled(stretch) if stretch.outer else ():
-            raise self._error(stretch.number_of(row), _SUMS_UP, has_label=False)
-        return stretch
+        """Do as `check_labels` does, and look at the numbers of the other rows too."""
+        rest = self.check_labels(stretch)
+        for row in _unlabelled(rest) if rest.outer else ():
+            raise self._error(rest.number_of(row), _SUMS_UP, has_label=False)
+        return rest
 
     @np.errstate(all="ignore")
     def add(self, stretch: Stretch) -> None:
@@ -96,10 +98,6 @@ class FileSearch:
         for suspect in compress(suspects, found):
             raise self._error(suspect.number, _SUMS_UP, has_label=False)
 
-    def _refuse(self, stretch: Stretch, findings: Iterable[Finding]) -> None:
-        for found in findings:
-            raise self._error(stretch.number_of(found.row), found.problem, found.has_label)
-
     def _error(self, number: int, problem: str, has_label: bool) -> ValueError:
         return totals_error(f"{self._unit} {number:,} of {self._path!r} {problem}", has_label)
 
@@ -113,12 +111,6 @@ def totals_error(problem: str, has_label: bool) -> ValueError:
     return ValueError(
         Message(f"{problem}. Remove such rows, or ", keep, " or ", Keyword("where"), " leaves them all out.")
     )
-
-
-def _with_labels(stretch: Stretch) -> tuple[Stretch, Iterable[Finding]]:
-    """Return a stretch without the totals that ``where`` bars, and those that labels show in the rest."""
-    rest = without_barred(stretch)
-    return rest, chain(of_barred_rollup(stretch, rest), labelled(rest)) if rest.outer else ()
 
 
 def _unlabelled(stretch: Stretch) -> Iterator[int]:

@@ -9,6 +9,7 @@ import pytest
 
 import lsq_scale as lsq
 from lsq_scale._sources.tables import totals
+from lsq_scale._sources.tables.base import Request
 from lsq_scale._sources.tables.labelled_totals import OTHER, TOTAL
 from lsq_scale._sources.tables.stretch import Labels, Stretch
 
@@ -17,7 +18,10 @@ def is_refused(rows, labels=()):
     """Search rows of numbers as one file."""
     spans = [Labels.of("shop", pa.array(labels))] if len(labels) else []
     values = np.array(np.transpose(rows), dtype=float, order="C")
-    stretch = Stretch(values=values, labels=spans, number_of=int, index=0, last=True)
+    request = Request(uses={}, batch_rows=1, outer_files=("a.csv",))
+    stretch = Stretch(
+        values=values, labels=spans, number_of=int, index=0, last=True, path="a.csv", request=request
+    )
     try:
         totals.FileSearch("a.csv", "Row").add(stretch)
     except ValueError as error:
