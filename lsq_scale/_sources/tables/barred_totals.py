@@ -56,9 +56,7 @@ def _is_grand_total(stretch: Stretch, row: int) -> bool:
 
 def _rows_with(column: Labels, is_wanted: Callable[[str], bool]) -> Ints:
     """Return the rows whose labels have a word for a total, and are wanted."""
-    near = (
-        candidates(column.values, LABELS) if len(column.values.codes) >= 4 else np.arange(len(column.values))
-    )
+    near = candidates(column.values, LABELS)
     if not len(near):
         return near
     coded = column.values[near].text().view(pa.binary()).dictionary_encode()

@@ -24,8 +24,8 @@ _FACTOR = 0x9E3779B1
 
 def candidates(cells: Spans, words: str) -> Ints:
     """Return the cells that may start or end with a word of "a|b|c", within any `PADDING`."""
-    if len(cells.codes) < 4:
-        return np.arange(0)
+    if len(cells.codes) < 4:  # too few for a stem, but enough for "All"
+        return np.flatnonzero(cells.ends > cells.starts)
     if cells.compiled:
         from ..._backends.compiled.text import near_words
 

@@ -504,3 +504,8 @@ def test_a_sum_gives_itself_away_where_no_text_is_read(size, label, kind, tmp_pa
     frame.loc[30_000] = [label, *frame[["x", "y"]][30_000 - size : 30_000].sum()]
     with pytest.raises(ValueError, match=r"Row 30,001 of .* row of totals"):
         lsq.ols("y ~ x", saved(frame, tmp_path / f"a.{kind}"))
+
+
+@every_format
+def test_a_short_label_in_a_column_of_gaps(kind, tmp_path):
+    assert_refused(saved(relabelled(table(200, [""]), 199, "All"), tmp_path / f"a.{kind}"), 199)
